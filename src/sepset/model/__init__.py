@@ -1,0 +1,1 @@
+"""Variables, factors, evidence and super nodes. Names become positions here, once."""

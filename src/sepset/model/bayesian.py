@@ -1,0 +1,84 @@
+"""What makes a set of factors a Bayesian network: one table for each child, no cycle, rows that sum to 1."""
+
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from sepset.model.tables import Tables
+from sepset.model.variables import Variables
+from sepset.runtime.arrays import Ints, starts_of
+from sepset.runtime.errors import ModelError
+
+# Published tables are rounded, by up to about a hundredth in a row.
+ROW_TOLERANCE = 0.02
+
+
+class FamilyError(ModelError):
+    """A fault in the table of one variable, whose position lets a file reader name the line."""
+
+    def __init__(self, message: str, child: int = -1) -> None:
+        super().__init__(message)
+        self.child = child
+
+
+def children_of(tables: Tables) -> Ints:
+    """The last variable of each scope."""
+    return tables.scopes[tables.scope_starts[1:] - 1]
+
+
+def conditional_tables(variables: Variables, tables: Tables) -> Tables:
+    """Check tables that lie end to end as a Bayesian network, and divide each row by its sum."""
+    if (empty := np.flatnonzero(np.diff(tables.scope_starts) == 0)).size:
+        raise ModelError(f"factor {empty[0]} has an empty scope, so it has no child")
+    children = children_of(tables)
+    counts = np.bincount(children, minlength=len(variables))
+    if (wrong := np.flatnonzero(counts != 1)).size:
+        child = int(wrong[0])
+        raise FamilyError(
+            f"{variables.names[child]!r} is the child (the last variable) of {counts[child]} tables; "
+            "a Bayesian network has exactly one for each variable",
+            child,
+        )
+    _refuse_cycles(variables, tables)
+    return _divide_rows(variables, tables, children)
+
+
+def _refuse_cycles(variables: Variables, tables: Tables) -> None:
+    scopes = map(tables.scope, range(len(tables.sizes)))
+    try:
+        TopologicalSorter({scope[-1]: scope[:-1] for scope in scopes}).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        path = " -> ".join(map(repr, variables.named(cycle[:20]))) + " -> ..." * (len(cycle) > 20)
+        raise FamilyError(f"the network has a cycle: {path}", cycle[0]) from None
+
+
+def _divide_rows(variables: Variables, tables: Tables, children: Ints) -> Tables:
+    row_counts = tables.sizes // variables.cardinalities[children]
+    row_lengths = np.repeat(variables.cardinalities[children], row_counts)
+    is_log = np.repeat(tables.is_log, tables.sizes)
+    with np.errstate(over="ignore", under="ignore"):
+        weights = np.exp(tables.values, where=is_log, out=tables.values.copy())
+        sums = np.add.reduceat(weights, starts_of(row_lengths)[:-1])
+    if (wrong := np.flatnonzero(abs(sums - 1) > ROW_TOLERANCE + 1e-12)).size:
+        first_rows = starts_of(row_counts)
+        factor = int(np.searchsorted(first_rows, wrong[0], side="right")) - 1
+        *parents, child = tables.scope(factor)
+        row = describe_row(variables, parents, int(wrong[0] - first_rows[factor]))
+        raise FamilyError(
+            f"the probabilities of {variables.names[child]!r}{row} sum to {sums[wrong[0]]:.6g}, not 1", child
+        )
+    divisors = np.repeat(sums, row_lengths)
+    values = tables.values / divisors
+    values[is_log] = tables.values[is_log] - np.log(divisors[is_log])
+    return tables._replace(values=values)
+
+
+def describe_row(variables: Variables, parents: list[int], row: int) -> str:
+    """The parents' states in a row, as words to follow the child's name."""
+    states = np.unravel_index(row, variables.cardinalities[parents]) if parents else ()
+    given = ", ".join(
+        f"{variables.names[parent]}={variables.labels[parent].values[int(state)]}"
+        for parent, state in zip(parents, states, strict=True)
+    )
+    return f" given {given}" if given else ""

@@ -1,0 +1,122 @@
+"""Findings and likelihoods, checked against a model and turned into positions."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sepset.model.factor import checked_table
+from sepset.model.tables import Tables
+from sepset.model.variables import Label, Name, Variables, state_of
+from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.errors import EvidenceError, ImpossibleEvidenceError, ModelError, listing
+
+Findings: TypeAlias = Mapping[Name, Label]
+Likelihoods: TypeAlias = Mapping[Name, ArrayLike | Mapping[Label, float]]
+
+_ONE_OF = (set, frozenset, list)
+
+
+class Evidence(NamedTuple):
+    """`observed` maps a variable to its state, and `one_of` to the states that it may still have."""
+
+    observed: dict[int, int]
+    one_of: dict[int, list[int]]
+    likelihoods: dict[int, Floats]
+
+    def variables(self) -> list[int]:
+        """Every variable that the evidence says something about."""
+        return [*self.observed, *self.one_of, *self.likelihoods]
+
+    def likelihood_tables(self) -> Tables:
+        """The likelihoods as factors."""
+        scopes = [[variable] for variable in self.likelihoods]
+        return Tables.pack(scopes, list(self.likelihoods.values()), [False] * len(scopes))
+
+    def within(self, positions: list[int]) -> "Evidence":
+        """The findings on some variables, numbered as `Variables.select` numbers them."""
+        return Evidence(
+            {
+                at: self.observed[variable]
+                for at, variable in enumerate(positions)
+                if variable in self.observed
+            },
+            {at: self.one_of[variable] for at, variable in enumerate(positions) if variable in self.one_of},
+            {},
+        )
+
+    def describe(self, variables: Variables) -> str:
+        """The first few findings, in words."""
+        names, labels = variables.names, variables.labels
+        parts = [f"{names[at]!r} = {labels[at].values[state]!r}" for at, state in self.observed.items()]
+        for at, states in self.one_of.items():
+            parts.append(f"{names[at]!r} in {{{listing([labels[at].values[state] for state in states])}}}")
+        parts += [f"a likelihood on {names[at]!r}" for at in self.likelihoods]
+        return ", ".join(parts[:12]) + (f" and {len(parts) - 12:,} more" if len(parts) > 12 else "")
+
+    def impossible(self, variables: Variables) -> ImpossibleEvidenceError:
+        """The error to raise if this evidence leaves every joint state with weight zero."""
+        if described := self.describe(variables):
+            return ImpossibleEvidenceError(f"the evidence has probability zero: {described}")
+        return ImpossibleEvidenceError("the model gives every joint state weight zero")
+
+
+NO_EVIDENCE = Evidence({}, {}, {})
+
+
+def resolve(
+    variables: Variables, findings: Findings | None, likelihoods: Likelihoods | None = None
+) -> Evidence:
+    """Check evidence against a model's variables. The result shares nothing with what was passed."""
+    evidence = Evidence({}, {}, {})
+    try:
+        for name, label in _entries(findings, "evidence"):
+            variable = variables.position(name)
+            labels = variables.labels[variable]
+            if not isinstance(label, _ONE_OF):
+                evidence.observed[variable] = state_of(name, labels, label)
+            elif len(states := sorted({state_of(name, labels, member) for member in label})) > 1:
+                evidence.one_of[variable] = states
+            elif states:
+                evidence.observed[variable] = states[0]
+            else:
+                raise ModelError(f"no label is given for {name!r}; its labels are {listing(labels.values)}")
+        for name, weights in _entries(likelihoods, "likelihoods"):
+            variable = variables.position(name)
+            evidence.likelihoods[variable] = _likelihood(variables, variable, weights)
+    except ModelError as error:
+        raise EvidenceError(str(error)) from None
+    return evidence
+
+
+def states_of(variables: Variables, assignment: Findings) -> Ints:
+    """The state of every variable in a full assignment."""
+    observed = resolve(variables, assignment).observed
+    if len(observed) < len(variables):
+        missing = [name for variable, name in enumerate(variables) if variable not in observed]
+        raise EvidenceError(f"the assignment needs one label for {listing(missing)}")
+    states = np.empty(len(variables), np.int64)
+    states[list(observed)] = list(observed.values())
+    return states
+
+
+def _entries(given: Mapping[Name, Label] | None, role: str) -> Iterable[tuple[Name, Label]]:
+    if given is None:
+        return ()
+    if not hasattr(given, "items"):
+        raise ModelError(
+            f"{role} must be a mapping with variable names as keys, not a {type(given).__name__}"
+        )
+    return given.items()
+
+
+def _likelihood(variables: Variables, variable: int, weights: ArrayLike | Mapping[Label, float]) -> Floats:
+    name, labels = variables.names[variable], variables.labels[variable]
+    if hasattr(weights, "items"):
+        by_state = {state_of(name, labels, label): weight for label, weight in weights.items()}
+        weights = [by_state[state] for state in sorted(by_state)]
+    table = checked_table(weights, False, f"the likelihood of {name!r}")
+    if table.shape != (len(labels.values),):
+        raise ModelError(f"the likelihood of {name!r} needs one weight for each of {listing(labels.values)}")
+    return table

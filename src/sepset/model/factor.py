@@ -1,0 +1,201 @@
+"""A table of non-negative weights over some variables."""
+
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sepset.model.printing import format_table
+from sepset.model.variables import Index, Label, Name, states_at
+from sepset.runtime.arrays import Floats, read_only
+from sepset.runtime.errors import ModelError, listing
+
+# Logs are added together, and beyond this their sum could overflow.
+_LARGEST_LOG = 1e290
+
+
+class Factor:
+    """A table with one axis for each variable of its scope.
+
+    Parameters
+    ----------
+    scope
+        The names of the variables.
+    values
+        Finite, non-negative weights. They are copied.
+
+    Examples
+    --------
+    >>> factor = Factor(["C", "D"], [[0.5, 1], [1, 2]])
+    >>> factor[0, 1]
+    1.0
+    >>> print(factor)
+    C  D  value
+    0  0    0.5
+    0  1      1
+    1  0      1
+    1  1      2
+    """
+
+    __slots__ = ("_is_log", "_labels", "_scope", "_table")
+
+    _scope: tuple[Name, ...]
+    _labels: tuple[Index, ...] | None
+    _table: Floats
+    _is_log: bool
+
+    def __init__(self, scope: Iterable[Name], values: ArrayLike) -> None:
+        self._fill(scope, values, is_log=False)
+
+    @classmethod
+    def from_log(cls, scope: Iterable[Name], log_values: ArrayLike) -> "Factor":
+        """A factor from the natural logs of its weights, with -inf for zero. No range is lost.
+
+        >>> Factor.from_log(["A"], [0, -800]).log_values
+        array([   0., -800.])
+        """
+        factor = cls.__new__(cls)
+        factor._fill(scope, log_values, is_log=True)
+        return factor
+
+    def _fill(self, scope: Iterable[Name], values: ArrayLike, is_log: bool) -> None:
+        if isinstance(scope, str | bytes | set | frozenset) or not isinstance(scope, Iterable):
+            raise ModelError(f"a factor's scope must be a list of variable names, not {scope!r}")
+        self._scope = tuple(scope.tolist() if isinstance(scope, np.ndarray) else scope)
+        self._labels = None
+        self._is_log = is_log
+        place = _Place(self._scope)
+        try:
+            repeated = Index(self._scope).repeated()
+        except TypeError as error:
+            raise ModelError(f"{place} has a name that is not hashable: {error}") from None
+        if repeated:
+            raise ModelError(f"{place} has {repeated[0]!r} twice in its scope")
+        self._table = checked_table(values, is_log, place)
+        if self._table.ndim != len(self._scope):
+            raise ModelError(f"{place} needs one axis for each variable, but has shape {self._table.shape}")
+        self._table.setflags(write=False)
+
+    @property
+    def scope(self) -> tuple[Name, ...]:
+        """The variables, in the order of the axes."""
+        return self._scope
+
+    @property
+    def labels(self) -> tuple[tuple[Label, ...], ...]:
+        """The labels along each axis. They are 0..k-1 until the factor is part of a model."""
+        return tuple(tuple(index.values) for index in self._indexes())
+
+    @property
+    def values(self) -> Floats:
+        """The weights, read-only. Those beyond the range of a double show as 0 or inf: see `log_values`."""
+        if not self._is_log:
+            return self._table
+        with np.errstate(over="ignore", under="ignore"):
+            return read_only(np.asarray(np.exp(self._table)))
+
+    @property
+    def log_values(self) -> Floats:
+        """The natural logs of the weights, read-only, over any range."""
+        if self._is_log:
+            return self._table
+        with np.errstate(divide="ignore"):
+            return read_only(np.asarray(np.log(self._table)))
+
+    @property
+    def is_log(self) -> bool:
+        """Whether the table is kept as logs."""
+        return self._is_log
+
+    def normalized(self) -> "Factor":
+        """The same table divided by its sum.
+
+        >>> Factor(["A"], [1, 3]).normalized().values
+        array([0.25, 0.75])
+        """
+        largest = self._table.max()
+        if largest == (-np.inf if self._is_log else 0):
+            raise ModelError(f"{_Place(self._scope)} is all zeros, so it cannot be normalised")
+        with np.errstate(under="ignore"):
+            weights = np.exp(self._table - largest) if self._is_log else self._table / largest
+            return view(self._scope, self._labels, read_only(np.asarray(weights / weights.sum())), False)
+
+    def items(self) -> Iterator[tuple[Any, float]]:
+        """Each entry with its key: a label if there is one axis, else a tuple of labels."""
+        axes = [index.values for index in self._indexes()]
+        return zip(axes[0] if len(axes) == 1 else product(*axes), self.values.ravel().tolist(), strict=True)
+
+    def to_dict(self) -> dict[Any, float]:
+        """The entries by key, as in `items`."""
+        return dict(self.items())
+
+    def _indexes(self) -> tuple[Index, ...]:
+        return self._labels or tuple(Index(range(length)) for length in self._table.shape)
+
+    def __getitem__(self, key: Any) -> float:
+        """The weight at one label for each axis."""
+        entry = self._table[states_at(self._scope, self._indexes(), key)]
+        return float(view((), (), np.asarray(entry), True).values if self._is_log else entry)
+
+    __iter__ = None  # Python would otherwise iterate by asking for the labels 0, 1, 2...
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.array(self.values, dtype=dtype, copy=copy)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._scope, self._labels, self._table, self._is_log)
+
+    def __repr__(self) -> str:
+        axes = [index.values for index in self._indexes()]
+        cells = (f"{value:.6g}" for value in self._table.flat)
+        return format_table(self._scope, axes, "log value" if self._is_log else "value", cells)
+
+
+def view(scope: tuple[Name, ...], labels: tuple[Index, ...] | None, table: Floats, is_log: bool) -> Factor:
+    """A factor around a read-only table that is already known to be valid."""
+    factor = Factor.__new__(Factor)
+    factor._scope = scope
+    factor._labels = labels
+    factor._table = table
+    factor._is_log = is_log
+    return factor
+
+
+def _unpickle(
+    scope: tuple[Name, ...], labels: tuple[Index, ...] | None, table: Floats, is_log: bool
+) -> Factor:
+    return view(scope, labels, read_only(table), is_log)
+
+
+class _Place(tuple[Name, ...]):
+    """A scope that spells itself out only if a message needs it."""
+
+    def __str__(self) -> str:
+        return f"the factor over ({listing(self)})"
+
+
+def checked_table(values: ArrayLike, is_log: bool, place: object) -> Floats:
+    """A copy of `values` as doubles, once they are known to be weights or logs of weights."""
+    try:
+        given = np.asarray(values)
+        if given.dtype.kind not in "biufO" or np.ma.is_masked(values):
+            raise TypeError(f"it holds {'masked entries' if given.dtype.kind in 'biuf' else given.dtype}")
+        table = np.array(given, np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ModelError(f"{place} must be a rectangular array of real numbers: {error}") from None
+    if (index := first_invalid(table, is_log)) >= 0:
+        entry = [int(at) for at in np.unravel_index(index, table.shape)]
+        rule = f"logs must be -inf or below {_LARGEST_LOG}" if is_log else WEIGHT_RULE
+        raise ModelError(f"{place} has {table.flat[index]} at {entry}; {rule}")
+    return table
+
+
+WEIGHT_RULE = "weights must be finite and not negative"
+
+
+def first_invalid(table: Floats, is_log: bool) -> int:
+    """The flat index of the first entry that is no weight (or no log of one), or -1."""
+    valid = table < _LARGEST_LOG if is_log else (table >= 0) & (table < np.inf)
+    return -1 if valid.all() else int(valid.argmin())

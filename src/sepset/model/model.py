@@ -1,0 +1,141 @@
+"""The model: variables, and factors whose product weighs each joint state."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+from numpy.typing import ArrayLike
+
+from sepset.model.bayesian import conditional_tables
+from sepset.model.evidence import Findings, states_of
+from sepset.model.factor import Factor
+from sepset.model.pairwise import pairwise_tables
+from sepset.model.supernodes import SuperNodes
+from sepset.model.tables import Factors, Tables, flatten
+from sepset.model.variables import Label, Name, Variables
+from sepset.runtime.errors import ModelError
+
+Declared: TypeAlias = Mapping[Name, int | Iterable[Label]]
+
+
+class Model:
+    """A Markov network, factor graph or Bayesian network. It never changes once made.
+
+    Parameters
+    ----------
+    variables
+        Each name with its labels, or with a count k for the labels 0..k-1.
+    factors
+        Tables whose product is the weight of a joint state.
+
+    Examples
+    --------
+    >>> model = Model(
+    ...     {"C": ["T", "F"], "D": ["T", "F"]},
+    ...     [Factor(["C"], [2, 1.2]), Factor(["C", "D"], [[0.5, 1], [1, 2]])],
+    ... )
+    >>> model
+    <Markov network: 2 variables, 2 factors>
+    >>> model.log_score({"C": "T", "D": "T"})
+    0.0
+    """
+
+    _is_bayesian = False
+    _super_nodes: SuperNodes | None = None
+
+    def __init__(self, variables: Declared, factors: Iterable[Factor]) -> None:
+        self._variables = Variables.declare(variables)
+        self._tables = flatten(self._variables, factors)
+
+    @classmethod
+    def bayesian(cls, variables: Declared, factors: Iterable[Factor]) -> "Model":
+        """A Bayesian network from one table for each variable, with the child last in its scope.
+
+        A row whose sum is within 0.02 of 1 is divided by that sum. Any other row is refused.
+
+        >>> Model.bayesian({"Rain": 2}, [Factor(["Rain"], [0.2, 0.8])])
+        <Bayesian network: 1 variable, 1 factor>
+        """
+        declared = Variables.declare(variables)
+        return assemble(declared, flatten(declared, factors), bayesian=True)
+
+    @classmethod
+    def pairwise(cls, nodes: ArrayLike, edges: ArrayLike, pairs: ArrayLike, log: bool = False) -> "Model":
+        """A pairwise Markov network on the variables 0..n-1, each with the labels 0..k-1.
+
+        Parameters
+        ----------
+        nodes
+            Node potentials, of shape (n, k).
+        edges
+            The two ends of each edge, of shape (m, 2).
+        pairs
+            One (k, k) table for all edges, or (m, k, k). Rows belong to an edge's first end.
+        log
+            Whether `nodes` and `pairs` hold natural logs.
+
+        Examples
+        --------
+        >>> Model.pairwise([[1, 3], [9, 1]], [(0, 1)], [[2, 1], [1, 2]])
+        <Markov network: 2 variables, 3 factors>
+        """
+        return assemble(*pairwise_tables(nodes, edges, pairs, log))
+
+    @property
+    def variables(self) -> Mapping[Name, tuple[Label, ...]]:
+        """Each variable's labels, by name."""
+        return self._variables
+
+    @property
+    def factors(self) -> Sequence[Factor]:
+        """The factors, in the order given."""
+        return Factors(self._variables, self._tables)
+
+    @property
+    def is_bayesian(self) -> bool:
+        """Whether the factors are known to be the conditional tables of a Bayesian network."""
+        return self._is_bayesian
+
+    @property
+    def super_nodes(self) -> SuperNodes:
+        """The way between this model's variables and those of the model that `merge` made it from."""
+        return self._super_nodes or SuperNodes(self._variables, {})
+
+    def log_score(self, assignment: Findings) -> float:
+        """The natural log of the product of all factors, given a label for every variable."""
+        return self._tables.log_score(self._variables.cardinalities, states_of(self._variables, assignment))
+
+    def merge(self, groups: Mapping[Name, Iterable[Name]]) -> "Model":
+        """The same distribution with each group of variables as one super node.
+
+        A super node's labels are tuples of its members' labels. Factors that end up over the same
+        variables are multiplied. The result's `super_nodes` carries evidence in and answers out.
+
+        >>> model = Model({"C": ["T", "F"], "D": ["T", "F"]}, [Factor(["C", "D"], [[1, 2], [3, 4]])])
+        >>> model.merge({"CD": ["C", "D"]}).factors[0]["F", "T"]
+        3.0
+        """
+        super_nodes = SuperNodes(self._variables, groups)
+        merged = assemble(*super_nodes.merge_tables(self._tables))
+        merged._super_nodes = super_nodes
+        return merged
+
+    def __repr__(self) -> str:
+        counts = {"variable": len(self._variables), "factor": len(self._tables.sizes)}
+        parts = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+        return f"<{'Bayesian' if self._is_bayesian else 'Markov'} network: {parts}>"
+
+
+def assemble(variables: Variables, tables: Tables, bayesian: bool = False) -> Model:
+    """A model from flat arrays whose scopes, shapes and entries are already checked."""
+    model = Model.__new__(Model)
+    model._variables = variables
+    model._tables = conditional_tables(variables, tables) if bayesian else tables
+    model._is_bayesian = bayesian
+    return model
+
+
+def arrays_of(model: Model) -> tuple[Variables, Tables]:
+    """The flat arrays behind a model, for the other packages. They must not be written to."""
+    if not isinstance(model, Model):
+        raise ModelError(f"expected a sepset.Model, not a {type(model).__name__}; sepset.load reads a file")
+    return model._variables, model._tables

@@ -1,0 +1,136 @@
+"""A model's factors as flat arrays."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, overload
+
+import numpy as np
+
+from sepset.model.factor import Factor, view
+from sepset.model.variables import Variables
+from sepset.runtime.arrays import Flags, Floats, Ints, read_only, starts_of
+from sepset.runtime.errors import ModelError, listing
+
+
+class Tables(NamedTuple):
+    """Factor f is over `scopes[scope_starts[f]:scope_starts[f + 1]]`.
+
+    Its entries are `values[value_starts[f]:][:sizes[f]]`, last axis fastest, and are logs if `is_log[f]`.
+    Factors may share entries.
+    """
+
+    scope_starts: Ints
+    scopes: Ints
+    value_starts: Ints
+    sizes: Ints
+    is_log: Flags
+    values: Floats
+
+    @classmethod
+    def pack(
+        cls, scopes: Sequence[Sequence[int]], tables: Sequence[Floats], is_log: Sequence[bool]
+    ) -> "Tables":
+        """Lay valid tables end to end."""
+        sizes = np.array([table.size for table in tables], np.int64)
+        return cls(
+            starts_of(np.array([len(scope) for scope in scopes], np.int64)),
+            np.array([variable for scope in scopes for variable in scope], np.int64),
+            starts_of(sizes)[:-1],
+            sizes,
+            np.array(is_log, np.bool_),
+            np.concatenate([np.empty(0), *tables], axis=None),
+        )
+
+    def scope(self, factor: int) -> list[int]:
+        """The positions of a factor's variables."""
+        scope: list[int] = self.scopes[self.scope_starts[factor] : self.scope_starts[factor + 1]].tolist()
+        return scope
+
+    def select(self, chosen: Flags) -> "Tables":
+        """Some of the factors, sharing their entries with the whole."""
+        arities = np.diff(self.scope_starts)
+        return Tables(
+            starts_of(arities[chosen]),
+            self.scopes[np.repeat(chosen, arities)],
+            self.value_starts[chosen],
+            self.sizes[chosen],
+            self.is_log[chosen],
+            self.values,
+        )
+
+    def extend(self, more: "Tables") -> "Tables":
+        """These factors and then `more`."""
+        return Tables(
+            np.concatenate([self.scope_starts[:-1], more.scope_starts + len(self.scopes)]),
+            np.concatenate([self.scopes, more.scopes]),
+            np.concatenate([self.value_starts, more.value_starts + len(self.values)]),
+            np.concatenate([self.sizes, more.sizes]),
+            np.concatenate([self.is_log, more.is_log]),
+            np.concatenate([self.values, more.values]),
+        )
+
+    def log_score(self, cardinalities: Ints, states: Ints) -> float:
+        """The sum of the logs of the entries that a full assignment picks."""
+        arities = np.diff(self.scope_starts)
+        entries = np.zeros(len(arities), np.int64)
+        factors = np.flatnonzero(arities)
+        for axis in range(arities.max(initial=0)):
+            factors = factors[arities[factors] > axis]
+            variables = self.scopes[self.scope_starts[factors] + axis]
+            entries[factors] = entries[factors] * cardinalities[variables] + states[variables]
+        picked = self.values[self.value_starts + entries]
+        with np.errstate(divide="ignore"):
+            return float(np.log(picked, where=~self.is_log, out=picked).sum())
+
+
+def flatten(variables: Variables, factors: Iterable[Factor]) -> Tables:
+    """Check each factor against the variables, and lay them out."""
+    if not isinstance(factors, Iterable):
+        raise ModelError(f"factors must be a list of sepset.Factor, not a {type(factors).__name__}")
+    scopes, tables, is_log = [], [], []
+    for number, factor in enumerate(factors):
+        if not isinstance(factor, Factor):
+            raise ModelError(f"factor {number} is a {type(factor).__name__}, not a sepset.Factor")
+        scope = variables.positions(factor.scope, f"factor {number}")
+        table = factor.log_values if factor.is_log else factor.values
+        shape = tuple(len(variables.labels[variable].values) for variable in scope)
+        if table.shape != shape:
+            raise ModelError(
+                f"factor {number}, over ({listing(factor.scope)}), has shape {table.shape} but needs {shape}"
+            )
+        scopes.append(scope)
+        tables.append(table)
+        is_log.append(factor.is_log)
+    return Tables.pack(scopes, tables, is_log)
+
+
+def labelled(variables: Variables, scope: Sequence[int], table: Floats, is_log: bool) -> Factor:
+    """A valid table over some of a model's variables, as a factor that knows their labels."""
+    labels = tuple(variables.labels[variable] for variable in scope)
+    shape = [len(index.values) for index in labels]
+    return view(variables.named(scope), labels, read_only(table.reshape(shape)), is_log)
+
+
+class Factors(Sequence[Factor]):
+    """A model's factors, each made when it is asked for."""
+
+    def __init__(self, variables: Variables, tables: Tables) -> None:
+        self._variables = variables
+        self._tables = tables
+
+    @overload
+    def __getitem__(self, index: int) -> Factor: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Factor]: ...
+    def __getitem__(self, index: int | slice) -> Factor | list[Factor]:
+        if isinstance(index, slice):
+            return [self[number] for number in range(len(self))[index]]
+        tables, number = self._tables, range(len(self))[index]
+        entries = tables.values[tables.value_starts[number] :][: tables.sizes[number]]
+        return labelled(self._variables, tables.scope(number), entries, bool(tables.is_log[number]))
+
+    def __len__(self) -> int:
+        return len(self._tables.sizes)
+
+    def __repr__(self) -> str:
+        scopes = listing([factor.scope for factor in self[:6]]) + ", ..." * (len(self) > 6)
+        return f"<{len(self):,} factors over {scopes}>"

@@ -1,0 +1,181 @@
+"""Variables and their labels, and the look-up from either to a position."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sepset.runtime.arrays import Ints, starts_of
+from sepset.runtime.errors import ModelError, UnknownNameError, listing
+
+Name: TypeAlias = Any
+Label: TypeAlias = Any
+Axis: TypeAlias = tuple[tuple[Name], tuple["Index"], slice]
+
+MOST_STATES = 200_000_000
+_BOOLEANS = (bool, np.bool_)
+
+
+class Index:
+    """Distinct values in a fixed order. A range stays a range, so counting to a million costs nothing."""
+
+    __slots__ = ("_positions", "values")
+
+    def __init__(self, values: Sequence[Hashable]) -> None:
+        self.values = values
+        self._positions = {} if isinstance(values, range) else {value: at for at, value in enumerate(values)}
+
+    def find(self, value: Any) -> int:
+        """The position of `value`, or -1. Unlike in a dict, True is not 1."""
+        if type(value) is str:
+            return self._positions.get(value, -1)
+        if isinstance(self.values, range):
+            is_whole = type(value) is int or isinstance(value, np.integer)
+            return int(value) if is_whole and 0 <= value < len(self.values) else -1
+        try:
+            position = self._positions.get(value, -1)
+        except TypeError:
+            return -1
+        if position >= 0 and isinstance(value, _BOOLEANS) != isinstance(self.values[position], _BOOLEANS):
+            return -1
+        return position
+
+    def repeated(self) -> list[Hashable]:
+        """The values that break the rule of being distinct."""
+        if isinstance(self.values, range) or len(self._positions) == len(self.values):
+            return []
+        return [value for at, value in enumerate(self.values) if self._positions[value] != at]
+
+
+def state_of(name: Name, labels: Index, label: Label) -> int:
+    """The position of a variable's label."""
+    state = labels.find(label)
+    if state < 0:
+        raise UnknownNameError(f"{name!r} has no label {label!r}; its labels are {listing(labels.values)}")
+    return state
+
+
+def states_at(scope: Sequence[Name], axes: Sequence[Index], key: Any) -> tuple[int, ...]:
+    """The index into a table that `key` names: a label if there is one axis, else a tuple of labels."""
+    labels = (key,) if len(scope) == 1 else key
+    if not isinstance(labels, tuple) or len(labels) != len(scope):
+        raise UnknownNameError(f"expected one label for each of ({listing(scope)}), not {key!r}")
+    return tuple(map(state_of, scope, axes, labels))
+
+
+class Variables(Mapping[Name, tuple[Label, ...]]):
+    """A model's variables in order, as a mapping from name to labels."""
+
+    def __init__(self, names: Index, labels: Sequence[Index], cardinalities: Ints) -> None:
+        self._names = names
+        self.names: Sequence[Name] = names.values
+        self.labels = labels
+        self.cardinalities = cardinalities
+        self.state_starts = starts_of(cardinalities)
+        self._axes: dict[str, Axis] = {}
+
+    @classmethod
+    def declare(cls, declared: Mapping[Name, int | Iterable[Label]]) -> "Variables":
+        """Variables from a mapping of each name to its labels or to a count of them."""
+        if isinstance(declared, Variables):
+            return declared
+        if not isinstance(declared, Mapping):
+            raise ModelError("variables must be a mapping from each name to its labels or their count")
+        labels = [_declare_labels(name, given) for name, given in declared.items()]
+        counts = [len(index.values) for index in labels]
+        _limit_states(sum(counts))
+        return cls(Index(tuple(declared)), labels, np.array(counts, np.int64))
+
+    @classmethod
+    def numbered(cls, cardinalities: Ints) -> "Variables":
+        """Variables named 0..n-1, with labels 0..k-1."""
+        _limit_states(int(cardinalities.sum(dtype=float)))
+        counts = cardinalities.tolist()
+        shared = {count: Index(range(count)) for count in set(counts)}
+        return cls(Index(range(len(counts))), [shared[count] for count in counts], cardinalities)
+
+    def position(self, name: Name) -> int:
+        """Where a variable stands in the model's order."""
+        position = self._names.find(name)
+        if position < 0:
+            raise UnknownNameError(f"there is no variable {name!r}; {self._suggest(name)}")
+        return position
+
+    def axis(self, name: Name) -> Axis:
+        """A variable as the scope and labels of a factor, and its place among all variables' states."""
+        # Only text is remembered: as a key, True would find the variable 1.
+        if type(name) is str and name in self._axes:
+            return self._axes[name]
+        position = self.position(name)
+        states = slice(self.state_starts.item(position), self.state_starts.item(position + 1))
+        axis = (self.names[position],), (self.labels[position],), states
+        if type(name) is str:
+            self._axes[name] = axis
+        return axis
+
+    def positions(self, names: Iterable[Name], role: str) -> list[int]:
+        """The positions of some distinct variables. One name alone is taken as a list of one."""
+        listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+        try:
+            positions = [self.position(name) for name in listed]
+        except UnknownNameError as error:
+            raise UnknownNameError(f"{role}: {error}") from None
+        if len(set(positions)) < len(positions):
+            raise ModelError(f"{role} names {Index(listed).repeated()[0]!r} twice")
+        return positions
+
+    def select(self, positions: list[int]) -> "Variables":
+        """Some of the variables, on their own."""
+        labels = [self.labels[position] for position in positions]
+        return Variables(Index(self.named(positions)), labels, self.cardinalities[positions])
+
+    def named(self, positions: Iterable[int]) -> tuple[Name, ...]:
+        """The names at some positions."""
+        return tuple(self.names[position] for position in positions)
+
+    def _suggest(self, name: Name) -> str:
+        from difflib import get_close_matches
+
+        spellings = {str(known).casefold(): known for known in self.names[:10_000]}
+        close = get_close_matches(str(name).casefold(), spellings, n=1, cutoff=0.75)
+        return f"did you mean {spellings[close[0]]!r}?" if close else f"the model has {listing(self.names)}"
+
+    def __getitem__(self, name: Name) -> tuple[Label, ...]:
+        return tuple(self.labels[self.position(name)].values)
+
+    def __contains__(self, name: object) -> bool:
+        return self._names.find(name) >= 0
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        shown = [f"{name!r}: ({listing(self.labels[at].values)})" for at, name in enumerate(self.names[:20])]
+        return "{" + ", ".join(shown + ["..."] * (len(self) > 20)) + "}"
+
+
+def _declare_labels(name: Name, given: int | Iterable[Label]) -> Index:
+    if isinstance(given, Integral) and not isinstance(given, bool):
+        _limit_states(int(given))
+        labels = Index(range(int(given)))
+    elif isinstance(given, str | bytes | set | frozenset) or not isinstance(given, Iterable):
+        raise ModelError(f"variable {name!r} needs a list of labels or a count, not {given!r}")
+    else:
+        try:
+            labels = Index(tuple(given.tolist() if isinstance(given, np.ndarray) else given))
+        except TypeError as error:
+            raise ModelError(f"the labels of {name!r} must be hashable: {error}") from None
+    if not labels.values:
+        raise ModelError(f"variable {name!r} has no states")
+    if repeated := labels.repeated():
+        raise ModelError(f"variable {name!r} has the label {repeated[0]!r} twice")
+    return labels
+
+
+def _limit_states(count: int) -> None:
+    if count > MOST_STATES:
+        raise ModelError(f"the variables have {count:,} states in all, and the limit is {MOST_STATES:,}")

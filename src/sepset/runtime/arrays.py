@@ -1,0 +1,33 @@
+"""The array types that cross package boundaries. Kernels see only these, so each compiles once."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float64]
+Flags: TypeAlias = NDArray[np.bool_]
+Records: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any
+
+
+def starts_of(lengths: Ints) -> Ints:
+    """Where each of some runs begins when they are laid end to end, and then where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, out=starts[1:])
+    return starts
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A view that callers cannot write through."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def whole_power_of_two(exponent: float) -> int:
+    """2 ** exponent as the nearest whole number that a double's digits give, however large."""
+    shift = max(0, int(exponent) - 52)
+    return round(math.exp2(exponent - shift)) << shift

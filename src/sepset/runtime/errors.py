@@ -1,0 +1,40 @@
+"""The errors that sepset raises, and the wording that they share."""
+
+from collections.abc import Collection
+from itertools import islice
+
+
+class SepsetError(Exception):
+    """The base of every error that sepset raises on purpose."""
+
+
+class ModelError(SepsetError, ValueError):
+    """A model, or a question put to it, is malformed."""
+
+
+class FormatError(SepsetError, ValueError):
+    """A file cannot be read as a model or as evidence."""
+
+
+class EvidenceError(SepsetError, ValueError):
+    """Evidence does not fit the model."""
+
+
+class ImpossibleEvidenceError(SepsetError):
+    """The evidence has probability zero, so there is no posterior."""
+
+
+class TooWideError(SepsetError):
+    """The exact answer needs more memory than the budget allows."""
+
+
+class UnknownNameError(ModelError, KeyError):
+    """A look-up names a variable or label that does not exist."""
+
+    __str__ = Exception.__str__  # KeyError would put the whole message in quotes.
+
+
+def listing(items: Collection[object], most: int = 12) -> str:
+    """The first few items as they would be typed, for a message."""
+    shown = ", ".join(repr(item) for item in islice(items, most))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

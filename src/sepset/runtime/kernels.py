@@ -1,0 +1,84 @@
+"""Run numeric loops as plain Python while jobs are tiny, and compiled once they are not.
+
+Importing Numba takes longer than a textbook model takes to solve, so callers announce their work with
+`expect`, and Numba is loaded when the process has seen enough of it. It then stays in use.
+
+A `@kernel` is called from Python. A `@helper` or a `@native` is called from kernels and helpers of its own
+package.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Loop turns that the interpreter gets through in about half the time that loading Numba takes.
+_interpreter_allowance: float = {"always": -1.0, "never": float("inf")}.get(
+    os.environ.get("SEPSET_COMPILE", ""), 2e5
+)
+_unregistered: list[tuple[Callable[..., Any], str]] = []
+_lock = threading.Lock()
+
+
+def expect(work: float) -> None:
+    """Announce about `work` turns of a kernel's inner loop."""
+    global _interpreter_allowance
+    _interpreter_allowance -= work
+
+
+def compiling() -> bool:
+    """Whether kernels now run as machine code."""
+    return _interpreter_allowance < 0
+
+
+class Kernel(Generic[Arguments, Result]):
+    """A function over arrays and numbers that is compiled on its first call after the switch."""
+
+    def __init__(self, function: Callable[Arguments, Result]) -> None:
+        self._function = function
+        self._compiled: Callable[Arguments, Result] | None = None
+        self.__doc__ = function.__doc__
+
+    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        if self._compiled is None:
+            if not compiling():
+                with np.errstate(all="ignore"):  # As in compiled code.
+                    return self._function(*arguments, **named)
+            self._compile()
+        return self._compiled(*arguments, **named)  # type: ignore[misc]
+
+    def _compile(self) -> None:
+        from sepset.runtime import compiler
+
+        with _lock:
+            while _unregistered:
+                compiler.register(*_unregistered.pop())
+            if self._compiled is None:
+                self._compiled = compiler.entry_point(self._function)
+
+
+kernel = Kernel
+
+
+def helper(function: Function) -> Function:
+    """Let kernels call `function`. It may not allocate arrays, and so pays for no reference counting."""
+    _unregistered.append((function, "helper"))
+    return function
+
+
+def inlined(function: Function) -> Function:
+    """A `helper` so short that calling it would cost more than running it."""
+    _unregistered.append((function, "inlined"))
+    return function
+
+
+def native(function: Function) -> Function:
+    """Compile `function` to the LLVM instructions that `runtime.instructions` has under the same name."""
+    _unregistered.append((function, "native"))
+    return function

@@ -1,0 +1,89 @@
+"""Memory budgets: what the caller asked for, or half of what the process can really have."""
+
+import math
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from sepset.runtime.errors import ModelError, TooWideError
+
+_UNITS = ("B", "KB", "MB", "GB", "TB", "PB")
+# Asking the system takes longer than a small job does, and any process that runs Python can spare this.
+_ALWAYS_AVAILABLE = 32 * 2**20
+
+
+def parse_bytes(size: float | str | None) -> int | None:
+    """A number of bytes from a count or from text such as "2GB" or "512 MiB".
+
+    >>> parse_bytes("1.5 kB"), parse_bytes("2KiB")
+    (1500, 2048)
+    """
+    if size is None:
+        return None
+    count = size
+    if isinstance(size, str) and (
+        found := re.fullmatch(r"(\d+\.?\d*) *(?:([KMGTP])(I?))?B?", size.strip().upper())
+    ):
+        power = _UNITS.index(f"{found[2] or ''}B")
+        count = float(found[1]) * (1024 if found[3] else 1000) ** power
+    if isinstance(count, str | bool) or not 1 <= count < math.inf:
+        raise ModelError(f"memory must be a positive number of bytes or a size such as '2GB', not {size!r}")
+    return int(count)
+
+
+def format_bytes(count: int) -> str:
+    """A size for people to read, however large.
+
+    >>> format_bytes(1_500_000), format_bytes(2**90)
+    ('1.5 MB', '2^90 bytes')
+    """
+    for power, unit in enumerate(_UNITS):
+        if count < 999.5 * 1000**power:
+            return f"{count / 1000**power:.3g} {unit}"
+    return f"2^{math.log2(count):.0f} bytes"
+
+
+def budget_for(needed: int, memory: int | None) -> int:
+    """The budget that a job of `needed` bytes is held to."""
+    if memory is not None:
+        return memory
+    return _ALWAYS_AVAILABLE if needed <= _ALWAYS_AVAILABLE else available_bytes() // 2
+
+
+def require(needed: int, memory: int | None, job: str, advice: str) -> None:
+    """Raise `TooWideError` unless `needed` bytes fit the budget."""
+    budget = budget_for(needed, memory)
+    if needed > budget:
+        raise TooWideError(
+            f"{job} needs {format_bytes(needed)} of memory and the budget is {format_bytes(budget)}. {advice}"
+        )
+
+
+def available_bytes() -> int:
+    """The least of free memory, the container's headroom and the process's own limits."""
+    import psutil
+
+    process = psutil.Process()
+    used = process.memory_info()
+    room = [psutil.virtual_memory().available, *(limit - used.rss for limit in _container_limits())]
+    if hasattr(psutil, "RLIMIT_AS"):
+        for resource, in_use in (
+            (psutil.RLIMIT_AS, used.vms),
+            (psutil.RLIMIT_DATA, getattr(used, "data", 0)),
+        ):
+            if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+                room.append(limit - in_use)
+    return max(0, int(min(room)))
+
+
+def _container_limits() -> list[int]:
+    """The limits of this process's control group and of the groups around it, in either version."""
+    limits = []
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            name = "memory.limit_in_bytes" if controller else "memory.max"
+            for folder in (Path(group), *Path(group).parents):
+                with suppress(OSError, ValueError):
+                    limits.append(int(Path(f"/sys/fs/cgroup/{controller}{folder}", name).read_text()))
+    return limits

@@ -1,0 +1,57 @@
+"""Threads for kernels that release the GIL."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from numbers import Integral
+from typing import TypeVar
+
+from sepset.runtime.errors import ModelError
+
+Result = TypeVar("Result")
+
+# The cores that this process may use.
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# Large steps are bound by memory bandwidth, which more threads than this do not add to.
+_MOST_BY_DEFAULT = 8
+
+
+def thread_count(threads: int | None) -> int:
+    """How many threads a job may use."""
+    if threads is None:
+        return min(CORES, _MOST_BY_DEFAULT)
+    if not isinstance(threads, Integral) or threads < 1:
+        raise ModelError(f"threads must be a whole number of at least 1, not {threads!r}")
+    return min(int(threads), CORES)
+
+
+@cache
+def helpers() -> ThreadPoolExecutor:
+    """One pool for the process, so that jobs run side by side do not crowd the cores."""
+    return ThreadPoolExecutor(max(1, CORES - 1), "sepset")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=helpers.cache_clear)  # Threads do not survive a fork.
+
+
+def interruptibly(call: Callable[[], Result]) -> Result:
+    """Make a long compiled call on another thread, so that Ctrl-C still reaches this one.
+
+    After an interrupt the call runs on until its caller tells it to stop.
+    """
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(0.1)  # On Windows a wait with no limit cannot be interrupted.
+    return future.result()
