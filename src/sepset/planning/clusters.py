@@ -1,0 +1,56 @@
+"""The textbook junction tree of an elimination order."""
+
+from typing import NamedTuple
+
+from sepset.planning.structure import ONES, Structure
+from sepset.planning.trees import measure_buckets
+from sepset.runtime.arrays import Ints
+
+
+class Bucket(NamedTuple):
+    """One step of variable elimination.
+
+    It multiplies `factors` and the messages of the earlier buckets in `senders` into a table over
+    `cluster`, and passes a message over `separator` to the bucket `receiver`, or to none if that is -1.
+    """
+
+    variable: int
+    cluster: list[int]
+    separator: list[int]
+    factors: list[int]
+    senders: list[int]
+    receiver: int
+
+
+def buckets_of(structure: Structure, order: Ints) -> list[Bucket]:
+    """A bucket for each variable of the order.
+
+    If nothing is kept, the last bucket also takes whatever is over no variable, so that the buckets form one
+    tree even where the model is in pieces.
+    """
+    leaves, steps = len(structure.sources), len(order)
+    leftover = -1 if structure.kept.any() else steps - 1
+    receivers = [
+        bucket if 0 <= bucket < steps else leftover
+        for bucket in (measure_buckets(structure, order)[0] - leaves).tolist()
+    ]
+    buckets = [
+        Bucket(variable, [], [], [], [], receivers[leaves + turn] if turn < steps - 1 else -1)
+        for turn, variable in enumerate(order.tolist())
+    ]
+    has_axis = (structure.extents > 0).tolist()
+    starts, scopes = structure.scope_starts.tolist(), structure.scopes.tolist()
+    for leaf, source in enumerate(structure.sources.tolist()):
+        if receivers[leaf] >= 0:
+            bucket = buckets[receivers[leaf]]
+            bucket.cluster.extend(
+                variable for variable in scopes[starts[leaf] : starts[leaf + 1]] if has_axis[variable]
+            )
+            bucket.factors.extend([source] if source != ONES else [])
+    for turn, bucket in enumerate(buckets):
+        bucket.cluster[:] = sorted(set(bucket.cluster))
+        bucket.separator.extend(variable for variable in bucket.cluster if variable != bucket.variable)
+        if bucket.receiver >= 0:
+            buckets[bucket.receiver].cluster.extend(bucket.separator)
+            buckets[bucket.receiver].senders.append(turn)
+    return buckets

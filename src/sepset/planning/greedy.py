@@ -1,0 +1,156 @@
+"""Greedy elimination orders: always take the variable that looks cheapest now."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sepset.planning.chance import RANDOM_RANGE, next_random, random_state
+from sepset.planning.graph import CHANGES, VERTEX, WORK, Graph, fill_in, join_all, list_neighbours, remove
+from sepset.planning.structure import Structure
+from sepset.runtime.arrays import Floats, Ints, Record
+from sepset.runtime.kernels import helper, inlined, kernel
+
+HEURISTICS = ("min-fill", "weighted-min-fill", "min-degree", "min-weight")
+
+# No table over this many variables can be stored. Once an order is past it and has taken a good part of a
+# second, the rest is taken as it is then ranked, so that a hopeless model is refused quickly.
+_HOPELESS_DEGREE = 64
+_PATIENCE = 40_000_000
+
+
+class Greedy(NamedTuple):
+    """An order of the variables that are to be summed out, and the edge look-ups that finding it took."""
+
+    order: Ints
+    work: int
+
+
+def greedy_order(structure: Structure, heuristic: str, seed: int = 0) -> Greedy:
+    """Seed 0 breaks ties by degree and then by position. Other seeds break them at random."""
+    extents = structure.extents
+    if heuristic == "weighted-min-fill":
+        weights = extents.astype(float)
+    elif heuristic == "min-weight":
+        weights = np.round(np.log2(np.maximum(extents, 1)) * 2**20)  # Whole numbers add up exactly.
+    else:
+        weights = np.ones(len(extents))
+    incidences = len(structure.scopes)
+    room = min(len(extents) ** 2 // 2, 2 * incidences + min(6 * incidences, 100_000)) + 2
+    while True:
+        slots = 1 << (2 * room).bit_length()
+        graph = Graph(
+            np.zeros(len(extents), VERTEX),
+            np.empty(slots, np.int64),
+            np.empty(slots, np.int64),
+            np.zeros(slots, np.int64),
+            np.empty(len(extents), np.int64),
+            np.zeros(3, np.int64),
+        )
+        order, finished = _eliminate(
+            structure, graph, weights, heuristic.endswith("fill"), random_state(seed)
+        )
+        if finished:
+            return Greedy(order, int(graph.counts[WORK]))
+        room *= 4
+
+
+class _Queue(NamedTuple):
+    """A binary heap of variables, each of which knows its place in it."""
+
+    heap: Ints
+    places: Ints
+    keys: Floats
+
+
+@kernel
+def _eliminate(
+    structure: Structure, graph: Graph, weights: Floats, by_fill: bool, random: int
+) -> tuple[Ints, bool]:
+    extents, vertices = structure.extents, graph.vertices
+    members = np.empty(len(extents) + 1, np.int64)
+    waiting = 0
+    for variable in range(len(extents)):
+        vertices[variable]["weight"] = weights[variable]
+        waiting += extents[variable] > 0 and not structure.kept[variable]
+    order = np.empty(waiting, np.int64)
+
+    for leaf in range(len(structure.sources)):
+        count, least_degree = 0, len(extents)
+        for at in range(structure.scope_starts[leaf], structure.scope_starts[leaf + 1]):
+            if extents[structure.scopes[at]] > 0:
+                members[count] = structure.scopes[at]
+                least_degree = min(least_degree, vertices[members[count]]["degree"])
+                count += 1
+        if count > 1 and least_degree > _HOPELESS_DEGREE and graph.counts[WORK] > _PATIENCE:
+            by_fill = False
+        if not join_all(graph, members, count, by_fill):
+            return order, False
+
+    queue = _Queue(
+        np.empty(waiting, np.int64), np.empty(len(extents), np.int64), np.empty(len(extents), np.float64)
+    )
+    jitter = np.empty(len(extents), np.float64)
+    waiting = 0
+    for variable in range(len(extents)):
+        random = next_random(random)
+        jitter[variable] = random / (2 * RANDOM_RANGE)
+        if extents[variable] > 0 and not structure.kept[variable]:
+            queue.keys[variable] = _score(vertices[variable], by_fill) + jitter[variable]
+            waiting += 1
+            _settle(queue, waiting, variable, waiting - 1)
+
+    hopeless = False
+    for turn in range(len(order)):
+        chosen = order[turn] = queue.heap[0]
+        waiting -= 1
+        _settle(queue, waiting, queue.heap[waiting], queue.places[chosen])
+        hopeless |= vertices[chosen]["degree"] > _HOPELESS_DEGREE and graph.counts[WORK] > _PATIENCE
+        if hopeless:
+            continue
+        count = list_neighbours(graph, chosen, members)
+        if not (by_fill and fill_in(vertices[chosen]) == 0) and not join_all(graph, members, count, by_fill):
+            return order, False
+        remove(graph, chosen, members, count)
+        for at in range(graph.counts[CHANGES]):
+            variable = graph.changes[at]
+            vertices[variable]["changed"] = 0
+            if variable != chosen and not structure.kept[variable]:
+                queue.keys[variable] = _score(vertices[variable], by_fill) + jitter[variable]
+                _settle(queue, waiting, variable, queue.places[variable])
+        graph.counts[CHANGES] = 0
+    return order, True
+
+
+@inlined
+def _score(vertex: Record, by_fill: bool) -> float:
+    """A whole number, plus less than a half that prefers the smaller cluster."""
+    around: float = vertex["neighbour_weight"]
+    return fill_in(vertex) + around / (2 * around + 64) if by_fill else around
+
+
+@inlined
+def _precedes(queue: _Queue, first: int, second: int) -> bool:
+    return bool(
+        queue.keys[first] < queue.keys[second] or (queue.keys[first] == queue.keys[second] and first < second)
+    )
+
+
+@helper
+def _settle(queue: _Queue, length: int, variable: int, place: int) -> None:
+    """Put a variable into the hole at `place`, and move it up or down to where it belongs."""
+    heap = queue.heap
+    while place > 0 and _precedes(queue, variable, heap[(place - 1) >> 1]):
+        heap[place] = heap[(place - 1) >> 1]
+        queue.places[heap[place]] = place
+        place = (place - 1) >> 1
+    while 2 * place + 1 < length:
+        child = 2 * place + 1
+        if child + 1 < length and _precedes(queue, heap[child + 1], heap[child]):
+            child += 1
+        if not _precedes(queue, heap[child], variable):
+            break
+        heap[place] = heap[child]
+        queue.places[heap[place]] = place
+        place = child
+    heap[place] = variable
+    queue.places[variable] = place

@@ -1,0 +1,101 @@
+"""A plan: steps that each multiply two tables and sum out what no other table needs, and their cost."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sepset.planning.structure import Structure
+from sepset.planning.trees import Measures, binary_tree, measure
+from sepset.runtime.arrays import Ints
+from sepset.runtime.kernels import kernel
+
+
+class Plan(NamedTuple):
+    """Step s multiplies the nodes `operands[2 * s]` and `operands[2 * s + 1]`, and makes node `leaves + s`.
+
+    Each step comes directly after the steps below it. `summed_at` is the step that sums out each variable,
+    or -1. The sizes are logs because a hopeless plan's would overflow: the multiply-adds of one forward
+    pass, the entries of all tables, and those of the largest. No table has more than `most_axes` axes, and
+    all together have at most `total_axes`.
+    """
+
+    structure: Structure
+    operands: Ints
+    summed_at: Ints
+    log2_operations: float
+    log2_entries: float
+    log2_largest: float
+    most_axes: int
+    total_axes: int
+
+    def parents(self) -> Ints:
+        """The plan as a tree."""
+        leaves = len(self.structure.sources)
+        parents = np.full(2 * leaves - 1, -1)
+        parents[self.operands] = leaves + np.arange(len(self.operands)) // 2
+        return parents
+
+
+def plan_tree(structure: Structure, parents: Ints) -> Plan:
+    """The plan of a binary tree."""
+    return Plan(structure, *_number_steps(parents, measure(structure, parents)))
+
+
+def plan_order(structure: Structure, order: Ints) -> Plan:
+    """The plan of an elimination order. Variables that have no axis are passed over."""
+    return plan_tree(structure, binary_tree(structure, order[structure.extents[order] > 0]))
+
+
+def add_leaves(plan: Plan, variables: Ints, sources: Ints) -> Plan:
+    """The plan with one more factor on each of some variables, multiplied into a leaf that has it."""
+    old = plan.structure
+    leaves, added = len(old.sources), len(variables)
+    structure = old._replace(
+        scope_starts=np.concatenate([old.scope_starts, old.scope_starts[-1] + 1 + np.arange(added)]),
+        scopes=np.concatenate([old.scopes, variables]),
+        sources=np.concatenate([old.sources, sources]),
+    )
+    hosts = np.zeros(len(old.extents), np.int64)  # A variable in no leaf has no axis, so any leaf will do.
+    hosts[old.scopes] = np.repeat(np.arange(leaves), np.diff(old.scope_starts))
+    before = plan.parents()
+    before[:-1] += added
+    parents = np.concatenate(
+        [before[:leaves], np.empty(added, np.int64), before[leaves:], np.empty(added, np.int64)]
+    )
+    for number, host in enumerate(hosts[variables].tolist()):
+        step = len(parents) - added + number
+        parents[step] = parents[host]
+        parents[host] = parents[leaves + number] = step
+    return plan_tree(structure, parents)
+
+
+@kernel
+def _number_steps(parents: Ints, measures: Measures) -> tuple[Ints, Ints, float, float, float, int, int]:
+    leaves = (len(parents) + 1) // 2
+    numbers, operands = np.empty(len(parents), np.int64), np.empty(len(parents) - 1, np.int64)
+    steps = total_axes = 0
+    largest = costliest = 0.0
+    for node in measures.postorder:
+        numbers[node] = node if node < leaves else leaves + steps
+        if node >= leaves:
+            operands[2 * steps] = -1
+            steps += 1
+        largest, costliest = max(largest, measures.tables[node]), max(costliest, measures.clusters[node])
+        total_axes += int(measures.tables[node] + 0.5)  # An axis has at least two states.
+
+    operations = entries = 0.0
+    for node in measures.postorder:
+        entries += math.exp2(measures.tables[node] - largest)
+        if node >= leaves:
+            operations += math.exp2(measures.clusters[node] - costliest)
+        if parents[node] >= 0:
+            first = 2 * (numbers[parents[node]] - leaves)
+            operands[first + (operands[first] >= 0)] = numbers[node]
+
+    summed_at = np.empty(len(measures.summed_at), np.int64)
+    for variable in range(len(summed_at)):
+        node = measures.summed_at[variable]
+        summed_at[variable] = numbers[node] - leaves if node >= 0 else -1
+    log2_operations, log2_entries = costliest + math.log2(operations), largest + math.log2(entries)
+    return operands, summed_at, log2_operations, log2_entries, largest, int(largest + 0.5), total_axes

@@ -1,0 +1,65 @@
+"""What a planner sees of a model: which variables each table has, and how many states they have."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sepset.model.tables import Tables
+from sepset.runtime.arrays import Flags, Ints
+from sepset.runtime.kernels import expect, kernel
+
+ONES = -1
+
+
+class Structure(NamedTuple):
+    """The leaves of a plan.
+
+    `extents[v]` is the length of variable v's axis, or 0 if the variable is fixed and has no axis. Kept
+    variables are not summed out. Leaf i is over `scopes[scope_starts[i]:scope_starts[i + 1]]` and holds the
+    entries of factor `sources[i]`, or all ones if that is `ONES`.
+
+    Leaves of ones pad the model until there are two leaves, and until each variable to be summed out is in
+    two. Every step is then a product of two tables that sums only over variables of both.
+    """
+
+    extents: Ints
+    kept: Flags
+    scope_starts: Ints
+    scopes: Ints
+    sources: Ints
+
+
+def structure_of(tables: Tables, extents: Ints, kept: Flags) -> Structure:
+    """The padded structure of some factors."""
+    expect(20 * (len(tables.scopes) + len(extents)))
+    return Structure(extents, kept, *_pad(tables.scope_starts, tables.scopes, extents, kept))
+
+
+@kernel
+def _pad(scope_starts: Ints, scopes: Ints, extents: Ints, kept: Flags) -> tuple[Ints, Ints, Ints]:
+    lacking = np.empty(len(extents), np.int64)
+    for variable in range(len(extents)):
+        lacking[variable] = 0 if extents[variable] == 0 else 1 if kept[variable] else 2
+    for member in scopes:
+        lacking[member] = max(0, lacking[member] - 1)
+    padding = 0
+    for variable in range(len(extents)):
+        padding += lacking[variable]
+
+    padded_scopes = np.empty(len(scopes) + padding, np.int64)
+    for at in range(len(scopes)):
+        padded_scopes[at] = scopes[at]
+    end = len(scopes)
+    for variable in range(len(extents)):
+        for _ in range(lacking[variable]):
+            padded_scopes[end] = variable
+            end += 1
+
+    factors = len(scope_starts) - 1
+    sources = np.empty(max(2, factors + padding), np.int64)
+    starts = np.empty(len(sources) + 1, np.int64)
+    starts[0] = 0
+    for leaf in range(len(sources)):
+        sources[leaf] = leaf if leaf < factors else ONES
+        starts[leaf + 1] = scope_starts[leaf + 1] if leaf < factors else min(starts[leaf] + 1, end)
+    return starts, padded_scopes, sources
