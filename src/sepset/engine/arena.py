@@ -1,0 +1,32 @@
+"""Memory for tables, kept between runs because touching fresh pages costs more than computing in them."""
+
+import numpy as np
+
+from sepset.runtime.arrays import Floats
+
+_MOST_KEPT_BYTES = 512 * 2**20
+_LEAST_SIZE = 1 << 14
+_CACHE_LINE_BYTES = 64
+
+# Appending to a list and popping from it are atomic, so threads need no lock.
+_idle: list[Floats] = []
+
+
+def borrow(size: int) -> Floats:
+    """At least `size` doubles, beginning on a cache line."""
+    try:
+        arena = _idle.pop()
+        if len(arena) >= size:
+            return arena
+        del arena
+    except IndexError:
+        pass
+    # Some slack, so that slightly larger runs do not each allocate again. Untouched pages cost nothing.
+    block = np.empty(max(_LEAST_SIZE, size + min(size // 4, 1 << 22)) + _CACHE_LINE_BYTES // 8)
+    return block[-block.ctypes.data % _CACHE_LINE_BYTES // 8 :]
+
+
+def give_back(arena: Floats) -> None:
+    """Offer an arena for reuse, once no thread can still write to it."""
+    if arena.nbytes * (len(_idle) + 1) <= _MOST_KEPT_BYTES:
+        _idle.append(arena)

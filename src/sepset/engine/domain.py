@@ -1,0 +1,149 @@
+"""Find the states that evidence, and the zeros in the tables, leave possible."""
+
+import math
+
+import numpy as np
+
+from sepset.engine.offsets import Domain, list_live_entries, stride_factor
+from sepset.engine.weights import Weights
+from sepset.model.tables import Tables
+from sepset.runtime.arrays import Flags, Ints
+from sepset.runtime.kernels import expect, helper, inlined, kernel
+from sepset.runtime.machine import unsigned
+
+# Dropping states only saves time, so it stops after this many scans of the tables.
+_MOST_SCANS = 6
+
+
+def restrict(cardinalities: Ints, state_starts: Ints, allowed: Flags, findings: Ints) -> Domain | None:
+    """The allowed states that agree with pairs of a variable and its state; None if a variable has none."""
+    expect(len(allowed))
+    domain = Domain(
+        cardinalities, state_starts, np.empty_like(cardinalities), np.empty(len(allowed), np.int64)
+    )
+    return domain if _restrict(domain, allowed, findings) else None
+
+
+def drop_unsupported(domain: Domain, weights: Weights) -> bool:
+    """Drop each state at which some factor is all zeros. Returns False if a variable is left with none."""
+    expect(4 * weights.entries_near_zeros)
+    patience = _MOST_SCANS * weights.entries_near_zeros
+    return patience == 0 or _drop_unsupported(domain, weights.tables, weights.has_zeros, patience)
+
+
+def allowed_states(domain: Domain) -> Flags:
+    """A flag for each state of each variable."""
+    starts = np.repeat(domain.state_starts[:-1], domain.cardinalities)
+    is_listed = np.arange(len(starts)) - starts < np.repeat(
+        np.maximum(domain.extents, 1), domain.cardinalities
+    )
+    allowed = np.zeros(len(starts), np.bool_)
+    allowed[(starts + domain.states)[is_listed]] = True
+    return allowed
+
+
+@kernel
+def _restrict(domain: Domain, allowed: Flags, findings: Ints) -> bool:
+    for variable in range(len(domain.extents)):
+        start, count = domain.state_starts[variable], 0
+        for state in range(domain.cardinalities[variable]):
+            domain.states[start + count] = state
+            count += allowed[start + state]
+        if count == 0:
+            return False
+        domain.extents[variable] = count if count > 1 else 0
+    for at in range(0, len(findings), 2):
+        variable, state = findings[at], findings[at + 1]
+        if not allowed[domain.state_starts[variable] + state]:
+            return False
+        domain.extents[variable], domain.states[domain.state_starts[variable]] = 0, state
+    return True
+
+
+@kernel
+def _drop_unsupported(domain: Domain, tables: Tables, has_zeros: Flags, patience: int) -> bool:
+    """Sweep the factors, to and fro, looking again only at those with a variable that has lost a state."""
+    factors, largest = len(tables.sizes), 0
+    scanned_at, changed_at = np.empty(factors, np.int64), np.empty(len(domain.extents), np.int64)
+    for factor in range(factors):
+        scanned_at[factor] = -1
+        largest = max(largest, tables.sizes[factor] * has_zeros[factor])
+    for variable in range(len(changed_at)):
+        changed_at[variable] = 0
+    strides, supported = np.empty(len(changed_at), np.int64), np.empty(len(domain.states), np.int64)
+    offsets, seen = np.empty(largest + 2, np.int64), np.empty(largest + 2, np.int64)
+
+    clock, sweep, settled = 0, 0, False
+    while not settled and patience > 0:
+        settled, sweep = True, sweep + 1
+        patience -= factors
+        for turn in range(factors):
+            factor = turn if sweep % 2 else factors - 1 - turn
+            if not has_zeros[factor]:
+                continue
+            first, last = tables.scope_starts[factor], tables.scope_starts[factor + 1]
+            latest = 0
+            for at in range(first, last):
+                latest = max(latest, changed_at[tables.scopes[at]])
+            if latest <= scanned_at[factor]:
+                continue
+            clock += 1
+            scanned_at[factor] = clock
+            start = tables.value_starts[factor] + stride_factor(domain, tables.scopes, first, last, strides)
+            inner, outer, split = list_live_entries(domain, tables.scopes, first, last, strides, offsets)
+            patience -= inner * outer
+            if not _mark_nonzero(tables, factor, start, offsets, inner, outer, seen):
+                return False
+            # Each axis is cut down in turn, from the fastest, while its list is still as it was scanned.
+            begin, count = 0, inner
+            for at in range(last - 1, first - 1, -1):
+                if at == split - 1:
+                    begin, count = inner, outer
+                variable = tables.scopes[at]
+                if domain.extents[variable] > 0:
+                    count //= domain.extents[variable]
+                    if _keep_seen_states(domain, variable, seen, begin, count, supported):
+                        changed_at[variable], settled = clock, False
+    return True
+
+
+@helper
+def _mark_nonzero(
+    tables: Tables, factor: int, start: int, offsets: Ints, inner: int, outer: int, seen: Ints
+) -> bool:
+    """Flag the inner and the outer offsets that lead to an entry other than zero."""
+    zero = -math.inf if tables.is_log[factor] else 0.0
+    for at in range(inner):
+        seen[at] = 0
+    any_at_all = 0
+    for row in range(inner, inner + outer):
+        base, any_in_row = start + offsets[row], 0
+        for at in range(inner):
+            nonzero = tables.values[unsigned(base + offsets[at])] != zero
+            seen[at] |= nonzero
+            any_in_row |= nonzero
+        seen[row] = any_in_row
+        any_at_all |= any_in_row
+    return any_at_all != 0
+
+
+@inlined
+def _keep_seen_states(
+    domain: Domain, variable: int, seen: Ints, begin: int, rows: int, supported: Ints
+) -> bool:
+    """Fold a variable's axis, the fastest, out of `seen`. Returns whether the variable lost a state."""
+    extent, start = domain.extents[variable], domain.state_starts[variable]
+    for live in range(extent):
+        supported[live] = 0
+    for row in range(rows):
+        any_in_row = 0
+        for live in range(extent):
+            supported[live] |= seen[unsigned(begin + row * extent + live)]
+            any_in_row |= seen[unsigned(begin + row * extent + live)]
+        seen[begin + row] = any_in_row
+    count = 0
+    for live in range(extent):
+        domain.states[start + count] = domain.states[start + live]
+        count += supported[live]
+    domain.extents[variable] = count if count > 1 else 0
+    return bool(count < extent)

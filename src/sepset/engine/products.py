@@ -1,0 +1,182 @@
+"""The arithmetic: out[row, column, lane] = reduce over depth of first[...] * second[...], in any semiring."""
+
+import math
+from typing import NamedTuple
+
+from sepset.runtime.arrays import Floats
+from sepset.runtime.kernels import helper, inlined
+from sepset.runtime.machine import (
+    VECTOR_LENGTH,
+    Vector,
+    add_product,
+    load_vector,
+    max_lanes,
+    max_product,
+    repeat,
+    store_vector,
+    sum_lanes,
+    unsigned,
+)
+
+_LEAST_VECTOR_LANES = 3
+# A term this far below the largest, in logs, is lost in rounding even a million times over.
+_NEGLIGIBLE_GAP = 52.0
+
+
+class Semiring(NamedTuple):
+    """Whether terms are maximised or summed, and whether the numbers are logs."""
+
+    maximize: bool
+    wide: bool
+
+
+class Operand(NamedTuple):
+    """Where an array begins in memory, and its stride along each index. A lane's stride is 1 or 0."""
+
+    start: int
+    row: int
+    column: int
+    depth: int
+    lane: int
+
+
+class Shape(NamedTuple):
+    """The range of each index."""
+
+    rows: int
+    columns: int
+    depth: int
+    lanes: int
+
+
+@helper
+def multiply(
+    memory: Floats, out: Operand, first: Operand, second: Operand, shape: Shape, semiring: Semiring, add: bool
+) -> None:
+    """Set `out`, or add to it. `first` has no columns, and lanes that `out` lacks are reduced as well."""
+    if semiring.wide or shape.lanes < _LEAST_VECTOR_LANES:
+        _walk(memory, out, first, second, shape, semiring, add)
+    else:
+        _matrix_product(memory, out, first, second, shape, semiring.maximize, add)
+
+
+@inlined
+def _walk(
+    memory: Floats, out: Operand, first: Operand, second: Operand, shape: Shape, semiring: Semiring, add: bool
+) -> None:
+    for row in range(shape.rows):
+        for column in range(shape.columns):
+            for lane in range(shape.lanes):
+                target = unsigned(out.start + row * out.row + column * out.column + lane * out.lane)
+                first_at = first.start + row * first.row + lane * first.lane
+                second_at = second.start + row * second.row + column * second.column + lane * second.lane
+                is_fresh = not add and (lane == 0 or out.lane != 0)
+                total = memory[target] if not is_fresh else -math.inf if semiring.wide else 0.0
+                # A sum of logs is held as its largest term and a multiple of that.
+                multiple = 1.0
+                for _ in range(shape.depth):
+                    left, right = memory[unsigned(first_at)], memory[unsigned(second_at)]
+                    term = left + right if semiring.wide else left * right
+                    if semiring.maximize:
+                        total = max(total, term)
+                    elif not semiring.wide:
+                        total += term
+                    elif abs(term - total) < _NEGLIGIBLE_GAP:
+                        ratio = math.exp(-abs(term - total))
+                        multiple = multiple * ratio + 1 if term > total else multiple + ratio
+                        total = max(total, term)
+                    elif term > total:
+                        total, multiple = term, 1.0
+                    first_at, second_at = first_at + first.depth, second_at + second.depth
+                memory[target] = total if multiple == 1 else total + math.log(multiple)
+
+
+@inlined
+def _matrix_product(
+    memory: Floats, out: Operand, first: Operand, second: Operand, shape: Shape, maximize: bool, add: bool
+) -> None:
+    """Four columns at a time, so that their totals stay in registers and each load of `first` serves all."""
+    zero = repeat(0.0)
+    for row in range(shape.rows):
+        for column in range(0, shape.columns, 4):
+            # Past the last column, work is repeated and its result is not stored.
+            more = shape.columns - column - 1
+            second_1, second_2, second_3 = (
+                second.column,
+                min(2, more) * second.column,
+                min(3, more) * second.column,
+            )
+            target = out.start + row * out.row + column * out.column
+            total_0 = total_1 = total_2 = total_3 = zero
+            for lane in range(0, shape.lanes, VECTOR_LENGTH):
+                count = shape.lanes - lane
+                first_at = first.start + row * first.row + lane * first.lane
+                second_at = second.start + row * second.row + column * second.column + lane * second.lane
+                if out.lane and add:
+                    total_0 = load_vector(memory, target + lane, count)
+                    if more > 0:
+                        total_1 = load_vector(memory, target + lane + out.column, count)
+                        total_2 = load_vector(memory, target + lane + min(2, more) * out.column, count)
+                        total_3 = load_vector(memory, target + lane + min(3, more) * out.column, count)
+                elif out.lane:
+                    total_0 = total_1 = total_2 = total_3 = zero
+                for _ in range(shape.depth):
+                    left = _fetch(memory, first_at, count, first.lane)
+                    total_0 = _combine(total_0, left, _fetch(memory, second_at, count, second.lane), maximize)
+                    if more > 0:
+                        total_1 = _combine(
+                            total_1, left, _fetch(memory, second_at + second_1, count, second.lane), maximize
+                        )
+                        total_2 = _combine(
+                            total_2, left, _fetch(memory, second_at + second_2, count, second.lane), maximize
+                        )
+                        total_3 = _combine(
+                            total_3, left, _fetch(memory, second_at + second_3, count, second.lane), maximize
+                        )
+                    first_at, second_at = first_at + first.depth, second_at + second.depth
+                if out.lane:
+                    store_vector(memory, target + lane, count, total_0)
+                    if more > 0:
+                        store_vector(memory, target + lane + out.column, count, total_1)
+                    if more > 1:
+                        store_vector(memory, target + lane + 2 * out.column, count, total_2)
+                    if more > 2:
+                        store_vector(memory, target + lane + 3 * out.column, count, total_3)
+            if not out.lane:
+                _store_reduced(memory, target, total_0, maximize, add)
+                if more > 0:
+                    _store_reduced(memory, target + out.column, total_1, maximize, add)
+                if more > 1:
+                    _store_reduced(memory, target + 2 * out.column, total_2, maximize, add)
+                if more > 2:
+                    _store_reduced(memory, target + 3 * out.column, total_3, maximize, add)
+
+
+@inlined
+def _fetch(memory: Floats, start: int, count: int, has_lanes: int) -> Vector:
+    return load_vector(memory, start, count) if has_lanes else repeat(memory[unsigned(start)])
+
+
+@inlined
+def _combine(total: Vector, left: Vector, right: Vector, maximize: bool) -> Vector:
+    return max_product(total, left, right) if maximize else add_product(total, left, right)
+
+
+@inlined
+def _store_reduced(memory: Floats, target: int, total: Vector, maximize: bool, add: bool) -> None:
+    before = memory[unsigned(target)] if add else 0.0
+    memory[unsigned(target)] = max(before, max_lanes(total)) if maximize else before + sum_lanes(total)
+
+
+@inlined
+def fill(memory: Floats, start: int, count: int, value: float) -> None:
+    """Set a run of memory to one value."""
+    for done in range(0, count, VECTOR_LENGTH):
+        store_vector(memory, start + done, count - done, repeat(value))
+
+
+@inlined
+def copy(memory: Floats, target: int, source: int, count: int) -> None:
+    """Copy a run of memory to a place that does not overlap it."""
+    for done in range(0, count, VECTOR_LENGTH):
+        store_vector(memory, target + done, count - done, load_vector(memory, source + done, VECTOR_LENGTH))

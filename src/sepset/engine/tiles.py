@@ -1,0 +1,207 @@
+"""One step, forward or backward, tile by tile."""
+
+import math
+from typing import NamedTuple
+
+from sepset.engine.offsets import list_offsets
+from sepset.engine.products import Operand, Semiring, Shape, copy, fill, multiply
+from sepset.engine.tape import ROWS, SUMMED, Tape
+from sepset.runtime.arrays import Floats, Ints, Record
+from sepset.runtime.kernels import helper, inlined
+from sepset.runtime.machine import atomic_read, unsigned
+
+# The first counter of a run's board. Once it is set, every thread leaves as soon as it can.
+STOP = 0
+
+
+class Task(NamedTuple):
+    """Where a step's tables begin, and which way it runs.
+
+    Backward, the result's place holds its gradient. The big table's gradient then replaces the big table,
+    and the small one's is gathered at `gradient`. Neither is computed unless it is wanted.
+    """
+
+    big: int
+    small: int
+    result: int
+    gradient: int
+    spares: int
+    backward: bool
+    wants_big: bool
+    wants_small: bool
+
+
+@inlined
+def task_of(tape: Tape, index: int, backward: bool) -> Task:
+    """A leaf's gradient is wanted only for the marginals of the variables that its step sums."""
+    step, leaves = tape.steps[index], len(tape.steps) + 1
+    small = tape.tables[step["small"]]
+    return Task(
+        tape.tables[step["big"]]["start"],
+        small["start"],
+        tape.tables[leaves + index]["start"],
+        tape.gradient_start,
+        tape.gradient_start + small["size"],
+        backward,
+        step["big"] >= leaves,
+        step["small"] >= leaves or step["summed_axes"] > 0,
+    )
+
+
+@inlined
+def _note_strides(table: Record, axes: Ints, extents: Ints, strides: Ints) -> None:
+    stride = 1
+    for at in range(table["last_axis"] - 1, table["first_axis"] - 1, -1):
+        strides[axes[at]] = stride
+        stride *= extents[axes[at]]
+
+
+@inlined
+def map_tiles(tape: Tape, index: int, extents: Ints, strides: Ints, offsets: Ints) -> None:
+    """List each tile's offset in the small table, then in the result, then each column's and each run's."""
+    step, axes = tape.steps[index], tape.axes
+    if step["tiles"] == 1 and step["column_stride"] >= 0:
+        offsets[0] = offsets[1] = 0
+        return
+    big, small = tape.tables[step["big"]], tape.tables[step["small"]]
+    first, last = big["first_axis"], big["first_axis"] + step["tile_axes"]
+    for at in range(first, last):
+        strides[axes[at]] = 0
+    _note_strides(small, axes, extents, strides)
+    end = list_offsets(offsets, 0, axes, first, last, extents, strides)
+    _note_strides(tape.tables[len(tape.steps) + 1 + index], axes, extents, strides)
+    end = list_offsets(offsets, end, axes, first, last, extents, strides)
+    if step["column_stride"] < 0:
+        last = first_summed_axis(step, small)
+        end = list_offsets(offsets, end, axes, last - step["column_axes"], last, extents, strides)
+        last = big["last_axis"]
+        list_offsets(offsets, end, axes, last - step["lane_axes"], last - step["run_axes"], extents, strides)
+
+
+@inlined
+def first_summed_axis(step: Record, small: Record) -> int:
+    """Where a step's summed variables begin among the axes of its small table."""
+    lane_axes = 0 if step["lane_class"] == ROWS else step["lane_axes"]
+    return int(small["last_axis"] - lane_axes - step["summed_axes"])
+
+
+@inlined
+def first_tile(step: Record, part: int) -> int:
+    """The tile at which a part of a step begins."""
+    return (
+        0
+        if part == 0
+        else int(step["tiles"] if part == step["parts"] else step["tiles"] * part // step["parts"])
+    )
+
+
+@helper
+def run_part(
+    memory: Floats,
+    offsets: Ints,
+    board: Ints,
+    step: Record,
+    task: Task,
+    semiring: Semiring,
+    part: int,
+    scratch: int,
+) -> None:
+    """Run some of a step's tiles. Parts write to different places, so they may run at the same time."""
+    tiles, columns, depth, lanes = step["tiles"], step["columns"], step["depth"], step["lanes"]
+    small_lane, result_lane = int(step["lane_class"] != ROWS), int(step["lane_class"] != SUMMED)
+    small_depth, result_lanes = lanes if small_lane else 1, lanes if result_lane else 1
+    small_column = depth * small_depth
+    is_direct = step["column_stride"] >= 0
+    result_column = step["column_stride"] if is_direct else result_lanes
+    begin = first_tile(step, part)
+    block_end, gradient = begin, task.gradient
+    for tile in range(begin, first_tile(step, part + 1)):
+        if atomic_read(board, STOP):
+            return
+        big, small = task.big + tile * depth * lanes, task.small + offsets[tile]
+        in_result = task.result + offsets[tiles + tile]
+        result = in_result if is_direct else scratch
+        if not task.backward:
+            multiply(
+                memory,
+                Operand(result, 0, result_column, 0, result_lane),
+                Operand(big, 0, 0, lanes, 1),
+                Operand(small, 0, small_column, small_depth, small_lane),
+                Shape(1, columns, depth, lanes),
+                semiring,
+                False,
+            )
+        if not is_direct:
+            _exchange(memory, offsets, step, result_lanes, scratch, in_result, task.backward)
+        if task.backward and task.wants_small:
+            if tile == block_end:
+                into_block = tile % step["block_tiles"] if tile == begin and tile > 0 else 0
+                block_end, block = tile - into_block + step["block_tiles"], offsets[tile - into_block]
+                gradient = (
+                    task.spares + (part - 1) * step["block_size"] - block if into_block else task.gradient
+                )
+                if step["block_tiles"] > 1:
+                    fill(memory, gradient + block, step["block_size"], -math.inf if semiring.wide else 0.0)
+            multiply(
+                memory,
+                Operand(gradient + offsets[tile], small_depth, small_column, 0, small_lane),
+                Operand(big, lanes, 0, 0, 1),
+                Operand(result, 0, result_column, 0, result_lane),
+                Shape(depth, columns, 1, lanes),
+                semiring,
+                step["block_tiles"] > 1,
+            )
+        if task.backward and task.wants_big:
+            multiply(
+                memory,
+                Operand(big, 0, lanes, 0, 1),
+                Operand(result, 0, 0, result_column, result_lane),
+                Operand(small, 0, small_depth, small_column, small_lane),
+                Shape(1, depth, columns, lanes),
+                semiring,
+                False,
+            )
+
+
+@inlined
+def _exchange(
+    memory: Floats, offsets: Ints, step: Record, lanes: int, scratch: int, result: int, backward: bool
+) -> None:
+    """Scatter the scratch tile into the result or, backward, gather it from there."""
+    run, first_column = step["run"], 2 * step["tiles"]
+    first_run = first_column + step["columns"]
+    last_run = first_run + (lanes if run == 1 else lanes // run)
+    for column in range(first_column, first_run):
+        base = result + offsets[column]
+        if run > 1:
+            for at in range(first_run, last_run):
+                place = base + offsets[unsigned(at)]
+                copy(memory, scratch if backward else place, place if backward else scratch, run)
+                scratch += run
+        elif backward:
+            for at in range(first_run, last_run):
+                memory[unsigned(scratch)] = memory[unsigned(base + offsets[unsigned(at)])]
+                scratch += 1
+        else:
+            for at in range(first_run, last_run):
+                memory[unsigned(base + offsets[unsigned(at)])] = memory[unsigned(scratch)]
+                scratch += 1
+
+
+@inlined
+def add_spares(memory: Floats, offsets: Ints, step: Record, task: Task, semiring: Semiring) -> None:
+    """Add to the gradient what parts gathered apart, in a fixed order, so that results repeat exactly."""
+    for part in range(1, step["parts"]):
+        tile = first_tile(step, part)
+        into_block = tile % step["block_tiles"]
+        if into_block > 0:
+            memory[0] = 0.0 if semiring.wide else 1.0
+            multiply(
+                memory,
+                Operand(task.gradient + offsets[tile - into_block], 0, 0, 0, 1),
+                Operand(task.spares + (part - 1) * step["block_size"], 0, 0, 0, 1),
+                Operand(0, 0, 0, 0, 0),
+                Shape(1, 1, 1, step["block_size"]),
+                semiring,
+                True,
+            )

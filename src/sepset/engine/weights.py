@@ -1,0 +1,88 @@
+"""A model's entries in the two forms that the engine computes with: plain doubles, and logs."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sepset.model.tables import Tables
+from sepset.runtime.arrays import Flags, Floats, Ints
+from sepset.runtime.kernels import expect, kernel
+from sepset.runtime.machine import unsigned
+
+# exp() of anything within this of zero is a normal double.
+_LOG_REACH = 700.0
+
+
+class Entries(NamedTuple):
+    """Factor f's entries begin at `values[starts[f]]`.
+
+    In linear form they have been divided by `exp(log_scale)` in all, and `bounds[2 * f:]` holds the smallest
+    that is not zero and the largest.
+    """
+
+    starts: Ints
+    values: Floats
+    bounds: Floats
+    log_scale: float
+
+
+class Weights:
+    """The forms of some tables, each made when it is first needed."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+        expect(len(tables.values))
+        has_logs = tables.is_log.any()
+        values = tables.values.copy() if has_logs else tables.values
+        bounds, log_scales = np.empty(2 * len(tables.sizes)), np.zeros(len(tables.sizes))
+        self.has_zeros = np.empty(len(tables.sizes), np.bool_)
+        representable, self.entries_near_zeros = _linearise(
+            tables, values, bounds, log_scales, self.has_zeros
+        )
+        log_scale = math.fsum(log_scales) if has_logs else 0.0
+        # None if some log table spans more than doubles can.
+        self.linear = Entries(tables.value_starts, values, bounds, log_scale) if representable else None
+
+    @cached_property
+    def logs(self) -> Entries:
+        """Every entry as its natural log."""
+        tables = self.tables
+        values = tables.values.copy()
+        plain = np.zeros(len(values) + 1, np.int64)
+        np.add.at(plain, tables.value_starts[~tables.is_log], 1)
+        np.add.at(plain, (tables.value_starts + tables.sizes)[~tables.is_log], -1)
+        with np.errstate(divide="ignore"):
+            np.log(values, out=values, where=np.cumsum(plain)[:-1] > 0)
+        return Entries(tables.value_starts, values, np.ones(2 * len(tables.sizes)), 0.0)
+
+
+@kernel
+def _linearise(
+    tables: Tables, values: Floats, bounds: Floats, log_scales: Floats, has_zeros: Flags
+) -> tuple[bool, int]:
+    """Returns whether doubles can hold every table, and the total size of the tables that have zeros."""
+    representable, entries_near_zeros = True, 0
+    done, least, most, scale, any_zero = -1, 1.0, 1.0, 0.0, False
+    for factor in range(len(tables.sizes)):
+        start, size = tables.value_starts[factor], tables.sizes[factor]
+        if start != done:  # Neighbours may share one table.
+            zero = -math.inf if tables.is_log[factor] else 0.0
+            done, least, most, scale, any_zero = start, math.inf, zero, 0.0, False
+            for at in range(start, start + size):
+                value = tables.values[unsigned(at)]
+                any_zero |= value == zero
+                least, most = min(least, math.inf if value == zero else value), max(most, value)
+            if most == zero:
+                least = most = 0.0 if tables.is_log[factor] else 1.0
+            if tables.is_log[factor]:
+                representable &= most - least <= 2 * _LOG_REACH
+                scale = min(most, least + _LOG_REACH)
+                for at in range(start, start + size):
+                    values[at] = math.exp(min(tables.values[at] - scale, _LOG_REACH))
+                least, most = math.exp(least - scale), math.exp(min(most - scale, _LOG_REACH))
+        bounds[2 * factor], bounds[2 * factor + 1] = least, most
+        log_scales[factor], has_zeros[factor] = scale, any_zero
+        entries_near_zeros += size * any_zero
+    return representable, entries_near_zeros
