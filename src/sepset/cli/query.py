@@ -1,0 +1,95 @@
+"""The arguments that every question shares: a model, evidence, and limits."""
+
+import inspect
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from sepset.cli import spelling
+from sepset.formats import load, load_evidence
+from sepset.inference.settings import METHODS
+from sepset.model.variables import Label, Name
+
+
+class UaiParents(StrEnum):
+    """The layouts of a UAI BAYES table."""
+
+    STANDARD = "standard"
+    REVERSED = "reversed"
+
+
+def _evidence(*flags: str, metavar: str, help: str) -> Any:
+    return Option(*flags, metavar=metavar, help=help, rich_help_panel="Evidence")
+
+
+def _planning(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, rich_help_panel="Planning")
+
+
+class Query:
+    """The shared arguments, read. Its signature is where Typer finds them."""
+
+    def __init__(
+        self,
+        model: Annotated[Path, Argument(metavar="MODEL", help="A .bif or .uai file, plain or gzipped.")],
+        evidence: Annotated[
+            list[str] | None,
+            _evidence("--evidence", "-e", metavar="VAR=LABEL", help="An observation. May be repeated."),
+        ] = None,
+        one_of: Annotated[
+            list[str] | None,
+            _evidence("--one-of", metavar="VAR=LABEL,...", help="The labels that a variable may have."),
+        ] = None,
+        likelihood: Annotated[
+            list[str] | None,
+            _evidence("--likelihood", metavar="VAR=WEIGHT,...", help="A weight for each label, in order."),
+        ] = None,
+        evidence_file: Annotated[
+            list[Path] | None, _evidence("--evidence-file", metavar="FILE", help="A UAI evidence file.")
+        ] = None,
+        order: Annotated[
+            str | None, _planning("METHOD|VAR,...", f"An elimination order, or one of: {', '.join(METHODS)}.")
+        ] = None,
+        memory: Annotated[
+            str | None, _planning("SIZE", "Such as 2GB. By default, half of what is free.")
+        ] = None,
+        threads: Annotated[int | None, _planning("COUNT", "By default, one for each core, up to 8.")] = None,
+        uai_parents: Annotated[
+            UaiParents | None, Option(help="The parent order of a UAI BAYES file. aGrUM writes it reversed.")
+        ] = None,
+    ) -> None:
+        self.model = load(model, uai_parents=uai_parents.value if uai_parents else None)
+        from_files = [
+            finding for path in evidence_file or () for finding in load_evidence(path, self.model).items()
+        ]
+        self.findings: dict[Name, Label] = spelling.findings_of(
+            self.model, from_files, evidence or (), one_of or ()
+        )
+        self.options: dict[str, Any] = {
+            "likelihoods": spelling.likelihoods_of(self.model, likelihood or ()),
+            "order": spelling.order_of(self.model, order),
+            "memory": memory,
+            "threads": threads,
+        }
+
+    @property
+    def informed(self) -> set[Name]:
+        """The variables that have evidence of any kind."""
+        return {*self.findings, *self.options["likelihoods"]}
+
+
+def with_query(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the shared arguments in place of its first parameter, a `Query`."""
+    model, *shared = inspect.signature(Query).parameters.values()
+    _, *own = inspect.signature(command).parameters.values()
+
+    def run(**arguments: Any) -> None:
+        extra = {parameter.name: arguments.pop(parameter.name) for parameter in own}
+        command(Query(**arguments), **extra)
+
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__signature__ = inspect.Signature([model, *own, *shared])  # type: ignore[attr-defined]
+    return run

@@ -1,0 +1,68 @@
+"""Turn what was typed into a model's own names and labels, which may be numbers."""
+
+import csv
+from collections.abc import Container, Iterable, Iterator
+
+from sepset.formats.numbers import parse_weights
+from sepset.inference.settings import METHODS
+from sepset.model.model import Model
+from sepset.model.variables import Label, Name
+from sepset.runtime.errors import EvidenceError
+
+
+def name_of(model: Model, text: str) -> Name:
+    """The variable that `text` spells. If there is none, the text, for the library to report."""
+    return _spelled(text, model.variables)
+
+
+def order_of(model: Model, text: str | None) -> list[Name] | str | None:
+    """A method, or variables with commas between them."""
+    if text is None or text in METHODS or ("," not in text and name_of(model, text) not in model.variables):
+        return text
+    return [name_of(model, part) for part in text.split(",")]
+
+
+def findings_of(
+    model: Model, given: Iterable[tuple[Name, Label]], single: Iterable[str], one_of: Iterable[str]
+) -> dict[Name, Label]:
+    """`VAR=LABEL` and `VAR=LABEL,LABEL` arguments, added to findings that files gave."""
+    findings: dict[Name, Label] = {}
+    typed = [(name, _spelled(text, labels)) for name, labels, text in _split(model, single, "VAR=LABEL")]
+    for name, labels, text in _split(model, one_of, "VAR=LABEL,LABEL"):
+        parts = next(csv.reader([text], skipinitialspace=True), [])  # Quotes protect a comma in a label.
+        typed.append((name, {_spelled(part, labels) for part in parts}))
+    for name, finding in [*given, *typed]:
+        if findings.setdefault(name, finding) != finding:
+            raise EvidenceError(f"{name!r} is given as both {findings[name]!r} and {finding!r}")
+    return findings
+
+
+def likelihoods_of(model: Model, arguments: Iterable[str]) -> dict[Name, list[float]]:
+    """`VAR=WEIGHT,WEIGHT` arguments."""
+    likelihoods: dict[Name, list[float]] = {}
+    for name, _, text in _split(model, arguments, "VAR=WEIGHT,WEIGHT"):
+        weights, fault = parse_weights(text.replace(",", " ").split())
+        if fault:
+            raise EvidenceError(f"the likelihood of {name!r} {fault}")
+        if likelihoods.setdefault(name, weights.tolist()) != weights.tolist():
+            raise EvidenceError(f"{name!r} is given two different likelihoods")
+    return likelihoods
+
+
+def _split(
+    model: Model, arguments: Iterable[str], form: str
+) -> Iterator[tuple[Name, tuple[Label, ...], str]]:
+    """Split each at the first '=' that follows a variable's name, since names and labels may hold one too."""
+    for argument in arguments:
+        cuts = [at for at, letter in enumerate(argument) if letter == "="]
+        if not cuts:
+            raise EvidenceError(f"expected {form}, not {argument!r}")
+        cut = next((at for at in cuts if name_of(model, argument[:at]) in model.variables), cuts[0])
+        name = name_of(model, argument[:cut])
+        yield name, model.variables[name], argument[cut + 1 :]
+
+
+def _spelled(text: str, known: Container[Label]) -> Label:
+    trimmed = text.strip()
+    readings = [text, trimmed, *([int(trimmed)] if trimmed.isdecimal() and len(trimmed) < 19 else [])]
+    return next((reading for reading in readings if reading in known), readings[-1])

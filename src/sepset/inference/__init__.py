@@ -1,0 +1,1 @@
+"""Simplifying, and the questions: `eliminate`, `infer`, `JunctionTree` and `Posterior`."""

@@ -1,0 +1,79 @@
+"""What questions return, beyond factors: marginals by name, and decodings."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from sepset.model.factor import Factor, view
+from sepset.model.variables import Label, Name, Variables
+from sepset.runtime.arrays import Floats, Ints, read_only
+
+
+class Marginals(Mapping[Name, Factor]):
+    """Each variable's posterior. All are already computed, and each becomes a factor when it is looked up."""
+
+    __slots__ = ("_probabilities", "_variables")
+
+    def __init__(self, variables: Variables, probabilities: Floats) -> None:
+        probabilities.setflags(write=False)
+        self._variables = variables
+        self._probabilities = probabilities
+
+    def __getitem__(self, name: Name) -> Factor:
+        scope, labels, states = self._variables.axis(name)
+        return view(scope, labels, self._probabilities[states], False)
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Marginals, (self._variables, self._probabilities)
+
+    def __repr__(self) -> str:
+        shown = [f"{name!r}: {self[name].values.round(6)}" for name in self._variables.names[:20]]
+        return "{" + ",\n ".join(shown + ["..."] * (len(self) > 20)) + "}"
+
+
+@dataclass(frozen=True, eq=False)
+class Decoding:
+    """A best assignment.
+
+    Attributes
+    ----------
+    log_score
+        The natural log of the assignment's unnormalised weight, likelihoods included.
+    method
+        How it was found.
+    exact
+        Whether it is proven that no assignment has a higher score.
+    """
+
+    _variables: Variables
+    _states: Ints
+    log_score: float
+    method: str = "junction-tree"
+    exact: bool = True
+
+    @property
+    def states(self) -> Ints:
+        """The position of each variable's label, in the model's order."""
+        return read_only(self._states)
+
+    @cached_property
+    def assignment(self) -> dict[Name, Label]:
+        """Each variable's label, by name. Observed variables are included."""
+        chosen = zip(self._variables.names, self._variables.labels, self._states.tolist(), strict=True)
+        return {name: labels.values[state] for name, labels, state in chosen}
+
+    def __repr__(self) -> str:
+        variables = self._variables
+        shown = [
+            f"{name!r}: {variables.labels[at].values[self._states[at]]!r}"
+            for at, name in enumerate(variables.names[:20])
+        ]
+        entries = ", ".join(shown + ["..."] * (len(variables) > 20))
+        return f"<Decoding: log score {self.log_score:.6g}, {{{entries}}}>"

@@ -1,0 +1,192 @@
+"""Variable elimination, with every step open to inspection."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sepset.inference.jobs import Solver
+from sepset.inference.orders import order_of
+from sepset.inference.posterior import Posterior
+from sepset.inference.settings import Memory, Order, check_settings
+from sepset.inference.textbook import Textbook
+from sepset.model.evidence import Evidence, Findings, resolve
+from sepset.model.factor import Factor
+from sepset.model.model import Model, arrays_of
+from sepset.model.printing import format_table
+from sepset.model.tables import labelled
+from sepset.model.variables import Label, Name, Variables, states_at
+from sepset.planning.clusters import Bucket, buckets_of
+from sepset.planning.trees import width_of
+from sepset.runtime.arrays import Ints, read_only
+from sepset.runtime.errors import listing
+
+
+def eliminate(
+    model: Model,
+    order: Order = None,
+    evidence: Findings | None = None,
+    keep: Iterable[Name] = (),
+    maximize: bool = False,
+    *,
+    memory: Memory = None,
+    threads: int | None = None,
+) -> "Elimination":
+    """Sum out, or maximise out, one variable after another.
+
+    Parameters
+    ----------
+    model
+        Any model.
+    order
+        Every variable that is neither kept nor observed, or the name of a method, as in `infer`.
+    evidence
+        Observed variables are fixed in every factor first, and get no step.
+    keep
+        The variables that `result` is over.
+    maximize
+        Whether to take maxima in place of sums.
+    memory, threads
+        As in `infer`.
+
+    Examples
+    --------
+    >>> from sepset import Factor, Model
+    >>> model = Model(
+    ...     {"C": ["T", "F"], "D": ["T", "F"]},
+    ...     [Factor(["C"], [2, 1.2]), Factor(["C", "D"], [[0.5, 1], [1, 2]])],
+    ... )
+    >>> eliminate(model, ["C", "D"]).steps[0].message
+    D  value
+    T    2.2
+    F    4.4
+    >>> eliminate(model, ["C", "D"], maximize=True).steps[0].best
+    D  best C
+    T       F
+    F       F
+    """
+    variables, _ = arrays_of(model)
+    resolved, kept = resolve(variables, evidence), variables.positions(keep, "keep")
+    settings = check_settings(variables, order, memory, threads, [*resolved.observed, *kept])
+    return Elimination(Solver(model, settings), resolved, kept, maximize)
+
+
+class Elimination:
+    """A finished run of variable elimination. Its steps' tables are computed when they are looked at."""
+
+    def __init__(self, solver: Solver, evidence: Evidence, keep: list[int], maximize: bool) -> None:
+        self._solver, self._evidence, self._keep, self._maximize = solver, evidence, keep, maximize
+        job = solver.planned_job(evidence, keep)
+        self._table = solver.table_over(job, keep, maximize)
+        self._order = order_of(solver, evidence, job, keep)
+
+    @property
+    def order(self) -> tuple[Name, ...]:
+        """The variables that were eliminated, in order."""
+        return self._solver.variables.named(self._order.tolist())
+
+    @property
+    def width(self) -> int:
+        """The most variables in any step's message."""
+        return width_of(self._solver.structure(self._evidence, self._keep), self._order)
+
+    @property
+    def log_z(self) -> float:
+        """The natural log of the total weight or, when maximising, of the largest. -inf if that is zero."""
+        return self._table.log_total(self._maximize)
+
+    @property
+    def result(self) -> Factor:
+        """The unnormalised table over the kept variables. Its `normalized()` is their joint posterior."""
+        if self.log_z == -math.inf:
+            raise self._evidence.impossible(self._solver.variables)
+        return labelled(self._solver.variables, self._keep, *self._table.unscaled())
+
+    @cached_property
+    def assignment(self) -> dict[Name, Label] | None:
+        """When maximising, a best label for every variable, kept and observed ones too. Otherwise None."""
+        if not self._maximize:
+            return None
+        settings = self._solver.settings._replace(
+            order=np.array([*self._order.tolist(), *self._keep], np.int64)
+        )
+        solver = self._solver if self._solver.settings.order is None else Solver(self._solver.model, settings)
+        return Posterior(solver, self._evidence).decode().assignment
+
+    @cached_property
+    def steps(self) -> tuple["Step", ...]:
+        """One step for each variable of `order`."""
+        buckets = buckets_of(self._solver.structure(self._evidence, self._keep), self._order)
+        textbook = Textbook(self._solver, self._evidence, buckets, self._maximize)
+        return tuple(Step(textbook, index, self._maximize) for index in range(len(buckets)))
+
+    def __repr__(self) -> str:
+        return f"<Elimination: {len(self._order):,} steps, width {self.width}, log Z {self.log_z:.6g}>"
+
+
+class Step:
+    """The elimination of one variable. The axes of its tables are in the model's order."""
+
+    def __init__(self, textbook: Textbook, index: int, maximize: bool) -> None:
+        self._textbook, self._index, self._maximize = textbook, index, maximize
+        self._bucket, self._variables = textbook.buckets[index], textbook.solver.variables
+
+    @property
+    def variable(self) -> Name:
+        """The variable that this step removes."""
+        return self._variables.names[self._bucket.variable]
+
+    @property
+    def factors(self) -> tuple[int, ...]:
+        """The positions in `model.factors` of the factors that it multiplies."""
+        return tuple(self._bucket.factors)
+
+    @property
+    def incoming(self) -> tuple[int, ...]:
+        """The positions of the earlier steps whose messages it multiplies."""
+        return tuple(self._bucket.senders)
+
+    @property
+    def product(self) -> Factor:
+        """λ: the product of those factors and messages."""
+        return self._textbook.combine(self._textbook.inputs(self._index), self._bucket.cluster)
+
+    @property
+    def message(self) -> Factor:
+        """τ: the product with the variable summed or maximised out."""
+        return self._textbook.upward(self._index)
+
+    @property
+    def best(self) -> "BestStates | None":
+        """When maximising, the variable's best state for each entry of the message. Otherwise None."""
+        if not self._maximize:
+            return None
+        product = self._textbook.scaled(self._textbook.inputs(self._index), self._bucket.cluster)
+        states = product.entries.argmax(axis=self._bucket.cluster.index(self._bucket.variable))
+        return BestStates(self._variables, self._bucket, np.asarray(states))
+
+    def __repr__(self) -> str:
+        return f"<Step: {self.variable!r} out of ({listing(self._variables.named(self._bucket.cluster))})>"
+
+
+class BestStates:
+    """A table of one variable's best label, indexed by labels like a factor. `states` has their positions."""
+
+    def __init__(self, variables: Variables, bucket: Bucket, states: Ints) -> None:
+        self.variable = variables.names[bucket.variable]
+        self.scope = variables.named(bucket.separator)
+        self.states = read_only(states)
+        self._labels = variables.labels[bucket.variable].values
+        self._axes = [variables.labels[variable] for variable in bucket.separator]
+
+    def __getitem__(self, key: Any) -> Label:
+        return self._labels[self.states[states_at(self.scope, self._axes, key)]]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Ints:
+        return np.array(self.states, dtype=dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        cells = (str(self._labels[state]) for state in self.states.flat)
+        return format_table(self.scope, [axis.values for axis in self._axes], f"best {self.variable}", cells)

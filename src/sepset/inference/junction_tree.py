@@ -1,0 +1,171 @@
+"""A model compiled once for many queries, and its clusters and messages as a textbook draws them."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from sepset.inference.jobs import CompiledSolver
+from sepset.inference.orders import Cost, cost_of
+from sepset.inference.posterior import Posterior
+from sepset.inference.settings import Memory, Order, check_settings
+from sepset.inference.textbook import Textbook
+from sepset.model.evidence import NO_EVIDENCE, Findings, Likelihoods, resolve
+from sepset.model.factor import Factor
+from sepset.model.model import Model, arrays_of
+from sepset.model.variables import Name
+from sepset.planning.clusters import Bucket, buckets_of
+from sepset.runtime.errors import UnknownNameError
+
+
+class JunctionTree:
+    """Plan once, then answer any evidence quickly. The plan is made by the first question that needs it.
+
+    Cluster i belongs to the variable `order[i]`. The variables of a cluster are in the model's order.
+
+    Parameters
+    ----------
+    model
+        Any model.
+    order, memory, threads
+        As in `infer`. An order must name every variable.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> tree = JunctionTree(sepset.load("examples/asia.bif"))
+    >>> tree.width
+    2
+    >>> round(tree.infer({"smoker": "yes"})["cancer"]["yes"], 4)
+    0.1
+    """
+
+    def __init__(
+        self, model: Model, order: Order = None, *, memory: Memory = None, threads: int | None = None
+    ) -> None:
+        self._solver = CompiledSolver(model, check_settings(arrays_of(model)[0], order, memory, threads))
+
+    def infer(self, evidence: Findings | None = None, likelihoods: Likelihoods | None = None) -> Posterior:
+        """Condition on evidence, given as in `sepset.infer`. Earlier posteriors stay valid."""
+        return Posterior(self._solver, resolve(self._solver.variables, evidence, likelihoods))
+
+    def messages(
+        self, evidence: Findings | None = None, likelihoods: Likelihoods | None = None
+    ) -> "Messages":
+        """The messages of both sweeps under some evidence, and with them any cluster's joint."""
+        return Messages(
+            Textbook(self._solver, resolve(self._solver.variables, evidence, likelihoods), self._buckets)
+        )
+
+    @property
+    def model(self) -> Model:
+        """The model."""
+        return self._solver.model
+
+    @cached_property
+    def cost(self) -> Cost:
+        """What a query with no evidence takes. Evidence only lowers it. This never raises `TooWideError`."""
+        return cost_of(self._solver, NO_EVIDENCE, self._solver.compiled().job)
+
+    @property
+    def order(self) -> tuple[Name, ...]:
+        """The elimination order."""
+        return self.cost.order
+
+    @property
+    def width(self) -> int:
+        """The most variables in any separator."""
+        return self.cost.width
+
+    @cached_property
+    def clusters(self) -> tuple[tuple[Name, ...], ...]:
+        """The variables of each cluster."""
+        return tuple(self._solver.variables.named(bucket.cluster) for bucket in self._buckets)
+
+    @cached_property
+    def separators(self) -> tuple[tuple[Name, ...], ...]:
+        """What each cluster shares with its parent. The root's is empty."""
+        return tuple(self._solver.variables.named(bucket.separator) for bucket in self._buckets)
+
+    @cached_property
+    def parents(self) -> tuple[int | None, ...]:
+        """The cluster that each cluster sends its message to. The last is the root, and has None."""
+        return tuple(bucket.receiver if bucket.receiver >= 0 else None for bucket in self._buckets)
+
+    @cached_property
+    def cluster_factors(self) -> tuple[tuple[int, ...], ...]:
+        """The factors of each cluster, as positions in `model.factors`."""
+        return tuple(tuple(bucket.factors) for bucket in self._buckets)
+
+    @cached_property
+    def maximal_clusters(self) -> tuple[tuple[Name, ...], ...]:
+        """The clusters that lie within no other."""
+        absorbed = {
+            bucket.receiver
+            for bucket in self._buckets
+            if bucket.receiver >= 0 and len(bucket.separator) == len(self._buckets[bucket.receiver].cluster)
+        }
+        return tuple(cluster for index, cluster in enumerate(self.clusters) if index not in absorbed)
+
+    @cached_property
+    def _buckets(self) -> list[Bucket]:
+        order = np.array(self._solver.variables.positions(self.order, "the order"), np.int64)
+        return buckets_of(self._solver.structure(NO_EVIDENCE), order)
+
+    def __repr__(self) -> str:
+        cost = f", {self.cost}" if "cost" in vars(self) else ""
+        return f"<JunctionTree: {len(self._solver.variables):,} clusters{cost}>"
+
+
+class Messages(Mapping[tuple[int, int], Factor]):
+    """`messages[i, j]` is the unnormalised message from cluster i to its neighbour j, computed on demand.
+
+    Examples
+    --------
+    >>> from sepset import Factor, Model
+    >>> model = Model({"C": 2, "D": 2}, [Factor(["C", "D"], [[1, 2], [3, 4]]), Factor(["D"], [5, 0])])
+    >>> messages = JunctionTree(model, order=["C", "D"]).messages()
+    >>> messages[0, 1].values, messages[1, 0].values
+    (array([4., 6.]), array([5., 0.]))
+    >>> messages.joint(0).values
+    array([[0.25, 0.  ],
+           [0.75, 0.  ]])
+    """
+
+    def __init__(self, textbook: Textbook) -> None:
+        self._textbook = textbook
+
+    def joint(self, cluster: int) -> Factor:
+        """A cluster's posterior: its own factors times all its incoming messages, normalised."""
+        textbook = self._textbook
+        if cluster not in range(len(textbook.buckets)):
+            raise UnknownNameError(
+                f"there is no cluster {cluster!r}; they are 0..{len(textbook.buckets) - 1}"
+            )
+        scope = textbook.buckets[cluster].cluster
+        table = textbook.scaled([*textbook.inputs(cluster), textbook.downward(cluster)], scope)
+        return textbook.solver.normalized(table, scope, textbook.evidence)
+
+    def __getitem__(self, edge: tuple[int, int]) -> Factor:
+        if edge not in self:
+            raise UnknownNameError(f"{edge!r} is not a pair of neighbouring clusters")
+        sender, receiver = edge
+        return self._textbook.upward(sender) if sender < receiver else self._textbook.downward(receiver)
+
+    def __contains__(self, edge: object) -> bool:
+        buckets = self._textbook.buckets
+        if (
+            not isinstance(edge, tuple)
+            or len(edge) != 2
+            or any(end not in range(len(buckets)) for end in edge)
+        ):
+            return False
+        return bool(buckets[min(edge)].receiver == max(edge))
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        """The edges in the order of the two sweeps."""
+        inward = [(index, bucket.receiver) for index, bucket in enumerate(self._textbook.buckets[:-1])]
+        return iter(inward + [(receiver, sender) for sender, receiver in reversed(inward)])
+
+    def __len__(self) -> int:
+        return 2 * max(0, len(self._textbook.buckets) - 1)

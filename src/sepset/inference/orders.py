@@ -1,0 +1,118 @@
+"""Elimination orders, their widths, and what a plan will cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sepset.engine.run import Job, bytes_needed
+from sepset.inference.jobs import REUSED, Solver
+from sepset.inference.settings import Memory, Order, check_settings
+from sepset.model.evidence import NO_EVIDENCE, Evidence, Findings, Likelihoods, resolve
+from sepset.model.model import Model, arrays_of
+from sepset.model.variables import Name
+from sepset.planning.plan import plan_order
+from sepset.planning.trees import width_of
+from sepset.runtime.arrays import Ints, whole_power_of_two
+from sepset.runtime.memory import format_bytes
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What exact inference will take.
+
+    Attributes
+    ----------
+    width
+        The most variables in any message of `order`.
+    log2_operations
+        The multiply-adds of one forward pass, as a power of two. All marginals take three times as many.
+    bytes
+        The memory that all marginals take. Z alone takes less.
+    order
+        The order in which the plan sums out the variables.
+    """
+
+    width: int
+    log2_operations: float
+    bytes: int
+    order: tuple[Name, ...] = field(repr=False)
+
+    @property
+    def operations(self) -> int:
+        """The multiply-adds of one forward pass."""
+        return whole_power_of_two(self.log2_operations)
+
+    def __str__(self) -> str:
+        return f"width {self.width}, 2^{self.log2_operations:.1f} operations, {format_bytes(self.bytes)}"
+
+
+def estimate(
+    model: Model,
+    evidence: Findings | None = None,
+    *,
+    likelihoods: Likelihoods | None = None,
+    order: Order = None,
+    memory: Memory = None,
+    threads: int | None = None,
+) -> Cost:
+    """Plan with care for this evidence, and report the cost, however large. No table is allocated.
+
+    >>> import sepset
+    >>> estimate(sepset.load("examples/asia.bif")).width
+    2
+    """
+    variables, _ = arrays_of(model)
+    resolved = resolve(variables, evidence, likelihoods)
+    solver = Solver(model, check_settings(variables, order, memory, threads, resolved.observed))
+    return cost_of(solver, resolved, solver.planned_job(resolved, runs=REUSED))
+
+
+def elimination_order(model: Model, method: str = "anneal") -> tuple[Name, ...]:
+    """An order by one method: "anneal", "min-fill", "weighted-min-fill", "min-degree" or "min-weight".
+
+    >>> import sepset
+    >>> chain = sepset.Model.pairwise([[1, 1]] * 3, [(0, 2), (2, 1)], [[2, 1], [1, 2]])
+    >>> elimination_order(chain, "min-degree")
+    (0, 1, 2)
+    """
+    return estimate(model, order=method).order
+
+
+def width(model: Model, order: Order) -> int:
+    """The most variables in any message when eliminating in an order.
+
+    >>> import sepset
+    >>> chain = sepset.Model.pairwise([[1, 1]] * 3, [(0, 1), (1, 2)], [[2, 1], [1, 2]])
+    >>> width(chain, [0, 1, 2]), width(chain, [1, 0, 2])
+    (1, 2)
+    """
+    solver = Solver(model, check_settings(arrays_of(model)[0], order, None, None))
+    if solver.settings.order is None:
+        return estimate(model).width
+    return width_of(solver.structure(NO_EVIDENCE), solver.chosen_order(NO_EVIDENCE))
+
+
+def cost_of(solver: Solver, evidence: Evidence, job: Job | None) -> Cost:
+    """The cost of a job that the solver made. Where it needed none, that of the unsimplified model."""
+    structure, order = solver.structure(evidence), order_of(solver, evidence, job)
+    plan = job.plan if job else plan_order(structure, order)
+    needed = bytes_needed(plan, solver.settings.threads)
+    return Cost(
+        width_of(structure, order), plan.log2_operations, needed, solver.variables.named(order.tolist())
+    )
+
+
+def order_of(solver: Solver, evidence: Evidence, job: Job | None, keep: Sequence[int] = ()) -> Ints:
+    """The elimination order behind a job: the caller's, or else the one that its plan sums variables in."""
+    if job is None or solver.settings.order is not None:
+        return solver.chosen_order(evidence, keep)
+    structure = solver.structure(evidence, keep)
+    eliminated = np.flatnonzero((structure.extents > 0) & ~structure.kept)
+    order = eliminated[np.argsort(job.plan.summed_at[eliminated], kind="stable")]
+    if job.domain.extents[eliminated].all():
+        return order
+    # The plan takes no care over variables that are down to one state, but a textbook still counts them.
+    return min(
+        order, solver.chosen_order(evidence, keep), key=lambda candidate: width_of(structure, candidate)
+    )

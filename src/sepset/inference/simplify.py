@@ -1,0 +1,61 @@
+"""Make a model smaller, for some evidence, without changing the answer."""
+
+from itertools import chain
+
+import numpy as np
+
+from sepset.engine.domain import restrict
+from sepset.engine.offsets import Domain
+from sepset.model.bayesian import children_of
+from sepset.model.evidence import Evidence
+from sepset.model.tables import Tables
+from sepset.model.variables import Variables
+from sepset.runtime.arrays import Flags, Ints
+from sepset.runtime.kernels import expect, kernel
+
+
+def apply_evidence(variables: Variables, evidence: Evidence, allowed: Flags | None = None) -> Domain | None:
+    """The states that the evidence leaves, among those allowed. None if it leaves some variable none."""
+    starts = variables.state_starts
+    if allowed is None:
+        allowed = np.ones(starts[-1], np.bool_)
+    if evidence.one_of or evidence.likelihoods:
+        allowed = allowed.copy()
+        for variable, states in evidence.one_of.items():
+            named = np.zeros(variables.cardinalities[variable], np.bool_)
+            named[states] = True
+            allowed[starts[variable] : starts[variable + 1]] &= named
+        for variable, weights in evidence.likelihoods.items():
+            allowed[starts[variable] : starts[variable + 1]] &= weights > 0
+    findings = np.fromiter(
+        chain.from_iterable(evidence.observed.items()), np.int64, 2 * len(evidence.observed)
+    )
+    return restrict(variables.cardinalities, starts, allowed, findings)
+
+
+def ancestors(tables: Tables, variables: list[int]) -> Flags:
+    """Flags for some variables of a Bayesian network and all their ancestors.
+
+    The other variables' tables sum to 1, so sums can leave them out. Maxima cannot.
+    """
+    expect(len(tables.scopes))
+    factor_of = np.argsort(children_of(tables))
+    reached = np.zeros(len(factor_of), np.bool_)
+    reached[variables] = True
+    _reach_ancestors(tables.scope_starts, tables.scopes, factor_of, reached)
+    return reached
+
+
+@kernel
+def _reach_ancestors(scope_starts: Ints, scopes: Ints, factor_of: Ints, reached: Flags) -> None:
+    waiting, count = np.empty(len(reached) + 1, np.int64), 0
+    for variable in range(len(reached)):
+        waiting[count] = variable
+        count += reached[variable]
+    while count > 0:
+        count -= 1
+        factor = factor_of[waiting[count]]
+        for at in range(scope_starts[factor], scope_starts[factor + 1]):
+            if not reached[scopes[at]]:
+                reached[scopes[at]], waiting[count] = True, scopes[at]
+                count += 1

@@ -1,0 +1,103 @@
+"""Answers as aligned text for a terminal."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence, Set
+
+from rich.cells import cell_len
+
+from sepset.inference.answers import Decoding
+from sepset.inference.orders import Cost
+from sepset.model.factor import Factor
+from sepset.model.printing import printable
+from sepset.model.variables import Name
+from sepset.runtime.memory import format_bytes
+
+_BAR_CELLS = 24
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+_MOST_IN_ORDER = 200
+
+
+def show_marginals(marginals: Mapping[Name, Factor], observed: Set[Name], log_z: float, unicode: bool) -> str:
+    """A row for each label, with its probability as a number and as a bar."""
+    rows = [["variable", "label", "probability", ""]]
+    for name, marginal in marginals.items():
+        heading = printable(name) + " *" * (name in observed)
+        for label, probability in marginal.items():
+            rows.append([heading, printable(label), _probability(probability), _bar(probability, unicode)])
+            heading = ""
+    legend = "* evidence\n" if any(name in marginals for name in observed) else ""
+    return f"{_align(rows)}\n\n{legend}log Z = {_log(log_z)}"
+
+
+def show_z(log_z: float) -> str:
+    """Z and its logs. Z is spelled from its log, since it may be beyond the range of a double."""
+    log10_z = log_z / math.log(10)
+    if abs(log10_z) < 300 or log_z == -math.inf:
+        z = f"{math.exp(log_z):.10g}"
+    else:
+        z = f"{10 ** (log10_z % 1):.6g}e{math.floor(log10_z):+d}"
+    return _align([["Z", z], ["log Z", _log(log_z)], ["log10 Z", _log(log10_z)]])
+
+
+def show_decoding(decoding: Decoding, observed: Set[Name]) -> str:
+    """A row for each variable."""
+    rows = [
+        [printable(name) + " *" * (name in observed), printable(label)]
+        for name, label in decoding.assignment.items()
+    ]
+    legend = "* evidence\n" if observed else ""
+    proof = "exact" if decoding.exact else "not proven best"
+    score = f"log score = {_log(decoding.log_score)} ({decoding.method}, {proof})"
+    return _align([["variable", "label"], *rows]) + f"\n\n{legend}{score}"
+
+
+def show_cost(cost: Cost) -> str:
+    """The figures of a plan, and the start of its order."""
+    count = f" = {cost.operations:,}" if cost.log2_operations < 50 else ""
+    hidden = len(cost.order) - _MOST_IN_ORDER
+    order = ", ".join(map(printable, cost.order[:_MOST_IN_ORDER])) + (
+        f" and {hidden:,} more" if hidden > 0 else ""
+    )
+    lines = textwrap.wrap(order, 68, break_long_words=False, break_on_hyphens=False)
+    return _align(
+        [
+            ["width", str(cost.width)],
+            ["operations", f"2^{cost.log2_operations:.1f}{count} multiply-adds in a forward pass"],
+            ["memory", f"{format_bytes(cost.bytes)} for all marginals"],
+            *(["" if at else "order", line] for at, line in enumerate(lines)),
+        ]
+    )
+
+
+def _log(value: float) -> str:
+    return f"{round(value, 12) + 0.0:.12g}"  # Rounding error alone should not show as -1e-16.
+
+
+def _probability(value: float) -> str:
+    """Never a plain 0 or 1 for what is merely close to it."""
+    if 0 < value < 5e-5:
+        return f"{value:.2e}"
+    return ">0.999999" if 0.9999995 <= value < 1 - 1e-15 else f"{value:.6f}"
+
+
+def _bar(probability: float, unicode: bool) -> str:
+    whole, eighths = divmod(round(probability * _BAR_CELLS * 8), 8)
+    return "█" * whole + _EIGHTHS[eighths] if unicode else "#" * round(probability * _BAR_CELLS)
+
+
+def _align(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(_cells, column)) for column in list(zip(*rows, strict=True))[:-1]]
+    return "\n".join(
+        (
+            "".join(
+                [cell + " " * (width + 2 - _cells(cell)) for cell, width in zip(row, widths, strict=False)]
+            )
+            + row[-1]
+        ).rstrip()
+        for row in rows
+    )
+
+
+def _cells(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
