@@ -1,0 +1,25 @@
+"""Settings for the tests and for the examples in docstrings."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Small models would otherwise run uncompiled. tests/runtime runs the property tests the other ways.
+os.environ.setdefault("SEPSET_COMPILE", "always")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("SEPSET_EXAMPLES", 200)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_project_root(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parent)

@@ -1,0 +1,141 @@
+"""The command line: its output, its errors and its exit statuses."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sepset
+from sepset.cli import main
+
+ASIA, STUDENT = "examples/asia.bif", "examples/student.uai"
+AWKWARD = """
+variable "a=b" { type discrete [3] { >=7.5, "x, y", "[red]\x1b[0m" }; }
+variable 雨 { type discrete [2] { 1, 0 }; }
+probability ("a=b") { table 0.5 0.25 0.25; }
+probability (雨) { table 1e-9 1; }
+"""
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["sepset", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        assert ended.value.code == status, err
+        assert not (out if status else err)
+        return err if status else json.loads(out) if "--json" in arguments else out
+
+    return run
+
+
+@pytest.fixture
+def awkward(tmp_path):
+    (tmp_path / "m.bif").write_text(AWKWARD, encoding="utf-8")
+    return tmp_path / "m.bif"
+
+
+def test_marginals_as_a_table(run):
+    assert run("marginals", ASIA, "-e", "smoker=yes", "-t", "bronchitis", "-t", "smoker").splitlines() == [
+        "variable    label  probability",
+        "bronchitis  yes    0.600000     ██████████████▍",
+        "            no     0.400000     █████████▋",
+        "smoker *    yes    1.000000     ████████████████████████",
+        "            no     0.000000",
+        "",
+        "* evidence",
+        "log Z = -0.69314718056",
+    ]
+
+
+def test_marginals_as_json_under_every_kind_of_evidence(run):
+    found = run(
+        "marginals", ASIA, "--json", "-e", "asia=no", "--one-of", "xray=yes, no", "--likelihood", "smoker=3,1"
+    )
+    assert found["log_z"] == pytest.approx(math.log(0.99 * 2))
+    assert len(found["marginals"]) == 8
+    assert found["marginals"]["cancer"] == pytest.approx({"yes": 0.0775, "no": 0.9225})
+
+
+def test_z(run):
+    assert run("z", ASIA, "-e", "asia=yes", "--json") == pytest.approx(
+        {"log_z": math.log(0.01), "log10_z": -2}
+    )
+    assert run("z", ASIA, "-e", "asia=yes").split()[:2] == ["Z", "0.01"]
+    impossible = ["-e", "cancer=yes", "-e", "either=no"]
+    assert run("z", ASIA, *impossible, "--json") == {"log_z": None, "log10_z": None}
+    assert run("z", ASIA, *impossible).split()[:2] == ["Z", "0"]
+    huge = [part for name in ("asia", "smoker") for part in ("--likelihood", f"{name}=2e200,2e200")]
+    assert run("z", ASIA, *huge).split()[1] == "4e+400"
+
+
+def test_decode_with_numbered_variables(run):
+    expected = sepset.infer(sepset.load(STUDENT), {3: 1, 0: 0}).decode()
+    found = run("decode", STUDENT, "--evidence-file", STUDENT + ".evid", "-e", "0=0", "--json")
+    assert found["assignment"] == {str(name): label for name, label in expected.assignment.items()}
+    assert (found["log_score"], found["method"], found["exact"]) == (
+        expected.log_score,
+        "junction-tree",
+        True,
+    )
+    assert "asia          no" in run("decode", ASIA)
+
+
+def test_plan(run):
+    found = run("plan", STUDENT, "--order", "3,0,1,2,7,4,5,6", "--memory", "1KB", "--json")
+    assert set(found) == {"width", "log2_operations", "bytes", "order"}
+    assert (found["width"], found["order"]) == (5, [3, 0, 1, 2, 7, 4, 5, 6])
+    assert run("plan", STUDENT, "--order", "min-fill").split()[:2] == ["width", "3"]
+
+
+def test_awkward_names_can_be_typed_and_stay_text(run, awkward):
+    assert run("z", awkward, "-e", "a=b=>=7.5", "--json")["log_z"] == pytest.approx(math.log(0.5))
+    assert run("z", awkward, "--one-of", 'a=b=>=7.5,"x, y"', "--json")["log_z"] == pytest.approx(
+        math.log(0.75)
+    )
+    assert run("decode", awkward, "-e", "雨=1", "--json")["assignment"]["雨"] == "1"
+    table = run("marginals", awkward)
+    assert r"[red]\x1b[0m" in table
+    assert "雨        1             1.00e-09" in table
+    assert ">0.999999" in table
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["marginals", "none.bif"], 2, "none.bif: cannot be read"),
+        (["marginals", ASIA, "-e", "xray"], 2, "expected VAR=LABEL"),
+        (["marginals", ASIA, "-e", "xrya=yes"], 2, "did you mean 'xray'"),
+        (["marginals", ASIA, "-e", "xray=0"], 2, "its labels are 'yes', 'no'"),
+        (["marginals", ASIA, "-e", "xray=yes", "-e", "xray=no"], 2, "both 'yes' and 'no'"),
+        (["marginals", STUDENT, "--evidence-file", STUDENT + ".evid", "-e", "3=0"], 2, "both 1 and 0"),
+        (["marginals", ASIA, "--one-of", "xray="], 2, "no label"),
+        (["marginals", ASIA, "--likelihood", "xray=1,x"], 2, "not a number"),
+        (["marginals", ASIA, "--likelihood", "xray=1"], 2, "one weight for each"),
+        (["marginals", ASIA, "-t", "nose"], 2, "no variable 'nose'"),
+        (["z", ASIA, "--order", "asia,xray"], 2, "leaves out"),
+        (["z", ASIA, "--order", "minfill"], 2, "min-fill"),
+        (["z", ASIA, "--memory", "much"], 2, "2GB"),
+        (["marginals", ASIA, "-t", "asia", "-e", "cancer=yes", "-e", "either=no"], 3, "probability zero"),
+        (["decode", ASIA, "-e", "cancer=yes", "-e", "either=no"], 3, "probability zero"),
+        (["marginals", STUDENT, "--memory", "100B"], 4, "too wide"),
+    ],
+)
+def test_errors_are_one_line_and_a_status(run, arguments, status, message):
+    (line,) = run(*arguments, status=status).splitlines()
+    assert line.startswith("sepset: error: ")
+    assert message in line
+
+
+def test_the_installed_command_in_an_ascii_terminal(awkward):
+    command = [Path(sys.executable).with_name("sepset"), "marginals", awkward]
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True
+    )
+    assert b"0.500000     ############\n" in done.stdout.replace(b"\r", b"")

@@ -1,0 +1,237 @@
+"""BIF and UAI as people and programs write them, and damaged."""
+
+import gzip
+import json
+import math
+import random
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from public_data import files
+
+import sepset
+
+HEAD = """network n { }
+variable A { type discrete [2] { a0, a1 }; }
+variable B { type discrete [3] { <5, >=7.5, né }; }
+variable C { type discrete [2] { 0, None }; }
+probability (A) { table 0.25, 0.75; }
+probability (B) { default 0.5 0.25 0.25; }
+"""
+FIRST = [0.1, 0.2, 0.3, 0.4, 0.6, 0.7]
+ROWS = (
+    "(a1, né) .7 .3; (a0, <5) .1 .9;\n(a1, <5) .4 .6; (a0, >=7.5) .2 .8;\n(a1, >=7.5) .6 .4; (a0, né) .3 .7;"
+)
+BIF = HEAD + f"probability (C | A, B) {{\n{ROWS}\n}}\n"
+UAI = "MARKOV\n2\n2 3\n2\n1 0\n2 1 0\n2\n1 2\n6\n1 2 3 4 5 6\n"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        BIF,
+        HEAD + "probability (C | A, B) { table .1 .2 .3 .4 .6 .7  .9 .8 .7 .6 .4 .3; }",
+        HEAD
+        + 'probability ("C" "A" "B") { table .1 .2 .3 .4 .5 .7  .9 .8 .7 .6 .5 .3; ("a1" ">=7.5") .6 .4; }',
+        BIF.replace("(a1, né) .7 .3;", "default .7 .3;"),
+        BIF[len(HEAD) :] + HEAD,
+        BIF.replace("probability", "PROBABILITY").replace("variable", "Variable").replace("table", "Table"),
+        "Exported by a tool\n" + BIF.replace("\n", " // a } comment\n").replace("(A)", "/* x\n; */ (A)"),
+        BIF.replace(
+            "{ type", '{ property url = http://a/b; property "x; {y}" ;\n property open = (1, 2)\n type'
+        ),
+        BIF.replace("\n", "\r\n"),
+        BIF.replace("\n", "\r"),
+        BIF.encode("utf-8-sig"),
+        BIF.encode("utf-16"),
+        BIF.encode("cp1252"),
+    ],
+)
+def test_bif_dialects_give_one_model(write, content):
+    model = sepset.load(write("m.BIF", content))
+    assert dict(model.variables) == {"A": ("a0", "a1"), "B": ("<5", ">=7.5", "né"), "C": ("0", "None")}
+    table = next(factor for factor in model.factors if factor.scope == ("A", "B", "C"))
+    assert table.values[..., 0].ravel() == pytest.approx(FIRST)
+
+
+@pytest.mark.parametrize("label", ["é", "Größe", "雨", "дождь", "µg", "≥5", "Ã©x", "5€"])
+def test_utf8_labels_are_read_as_written(write, label):
+    assert sepset.load(write("m.bif", BIF.replace("né", label))).variables["B"][2] == label
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("(a0, né) .3 .7;", "", "line 7: the table of 'C' has no numbers given A=a0, B=né"),
+        ("(a0, né)", "(a1, né)", r"line 10: .*row \(a1, né\) twice"),
+        ("(a0, né)", "(a0, ne)", r"line 10: .*\(a0, ne\)"),
+        ("(a0, né)", "(a0)", r"line 10: .*\(a0\)"),
+        (".4 .6", ".4", "line 9: .*1 numbers where it needs 2"),
+        (".4 .6", "0,4 0,6", "line 9: .*4 numbers where it needs 2"),
+        (".4 .6", "-.4 1.4", "line 9: .*-.4; weights must be"),
+        (".4 .6", "nan .6", "line 9: .*nan"),
+        (".4 .6", "1e-400 1", "line 9: .*too small"),
+        (".4 .6", ".4 six", "line 9: .*'six', which is not a number"),
+        (".4 .6", ".4 .5", "line 7: .*'C' given A=a1, B=<5 sum to 0.9"),
+        ("C | A, B", "C | A, D", "line 7: .*no variable 'D'"),
+        ("C | A, B", "C | A, C", "line 7: .*'C' twice"),
+        ("(A) { table", "(A | C) { default", "cycle"),
+        ("probability (B)", "probability (A)", "line 6: 'A' has two"),
+        ("probability (B)", "probabilty (B)", "line 6"),
+        ("variable C", "variable A", "line 4: .*declared twice"),
+        ("[3]", "[4]", "line 3: 'B' needs 4 different labels"),
+        ("discrete [3]", "continuous [3]", "line 3"),
+        ("(a1, né)", "property function max; (a1, né)", "line 8: .*noisy-MAX"),
+    ],
+)
+def test_bad_bif_names_the_line_and_the_cause(write, old, new, message):
+    with pytest.raises(sepset.FormatError, match=message):
+        sepset.load(write("m.bif", BIF.replace(old, new)))
+
+
+def test_a_small_file_cannot_ask_for_a_huge_table(write):
+    names = [f"v{at}" for at in range(60)]
+    text = "".join(f"variable {name} {{ type discrete [2] {{ a, b }}; }}\n" for name in names)
+    text += "".join(f"probability ({name}) {{ default 1 0; }}\n" for name in names[1:])
+    with pytest.raises(sepset.FormatError, match="limit"):
+        sepset.load(write("m.bif", text + f"probability ({' '.join(names)}) {{ default 1 0; }}"))
+
+
+@pytest.mark.parametrize(
+    "content", [UAI, "# note\n" + UAI.lower().replace("\n", " # 7\r\n"), UAI.replace("\n", " ")]
+)
+def test_uai_tables_follow_their_scopes_as_written(write, content):
+    for path in (write("m.uai", content), write("m.UAI.GZ", gzip.compress(content.encode()))):
+        table = sepset.load(path).factors[1]
+        assert (table.scope, table.values.tolist()) == ((1, 0), [[1, 2], [3, 4], [5, 6]])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("MARKOV", "MARKOW", "line 1: expected MARKOV or BAYES"),
+        ("2 3\n", "2 0\n", "line 3: the numbers of states"),
+        ("2 1 0", "2 1 2", "line 6: the scope of factor 1"),
+        ("2 1 0", "2 1 1", "line 6: .*twice"),
+        ("6\n1", "5\n1", "line 9: .*5 entries, but its scope gives 6"),
+        ("4 5", "-4 5", "line 10: the table of factor 1 has -4"),
+        ("1 2\n6", "1 inf\n6", "line 8: the table of factor 0 has inf"),
+        (" 6\n", "", "line 10: the file ends before the end of the table of factor 1"),
+    ],
+)
+def test_bad_uai_names_the_line_and_the_cause(write, old, new, message):
+    with pytest.raises(sepset.FormatError, match=message):
+        sepset.load(write("m.uai", UAI.replace(old, new)))
+
+
+def test_a_uai_file_with_agrums_comments_needs_its_parent_order_chosen(write):
+    path = write("m.uai", "BAYES 3 2 3 1 1\n3 0 1 2 # child\n6 1 2 3 4 5 6")
+    with pytest.raises(sepset.FormatError, match="uai_parents"):
+        sepset.load(path)
+    for choice, expected in (("standard", [[1, 2, 3], [4, 5, 6]]), ("reversed", [[1, 3, 5], [2, 4, 6]])):
+        assert (
+            sepset.eliminate(sepset.load(path, uai_parents=choice), keep=[0, 1]).result.values.tolist()
+            == expected
+        )
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("2\n1 2\n0 1\n", {1: 2, 0: 1}),
+        ("1\n2 1 2 0 1\n", {1: 2, 0: 1}),
+        ("2 1 2 0 1", {1: 2, 0: 1}),
+        ("1\n1 0\n", {1: 0}),
+        ("1\n1 1 0\n", {1: 0}),
+        ("1\n0\n", {}),
+        ("0", {}),
+        ("2\n1 0 1\n0\n", "2 samples"),
+        ("2 1 2", "ends before"),
+        ("", "ends before"),
+        ("1 0 1 1 2", "more follows"),
+        ("1 2 0", "from 0 to 1"),
+        ("1 1 3", "state of variable 1"),
+        ("2 1 0 1 1", "both"),
+    ],
+)
+def test_the_forms_of_uai_evidence(write, content, expected):
+    model, path = sepset.load(write("m.uai", UAI)), write("m.evid", content)
+    if isinstance(expected, dict):
+        assert sepset.load_evidence(path, model) == expected
+    else:
+        with pytest.raises(sepset.FormatError, match=expected):
+            sepset.load_evidence(path, model)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("m.bif", BIF.strip().encode()),
+        ("m.uai", UAI.strip().encode()),
+        ("m.uai.gz", gzip.compress(UAI.encode())),
+    ],
+)
+def test_every_truncation_is_refused(write, name, content):
+    for length in range(len(content)):
+        with pytest.raises(sepset.FormatError, match=name):
+            sepset.load(write(name, content[:length]))
+
+
+@pytest.mark.parametrize("source", ["examples/asia.bif", "examples/student.uai"])
+@pytest.mark.filterwarnings("ignore:.*ignored what follows")
+def test_damage_gives_a_format_error_or_a_model(write, source):
+    chance, pieces = random.Random(0), re.findall(r"\w+|\W", Path(source).read_text())
+    refused = 0
+    for _ in range(500):
+        damaged = list(pieces)
+        for _ in range(chance.randint(1, 3)):
+            damaged[chance.randrange(len(damaged))] = chance.choice(
+                [*pieces, "", '"', "/*", "9" * 30, "²", "\0"]
+            )
+        try:
+            assert not math.isnan(sepset.infer(sepset.load(write(Path(source).name, "".join(damaged)))).log_z)
+        except sepset.FormatError:
+            refused += 1
+    assert 100 < refused < 500
+
+
+def test_missing_files_and_unknown_extensions_are_format_errors(tmp_path):
+    for name, message in (("none.bif", "cannot be read"), ("model.txt", "must end in .bif or .uai")):
+        with pytest.raises(sepset.FormatError, match=message):
+            sepset.load(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "path", [*files("formats/bif/*.bif"), *files("formats/uai/*.uai"), *files("formats/uai/*.evid")]
+)
+def test_files_from_other_programs(path):
+    expected = json.loads(path.with_name(path.name + ".expected.json").read_text())
+    if "refuse" in expected:
+        with pytest.raises(sepset.FormatError, match=r"line \d+"):
+            sepset.load(path)
+        return
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = sepset.load(path.with_name(path.name.removesuffix(".evid")))
+        evidence = sepset.load_evidence(path, model) if path.suffix == ".evid" else {}
+    assert len(caught) == (path.name in ("merlin_trailing.uai", "merlin_paskin.uai.evid"))
+    assert {str(name): label for name, label in evidence.items()} == expected.get("evidence", {})
+    posterior = sepset.infer(model, evidence)
+    assert {str(name) for name in model.variables} == set(expected["marginals"])
+    for name, marginal in posterior.marginals().items():
+        found = {str(label): probability for label, probability in marginal.items()}
+        assert found == pytest.approx(expected["marginals"][str(name)], abs=expected.get("tolerance", 1e-9))
+    log10_z = expected.get("log10_Z_given_evidence", expected.get("log10_Z", 0))
+    assert posterior.log_z / np.log(10) == pytest.approx(log10_z, abs=1e-8)

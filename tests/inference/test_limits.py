@@ -1,0 +1,76 @@
+"""Wide models are refused before anything large is allocated, or answered from the part that matters."""
+
+import itertools
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+from oracle import grid
+
+import sepset
+
+QUESTIONS = [
+    lambda p: p.log_z,
+    lambda p: p.marginals(),
+    lambda p: p[0],
+    lambda p: p.decode(),
+    lambda p: p.joint([0, 1]),
+]
+
+
+def complete_graph(count):
+    edges = list(itertools.combinations(range(count), 2))
+    return sepset.Model.pairwise(np.ones((count, 3)), edges, np.eye(3) + 1)
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+@pytest.mark.parametrize(("count", "memory"), [(16, "1MB"), (30, None), (90, None), (90, "1000PB")])
+def test_too_wide_is_refused_before_allocating(question, count, memory):
+    posterior = sepset.infer(complete_graph(count), memory=memory, order="min-fill")
+    sepset.infer(grid(3, 3)).marginals()  # Loading the kernels allocates too.
+    tracemalloc.start()
+    with pytest.raises(sepset.TooWideError, match=r"needs .* and the budget is"):
+        question(posterior)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10_000_000
+
+
+def test_the_stated_cost_is_the_budget_that_marginals_need():
+    model = grid(12, 12)
+    needed = sepset.JunctionTree(model, order="min-fill").cost.bytes
+    assert sepset.JunctionTree(model, order="min-fill", memory=needed).infer().marginals()
+    with pytest.raises(sepset.TooWideError):
+        sepset.JunctionTree(model, order="min-fill", memory=needed - 1).infer().marginals()
+
+
+def test_a_joint_too_large_to_store_is_refused():
+    with pytest.raises(sepset.TooWideError):
+        sepset.infer(grid(1, 50)).joint(range(50))
+
+
+def test_evidence_can_rescue_a_tree_that_is_too_wide():
+    tree = sepset.JunctionTree(complete_graph(90))
+    marginal = tree.infer(dict.fromkeys(range(1, 90), 0))[0]
+    assert marginal.values == pytest.approx(np.array([2.0**89, 1, 1]) / (2.0**89 + 2), rel=1e-12)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_wide_bayesian_network_answers_what_needs_only_a_narrow_part(compiled):
+    roots = [sepset.Factor([root], [0.25, 0.75]) for root in range(120)]
+    pairs = list(itertools.combinations(range(120), 2))
+    both = [sepset.Factor([*pair, pair], [[[1, 0], [1, 0]], [[1, 0], [0, 1]]]) for pair in pairs]
+    model = sepset.Model.bayesian(dict.fromkeys([*range(120), *pairs], 2), roots + both)
+    evidence = {(0, 1): 0}
+    posterior = sepset.JunctionTree(model).infer(evidence) if compiled else sepset.infer(model, evidence)
+    assert [posterior[root][1] for root in range(3)] == pytest.approx([3 / 7, 3 / 7, 3 / 4])
+    assert math.exp(posterior.log_evidence) == pytest.approx(7 / 16)
+    with pytest.raises(sepset.TooWideError):
+        posterior.marginals()
+
+
+@pytest.mark.parametrize("option", [{"memory": "lots"}, {"memory": -1}, {"threads": 0}, {"threads": 1.5}])
+def test_bad_limits_are_refused(option):
+    with pytest.raises(sepset.ModelError, match=next(iter(option))):
+        sepset.infer(grid(2, 2), **option)

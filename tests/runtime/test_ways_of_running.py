@@ -1,0 +1,130 @@
+"""The same answers uncompiled, bounds-checked, on threads, after a fork and after pickling."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from oracle import grid
+
+import sepset
+
+PROPERTY_TESTS = ["tests/inference/test_against_enumeration.py", "tests/engine", "tests/planning"]
+
+
+def python(*arguments, **environment):
+    inherited = {name: value for name, value in os.environ.items() if name != "SEPSET_COMPILE"}
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        env=inherited | {"PYTHONPATH": "tests"} | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def test_properties_hold_uncompiled():
+    slow = "not terrible and not annealing"
+    python("-m", "pytest", "-qx", "-k", slow, *PROPERTY_TESTS, SEPSET_COMPILE="never", SEPSET_EXAMPLES="50")
+
+
+def test_properties_hold_with_bounds_checked(tmp_path):
+    # A folder of its own, or unchecked machine code would be loaded from the cache.
+    python("-m", "pytest", "-qx", *PROPERTY_TESTS, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path))
+
+
+def test_a_small_job_never_loads_numba():
+    code = "import sys, student; student.main(); assert 'numba' not in sys.modules"
+    assert python("-c", code, PYTHONPATH="examples").stderr == ""
+
+
+def test_compiling_is_announced_once(tmp_path):
+    code = "import sepset; print(sepset.width(sepset.Model({0: 2}, []), [0]))"
+    first, second = (
+        python("-c", code, SEPSET_COMPILE="always", NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)
+    )
+    assert first.stdout == second.stdout == "0\n"
+    assert (first.stderr.count("\n"), second.stderr) == (1, "")
+    assert "compiling" in first.stderr
+
+
+@pytest.mark.parametrize(
+    "environment",
+    [{"SEPSET_NO_CACHE": "1"}, {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}],
+    ids=["switched off", "no usable folder"],
+)
+def test_kernels_run_without_a_cache(tmp_path, environment):
+    code = "import sepset; print(sepset.width(sepset.Model({0: 2}, []), [0]))"
+    assert (
+        python("-c", code, SEPSET_COMPILE="always", NUMBA_CACHE_DIR=str(tmp_path), **environment).stdout
+        == "0\n"
+    )
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+def table_of(posterior):
+    return np.array([marginal.values for marginal in posterior.marginals().values()])
+
+
+def test_threads_share_one_tree_and_earlier_posteriors_stay_valid():
+    model = grid(15, 15)
+    tree = sepset.JunctionTree(model, order="min-fill")
+    posteriors = [tree.infer({at: 1}) for at in range(24)]
+    totals = [posterior.log_z for posterior in posteriors]
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(table_of, posteriors))
+    for at, (total, table) in enumerate(zip(totals, found, strict=True)):
+        alone = sepset.infer(model, {at: 1}, threads=1)
+        np.testing.assert_allclose(table, table_of(alone), rtol=1e-11)
+        assert total == pytest.approx(alone.log_z, rel=1e-13)
+
+
+def test_everything_pickles():
+    tree = sepset.JunctionTree(grid(4, 4).merge({"top": range(4)}))
+    asked, unasked = tree.infer({5: 1}), tree.infer({5: 1})
+    expected, decoding, run = asked[6].values, asked.decode(), sepset.eliminate(tree.model)
+    copies = pickle.loads(pickle.dumps([tree, asked, unasked, decoding, run]))
+    for posterior in (copies[0].infer({5: 1}), copies[1], copies[2]):
+        assert np.array_equal(posterior[6].values, expected)
+    assert (copies[3].assignment, copies[4].log_z) == (decoding.assignment, run.log_z)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_gets_the_same_answer():
+    code = """
+import os, oracle, sepset
+tree = sepset.JunctionTree(oracle.grid(16, 16), order="min-fill")
+expected = tree.infer()[7][0]
+if os.fork() == 0:
+    os._exit(int(tree.infer()[7][0] != expected))
+assert os.wait()[1] == 0
+"""
+    python("-c", code)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
+def test_an_interrupt_reaches_a_long_run_and_leaves_the_tree_usable():
+    # These tables span too much for doubles, so the run is in logs and takes seconds.
+    model = sepset.Model.pairwise(
+        np.tile([0, 0.1], (19 * 19, 1)),
+        [factor.scope for factor in grid(19, 19).factors[361:]],
+        [[0, -1], [-2000, 0]],
+        log=True,
+    )
+    tree = sepset.JunctionTree(model, order=range(361))
+    evidence = dict.fromkeys(range(0, 361, 2), 0)
+    expected = tree.infer(evidence)[1][0]
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    try:
+        with pytest.raises(KeyboardInterrupt) as caught:
+            tree.infer().marginals()
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert "interruptibly" in [entry.name for entry in caught.traceback]
+    assert tree.infer(evidence)[1][0] == expected
