@@ -53,11 +53,27 @@ class Shape(NamedTuple):
 def multiply(
     memory: Floats, out: Operand, first: Operand, second: Operand, shape: Shape, semiring: Semiring, add: bool
 ) -> None:
-    """Set `out`, or add to it. `first` has no columns, and lanes that `out` lacks are reduced as well."""
-    if semiring.wide or shape.lanes < _LEAST_VECTOR_LANES:
+    """Set `out`, or add to it.
+
+    `first` has lanes and no columns, and `second` has no rows. If `out` has no lanes, both operands have, and
+    they are reduced too.
+    """
+    is_usual = (shape.depth == 1 or (out.lane > 0 and not add)) and not (semiring.maximize and add)
+    if semiring.wide or shape.lanes < _LEAST_VECTOR_LANES or not is_usual:
         _walk(memory, out, first, second, shape, semiring, add)
+        return
+    # One routine, spelled out with constants for each busy case, so that each is compiled free of tests.
+    flat = Shape(shape.rows, shape.columns, 1, shape.lanes)
+    if semiring.maximize:
+        _matrix_product(memory, out, first, second, shape, True, False, out.lane > 0, second.lane > 0)
+    elif out.lane == 0:
+        _matrix_product(memory, out, first, second, flat, False, add, False, True)
+    elif second.lane == 0 and not add:
+        _matrix_product(memory, out, first, second, shape, False, False, True, False)
+    elif not add:
+        _matrix_product(memory, out, first, second, shape, False, False, True, True)
     else:
-        _matrix_product(memory, out, first, second, shape, semiring.maximize, add)
+        _matrix_product(memory, out, first, second, flat, False, True, True, second.lane > 0)
 
 
 @inlined
@@ -68,8 +84,8 @@ def _walk(
         for column in range(shape.columns):
             for lane in range(shape.lanes):
                 target = unsigned(out.start + row * out.row + column * out.column + lane * out.lane)
-                first_at = first.start + row * first.row + lane * first.lane
-                second_at = second.start + row * second.row + column * second.column + lane * second.lane
+                first_at = first.start + row * first.row + lane
+                second_at = second.start + column * second.column + lane * second.lane
                 is_fresh = not add and (lane == 0 or out.lane != 0)
                 total = memory[target] if not is_fresh else -math.inf if semiring.wide else 0.0
                 # A sum of logs is held as its largest term and a multiple of that.
@@ -93,67 +109,69 @@ def _walk(
 
 @inlined
 def _matrix_product(
-    memory: Floats, out: Operand, first: Operand, second: Operand, shape: Shape, maximize: bool, add: bool
+    memory: Floats,
+    out: Operand,
+    first: Operand,
+    second: Operand,
+    shape: Shape,
+    maximize: bool,
+    add: bool,
+    out_has_lanes: bool,
+    second_has_lanes: bool,
 ) -> None:
     """Four columns at a time, so that their totals stay in registers and each load of `first` serves all."""
     zero = repeat(0.0)
-    for row in range(shape.rows):
-        for column in range(0, shape.columns, 4):
-            # Past the last column, work is repeated and its result is not stored.
-            more = shape.columns - column - 1
-            second_1, second_2, second_3 = (
-                second.column,
-                min(2, more) * second.column,
-                min(3, more) * second.column,
-            )
+    for column in range(0, shape.columns, 4):
+        # Past the last column, its work is repeated, and the same result is stored again.
+        more = min(3, shape.columns - column - 1)
+        second_1, second_2, second_3 = second.column, min(2, more) * second.column, more * second.column
+        out_1, out_2, out_3 = out.column, min(2, more) * out.column, more * out.column
+        for row in range(shape.rows):
             target = out.start + row * out.row + column * out.column
             total_0 = total_1 = total_2 = total_3 = zero
-            for lane in range(0, shape.lanes, VECTOR_LENGTH):
-                count = shape.lanes - lane
-                first_at = first.start + row * first.row + lane * first.lane
-                second_at = second.start + row * second.row + column * second.column + lane * second.lane
-                if out.lane and add:
-                    total_0 = load_vector(memory, target + lane, count)
+            lane = 0
+            while lane < shape.lanes:
+                count, at = shape.lanes - lane, target + lane
+                first_at = first.start + row * first.row + lane
+                second_at = second.start + column * second.column + lane * second_has_lanes
+                if out_has_lanes:
+                    total_0 = load_vector(memory, at, count) if add else zero
                     if more > 0:
-                        total_1 = load_vector(memory, target + lane + out.column, count)
-                        total_2 = load_vector(memory, target + lane + min(2, more) * out.column, count)
-                        total_3 = load_vector(memory, target + lane + min(3, more) * out.column, count)
-                elif out.lane:
-                    total_0 = total_1 = total_2 = total_3 = zero
+                        total_1 = load_vector(memory, at + out_1, count) if add else zero
+                        total_2 = load_vector(memory, at + out_2, count) if add else zero
+                        total_3 = load_vector(memory, at + out_3, count) if add else zero
                 for _ in range(shape.depth):
-                    left = _fetch(memory, first_at, count, first.lane)
-                    total_0 = _combine(total_0, left, _fetch(memory, second_at, count, second.lane), maximize)
+                    left = load_vector(memory, first_at, count)
+                    right = _fetch(memory, second_at, count, second_has_lanes)
+                    total_0 = _combine(total_0, left, right, maximize)
                     if more > 0:
-                        total_1 = _combine(
-                            total_1, left, _fetch(memory, second_at + second_1, count, second.lane), maximize
-                        )
-                        total_2 = _combine(
-                            total_2, left, _fetch(memory, second_at + second_2, count, second.lane), maximize
-                        )
-                        total_3 = _combine(
-                            total_3, left, _fetch(memory, second_at + second_3, count, second.lane), maximize
-                        )
+                        right = _fetch(memory, second_at + second_1, count, second_has_lanes)
+                        total_1 = _combine(total_1, left, right, maximize)
+                        right = _fetch(memory, second_at + second_2, count, second_has_lanes)
+                        total_2 = _combine(total_2, left, right, maximize)
+                        right = _fetch(memory, second_at + second_3, count, second_has_lanes)
+                        total_3 = _combine(total_3, left, right, maximize)
                     first_at, second_at = first_at + first.depth, second_at + second.depth
-                if out.lane:
-                    store_vector(memory, target + lane, count, total_0)
+                if out_has_lanes:
+                    store_vector(memory, at, count, total_0)
                     if more > 0:
-                        store_vector(memory, target + lane + out.column, count, total_1)
+                        store_vector(memory, at + out_1, count, total_1)
                     if more > 1:
-                        store_vector(memory, target + lane + 2 * out.column, count, total_2)
-                    if more > 2:
-                        store_vector(memory, target + lane + 3 * out.column, count, total_3)
-            if not out.lane:
+                        store_vector(memory, at + out_2, count, total_2)
+                        store_vector(memory, at + out_3, count, total_3)
+                lane += VECTOR_LENGTH
+            if not out_has_lanes:
                 _store_reduced(memory, target, total_0, maximize, add)
                 if more > 0:
-                    _store_reduced(memory, target + out.column, total_1, maximize, add)
+                    _store_reduced(memory, target + out_1, total_1, maximize, add)
                 if more > 1:
-                    _store_reduced(memory, target + 2 * out.column, total_2, maximize, add)
+                    _store_reduced(memory, target + out_2, total_2, maximize, add)
                 if more > 2:
-                    _store_reduced(memory, target + 3 * out.column, total_3, maximize, add)
+                    _store_reduced(memory, target + out_3, total_3, maximize, add)
 
 
 @inlined
-def _fetch(memory: Floats, start: int, count: int, has_lanes: int) -> Vector:
+def _fetch(memory: Floats, start: int, count: int, has_lanes: bool) -> Vector:
     return load_vector(memory, start, count) if has_lanes else repeat(memory[unsigned(start)])
 
 
@@ -180,3 +198,22 @@ def copy(memory: Floats, target: int, source: int, count: int) -> None:
     """Copy a run of memory to a place that does not overlap it."""
     for done in range(0, count, VECTOR_LENGTH):
         store_vector(memory, target + done, count - done, load_vector(memory, source + done, VECTOR_LENGTH))
+
+
+@inlined
+def add_into(memory: Floats, target: int, source: int, count: int, wide: bool) -> None:
+    """Add one run of weights to another."""
+    if wide:
+        for at in range(count):
+            low, high = (
+                min(memory[target + at], memory[source + at]),
+                max(memory[target + at], memory[source + at]),
+            )
+            memory[target + at] = high + math.log1p(math.exp(low - high)) if low > -math.inf else high
+        return
+    for done in range(0, count, VECTOR_LENGTH):
+        before, more = (
+            load_vector(memory, target + done, count - done),
+            load_vector(memory, source + done, count - done),
+        )
+        store_vector(memory, target + done, count - done, add_product(before, more, repeat(1.0)))

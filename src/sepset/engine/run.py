@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.engine import arena
+from sepset.engine.board import BOARD_SIZE, STOP
 from sepset.engine.offsets import Domain
 from sepset.engine.products import Semiring
 from sepset.engine.scaled import Scaled
-from sepset.engine.sweeps import BOARD_SIZE, Leaves, Workspace, sweep
+from sepset.engine.sweeps import Leaves, Workspace, sweep
 from sepset.engine.tape import Tape, lay_out
-from sepset.engine.tiles import STOP
 from sepset.engine.traceback import trace_back
 from sepset.engine.weights import Entries, Weights
 from sepset.planning.plan import Plan

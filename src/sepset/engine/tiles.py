@@ -3,15 +3,15 @@
 import math
 from typing import NamedTuple
 
+from sepset.engine.board import STOP
 from sepset.engine.offsets import list_offsets
-from sepset.engine.products import Operand, Semiring, Shape, copy, fill, multiply
+from sepset.engine.products import Operand, Semiring, Shape, add_into, copy, fill, multiply
 from sepset.engine.tape import ROWS, SUMMED, Tape
 from sepset.runtime.arrays import Floats, Ints, Record
 from sepset.runtime.kernels import helper, inlined
-from sepset.runtime.machine import atomic_read, unsigned
+from sepset.runtime.machine import atomic_read, prefetch, unsigned
 
-# The first counter of a run's board. Once it is set, every thread leaves as soon as it can.
-STOP = 0
+_CACHED_ENTRIES = 1 << 19
 
 
 class Task(NamedTuple):
@@ -21,6 +21,7 @@ class Task(NamedTuple):
     and the small one's is gathered at `gradient`. Neither is computed unless it is wanted.
     """
 
+    index: int
     big: int
     small: int
     result: int
@@ -32,18 +33,21 @@ class Task(NamedTuple):
 
 
 @inlined
-def task_of(tape: Tape, index: int, backward: bool) -> Task:
-    """A leaf's gradient is wanted only for the marginals of the variables that its step sums."""
+def task_of(tape: Tape, visit: int) -> Task:
+    """A run visits each step in order, and then each again in reverse."""
+    index = min(visit, 2 * len(tape.steps) - 1 - visit)
     step, leaves = tape.steps[index], len(tape.steps) + 1
     small = tape.tables[step["small"]]
     return Task(
+        index,
         tape.tables[step["big"]]["start"],
         small["start"],
         tape.tables[leaves + index]["start"],
         tape.gradient_start,
         tape.gradient_start + small["size"],
-        backward,
+        visit > index,
         step["big"] >= leaves,
+        # A leaf's gradient is wanted only for the marginals of the variables that its step sums.
         step["small"] >= leaves or step["summed_axes"] > 0,
     )
 
@@ -113,6 +117,7 @@ def run_part(
     small_column = depth * small_depth
     is_direct = step["column_stride"] >= 0
     result_column = step["column_stride"] if is_direct else result_lanes
+    is_large = tiles * (depth * lanes + columns * result_lanes) > _CACHED_ENTRIES
     begin = first_tile(step, part)
     block_end, gradient = begin, task.gradient
     for tile in range(begin, first_tile(step, part + 1)):
@@ -121,6 +126,8 @@ def run_part(
         big, small = task.big + tile * depth * lanes, task.small + offsets[tile]
         in_result = task.result + offsets[tiles + tile]
         result = in_result if is_direct else scratch
+        if is_large and tile + 1 < tiles:
+            _prefetch_tile(memory, offsets, step, task, result_lanes, tile + 1)
         if not task.backward:
             multiply(
                 memory,
@@ -152,15 +159,38 @@ def run_part(
                 step["block_tiles"] > 1,
             )
         if task.backward and task.wants_big:
+            by_result = Operand(result, 0, 0, result_column, result_lane)
+            by_small = Operand(small, 0, small_depth, small_column, small_lane)
             multiply(
                 memory,
                 Operand(big, 0, lanes, 0, 1),
-                Operand(result, 0, 0, result_column, result_lane),
-                Operand(small, 0, small_depth, small_column, small_lane),
+                by_result if result_lane else by_small,
+                by_small if result_lane else by_result,
                 Shape(1, depth, columns, lanes),
                 semiring,
                 False,
             )
+
+
+@inlined
+def _prefetch_tile(memory: Floats, offsets: Ints, step: Record, task: Task, lanes: int, tile: int) -> None:
+    size = step["depth"] * step["lanes"]
+    if size < 16384:
+        for at in range(task.big + tile * size, task.big + (tile + 1) * size, 8):
+            prefetch(memory, at)
+    result = task.result + offsets[step["tiles"] + tile]
+    if step["columns"] * lanes > 16384:
+        return
+    if step["column_stride"] >= 0:
+        for column in range(step["columns"]):
+            for at in range(0, lanes, 8):
+                prefetch(memory, result + column * step["column_stride"] + at)
+    elif step["run"] > 1:
+        first_run = 2 * step["tiles"] + step["columns"]
+        for column in range(2 * step["tiles"], first_run):
+            for run in range(first_run, first_run + lanes // step["run"]):
+                for at in range(0, step["run"], 8):
+                    prefetch(memory, result + offsets[column] + offsets[run] + at)
 
 
 @inlined
@@ -189,19 +219,11 @@ def _exchange(
 
 
 @inlined
-def add_spares(memory: Floats, offsets: Ints, step: Record, task: Task, semiring: Semiring) -> None:
+def add_spares(memory: Floats, offsets: Ints, step: Record, task: Task, wide: bool) -> None:
     """Add to the gradient what parts gathered apart, in a fixed order, so that results repeat exactly."""
     for part in range(1, step["parts"]):
         tile = first_tile(step, part)
         into_block = tile % step["block_tiles"]
         if into_block > 0:
-            memory[0] = 0.0 if semiring.wide else 1.0
-            multiply(
-                memory,
-                Operand(task.gradient + offsets[tile - into_block], 0, 0, 0, 1),
-                Operand(task.spares + (part - 1) * step["block_size"], 0, 0, 0, 1),
-                Operand(0, 0, 0, 0, 0),
-                Shape(1, 1, 1, step["block_size"]),
-                semiring,
-                True,
-            )
+            block = task.gradient + offsets[tile - into_block]
+            add_into(memory, block, task.spares + (part - 1) * step["block_size"], step["block_size"], wide)

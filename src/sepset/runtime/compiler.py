@@ -11,7 +11,6 @@ from typing import Any
 
 import numba
 from numba.core import event
-from numba.extending import overload, register_jitable
 
 from sepset.runtime import instructions
 
@@ -21,19 +20,10 @@ _FLAGS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 _dispatchers: list[Any] = []
 
 
-def register(function: Callable[..., Any], kind: str) -> None:
-    """Make a plain function callable from compiled code."""
-    if kind == "native":
-        instruction = getattr(instructions, function.__name__)
-        options = {**_FLAGS, "_nrt": False, "forceinline": True}
-        overload(function, jit_options=options, strict=False)(lambda *_: lambda *given: instruction(*given))
-    else:
-        register_jitable(**_FLAGS, _nrt=False, forceinline=kind == "inlined")(function)
-
-
-def entry_point(function: Any) -> Any:
-    """The compiled twin of `function`, which releases the GIL while it runs."""
-    twin = FunctionType(function.__code__, function.__globals__)
+@cache
+def entry_point(function: Callable[..., Any]) -> Any:
+    """The compiled twin of a kernel, which releases the GIL while it runs."""
+    twin = _twin(function)
     # Numba checks only the kernel's own file for changes. Its helpers live in others, and its flags here.
     twin.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
     try:
@@ -41,6 +31,27 @@ def entry_point(function: Any) -> Any:
     except RuntimeError:  # No folder is writable.
         dispatcher = numba.njit(**_FLAGS, nogil=True)(twin)
     _dispatchers.append(dispatcher)
+    return dispatcher
+
+
+def _twin(function: Callable[..., Any]) -> FunctionType:
+    """A copy of a function in whose globals each helper is replaced by its compiled form."""
+    scope = dict(function.__globals__)
+    for name in function.__code__.co_names:
+        if hasattr(scope.get(name), "compiled_as"):
+            scope[name] = _callee(scope[name])
+    return FunctionType(function.__code__, scope)
+
+
+@cache
+def _callee(function: Any) -> Any:
+    if function.compiled_as == "native":
+        return getattr(instructions, function.__name__)
+    options = {"forceinline": function.compiled_as == "inlined", "no_cpython_wrapper": True, "_nrt": False}
+    dispatcher = numba.njit(**_FLAGS, **options)(_twin(function))
+    # Numba would compile a helper anew for each constant that is passed to it.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda given, named: resolve([*map(numba.types.unliteral, given)], named)
     return dispatcher
 
 

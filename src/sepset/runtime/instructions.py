@@ -124,6 +124,20 @@ def max_lanes(builder: Any, vector: Any) -> Any:
     return _fold(builder, vector, partial(_pick, builder, ">"))
 
 
+@_instruction(types.void(_FLOATS, types.int64))
+def prefetch(builder: Any, memory: Any, index: Any) -> None:
+    for_reading, keep_near, of_data = _INT32(0), _INT32(2), _INT32(1)
+    _call(
+        builder,
+        "llvm.prefetch.p0",
+        ir.VoidType(),
+        builder.gep(memory, [index]),
+        for_reading,
+        keep_near,
+        of_data,
+    )
+
+
 @_instruction(types.uint64(types.int64))
 def unsigned(builder: Any, index: Any) -> Any:
     return index

@@ -22,7 +22,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _interpreter_allowance: float = {"always": -1.0, "never": float("inf")}.get(
     os.environ.get("SEPSET_COMPILE", ""), 2e5
 )
-_unregistered: list[tuple[Callable[..., Any], str]] = []
 _lock = threading.Lock()
 
 
@@ -57,28 +56,27 @@ class Kernel(Generic[Arguments, Result]):
         from sepset.runtime import compiler
 
         with _lock:
-            while _unregistered:
-                compiler.register(*_unregistered.pop())
-            if self._compiled is None:
-                self._compiled = compiler.entry_point(self._function)
+            self._compiled = compiler.entry_point(self._function)
 
 
 kernel = Kernel
 
 
+def _mark(function: Function, kind: str) -> Function:
+    vars(function)["compiled_as"] = kind
+    return function
+
+
 def helper(function: Function) -> Function:
     """Let kernels call `function`. It may not allocate arrays, and so pays for no reference counting."""
-    _unregistered.append((function, "helper"))
-    return function
+    return _mark(function, "helper")
 
 
 def inlined(function: Function) -> Function:
     """A `helper` so short that calling it would cost more than running it."""
-    _unregistered.append((function, "inlined"))
-    return function
+    return _mark(function, "inlined")
 
 
 def native(function: Function) -> Function:
     """Compile `function` to the LLVM instructions that `runtime.instructions` has under the same name."""
-    _unregistered.append((function, "native"))
-    return function
+    return _mark(function, "native")

@@ -72,6 +72,11 @@ def max_lanes(vector: Vector) -> float:
 
 
 @native
+def prefetch(memory: Floats, index: int) -> None:
+    """Start to bring a number into the cache. Any index is harmless."""
+
+
+@native
 def unsigned(index: int) -> int:
     """An index known not to be negative, which spares compiled code from counting it from the end."""
     return index
