@@ -4,40 +4,52 @@ Thread 0 offers one step at a time, and works on it like any other thread. So th
 never, and the result is the same.
 """
 
+import numpy as np
+
 from sepset.runtime.arrays import Ints
 from sepset.runtime.kernels import inlined
 from sepset.runtime.machine import atomic_add, atomic_read, atomic_write, yield_processor
 
-# Counters that different threads write are a cache line apart. Once STOP is set, every thread leaves.
-STOP, VISIT, _UNCLAIMED, _UNFINISHED = 0, 8, 9, 16
-BOARD_SIZE = 24
+# Counters that different threads write are a cache line apart. Once STOP is set, every thread leaves. Each
+# thread has a count of its own unclaimed parts, so that it tends to meet the same data at every step.
+_LINE = 8
+STOP, VISIT, _SHARE, _UNFINISHED, _UNCLAIMED = 0, _LINE, _LINE + 1, 2 * _LINE, 3 * _LINE
 _SPINS_BEFORE_YIELD = 4096
+
+
+def new_board(threads: int) -> Ints:
+    """A board with nothing on offer."""
+    return np.zeros(_UNCLAIMED + _LINE * threads, np.int64)
 
 
 @inlined
 def offer(board: Ints, visit: int, parts: int) -> None:
-    """Put up the parts of a step."""
-    board[VISIT], board[_UNFINISHED] = visit, parts
-    atomic_write(board, _UNCLAIMED, parts)
+    """Put up the parts of a step, of which there must be the same number for each thread."""
+    share = parts // ((len(board) - _UNCLAIMED) // _LINE)
+    board[VISIT], board[_SHARE], board[_UNFINISHED] = visit, share, parts
+    for counter in range(_UNCLAIMED, len(board), _LINE):
+        atomic_write(board, counter, share)
 
 
 @inlined
 def claim(board: Ints, thread: int) -> int:
-    """Wait for a part, and return how many were unclaimed before it.
+    """Wait for a part: the thread's own, or else another's.
 
-    Returns 0 on STOP, and to thread 0 also when the step on offer is finished.
+    Returns -1 on STOP, and to thread 0 also when the step on offer is finished.
     """
-    spins = 0
+    threads, owner, spins = (len(board) - _UNCLAIMED) // _LINE, thread, 0
     while not atomic_read(board, STOP):
-        left = atomic_add(board, _UNCLAIMED, -1) if atomic_read(board, _UNCLAIMED) > 0 else 0
+        counter = _UNCLAIMED + _LINE * owner
+        left = atomic_add(board, counter, -1) if atomic_read(board, counter) > 0 else 0
         if left > 0:
-            return left
+            return int((owner + 1) * board[_SHARE] - left)
         if thread == 0 and atomic_read(board, _UNFINISHED) == 0:
             break
         spins += 1
+        owner = owner + 1 if owner + 1 < threads else 0
         if spins > _SPINS_BEFORE_YIELD:
             yield_processor()
-    return 0
+    return -1
 
 
 @inlined

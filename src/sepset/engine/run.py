@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.engine import arena
-from sepset.engine.board import BOARD_SIZE, STOP
+from sepset.engine.board import STOP, new_board
 from sepset.engine.offsets import Domain
 from sepset.engine.products import Semiring
 from sepset.engine.scaled import Scaled
@@ -123,7 +123,7 @@ def _workspace(job: Job, tape: Tape, memory: Floats, backward: bool) -> Workspac
         memory,
         np.empty(tape.offset_count, np.int64),
         np.empty_like(job.domain.extents),
-        np.zeros(BOARD_SIZE, np.int64),
+        new_board(job.threads),
         np.zeros(len(job.domain.states) if backward else 0),
     )
 

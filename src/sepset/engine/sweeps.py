@@ -76,15 +76,13 @@ def sweep(
             if thread == 0:
                 offer(board, visit, step["parts"])
             # The other threads stay in this loop, and take parts of whichever step is on offer.
-            left = claim(board, thread)
-            while left > 0:
+            part = claim(board, thread)
+            while part >= 0:
                 task = task_of(tape, board[VISIT])
                 offered, scratch = tape.steps[task.index], thread * tape.scratch_size
-                run_part(
-                    memory, space.offsets, board, offered, task, semiring, offered["parts"] - left, scratch
-                )
+                run_part(memory, space.offsets, board, offered, task, semiring, part, scratch)
                 finish(board)
-                left = claim(board, thread)
+                part = claim(board, thread)
         if atomic_read(board, STOP):
             break
 

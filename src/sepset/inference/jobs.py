@@ -27,8 +27,8 @@ from sepset.runtime.memory import require
 
 Answer = TypeVar("Answer")
 
-# How many runs a plan is expected to serve.
-ONE_OFF, REUSED = 1.0, 1000.0
+# How long to search for a plan, in runs of that plan.
+ONE_OFF, REUSED = 0.5, 1000.0
 # Scanning an entry for zeros takes about as long as this many multiply-adds.
 _SCAN_COST = 40
 _MOST_AXES = 64

@@ -4,6 +4,7 @@ A move turns ((a, b), c) into ((a, c), b). That changes the cost of two steps an
 and nothing else, so it takes a few dozen nanoseconds to judge.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,7 @@ from sepset.planning.structure import Structure
 from sepset.runtime.arrays import Floats, Ints, Records
 from sepset.runtime.kernels import expect, helper, inlined, kernel
 
-# Writing an entry of a table takes about as long as this many multiply-adds.
-ENTRY_COST = 4.0
-
-_STAGES = 32
+_STAGES, _QUENCH_STAGES = 32, 3
 _TOLERANCES = 256
 _SPARE_AXES = 8
 
@@ -38,16 +36,24 @@ class _Tree(NamedTuple):
     summed_at: Ints
     marks: Ints
     row_length: int
+    entry_cost: float
 
 
-def anneal(plan: Plan, moves: int, seed: int, first_beta: float, last_beta: float) -> Plan:
-    """The best plan seen in about `moves` moves.
+class Schedule(NamedTuple):
+    """A move is accepted with probability (old cost / new cost) ** beta.
 
-    A move is accepted with probability (old cost / new cost) ** beta, and beta rises from first to last.
+    Beta rises from first to last, before a final quench. The cost is the multiply-adds, plus `entry_cost` for
+    each entry of a table.
     """
+
+    first_beta: float
+    last_beta: float
+    entry_cost: float
+
+
+def anneal(plan: Plan, moves: int, seed: int, schedule: Schedule) -> Plan:
+    """The best plan seen in about `moves` moves."""
     expect(50 * moves)
-    betas = np.geomspace(first_beta, last_beta, _STAGES)
-    tolerances = ((np.arange(_TOLERANCES) + 0.5) / _TOLERANCES) ** (-1 / betas[:, None])
     node_count, row_length = len(plan.operands) + 1, plan.most_axes + _SPARE_AXES
     tree = _Tree(
         np.zeros(node_count, _NODE),
@@ -56,9 +62,25 @@ def anneal(plan: Plan, moves: int, seed: int, first_beta: float, last_beta: floa
         np.where(plan.summed_at >= 0, plan.summed_at + len(plan.structure.sources), -1),
         np.zeros(len(plan.summed_at), np.int64),
         row_length,
+        float(schedule.entry_cost),
     )
-    parents = _anneal(plan.structure, plan.operands, tree, moves, tolerances.ravel(), random_state(seed + 1))
+    parents = _anneal(
+        plan.structure,
+        plan.operands,
+        tree,
+        moves,
+        _tolerances(schedule.first_beta, schedule.last_beta),
+        random_state(seed + 1),
+    )
     return plan_tree(plan.structure, parents)
+
+
+@cache
+def _tolerances(first_beta: float, last_beta: float) -> Floats:
+    """For each stage, a sample of the largest ratio of new cost to old that a move may have."""
+    warm = np.geomspace(first_beta, last_beta, _STAGES - _QUENCH_STAGES)
+    betas = np.concatenate([warm, last_beta * 3.0 ** np.arange(1, _QUENCH_STAGES + 1)])
+    return np.ravel(((np.arange(_TOLERANCES) + 0.5) / _TOLERANCES) ** (-1 / betas[:, None]))
 
 
 @kernel
@@ -73,7 +95,7 @@ def _anneal(
     for sweep in range(sweeps + 1):
         cost = 0.0
         for at in range(movable_count):
-            cost += nodes[movable[at]]["operations"] + ENTRY_COST * nodes[movable[at]]["size"]
+            cost += nodes[movable[at]]["operations"] + tree.entry_cost * nodes[movable[at]]["size"]
         if cost < best_cost:
             best_cost = cost
             for at in range(movable_count):
@@ -174,8 +196,8 @@ def _try_move(tree: _Tree, top: int, random: int, tolerance: float, stamp: int) 
     lower_operations = _product_size(tree, sinking, staying, stamp)
     all_summed = upper["operations"] / upper["size"] * (lower["operations"] / lower["size"])
     lower_size = lower_operations * upper_summed / all_summed
-    old_cost = upper["operations"] + lower["operations"] + ENTRY_COST * lower["size"]
-    new_cost = upper["size"] * upper_summed + lower_operations + ENTRY_COST * lower_size
+    old_cost = upper["operations"] + lower["operations"] + tree.entry_cost * lower["size"]
+    new_cost = upper["size"] * upper_summed + lower_operations + tree.entry_cost * lower_size
     if new_cost > old_cost * tolerance or lower_size > 1 << min(62, tree.row_length - 2):
         return
 
