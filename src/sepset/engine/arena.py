@@ -3,10 +3,10 @@
 import numpy as np
 
 from sepset.runtime.arrays import Floats
+from sepset.runtime.machine import CACHE_LINE
 
 _MOST_KEPT_BYTES = 512 * 2**20
 _LEAST_SIZE = 1 << 14
-_CACHE_LINE_BYTES = 64
 
 # Appending to a list and popping from it are atomic, so threads need no lock.
 _idle: list[Floats] = []
@@ -22,8 +22,8 @@ def borrow(size: int) -> Floats:
     except IndexError:
         pass
     # Some slack, so that slightly larger runs do not each allocate again. Untouched pages cost nothing.
-    block = np.empty(max(_LEAST_SIZE, size + min(size // 4, 1 << 22)) + _CACHE_LINE_BYTES // 8)
-    return block[-block.ctypes.data % _CACHE_LINE_BYTES // 8 :]
+    block = np.empty(max(_LEAST_SIZE, size + min(size // 4, 1 << 22)) + CACHE_LINE)
+    return block[-block.ctypes.data // 8 % CACHE_LINE :]
 
 
 def give_back(arena: Floats) -> None:

@@ -8,26 +8,25 @@ import numpy as np
 
 from sepset.runtime.arrays import Ints
 from sepset.runtime.kernels import inlined
-from sepset.runtime.machine import atomic_add, atomic_read, atomic_write, yield_processor
+from sepset.runtime.machine import CACHE_LINE, atomic_add, atomic_read, atomic_write, yield_processor
 
 # Counters that different threads write are a cache line apart. Once STOP is set, every thread leaves. Each
 # thread has a count of its own unclaimed parts, so that it tends to meet the same data at every step.
-_LINE = 8
-STOP, VISIT, _SHARE, _UNFINISHED, _UNCLAIMED = 0, _LINE, _LINE + 1, 2 * _LINE, 3 * _LINE
+STOP, VISIT, _SHARE, _UNFINISHED, _UNCLAIMED = 0, CACHE_LINE, CACHE_LINE + 1, 2 * CACHE_LINE, 3 * CACHE_LINE
 _SPINS_BEFORE_YIELD = 4096
 
 
 def new_board(threads: int) -> Ints:
     """A board with nothing on offer."""
-    return np.zeros(_UNCLAIMED + _LINE * threads, np.int64)
+    return np.zeros(_UNCLAIMED + CACHE_LINE * threads, np.int64)
 
 
 @inlined
 def offer(board: Ints, visit: int, parts: int) -> None:
     """Put up the parts of a step, of which there must be the same number for each thread."""
-    share = parts // ((len(board) - _UNCLAIMED) // _LINE)
+    share = parts // ((len(board) - _UNCLAIMED) // CACHE_LINE)
     board[VISIT], board[_SHARE], board[_UNFINISHED] = visit, share, parts
-    for counter in range(_UNCLAIMED, len(board), _LINE):
+    for counter in range(_UNCLAIMED, len(board), CACHE_LINE):
         atomic_write(board, counter, share)
 
 
@@ -37,9 +36,9 @@ def claim(board: Ints, thread: int) -> int:
 
     Returns -1 on STOP, and to thread 0 also when the step on offer is finished.
     """
-    threads, owner, spins = (len(board) - _UNCLAIMED) // _LINE, thread, 0
+    threads, owner, spins = (len(board) - _UNCLAIMED) // CACHE_LINE, thread, 0
     while not atomic_read(board, STOP):
-        counter = _UNCLAIMED + _LINE * owner
+        counter = _UNCLAIMED + CACHE_LINE * owner
         left = atomic_add(board, counter, -1) if atomic_read(board, counter) > 0 else 0
         if left > 0:
             return int((owner + 1) * board[_SHARE] - left)

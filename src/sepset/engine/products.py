@@ -6,12 +6,14 @@ from typing import NamedTuple
 from sepset.runtime.arrays import Floats
 from sepset.runtime.kernels import helper, inlined
 from sepset.runtime.machine import (
+    CACHE_LINE,
     VECTOR_LENGTH,
     Vector,
     add_product,
     load_vector,
     max_lanes,
     max_product,
+    prefetch,
     repeat,
     store_vector,
     sum_lanes,
@@ -41,12 +43,13 @@ class Operand(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """The range of each index."""
+    """The range of each index, and how far ahead of `first` the next product's lies, if it is to be fetched."""
 
     rows: int
     columns: int
     depth: int
     lanes: int
+    ahead: int
 
 
 @helper
@@ -63,7 +66,7 @@ def multiply(
         _walk(memory, out, first, second, shape, semiring, add)
         return
     # One routine, spelled out with constants for each busy case, so that each is compiled free of tests.
-    flat = Shape(shape.rows, shape.columns, 1, shape.lanes)
+    flat = Shape(shape.rows, shape.columns, 1, shape.lanes, shape.ahead)
     if semiring.maximize:
         _matrix_product(memory, out, first, second, shape, True, False, out.lane > 0, second.lane > 0)
     elif out.lane == 0:
@@ -123,7 +126,7 @@ def _matrix_product(
     zero = repeat(0.0)
     for column in range(0, shape.columns, 4):
         # Past the last column, its work is repeated, and the same result is stored again.
-        more = min(3, shape.columns - column - 1)
+        more, ahead = min(3, shape.columns - column - 1), shape.ahead if column == 0 else 0
         second_1, second_2, second_3 = second.column, min(2, more) * second.column, more * second.column
         out_1, out_2, out_3 = out.column, min(2, more) * out.column, more * out.column
         for row in range(shape.rows):
@@ -142,6 +145,9 @@ def _matrix_product(
                         total_3 = load_vector(memory, at + out_3, count) if add else zero
                 for _ in range(shape.depth):
                     left = load_vector(memory, first_at, count)
+                    if ahead:
+                        prefetch(memory, first_at + ahead)
+                        prefetch(memory, first_at + ahead + CACHE_LINE)
                     right = _fetch(memory, second_at, count, second_has_lanes)
                     total_0 = _combine(total_0, left, right, maximize)
                     if more > 0:

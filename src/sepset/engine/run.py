@@ -22,7 +22,7 @@ from sepset.runtime.memory import budget_for, require
 from sepset.runtime.threads import helpers, interruptibly
 
 # In multiply-adds: the least work that is worth waking a thread for, and the most that Ctrl-C may wait for.
-_WORTH_SHARING = 500_000
+_WORTH_SHARING = 2_000_000
 _LONG_RUN = 200_000_000
 # A step costs about this many multiply-adds to start, and in logs each multiply-add costs about this many.
 _STEP_OVERHEAD, _WIDE_SLOWDOWN = 1000, 50

@@ -19,7 +19,7 @@ import numpy as np
 from sepset.planning.plan import Plan
 from sepset.runtime.arrays import Ints, Record, Records
 from sepset.runtime.kernels import expect, inlined, kernel
-from sepset.runtime.machine import VECTOR_LENGTH
+from sepset.runtime.machine import CACHE_LINE, VECTOR_LENGTH
 
 # The classes of a step's variables. The first two add up to the third.
 ROWS, COLUMNS, SHARED, SUMMED = 1, 2, 3, 0
@@ -27,9 +27,10 @@ ROWS, COLUMNS, SHARED, SUMMED = 1, 2, 3, 0
 # A tile this large is worth the cost of starting it, and still fits the fastest cache.
 _TILE_ENTRIES = 1024
 _LEAST_LANES = 4 * VECTOR_LENGTH
-_CACHE_LINE = 8
+# A step with more entries than this streams them from main memory, and so fetches each tile ahead of time.
+_CACHED_ENTRIES = 1 << 19
 # A step is split among threads in parts of at least this many multiply-adds.
-_PART_OPERATIONS = 16_384
+_PART_OPERATIONS = 65_536
 _PARTS_PER_THREAD = 4
 
 TABLE = np.dtype(
@@ -50,6 +51,7 @@ STEP = np.dtype(
         # Each stretch of `block_tiles` tiles reads one block of the small table, which no other reads.
         *((name, np.int64) for name in ("block_tiles", "block_size", "parts", "lane_class")),
         *((f"{kind}_axes", np.int32) for kind in ("tile", "column", "summed", "lane", "run")),
+        ("streams", np.int32),
     ],
     align=True,
 )
@@ -139,7 +141,7 @@ def _lay_out(
 
 @inlined
 def _round_up(size: int) -> int:
-    return (size + _CACHE_LINE - 1) & -_CACHE_LINE
+    return (size + CACHE_LINE - 1) & -CACHE_LINE
 
 
 @inlined
@@ -256,7 +258,7 @@ def _shape_step(
             variable = axes[at]
             kind = classes[variable]
             is_tile = kind != COLUMNS and (kind != lane_class or at < lanes_from)
-            if is_tile and outermost == (kind == SHARED and stride >= _CACHE_LINE):
+            if is_tile and outermost == (kind == SHARED and stride >= CACHE_LINE):
                 tiles, big_at = tiles * extents[variable], big_at - 1
                 blocks *= extents[variable] if outermost else 1
                 axes[big_at] = variable
@@ -268,11 +270,9 @@ def _shape_step(
     step["lane_class"], step["column_axes"], step["summed_axes"] = lane_class, column_axes, summed_count
     step["tiles"], step["columns"], step["depth"] = tiles, columns, depth
     step["lanes"] = summed_size if lane_class == SUMMED else lanes
-    step["run"], step["run_axes"], step["column_stride"] = (
-        run,
-        run_axes,
-        column_stride if run == lanes else -1,
-    )
+    step["streams"] = big["size"] + result["size"] > _CACHED_ENTRIES
+    step["run"], step["run_axes"] = run, run_axes
+    step["column_stride"] = column_stride if run == lanes and not step["streams"] else -1
     step["block_tiles"], step["block_size"] = tiles // blocks, small["size"] // blocks
 
 

@@ -9,9 +9,7 @@ from sepset.engine.products import Operand, Semiring, Shape, add_into, copy, fil
 from sepset.engine.tape import ROWS, SUMMED, Tape
 from sepset.runtime.arrays import Floats, Ints, Record
 from sepset.runtime.kernels import helper, inlined
-from sepset.runtime.machine import atomic_read, prefetch, unsigned
-
-_CACHED_ENTRIES = 1 << 19
+from sepset.runtime.machine import CACHE_LINE, atomic_read, prefetch, unsigned
 
 
 class Task(NamedTuple):
@@ -117,7 +115,7 @@ def run_part(
     small_column = depth * small_depth
     is_direct = step["column_stride"] >= 0
     result_column = step["column_stride"] if is_direct else result_lanes
-    is_large = tiles * (depth * lanes + columns * result_lanes) > _CACHED_ENTRIES
+    ahead = depth * lanes * step["streams"]
     begin = first_tile(step, part)
     block_end, gradient = begin, task.gradient
     for tile in range(begin, first_tile(step, part + 1)):
@@ -126,20 +124,19 @@ def run_part(
         big, small = task.big + tile * depth * lanes, task.small + offsets[tile]
         in_result = task.result + offsets[tiles + tile]
         result = in_result if is_direct else scratch
-        if is_large and tile + 1 < tiles:
-            _prefetch_tile(memory, offsets, step, task, result_lanes, tile + 1)
+        to_next_result = offsets[tiles + min(tile + 1, tiles - 1)] - offsets[tiles + tile] if ahead else 0
         if not task.backward:
             multiply(
                 memory,
                 Operand(result, 0, result_column, 0, result_lane),
                 Operand(big, 0, 0, lanes, 1),
                 Operand(small, 0, small_column, small_depth, small_lane),
-                Shape(1, columns, depth, lanes),
+                Shape(1, columns, depth, lanes, ahead),
                 semiring,
                 False,
             )
         if not is_direct:
-            _exchange(memory, offsets, step, result_lanes, scratch, in_result, task.backward)
+            _exchange(memory, offsets, step, result_lanes, scratch, in_result, to_next_result, task.backward)
         if task.backward and task.wants_small:
             if tile == block_end:
                 into_block = tile % step["block_tiles"] if tile == begin and tile > 0 else 0
@@ -154,7 +151,7 @@ def run_part(
                 Operand(gradient + offsets[tile], small_depth, small_column, 0, small_lane),
                 Operand(big, lanes, 0, 0, 1),
                 Operand(result, 0, result_column, 0, result_lane),
-                Shape(depth, columns, 1, lanes),
+                Shape(depth, columns, 1, lanes, ahead),
                 semiring,
                 step["block_tiles"] > 1,
             )
@@ -166,36 +163,22 @@ def run_part(
                 Operand(big, 0, lanes, 0, 1),
                 by_result if result_lane else by_small,
                 by_small if result_lane else by_result,
-                Shape(1, depth, columns, lanes),
+                Shape(1, depth, columns, lanes, 0),
                 semiring,
                 False,
             )
 
 
 @inlined
-def _prefetch_tile(memory: Floats, offsets: Ints, step: Record, task: Task, lanes: int, tile: int) -> None:
-    size = step["depth"] * step["lanes"]
-    if size < 16384:
-        for at in range(task.big + tile * size, task.big + (tile + 1) * size, 8):
-            prefetch(memory, at)
-    result = task.result + offsets[step["tiles"] + tile]
-    if step["columns"] * lanes > 16384:
-        return
-    if step["column_stride"] >= 0:
-        for column in range(step["columns"]):
-            for at in range(0, lanes, 8):
-                prefetch(memory, result + column * step["column_stride"] + at)
-    elif step["run"] > 1:
-        first_run = 2 * step["tiles"] + step["columns"]
-        for column in range(2 * step["tiles"], first_run):
-            for run in range(first_run, first_run + lanes // step["run"]):
-                for at in range(0, step["run"], 8):
-                    prefetch(memory, result + offsets[column] + offsets[run] + at)
-
-
-@inlined
 def _exchange(
-    memory: Floats, offsets: Ints, step: Record, lanes: int, scratch: int, result: int, backward: bool
+    memory: Floats,
+    offsets: Ints,
+    step: Record,
+    lanes: int,
+    scratch: int,
+    result: int,
+    ahead: int,
+    backward: bool,
 ) -> None:
     """Scatter the scratch tile into the result or, backward, gather it from there."""
     run, first_column = step["run"], 2 * step["tiles"]
@@ -208,13 +191,17 @@ def _exchange(
                 place = base + offsets[unsigned(at)]
                 copy(memory, scratch if backward else place, place if backward else scratch, run)
                 scratch += run
-        elif backward:
-            for at in range(first_run, last_run):
-                memory[unsigned(scratch)] = memory[unsigned(base + offsets[unsigned(at)])]
-                scratch += 1
+                for line in range(place + ahead, place + ahead + (run if ahead else 0), CACHE_LINE):
+                    prefetch(memory, line)
         else:
             for at in range(first_run, last_run):
-                memory[unsigned(base + offsets[unsigned(at)])] = memory[unsigned(scratch)]
+                place = base + offsets[unsigned(at)]
+                if backward:
+                    memory[unsigned(scratch)] = memory[unsigned(place)]
+                else:
+                    memory[unsigned(place)] = memory[unsigned(scratch)]
+                if ahead:
+                    prefetch(memory, place + ahead)
                 scratch += 1
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import native
 
-VECTOR_LENGTH = 16
+# Both in doubles.
+VECTOR_LENGTH, CACHE_LINE = 16, 8
 
 Vector: TypeAlias = Floats
 
