@@ -1,6 +1,7 @@
 """Words to table entries."""
 
 import re
+from itertools import compress
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def parse_weights(words: list[str]) -> tuple[Floats, str]:
     if (index := first_invalid(values, False)) >= 0:
         return values[:index], f"has {words[index][:40]}; {WEIGHT_RULE}"
     # Reading 1e-400 as zero would turn an unlikely state into an impossible one.
-    zeros = {words[at] for at in np.flatnonzero(values == 0).tolist()}
+    zeros = set(compress(words, (values == 0).tobytes()))
     if lost := [word for word in zeros if _NOT_ZERO.match(word)]:
         index = min(map(words.index, lost))
         return values[:index], f"has {words[index][:40]}, which is too small for a double but is not zero"

@@ -21,7 +21,8 @@ class Marginals(Mapping[Name, Factor]):
         self._probabilities = probabilities
 
     def __getitem__(self, name: Name) -> Factor:
-        scope, labels, states = self._variables.axis(name)
+        variables = self._variables
+        scope, labels, states = (type(name) is str and variables.known_axes.get(name)) or variables.axis(name)
         return view(scope, labels, self._probabilities[states], False)
 
     def __iter__(self) -> Iterator[Name]:

@@ -29,8 +29,8 @@ Answer = TypeVar("Answer")
 
 # How long to search for a plan, in runs of that plan.
 ONE_OFF, REUSED = 0.5, 1000.0
-# Scanning an entry for zeros takes about as long as this many multiply-adds.
-_SCAN_COST = 40
+# A scan for zeros is worth it if a run has this many multiply-adds, and that many more for each entry scanned.
+_WORTH_A_SCAN, _WORTH_AN_ENTRY = 10_000, 40
 _MOST_AXES = 64
 
 
@@ -165,7 +165,9 @@ class CompiledSolver(Solver):
         if base is None or (domain := apply_evidence(self.variables, evidence, allowed)) is None:
             return None
         plan, weights = base.plan, base.weights
-        is_worth_a_scan = plan.log2_operations > math.log2(1 + _SCAN_COST * weights.entries_near_zeros)
+        is_worth_a_scan = plan.log2_operations > math.log2(
+            _WORTH_A_SCAN + _WORTH_AN_ENTRY * weights.entries_near_zeros
+        )
         if is_worth_a_scan and not drop_unsupported(domain, weights):
             return None
         if evidence.likelihoods:

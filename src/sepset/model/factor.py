@@ -14,6 +14,7 @@ from sepset.runtime.errors import ModelError, listing
 
 # Logs are added together, and beyond this their sum could overflow.
 _LARGEST_LOG = 1e290
+_new = object.__new__
 
 
 class Factor:
@@ -155,7 +156,7 @@ class Factor:
 
 def view(scope: tuple[Name, ...], labels: tuple[Index, ...] | None, table: Floats, is_log: bool) -> Factor:
     """A factor around a read-only table that is already known to be valid."""
-    factor = Factor.__new__(Factor)
+    factor = _new(Factor)
     factor._scope = scope
     factor._labels = labels
     factor._table = table

@@ -73,7 +73,8 @@ class Variables(Mapping[Name, tuple[Label, ...]]):
         self.labels = labels
         self.cardinalities = cardinalities
         self.state_starts = starts_of(cardinalities)
-        self._axes: dict[str, Axis] = {}
+        # What `axis` has returned, for names that are text. As a key, True would find the variable 1.
+        self.known_axes: dict[str, Axis] = {}
 
     @classmethod
     def declare(cls, declared: Mapping[Name, int | Iterable[Label]]) -> "Variables":
@@ -104,14 +105,11 @@ class Variables(Mapping[Name, tuple[Label, ...]]):
 
     def axis(self, name: Name) -> Axis:
         """A variable as the scope and labels of a factor, and its place among all variables' states."""
-        # Only text is remembered: as a key, True would find the variable 1.
-        if type(name) is str and name in self._axes:
-            return self._axes[name]
         position = self.position(name)
         states = slice(self.state_starts.item(position), self.state_starts.item(position + 1))
         axis = (self.names[position],), (self.labels[position],), states
         if type(name) is str:
-            self._axes[name] = axis
+            self.known_axes[name] = axis
         return axis
 
     def positions(self, names: Iterable[Name], role: str) -> list[int]:

@@ -54,8 +54,11 @@ def search(structure: Structure, runs: float, memory: int | None) -> Plan:
 
 
 def _rank(plan: Plan, memory: int | None) -> tuple[bool, float]:
-    """A plan that fits comes first. Entries cost more than this, but larger weights found no faster plans."""
-    return not _fits(plan, memory), 2**plan.log2_operations + _entries(plan) / 2
+    """Plans that fit come first, by operations, and the others by size."""
+    if not _fits(plan, memory):
+        return True, _entries(plan)
+    # An entry costs more than this, but plans chosen with larger weights ran no faster.
+    return False, 2**plan.log2_operations + _entries(plan) / 2
 
 
 def _entries(plan: Plan) -> float:
@@ -67,7 +70,7 @@ def _run_time(plan: Plan) -> float:
 
 
 def _fits(plan: Plan, memory: int | None) -> bool:
-    needed = int(8 * _entries(plan))
+    needed = int(8 * (_entries(plan) + 2**plan.log2_largest))
     return needed <= budget_for(needed, memory)
 
 

@@ -2,7 +2,9 @@
 
 import math
 import re
+import time
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from sepset.runtime.errors import ModelError, TooWideError
@@ -47,7 +49,13 @@ def budget_for(needed: int, memory: int | None) -> int:
     """The budget that a job of `needed` bytes is held to."""
     if memory is not None:
         return memory
-    return _ALWAYS_AVAILABLE if needed <= _ALWAYS_AVAILABLE else available_bytes() // 2
+    return _ALWAYS_AVAILABLE if needed <= _ALWAYS_AVAILABLE else _default_budget(int(time.monotonic() * 10))
+
+
+@lru_cache(maxsize=1)
+def _default_budget(moment: int) -> int:
+    """A search asks about every plan that it finds, so one answer serves for a tenth of a second."""
+    return available_bytes() // 2
 
 
 def require(needed: int, memory: int | None, job: str, advice: str) -> None:
