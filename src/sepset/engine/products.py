@@ -43,7 +43,7 @@ class Operand(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """The range of each index, and how far ahead of `first` the next product's lies, if it is to be fetched."""
+    """The range of each index. Unless `ahead` is 0, the memory that far beyond `first` is prefetched."""
 
     rows: int
     columns: int

@@ -79,7 +79,7 @@ def sweep(
             part = claim(board, thread)
             while part >= 0:
                 task = task_of(tape, board[VISIT])
-                offered, scratch = tape.steps[task.index], thread * tape.scratch_size
+                offered, scratch = tape.steps[task.step], thread * tape.scratch_size
                 run_part(memory, space.offsets, board, offered, task, semiring, part, scratch)
                 finish(board)
                 part = claim(board, thread)
@@ -120,7 +120,7 @@ def _is_safe(big: Record, small: Record, result: Record, backward: bool) -> bool
 def _finish_backward(tape: Tape, visit: int, domain: Domain, space: Workspace, wide: bool) -> bool:
     """Read a step's marginals, and leave each operand's gradient in its place. False if out of range."""
     task, tables, leaves = task_of(tape, visit), tape.tables, len(tape.steps) + 1
-    step, result, gradient = tape.steps[task.index], tables[leaves + task.index], tables[-1]
+    step, result, gradient = tape.steps[task.step], tables[leaves + task.step], tables[-1]
     big, small = tables[step["big"]], tables[step["small"]]
     gradient["start"], gradient["size"] = task.gradient, small["size"]
     bound_product(gradient, result, big, result["size"])

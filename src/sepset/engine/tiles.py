@@ -19,7 +19,7 @@ class Task(NamedTuple):
     and the small one's is gathered at `gradient`. Neither is computed unless it is wanted.
     """
 
-    index: int
+    step: int
     big: int
     small: int
     result: int

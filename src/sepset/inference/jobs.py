@@ -29,7 +29,7 @@ Answer = TypeVar("Answer")
 
 # How long to search for a plan, in runs of that plan.
 ONE_OFF, REUSED = 0.5, 1000.0
-# A scan for zeros is worth it if a run has this many multiply-adds, and that many more for each entry scanned.
+# A scan for zeros is worth it in a run of this many multiply-adds, plus that many for each entry.
 _WORTH_A_SCAN, _WORTH_AN_ENTRY = 10_000, 40
 _MOST_AXES = 64
 

@@ -34,7 +34,7 @@ _ATTEMPTS = (
 
 
 def search(structure: Structure, runs: float, memory: int | None) -> Plan:
-    """A good plan, found in about the time of `runs` runs. The search goes on while the plan would not fit."""
+    """A good plan, found in about the time of `runs` runs. It searches on while the plan would not fit."""
     best, spent = _greedy_plan(structure, "weighted-min-fill", 0)
     steps = len(best.operands) // 2
     longest = min(_LONGEST_SEARCH, _ALL_ATTEMPTS * steps * _PER_MOVE)
