@@ -1,0 +1,51 @@
+"""Run the benchmarks, and write their tables and charts into docs/performance.md."""
+
+import argparse
+import os
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+from benchmarks import decoding, marginals, models, overheads, plans
+from benchmarks.report import publish
+
+JOBS = {
+    "repeated": marginals.repeated,
+    "one-off": marginals.one_off,
+    "decode": decoding.decode,
+    "plans": plans.plans,
+    "steps": plans.steps,
+    "scaling": overheads.scaling,
+    "loading": overheads.loading,
+    "start-up": overheads.start_up,
+}
+PACKAGES = ("numpy", "numba", "pyagrum", "pgmpy", "pytoulbar2", "cotengra")
+
+
+def machine() -> str:
+    processor = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0].strip("\t :")
+    memory = psutil.virtual_memory().total / 2**30
+    packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+    hardware = f"{processor}, {os.cpu_count()} cores, {memory:.0f} GiB, {platform.system()}"
+    return f"{hardware}. Python {platform.python_version()}, {packages}."
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}; by default, all")
+    chosen = parser.parse_args().jobs or list(JOBS)
+    if unknown := set(chosen) - set(JOBS):
+        parser.error(f"there is no job {unknown.pop()!r}")
+    if "SEPSET_DATA" not in os.environ:
+        parser.error("set SEPSET_DATA to the folder that holds bn/ and uai/")
+    models.warm_up()  # Compile here, where no limit on time applies.
+    publish("machine", machine())
+    for name in chosen:
+        print(f"\n{name}")
+        publish(name, JOBS[name]())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""What surrounds inference: reading files, starting up, compiling, and models with very many variables."""
+
+import compileall
+import gzip
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import sepset
+from benchmarks import models
+from benchmarks.isolation import Failure, isolated, peak_bytes, timed, typical
+from benchmarks.report import Section, duration, times
+
+
+def _load(engine: str, path: str) -> float:
+    read = sepset.load if engine == "sepset" else __import__("pyagrum").loadBN
+    return typical(lambda: read(path))[0]
+
+
+def loading() -> str:
+    section, ratios = Section("File", "Size", "sepset", "pyAgrum", "Ratio"), []
+    with tempfile.TemporaryDirectory() as folder:
+        for packed in models.data("bn/*.bif.gz"):
+            path = Path(folder, packed.stem)
+            if (size := path.write_bytes(gzip.decompress(packed.read_bytes()))) > 500_000:
+                ours, peer = (isolated(_load, engine, str(path)) for engine in ("sepset", "pyagrum"))
+                ratios.append(None if isinstance(peer, Failure) else peer / ours)
+                section.add(
+                    path.name, f"{size / 1e6:.1f} MB", duration(ours), duration(peer), times(ratios[-1])
+                )
+    least = min(filter(None, ratios))
+    section.target("2x pyAgrum on files over 500 KB", f"at least {times(least)}", least >= 2)
+    return section.markdown()
+
+
+def start_up() -> str:
+    section = Section("Command", "First time", "Second time", "Lines on standard error")
+    compileall.compile_dir(Path(sepset.__file__).parent, quiet=1)  # As pip does.
+    found = {}
+    for name in ("bn/alarm.bif.gz", "uai/linkage_14.uai.gz"):
+        with tempfile.TemporaryDirectory() as empty_cache:
+            command = [Path(sys.executable).with_name("sepset"), "marginals", models.data(name)[0]]
+            environment = os.environ | {"NUMBA_CACHE_DIR": empty_cache}
+            run = partial(subprocess.run, command, env=environment, capture_output=True, check=True)
+            runs = [timed(run, limit=120) for _ in range(2)]
+        seconds, lines = [taken for taken, _ in runs], [done.stderr.count(b"\n") for _, done in runs]
+        found[name] = seconds, lines
+        section.add(
+            f"`sepset marginals {Path(name).name}`", *map(duration, seconds), "{}, then {}".format(*lines)
+        )
+    (small, _), ((first, second), lines) = found.values()
+    section.target("alarm in under 0.35 s, even the first time", duration(max(small)), max(small) < 0.35)
+    met = first - second < 20 and lines == [1, 0]
+    section.target("Compiles once, in under 20 s, and says so in one line", duration(first - second), met)
+    return section.markdown()
+
+
+def _solve(build: Callable[[int], sepset.Model], size: int) -> tuple[float, int]:
+    models.warm_up()
+    idle, model = peak_bytes(), build(size)
+    posterior = sepset.infer(model)
+    seconds, _ = timed(lambda: (posterior.marginals(), posterior.decode().assignment))
+    return seconds, peak_bytes() - idle
+
+
+def scaling() -> str:
+    section = Section("Model", "Time", "Memory")
+    for build, noun, stated, limit in (
+        (models.chain, "variables", 10**6, 10),
+        (models.star, "leaves", 10**5, 2),
+    ):
+        found = {size: isolated(_solve, build, size) for size in (10**5, 10**6)}
+        for size, (seconds, peak) in found.items():
+            section.add(f"{build.__name__}, {size:,} {noun}", duration(seconds), f"{peak / 1e6:,.0f} MB")
+        seconds = found[stated][0]
+        section.target(
+            f"A {build.__name__} of {stated:,} {noun} in under {limit} s", duration(seconds), seconds < limit
+        )
+        growth = [large / small for small, large in zip(*found.values(), strict=True)]
+        measured = "{} the time, {} the memory".format(*map(times, growth))
+        section.target(
+            f"Ten times the {build.__name__} costs about ten times (under 15x)", measured, max(growth) < 15
+        )
+    return section.markdown()
