@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from oracle import assert_answers, assert_logs_equal, assert_probabilities_equal, grid, large_step_cases
+from oracle import (
+    assert_answers,
+    assert_logs_equal,
+    assert_probabilities_equal,
+    grid,
+    large_step_cases,
+    log_sum,
+)
 
 import sepset
 
@@ -81,3 +88,34 @@ def test_results_repeat_exactly_and_agree_across_thread_counts():
     shared = solve(2)
     assert all(np.array_equal(solve(2), shared) for _ in range(5))
     np.testing.assert_allclose(solve(1), shared, rtol=1e-12)
+
+
+@pytest.mark.parametrize("penalty", [1e6, 1e15, 1e30])
+def test_probabilities_beside_a_huge_penalty_are_right_or_refused(penalty):
+    nodes, pair = [[0, 0], [0, np.log(3)], [0, 0]], [[0, -penalty], [-penalty, 0]]
+    model = sepset.Model.pairwise(nodes, [(0, 1), (1, 2)], pair, log=True)
+    assert_probabilities_equal(sepset.infer(model)[1].values, [0.25, 0.75])
+    forced = sepset.infer(model, {0: 0, 2: 1})
+    assert_logs_equal(forced.log_z, np.log(4) - penalty)
+    for ask in (lambda: forced[1], lambda: forced.joint([1])):
+        if penalty < 1e10:
+            assert_probabilities_equal(ask().values, [0.25, 0.75])
+        else:
+            with pytest.raises(sepset.ModelError, match="-inf"):
+                ask()
+
+
+@pytest.mark.skipif(os.environ["SEPSET_COMPILE"] == "never", reason="too large to interpret")
+@pytest.mark.parametrize("spread", [1, 100, 2000])
+def test_a_chain_that_shares_one_large_table_does_not_store_it_for_each_edge(spread):
+    random = np.random.default_rng(0)
+    nodes, pair = random.uniform(-spread, 0, (1200, 64)), random.uniform(-spread, 0, (64, 64))
+    forward, best = nodes[0], nodes[0]
+    for node in nodes[1:]:
+        forward, best = log_sum(forward[:, None] + pair, 0) + node, (best[:, None] + pair).max(0) + node
+    model = sepset.Model.pairwise(nodes, [(at, at + 1) for at in range(1199)], pair, log=True)
+    posterior = sepset.infer(model, memory="8MB")
+    np.testing.assert_allclose(
+        posterior[1199].values, np.exp(forward - log_sum(forward)), rtol=1e-8, atol=1e-300
+    )
+    assert_logs_equal(model.log_score(posterior.decode().assignment), best.max())

@@ -52,6 +52,12 @@ def write(tmp_path):
         BIF.replace(
             "{ type", '{ property url = http://a/b; property "x; {y}" ;\n property open = (1, 2)\n type'
         ),
+        BIF.replace(
+            "(a1, né) .7 .3;", 'default .5 .5;\nproperty a = 5" disk;\n(a1, né) .7 .3;\nproperty b = 3";\n'
+        ),
+        "Each variable is discrete.\n"
+        + BIF.replace("{ type", "{ property at =\n (1, 2); type")
+        + "End of network",
         BIF.replace("\n", "\r\n"),
         BIF.replace("\n", "\r"),
         BIF.encode("utf-8-sig"),
@@ -66,8 +72,10 @@ def test_bif_dialects_give_one_model(write, content):
     assert table.values[..., 0].ravel() == pytest.approx(FIRST)
 
 
-@pytest.mark.parametrize("label", ["é", "Größe", "雨", "дождь", "µg", "≥5", "Ã©x", "5€"])
-def test_utf8_labels_are_read_as_written(write, label):
+@pytest.mark.parametrize(
+    "label", ["é", "Größe", "雨", "дождь", "µg", "≥5", "Ã©x", "5€", "very low", "(0-5]", "(0, 5]", "f(x)"]
+)
+def test_labels_are_read_as_written(write, label):
     assert sepset.load(write("m.bif", BIF.replace("né", label))).variables["B"][2] == label
 
 

@@ -6,7 +6,14 @@ import pytest
 import sepset
 
 MODEL = sepset.Model(
-    {"Rash": ["TRUE", "FALSE"], "Flag": [True, False], "Count": 3, "Level": [2, 1], 1: ["a", "b"]},
+    {
+        "Rash": ["TRUE", "FALSE"],
+        "Flag": [True, False],
+        "Count": 3,
+        "Level": [2, 1],
+        1: ["a", "b"],
+        "Pair": [(1, 0)],
+    },
     [sepset.Factor(["Count"], [1, 2, 5])],
 )
 
@@ -21,6 +28,8 @@ MODEL = sepset.Model(
         ({"Flag": 1}, None, "no label 1"),
         ({"Count": True}, None, "no label True"),
         ({"Level": np.True_}, None, "no label"),
+        ({"Count": 1.5}, None, "no label 1.5"),
+        ({"Pair": (True, False)}, None, "no label"),
         ({"Count": -1}, None, "no label -1"),
         ({"Count": "1"}, None, "no label '1'"),
         ({"Count": None}, None, "no label None"),

@@ -21,6 +21,7 @@ TABLE = [[1, 2, 3], [4, 5, 6]]
         (lambda: Factor(["A"], [1, math.inf]), "finite"),
         (lambda: Factor.from_log(["A"], [0, math.inf]), "logs must be"),
         (lambda: Factor.from_log(["A"], [0, math.nan]), "nan"),
+        (lambda: Factor.from_log(["A"], [0, np.finfo(float).min]), r"-inf \(for zero\)"),
         (lambda: Factor(["A"], [1, 2j]), "real numbers"),
         (lambda: Factor(["A"], ["1", "2"]), "real numbers"),
         (lambda: Factor(["A"], [1, None]), "nan"),
@@ -116,6 +117,19 @@ def test_a_model_cannot_be_changed_from_outside():
     ):
         with pytest.raises(ValueError, match="read-only"):
             shown.values[0] = 0
+
+
+def test_a_decoding_cannot_be_changed_for_later_callers():
+    model = Model(VARIABLES, [Factor(["A", "B"], TABLE)])
+    posterior, run = sepset.infer(model), sepset.eliminate(model, maximize=True)
+    posterior.decode().assignment["A"] = run.assignment["A"] = "changed"
+    assert posterior.decode().assignment == run.assignment == {"A": "hi", "B": "z"}
+
+
+def test_a_factor_from_another_model_is_aligned_by_label():
+    factors = Model(VARIABLES, [Factor(["A", "B"], TABLE)]).factors
+    (moved,) = Model({"A": ["hi", "lo"], "B": ["y", "z", "x"]}, factors).factors
+    assert moved.to_dict() == factors[0].to_dict()
 
 
 def test_log_score_needs_every_variable():

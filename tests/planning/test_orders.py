@@ -73,6 +73,7 @@ def test_a_terrible_order_is_measured_without_listing_its_clusters():
         np.ones((leaves + 1, 2)), [(0, at + 1) for at in range(leaves)], np.ones((2, 2))
     )
     assert sepset.width(star, range(leaves + 1)) == leaves
+    assert f"bytes={2**1023}" in repr(sepset.JunctionTree(star, order=range(leaves + 1)).cost)
     assert sepset.JunctionTree(star).width == 1
 
 

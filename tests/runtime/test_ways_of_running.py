@@ -94,6 +94,26 @@ def test_everything_pickles():
     assert (copies[3].assignment, copies[4].log_z) == (decoding.assignment, run.log_z)
 
 
+def test_a_model_that_arrives_in_read_only_memory():
+    model, buffers = grid(4, 4), []
+    sent = pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
+    received = pickle.loads(sent, buffers=[bytes(buffer) for buffer in buffers])
+    assert sepset.infer(received).log_z == sepset.infer(model).log_z
+
+
+def test_a_thread_that_outlives_the_main_one():
+    code = """
+import threading, oracle, sepset
+tree = sepset.JunctionTree(oracle.grid(16, 16), order="min-fill")
+expected = tree.infer().log_z
+def late():
+    threading.main_thread().join()
+    print(tree.infer().log_z == expected)
+threading.Thread(target=late).start()
+"""
+    assert python("-c", code).stdout == "True\n"
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_gets_the_same_answer():
     code = """

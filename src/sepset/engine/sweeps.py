@@ -1,57 +1,31 @@
 """Run a tape in one call: forward for Z and then, for marginals, backward, which is its derivative."""
 
 import math
-from typing import NamedTuple
 
 from sepset.engine.board import STOP, VISIT, claim, finish, offer
 from sepset.engine.marginals import mark_fixed_states, read_marginals
-from sepset.engine.offsets import Domain, list_live_entries, stride_factor
-from sepset.engine.products import Semiring, copy, fill
-from sepset.engine.ranges import bound_product, can_multiply, centre
+from sepset.engine.offsets import Domain
+from sepset.engine.operands import Leaves, Workspace, bring_into_range, load_leaves, set_to_ones
+from sepset.engine.products import Semiring, copy
+from sepset.engine.ranges import bound_product
 from sepset.engine.tape import SUMMED, Tape
 from sepset.engine.tiles import add_spares, map_tiles, run_part, task_of
-from sepset.engine.weights import Entries
-from sepset.planning.structure import ONES
-from sepset.runtime.arrays import Floats, Ints, Record
 from sepset.runtime.kernels import inlined, kernel
-from sepset.runtime.machine import atomic_read, unsigned
-
-
-class Leaves(NamedTuple):
-    """The part of a plan's structure that says what to load."""
-
-    scope_starts: Ints
-    scopes: Ints
-    sources: Ints
-
-
-class Workspace(NamedTuple):
-    """What a run writes. With no room for `probabilities`, there is no backward pass."""
-
-    memory: Floats
-    offsets: Ints
-    strides: Ints
-    board: Ints
-    probabilities: Floats
+from sepset.runtime.machine import atomic_read
 
 
 @kernel
 def sweep(
-    tape: Tape,
-    leaves: Leaves,
-    entries: Entries,
-    domain: Domain,
-    space: Workspace,
-    semiring: Semiring,
-    thread: int,
-) -> tuple[bool, float, float]:
+    tape: Tape, leaves: Leaves, space: Workspace, semiring: Semiring, thread: int
+) -> tuple[bool, float, float, float]:
     """Thread 0 runs the tape, and any other helps with its large steps until told to stop.
 
-    Returns whether the range held, the root's first entry, and the scale taken out of the root as
-    `centre` counts it.
+    Returns whether the range held, the root's first entry, the scale taken out of the root as `centre` counts
+    it, and the most that any one product fell short of its operands' largest entries, if they are logs.
     """
     memory, board, tables, step_count = space.memory, space.board, tape.tables, len(tape.steps)
-    total = scale = 0.0
+    domain = leaves.domain
+    total = scale = drop = 0.0
     for visit in range(2 * step_count if len(space.probabilities) else step_count):
         index, backward = min(visit, 2 * step_count - 1 - visit), visit >= step_count
         step = tape.steps[index]
@@ -59,15 +33,17 @@ def sweep(
             if visit == step_count:
                 if total == (-math.inf if semiring.wide else 0.0):
                     break
-                _set_to_ones(memory, tables[2 * step_count], semiring.wide)
+                set_to_ones(memory, tables[2 * step_count], semiring.wide)
                 mark_fixed_states(domain, space.probabilities)
-            for node in (step["big"], step["small"]):
-                if not backward and node <= step_count:
-                    _load(tape, node, leaves, entries, domain, space, semiring.wide)
-            in_range, taken = _bring_into_range(tape, index, memory, backward, semiring.wide)
+            load_leaves(tape, index, leaves, space, backward, semiring.wide)
+            in_range, from_big, from_small = bring_into_range(tape, index, memory, backward, semiring.wide)
             if not in_range:
-                return False, 0.0, 0.0
-            scale += taken
+                return False, 0.0, 0.0, 0.0
+            if not backward:  # Marginals are normalised, so the scales of gradients do not matter.
+                scale += from_big + from_small
+                drop = max(
+                    drop, -from_big * (step["big"] > step_count), -from_small * (step["small"] > step_count)
+                )
             map_tiles(tape, index, domain.extents, space.strides, space.offsets)
 
         if thread == 0 and step["parts"] == 1:
@@ -92,28 +68,8 @@ def sweep(
             bound_product(result, tables[step["big"]], tables[step["small"]], terms)
             total = memory[result["start"]]
         elif not _finish_backward(tape, visit, domain, space, semiring.wide):
-            return False, 0.0, 0.0
-    return True, total, scale
-
-
-@inlined
-def _bring_into_range(
-    tape: Tape, index: int, memory: Floats, backward: bool, wide: bool
-) -> tuple[bool, float]:
-    """Whether a step's products are safe, after any scaling, and the scale that Z has lost by that."""
-    step, result = tape.steps[index], tape.tables[len(tape.steps) + 1 + index]
-    big, small = tape.tables[step["big"]], tape.tables[step["small"]]
-    if not wide and _is_safe(big, small, result, backward):
-        return True, 0.0
-    taken = centre(memory, big, wide) + centre(memory, small, wide)
-    if backward:  # Marginals are normalised, so the scales of gradients do not matter.
-        centre(memory, result, wide)
-    return wide or _is_safe(big, small, result, backward), 0.0 if backward else taken
-
-
-@inlined
-def _is_safe(big: Record, small: Record, result: Record, backward: bool) -> bool:
-    return can_multiply(result, big) and can_multiply(result, small) if backward else can_multiply(big, small)
+            return False, 0.0, 0.0, 0.0
+    return True, total, scale, drop
 
 
 @inlined
@@ -135,32 +91,3 @@ def _finish_backward(tape: Tape, visit: int, domain: Domain, space: Workspace, w
         copy(space.memory, small["start"], gradient["start"], small["size"])
         small["least"], small["most"] = gradient["least"], gradient["most"]
     return True
-
-
-@inlined
-def _set_to_ones(memory: Floats, table: Record, wide: bool) -> None:
-    table["least"] = table["most"] = 1.0
-    fill(memory, table["start"], table["size"], 0.0 if wide else 1.0)
-
-
-@inlined
-def _load(
-    tape: Tape, leaf: int, leaves: Leaves, entries: Entries, domain: Domain, space: Workspace, wide: bool
-) -> None:
-    """Copy a factor's live entries into its table, in that table's axis order."""
-    table, source, offsets = tape.tables[leaf], leaves.sources[leaf], space.offsets
-    if source == ONES:
-        _set_to_ones(space.memory, table, wide)
-        return
-    table["least"], table["most"] = entries.bounds[2 * source], entries.bounds[2 * source + 1]
-    first, last = leaves.scope_starts[leaf], leaves.scope_starts[leaf + 1]
-    start = entries.starts[source] + stride_factor(domain, leaves.scopes, first, last, space.strides)
-    inner, outer, _ = list_live_entries(
-        domain, tape.axes, table["first_axis"], table["last_axis"], space.strides, offsets
-    )
-    target = table["start"]
-    for row in range(inner, inner + outer):
-        base = start + offsets[row]
-        for at in range(inner):
-            space.memory[unsigned(target + at)] = entries.values[unsigned(base + offsets[at])]
-        target += inner

@@ -32,6 +32,9 @@ _CACHED_ENTRIES = 1 << 19
 # A step is split among threads in parts of at least this many multiply-adds.
 _PART_OPERATIONS = 65_536
 _PARTS_PER_THREAD = 4
+# When the leaves are this large in all, as when every step of a chain has one large table, the larger ones
+# are loaded again rather than kept.
+_RETAINED_LEAF_ENTRIES, _RELOADED_SIZE = 1 << 22, 256
 
 TABLE = np.dtype(
     [
@@ -62,7 +65,7 @@ class Tape(NamedTuple):
 
     In memory, each thread's scratch tile comes first, then the small table's gradient from `gradient_start`,
     then a spare block of it for each part, then the tables. One more record than there are nodes describes
-    the gradient.
+    the gradient. Leaves of `reloaded_size` or more share two places, and are loaded each time they are read.
     """
 
     tables: Records
@@ -72,6 +75,7 @@ class Tape(NamedTuple):
     gradient_start: int
     memory_size: int
     offset_count: int
+    reloaded_size: int
     operations: float
     shareable_operations: float
 
@@ -102,7 +106,7 @@ def _lay_out(
     threads: int,
     retain: bool,
     backward: bool,
-) -> tuple[int, int, int, int, float, float]:
+) -> tuple[int, int, int, int, int, float, float]:
     classes = np.empty(len(extents), np.int64)
     _find_axes(scope_starts, scopes, operands, summed_at, extents, tables, axes, classes)
     leaves = len(steps) + 1
@@ -130,13 +134,28 @@ def _lay_out(
         spares = step["block_size"] * (step["parts"] - 1) * (step["block_tiles"] > 1)
         gradient_size = max(gradient_size, (small["size"] + spares) * backward)
         offset_count = max(offset_count, 2 * step["tiles"] + step["columns"] + result_lanes)
+    largest_leaf = leaf_entries = 0
     for leaf in range(leaves):
-        offset_count = max(offset_count, tables[leaf]["size"] + 2)
+        largest_leaf, leaf_entries = (
+            max(largest_leaf, tables[leaf]["size"]),
+            leaf_entries + tables[leaf]["size"],
+        )
+    reloads = retain and leaf_entries > max(_RETAINED_LEAF_ENTRIES, 4 * largest_leaf)
+    reloaded_size, slot = (_RELOADED_SIZE, _round_up(largest_leaf)) if reloads else (largest_leaf + 1, 0)
 
     scratch_size = _round_up(scratch_size) + VECTOR_LENGTH
     gradient_start = threads * scratch_size
-    end = _place_tables(tables, steps, gradient_start + _round_up(gradient_size), retain)
-    return scratch_size, gradient_start, end + VECTOR_LENGTH, offset_count, operations, shareable
+    end = _place_tables(tables, steps, gradient_start + _round_up(gradient_size), retain, reloaded_size, slot)
+    offset_count = max(offset_count, largest_leaf + 2)
+    return (
+        scratch_size,
+        gradient_start,
+        end + VECTOR_LENGTH,
+        offset_count,
+        reloaded_size,
+        operations,
+        shareable,
+    )
 
 
 @inlined
@@ -288,7 +307,9 @@ def _choose_lanes(row_size: int, shared_size: int, summed_size: int, fastest: in
 
 
 @inlined
-def _place_tables(tables: Records, steps: Records, start: int, retain: bool) -> int:
+def _place_tables(
+    tables: Records, steps: Records, start: int, retain: bool, reloaded_size: int, slot: int
+) -> int:
     """Give each table its place from `start` on, and return the end.
 
     Tables that are not retained go on two stacks by the parity of their depth. A step's operands are then
@@ -300,12 +321,14 @@ def _place_tables(tables: Records, steps: Records, start: int, retain: bool) -> 
     for index in range(len(steps) - 1, -1, -1):
         side = 0.0 if retain else 1.0 - tables[leaves + index]["least"]
         tables[steps[index]["big"]]["least"] = tables[steps[index]["small"]]["least"] = side
-    even_top = odd_top = even_peak = odd_peak = 0
+    even_top, odd_top, even_peak, odd_peak = 2 * slot, 0, 0, 0
     for index in range(len(steps)):
         big, small = steps[index]["big"], steps[index]["small"]
         for node in (small, big, leaves + index):
-            if node < leaves or node == leaves + index:
-                table = tables[node]
+            table = tables[node]
+            if node < leaves and table["size"] >= reloaded_size:
+                table["start"] = 0 if node == big else slot
+            elif node < leaves or node == leaves + index:
                 if table["least"]:
                     table["start"], odd_top = odd_top, odd_top + _round_up(table["size"])
                 else:

@@ -4,16 +4,17 @@ import math
 
 import numpy as np
 
-from sepset.engine.offsets import Domain
+from sepset.engine.operands import Leaves, Workspace, bring_into_range, load_leaves
 from sepset.engine.tape import SHARED, SUMMED, Tape
 from sepset.engine.tiles import first_summed_axis
-from sepset.runtime.arrays import Floats, Ints, Record
+from sepset.runtime.arrays import Ints, Record
 from sepset.runtime.kernels import inlined, kernel
 
 
 @kernel
-def trace_back(tape: Tape, domain: Domain, memory: Floats, wide: bool) -> Ints:
+def trace_back(tape: Tape, leaves: Leaves, space: Workspace, wide: bool) -> Ints:
     """The state of each variable in a best assignment."""
+    domain, memory = leaves.domain, space.memory
     chosen = np.empty(len(domain.extents), np.int64)
     for variable in range(len(chosen)):
         chosen[variable] = 0
@@ -21,6 +22,8 @@ def trace_back(tape: Tape, domain: Domain, memory: Floats, wide: bool) -> Ints:
         step = tape.steps[index]
         if step["summed_axes"] == 0:
             continue
+        load_leaves(tape, index, leaves, space, True, wide)
+        bring_into_range(tape, index, memory, False, wide)
         small = tape.tables[step["small"]]
         big_at = _entry(tape.tables[step["big"]], tape.axes, domain.extents, chosen)
         small_at = _entry(small, tape.axes, domain.extents, chosen)

@@ -35,13 +35,14 @@ class Weights:
         self.tables = tables
         expect(len(tables.values))
         has_logs = tables.is_log.any()
-        values = tables.values.copy() if has_logs else tables.values
+        converted = tables.values.copy() if has_logs else np.empty(0)
         bounds, log_scales = np.empty(2 * len(tables.sizes)), np.zeros(len(tables.sizes))
         self.has_zeros = np.empty(len(tables.sizes), np.bool_)
         representable, self.entries_near_zeros = _linearise(
-            tables, values, bounds, log_scales, self.has_zeros
+            tables, converted, bounds, log_scales, self.has_zeros
         )
         log_scale = math.fsum(log_scales) if has_logs else 0.0
+        values = converted if has_logs else tables.values
         # None if some log table spans more than doubles can.
         self.linear = Entries(tables.value_starts, values, bounds, log_scale) if representable else None
 
@@ -49,13 +50,7 @@ class Weights:
     def logs(self) -> Entries:
         """Every entry as its natural log."""
         tables = self.tables
-        values = tables.values.copy()
-        plain = np.zeros(len(values) + 1, np.int64)
-        np.add.at(plain, tables.value_starts[~tables.is_log], 1)
-        np.add.at(plain, (tables.value_starts + tables.sizes)[~tables.is_log], -1)
-        with np.errstate(divide="ignore"):
-            np.log(values, out=values, where=np.cumsum(plain)[:-1] > 0)
-        return Entries(tables.value_starts, values, np.ones(2 * len(tables.sizes)), 0.0)
+        return Entries(tables.value_starts, tables.log_values(), np.ones(2 * len(tables.sizes)), 0.0)
 
 
 @kernel

@@ -19,21 +19,25 @@ _QUOTED = r'"[^"\n]*+"'
 # A property's text is free, and may hold what looks like a comment, as in an address.
 _COMMENT = re.compile(rf'({_QUOTED}|property\s[^;\n{{}}"]*+)|//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)', re.IGNORECASE)
 _WORD = re.compile(r'"([^"\n]*+)"|([^\s,|"]++)')
-_BLOCK = re.compile(r"\b(network|variable|probability)\b", re.IGNORECASE)
-_HEADER = re.compile(rf'((?:[^{{}};"]++|{_QUOTED})*+)\{{')
-_STRAY = re.compile(r"[{};]")
+# pgmpy leaves labels such as `very low` and `(0, 5]` unquoted.
+_PHRASE = re.compile(r"(?:[(\[][^()\[\]]*+[)\]]|[^,])++")
+_NAME = rf'(?:[^{{}};"\n]|{_QUOTED}){{0,1000}}+'
+_BLOCK = re.compile(
+    rf'\b(?:(network|variable)\b({_NAME})|probability\s*+(\((?:[^{{}};"]|{_QUOTED}){{0,10000}}+))\s*+\{{',
+    re.IGNORECASE,
+)
+_STRAY = re.compile(r"[{};]|^[ \t]*+(?:variable|probability)\b", re.MULTILINE)
 _CLOSE = re.compile(r"[\s;]*+\}[\s;]*+")
-# A property ends at its semicolon. Some lack one, and end with their line.
+# A property ends at its semicolon. Some lack one, and end where a line begins another statement.
+_NEXT_STATEMENT = r"\s*+(?:\([^;\n]*\)\s*+[\d.]|(?:property|type|table|default)\b)"
 _PROPERTY = re.compile(
-    r'[\s;]*+property\b((?:[^;{}"\n]++|"[^"]*+"|\{[^{}\n]*+\}|"|\n(?!\s*(?:\(|(?:property|type|table|default)\b)))*+);?',
+    rf'[\s;]*+property\b((?:[^;{{}}"\n]++|{_QUOTED}|\{{[^{{}}\n]*+\}}|"|\n(?!{_NEXT_STATEMENT}))*+);?',
     re.IGNORECASE,
 )
 _TYPE = re.compile(
     rf'[\s;]*+type\s+discrete\s*\[\s*(\d{{1,9}})\s*\]\s*\{{((?:[^{{}}"]++|{_QUOTED})*+)\}}', re.IGNORECASE
 )
-_ENTRIES = re.compile(
-    rf'[\s;]*+(?:\(((?:[^();"]++|{_QUOTED}|\([^();]*+\))*+)\)|(table|default)\b)([^;{{}}]*+);', re.IGNORECASE
-)
+_ENTRIES = re.compile(rf'[\s;]*+(?:\(|(table|default)\b)((?:[^;{{}}"]++|{_QUOTED})*+);', re.IGNORECASE)
 _FUNCTION = re.compile(r'\s*"?function\b', re.IGNORECASE)
 
 
@@ -87,6 +91,14 @@ def _words(text: str) -> list[str]:
     return text.replace(",", " ").replace("|", " ").split()
 
 
+def _labels(text: str, count: int) -> list[str]:
+    """Words, unless only commas can give the expected count."""
+    words = _words(text)
+    if len(words) != count and len(phrases := [part.strip() for part in _PHRASE.findall(text)]) == count:
+        return phrases
+    return words
+
+
 class _Parser:
     """Collects the blocks. Names are resolved afterwards, since a table may come before its variables."""
 
@@ -104,22 +116,18 @@ class _Parser:
             # Free text may lie between blocks, but the remains of a block may not.
             if stray := _STRAY.search(text, self.at, block.start() if block else len(text)):
                 raise self.source.error(
-                    stray.start(), f"{stray[0]!r} is in no network, variable or probability block"
+                    stray.start(), f"{stray[0].strip()!r} is not part of a well-formed block"
                 )
             if not block:
                 return
             self.at = block.end()
-            header = self._accept(_HEADER)
-            if not header:
-                raise self._unexpected(f"a name and '{{' after {block[0]!r}")
-            match block[1].lower():
-                case "network":
-                    while not self._accept(_CLOSE):
-                        self._property("a property or '}'")
-                case "variable":
-                    self._variable(block.start(), header[1])
-                case "probability":
-                    self._probability(block.start(), header[1].strip())
+            if block[3]:
+                self._probability(block.start(), block[3].strip())
+            elif block[1].lower() == "variable":
+                self._variable(block.start(), block[2])
+            else:
+                while not self._accept(_CLOSE):
+                    self._property("a property or '}'")
 
     def _variable(self, position: int, header: str) -> None:
         names = _words(header)
@@ -132,7 +140,7 @@ class _Parser:
             if name in self.labels or not (found := self._accept(_TYPE)):
                 self._property(f"a property or one 'type discrete [n] {{ ... }}' for {name!r}")
                 continue
-            labels = self.labels[name] = _words(found[2])
+            labels = self.labels[name] = _labels(found[2], int(found[1]))
             if not 0 < int(found[1]) == len(labels) == len(set(labels)):
                 raise self.source.error(
                     found.start(1),
@@ -193,8 +201,9 @@ def _table(source: Source, variables: Variables, scope: list[int], family: _Fami
     statements: dict[int | str, re.Match[str]] = {}
     words: list[str] = []
     for statement in family.statements:
-        labels, keyword, numbers = statement.groups()
-        key = keyword.lower() if keyword else _row_number(lookups, _words(labels))
+        keyword, body = statement.groups()
+        labels, _, numbers = ("", "", body) if keyword else body.rpartition(")")
+        key = keyword.lower() if keyword else _row_number(lookups, _labels(labels, len(parents)))
         if key == -1:
             cause = f"has a row ({labels.strip()[:80]}) that is not labels of ({listing(family.parents)})"
         elif statements.setdefault(key, statement) is not statement:
@@ -206,12 +215,12 @@ def _table(source: Source, variables: Variables, scope: list[int], family: _Fami
         else:
             words += given
             continue
-        raise source.error(statement.start(3), f"{title} {cause}")
+        raise source.error(statement.start(2), f"{title} {cause}")
 
     values, fault = parse_weights(words)
     keys = [each for key in statements for each in [key] * (row_count if key == "table" else 1)]
     if fault:
-        raise source.error(statements[keys[len(values) // states]].start(3), f"{title} {fault}")
+        raise source.error(statements[keys[len(values) // states]].start(2), f"{title} {fault}")
     rows = values.reshape(-1, states)
     if "table" in statements:
         table = rows[keys.index("table") :][:row_count].reshape(states, row_count).T.copy()

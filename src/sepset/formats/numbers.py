@@ -22,8 +22,8 @@ def parse_weights(words: list[str]) -> tuple[Floats, str]:
         return values[:index], f"has {words[index][:40]}; {WEIGHT_RULE}"
     # Reading 1e-400 as zero would turn an unlikely state into an impossible one.
     zeros = set(compress(words, (values == 0).tobytes()))
-    if lost := [word for word in zeros if _NOT_ZERO.match(word)]:
-        index = min(map(words.index, lost))
+    if lost := {word for word in zeros if _NOT_ZERO.match(word)}:
+        index = next(at for at, word in enumerate(words) if word in lost)
         return values[:index], f"has {words[index][:40]}, which is too small for a double but is not zero"
     return values, ""
 

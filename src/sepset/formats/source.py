@@ -16,7 +16,7 @@ from sepset.runtime.memory import format_bytes
 PathLike: TypeAlias = str | os.PathLike[str]
 
 MOST_BYTES = 1_000_000_000
-MOST_ENTRIES = 250_000_000
+MOST_ENTRIES = 100_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
@@ -34,14 +34,20 @@ class Source(NamedTuple):
 
 def extension(path: PathLike) -> str:
     """The extension that names a file's format, in lower case."""
-    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    return Path(Path(_name_of(path)).name.lower().removesuffix(".gz")).suffix
+
+
+def _name_of(path: PathLike) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise FormatError(f"expected the path of a file, not a {type(path).__name__}")
+    return printable(os.fspath(path))
 
 
 def read_source(path: PathLike) -> Source:
     """Read a text file, which is gzipped if its name says so."""
     import charset_normalizer
 
-    name = printable(os.fspath(path))
+    name = _name_of(path)
     try:
         with gzip.open(path) if name.lower().endswith(".gz") else Path(path).open("rb") as file:
             pieces = list(islice(iter(partial(file.read, MOST_BYTES // 100), b""), 101))

@@ -25,6 +25,9 @@ class Marginals(Mapping[Name, Factor]):
         scope, labels, states = (type(name) is str and variables.known_axes.get(name)) or variables.axis(name)
         return view(scope, labels, self._probabilities[states], False)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._variables
+
     def __iter__(self) -> Iterator[Name]:
         return iter(self._variables)
 

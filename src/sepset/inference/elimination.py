@@ -104,16 +104,18 @@ class Elimination:
             raise self._evidence.impossible(self._solver.variables)
         return labelled(self._solver.variables, self._keep, *self._table.unscaled())
 
-    @cached_property
+    @property
     def assignment(self) -> dict[Name, Label] | None:
         """When maximising, a best label for every variable, kept and observed ones too. Otherwise None."""
-        if not self._maximize:
-            return None
+        return self._posterior.decode().assignment if self._maximize else None
+
+    @cached_property
+    def _posterior(self) -> Posterior:
         settings = self._solver.settings._replace(
             order=np.array([*self._order.tolist(), *self._keep], np.int64)
         )
         solver = self._solver if self._solver.settings.order is None else Solver(self._solver.model, settings)
-        return Posterior(solver, self._evidence).decode().assignment
+        return Posterior(solver, self._evidence)
 
     @cached_property
     def steps(self) -> tuple["Step", ...]:

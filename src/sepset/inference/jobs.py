@@ -16,7 +16,7 @@ from sepset.model.bayesian import children_of
 from sepset.model.evidence import NO_EVIDENCE, Evidence
 from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of
-from sepset.model.tables import labelled
+from sepset.model.tables import labelled, table_shape
 from sepset.planning.greedy import greedy_order
 from sepset.planning.plan import Plan, add_leaves, plan_order
 from sepset.planning.search import search
@@ -31,7 +31,6 @@ Answer = TypeVar("Answer")
 ONE_OFF, REUSED = 0.5, 1000.0
 # A scan for zeros is worth it in a run of this many multiply-adds, plus that many for each entry.
 _WORTH_A_SCAN, _WORTH_AN_ENTRY = 10_000, 40
-_MOST_AXES = 64
 
 
 class Solver:
@@ -107,11 +106,7 @@ class Solver:
 
     def table_over(self, job: Job | None, keep: list[int], maximize: bool = False) -> Scaled:
         """Run a job that keeps some variables, for the weight of every joint state of theirs."""
-        shape = self.variables.cardinalities[keep].tolist()
-        if len(shape) > _MOST_AXES:
-            raise TooWideError(
-                f"a table can be over at most {_MOST_AXES} variables, and this is over {len(shape)}"
-            )
+        shape = table_shape(self.variables, keep)
         # The table is copied twice on its way to the caller.
         require(
             24 * math.prod(shape),

@@ -138,13 +138,16 @@ class Messages(Mapping[tuple[int, int], Factor]):
     def joint(self, cluster: int) -> Factor:
         """A cluster's posterior: its own factors times all its incoming messages, normalised."""
         textbook = self._textbook
-        if cluster not in range(len(textbook.buckets)):
+        if not self._is_cluster(cluster):
             raise UnknownNameError(
                 f"there is no cluster {cluster!r}; they are 0..{len(textbook.buckets) - 1}"
             )
         scope = textbook.buckets[cluster].cluster
         table = textbook.scaled([*textbook.inputs(cluster), textbook.downward(cluster)], scope)
         return textbook.solver.normalized(table, scope, textbook.evidence)
+
+    def _is_cluster(self, index: object) -> bool:
+        return isinstance(index, int | np.integer) and bool(0 <= index < len(self._textbook.buckets))
 
     def __getitem__(self, edge: tuple[int, int]) -> Factor:
         if edge not in self:
@@ -153,14 +156,9 @@ class Messages(Mapping[tuple[int, int], Factor]):
         return self._textbook.upward(sender) if sender < receiver else self._textbook.downward(receiver)
 
     def __contains__(self, edge: object) -> bool:
-        buckets = self._textbook.buckets
-        if (
-            not isinstance(edge, tuple)
-            or len(edge) != 2
-            or any(end not in range(len(buckets)) for end in edge)
-        ):
+        if not (isinstance(edge, tuple) and len(edge) == 2 and all(map(self._is_cluster, edge))):
             return False
-        return bool(buckets[min(edge)].receiver == max(edge))
+        return bool(self._textbook.buckets[min(edge)].receiver == max(edge))
 
     def __iter__(self) -> Iterator[tuple[int, int]]:
         """The edges in the order of the two sweeps."""

@@ -28,7 +28,7 @@ class Cost:
     log2_operations
         The multiply-adds of one forward pass, as a power of two. All marginals take three times as many.
     bytes
-        The memory that all marginals take. Z alone takes less.
+        The memory that all marginals take. Z alone takes less. Figures past 2^1020 are held there.
     order
         The order in which the plan sums out the variables.
     """

@@ -12,7 +12,7 @@ from sepset.model.evidence import Evidence, Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Name
-from sepset.runtime.arrays import Floats
+from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import TooWideError
 
 Answer = TypeVar("Answer")
@@ -72,7 +72,7 @@ class Posterior:
     _job: run.Job | None = None
     _log_z: float | None = None
     _marginals: Marginals | None = None
-    _decoding: Decoding | None = None
+    _best: tuple[float, Ints] | None = None
     _was_asked_for_one = False
     _is_too_wide_for_all = False
 
@@ -149,10 +149,8 @@ class Posterior:
         >>> posterior.decode().assignment["bronchitis"]
         'yes'
         """
-        if self._decoding is None:
-            log_score, states = self._possible(self._ask(run.best_states))
-            self._decoding = Decoding(self._solver.variables, states, log_score)
-        return self._decoding
+        log_score, states = self._best = self._best or self._possible(self._ask(run.best_states))
+        return Decoding(self._solver.variables, states, log_score)
 
     def __repr__(self) -> str:
         return f"<Posterior: {self._evidence.describe(self._solver.variables) or 'no evidence'}>"

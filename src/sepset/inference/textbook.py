@@ -42,25 +42,39 @@ class Textbook:
         while path[-1] >= 0 and path[-1] not in self._downward:
             path.append(self.buckets[path[-1]].receiver)
         for bucket in reversed(path[:-1]):
-            receiver = self.buckets[bucket].receiver
-            factors = (
-                [*self.inputs(receiver, without=bucket), self._downward[receiver]] if receiver >= 0 else []
-            )
-            self._downward[bucket] = self.combine(factors, self.buckets[bucket].separator)
+            if (receiver := self.buckets[bucket].receiver) < 0:
+                self._downward[bucket] = self.combine([], [])
+            else:
+                outside = [*self._own_factors(receiver), self._downward[receiver]]
+                self._answer(receiver, outside, self.buckets[receiver].senders)
         return self._downward[index]
 
-    def inputs(self, index: int, without: int = -1) -> list[Factor]:
-        """What a bucket multiplies: its own factors, the likelihood of its variable, and messages."""
-        bucket, own, variables = self.buckets[index], self.solver.model.factors, self.solver.variables
-        factors = [own[number] for number in bucket.factors]
-        # A variable in no factor must still be counted once for each of its states.
-        ones = np.ones(variables.cardinalities[bucket.variable])
-        factors.append(
-            labelled(
-                variables, [bucket.variable], self.evidence.likelihoods.get(bucket.variable, ones), False
-            )
+    def inputs(self, index: int) -> list[Factor]:
+        """What a bucket multiplies: its own factors, and the messages sent to it."""
+        return [*self._own_factors(index), *map(self.upward, self.buckets[index].senders)]
+
+    def _own_factors(self, index: int) -> list[Factor]:
+        bucket, variables = self.buckets[index], self.solver.variables
+        # With no likelihood, ones: a variable in no factor must still be counted once for each state.
+        weights = self.evidence.likelihoods.get(
+            bucket.variable, np.ones(variables.cardinalities[bucket.variable])
         )
-        return factors + [self.upward(sender) for sender in bucket.senders if sender != without]
+        factors = [self.solver.model.factors[number] for number in bucket.factors]
+        return [*factors, labelled(variables, [bucket.variable], weights, False)]
+
+    def _answer(self, receiver: int, outside: list[Factor], senders: list[int]) -> None:
+        """Send each sender the product of all but its own message. Halving keeps a hub near linear."""
+        if len(senders) == 1:
+            self._downward[senders[0]] = self.combine(outside, self.buckets[senders[0]].separator)
+            return
+        halves = senders[: len(senders) // 2], senders[len(senders) // 2 :]
+        for half, other in (halves, halves[::-1]):
+            factors = [*outside, *map(self.upward, other)]
+            self._answer(
+                receiver,
+                [self.combine(factors, self.buckets[receiver].cluster)] if half[1:] else factors,
+                half,
+            )
 
     def combine(self, factors: Iterable[Factor], keep: list[int]) -> Factor:
         """The product of some factors under the findings, reduced to the kept variables."""

@@ -58,7 +58,9 @@ def _divide_rows(variables: Variables, tables: Tables, children: Ints) -> Tables
     row_lengths = np.repeat(variables.cardinalities[children], row_counts)
     is_log = np.repeat(tables.is_log, tables.sizes)
     with np.errstate(over="ignore", under="ignore"):
-        weights = np.exp(tables.values, where=is_log, out=tables.values.copy())
+        weights = (
+            np.exp(tables.values, where=is_log, out=tables.values.copy()) if is_log.any() else tables.values
+        )
         sums = np.add.reduceat(weights, starts_of(row_lengths)[:-1])
     if (wrong := np.flatnonzero(abs(sums - 1) > ROW_TOLERANCE + 1e-12)).size:
         first_rows = starts_of(row_counts)
@@ -68,9 +70,10 @@ def _divide_rows(variables: Variables, tables: Tables, children: Ints) -> Tables
         raise FamilyError(
             f"the probabilities of {variables.names[child]!r}{row} sum to {sums[wrong[0]]:.6g}, not 1", child
         )
-    divisors = np.repeat(sums, row_lengths)
-    values = tables.values / divisors
-    values[is_log] = tables.values[is_log] - np.log(divisors[is_log])
+    values = np.repeat(sums, row_lengths)
+    logs = tables.values[is_log] - np.log(values[is_log])
+    np.divide(tables.values, values, out=values)
+    values[is_log] = logs
     return tables._replace(values=values)
 
 

@@ -164,6 +164,13 @@ def view(scope: tuple[Name, ...], labels: tuple[Index, ...] | None, table: Float
     return factor
 
 
+def label_orders(factor: Factor, wanted: list[Index]) -> Iterator[list[int] | None]:
+    """For each axis of a factor from another model, where the wanted labels are, if it has them all."""
+    for own, labels in zip(factor._labels or (), wanted, strict=False):
+        order = None if own.values == labels.values else [own.find(label) for label in labels.values]
+        yield None if order is None or -1 in order else order
+
+
 def _unpickle(
     scope: tuple[Name, ...], labels: tuple[Index, ...] | None, table: Floats, is_log: bool
 ) -> Factor:
@@ -188,7 +195,7 @@ def checked_table(values: ArrayLike, is_log: bool, place: object) -> Floats:
         raise ModelError(f"{place} must be a rectangular array of real numbers: {error}") from None
     if (index := first_invalid(table, is_log)) >= 0:
         entry = [int(at) for at in np.unravel_index(index, table.shape)]
-        rule = f"logs must be -inf or below {_LARGEST_LOG}" if is_log else WEIGHT_RULE
+        rule = f"logs must be -inf (for zero) or within ±{_LARGEST_LOG}" if is_log else WEIGHT_RULE
         raise ModelError(f"{place} has {table.flat[index]} at {entry}; {rule}")
     return table
 
@@ -198,5 +205,8 @@ WEIGHT_RULE = "weights must be finite and not negative"
 
 def first_invalid(table: Floats, is_log: bool) -> int:
     """The flat index of the first entry that is no weight (or no log of one), or -1."""
-    valid = table < _LARGEST_LOG if is_log else (table >= 0) & (table < np.inf)
+    least, most = table.min(initial=0), table.max(initial=0)
+    if (most < _LARGEST_LOG and least > -_LARGEST_LOG) if is_log else (most < np.inf and least >= 0):
+        return -1
+    valid = (abs(table) < _LARGEST_LOG) | (table == -np.inf) if is_log else (table >= 0) & (table < np.inf)
     return -1 if valid.all() else int(valid.argmin())

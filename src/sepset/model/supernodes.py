@@ -95,6 +95,8 @@ class SuperNodes:
         tables = {}
         for name, marginal in marginals.items():
             members = self._members[self._merged.position(name)]
+            if marginal.values.shape != (math.prod(self._shape(members)),):
+                raise ModelError(f"the table given for {name!r} is not a marginal of the merged model")
             joint = marginal.values.reshape(self._shape(members))
             for axis, member in enumerate(members):
                 tables[member] = joint.sum(axis=tuple(other for other in range(joint.ndim) if other != axis))

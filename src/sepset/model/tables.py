@@ -1,14 +1,16 @@
 """A model's factors as flat arrays."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from sepset.model.factor import Factor, view
+from sepset.model.factor import Factor, label_orders, view
 from sepset.model.variables import Variables
-from sepset.runtime.arrays import Flags, Floats, Ints, read_only, starts_of
-from sepset.runtime.errors import ModelError, listing
+from sepset.runtime.arrays import Flags, Floats, Ints, owned, read_only, starts_of
+from sepset.runtime.errors import ModelError, TooWideError, listing
+
+_MOST_AXES = 64
 
 
 class Tables(NamedTuple):
@@ -68,6 +70,22 @@ class Tables(NamedTuple):
             np.concatenate([self.values, more.values]),
         )
 
+    def log_values(self) -> Floats:
+        """`values`, with every entry as its natural log."""
+        if self.is_log.all():
+            return self.values
+        is_plain: Flags | bool = True
+        if self.is_log.any():
+            edges = np.zeros(len(self.values) + 1, np.int64)
+            np.add.at(edges, self.value_starts[~self.is_log], 1)
+            np.add.at(edges, (self.value_starts + self.sizes)[~self.is_log], -1)
+            is_plain = np.cumsum(edges)[:-1] > 0
+        with np.errstate(divide="ignore"):
+            return np.log(self.values, out=self.values.copy(), where=is_plain)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, tuple(self)
+
     def log_score(self, cardinalities: Ints, states: Ints) -> float:
         """The sum of the logs of the entries that a full assignment picks."""
         arities = np.diff(self.scope_starts)
@@ -82,6 +100,10 @@ class Tables(NamedTuple):
             return float(np.log(picked, where=~self.is_log, out=picked).sum())
 
 
+def _unpickle(*arrays: Any) -> Tables:
+    return Tables(*map(owned, arrays))
+
+
 def flatten(variables: Variables, factors: Iterable[Factor]) -> Tables:
     """Check each factor against the variables, and lay them out."""
     if not isinstance(factors, Iterable):
@@ -92,21 +114,34 @@ def flatten(variables: Variables, factors: Iterable[Factor]) -> Tables:
             raise ModelError(f"factor {number} is a {type(factor).__name__}, not a sepset.Factor")
         scope = variables.positions(factor.scope, f"factor {number}")
         table = factor.log_values if factor.is_log else factor.values
-        shape = tuple(len(variables.labels[variable].values) for variable in scope)
+        shape = tuple(table_shape(variables, scope))
         if table.shape != shape:
             raise ModelError(
                 f"factor {number}, over ({listing(factor.scope)}), has shape {table.shape} but needs {shape}"
             )
+        for axis, order in enumerate(
+            label_orders(factor, [variables.labels[variable] for variable in scope])
+        ):
+            table = table if order is None else table.take(order, axis)
         scopes.append(scope)
         tables.append(table)
         is_log.append(factor.is_log)
     return Tables.pack(scopes, tables, is_log)
 
 
+def table_shape(variables: Variables, scope: Sequence[int]) -> list[int]:
+    """The shape of a table over some variables."""
+    if len(scope) > _MOST_AXES:
+        raise TooWideError(
+            f"an array can be over at most {_MOST_AXES} variables, and this is over {len(scope)}"
+        )
+    return [len(variables.labels[variable].values) for variable in scope]
+
+
 def labelled(variables: Variables, scope: Sequence[int], table: Floats, is_log: bool) -> Factor:
     """A valid table over some of a model's variables, as a factor that knows their labels."""
     labels = tuple(variables.labels[variable] for variable in scope)
-    shape = [len(index.values) for index in labels]
+    shape = table_shape(variables, scope)
     return view(variables.named(scope), labels, read_only(table.reshape(shape)), is_log)
 
 

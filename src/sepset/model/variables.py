@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sepset.runtime.arrays import Ints, starts_of
+from sepset.runtime.arrays import Ints, owned, starts_of
 from sepset.runtime.errors import ModelError, UnknownNameError, listing
 
 Name: TypeAlias = Any
@@ -31,21 +31,25 @@ class Index:
         if type(value) is str:
             return self._positions.get(value, -1)
         if isinstance(self.values, range):
-            is_whole = type(value) is int or isinstance(value, np.integer)
-            return int(value) if is_whole and 0 <= value < len(self.values) else -1
+            is_number = type(value) is int or isinstance(value, float | np.integer | np.floating)
+            return int(value) if is_number and 0 <= value < len(self.values) and value % 1 == 0 else -1
         try:
             position = self._positions.get(value, -1)
         except TypeError:
             return -1
-        if position >= 0 and isinstance(value, _BOOLEANS) != isinstance(self.values[position], _BOOLEANS):
-            return -1
-        return position
+        return position if position >= 0 and _agree_on_booleans(value, self.values[position]) else -1
 
     def repeated(self) -> list[Hashable]:
         """The values that break the rule of being distinct."""
         if isinstance(self.values, range) or len(self._positions) == len(self.values):
             return []
         return [value for at, value in enumerate(self.values) if self._positions[value] != at]
+
+
+def _agree_on_booleans(first: Any, second: Any) -> bool:
+    if isinstance(first, tuple) and isinstance(second, tuple):
+        return all(map(_agree_on_booleans, first, second))
+    return isinstance(first, _BOOLEANS) == isinstance(second, _BOOLEANS)
 
 
 def state_of(name: Name, labels: Index, label: Label) -> int:
@@ -71,7 +75,7 @@ class Variables(Mapping[Name, tuple[Label, ...]]):
         self._names = names
         self.names: Sequence[Name] = names.values
         self.labels = labels
-        self.cardinalities = cardinalities
+        self.cardinalities = owned(cardinalities)
         self.state_starts = starts_of(cardinalities)
         # What `axis` has returned, for names that are text. As a key, True would find the variable 1.
         self.known_axes: dict[str, Axis] = {}
@@ -144,6 +148,14 @@ class Variables(Mapping[Name, tuple[Label, ...]]):
 
     def __contains__(self, name: object) -> bool:
         return self._names.find(name) >= 0
+
+    def get(self, name: Name, default: Any = None) -> Any:
+        """As for any mapping, without the search for a similar name that an error makes."""
+        position = self._names.find(name)
+        return tuple(self.labels[position].values) if position >= 0 else default
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Variables, (self._names, self.labels, self.cardinalities)
 
     def __iter__(self) -> Iterator[Name]:
         return iter(self.names)

@@ -27,7 +27,13 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
+def owned(array: NDArray[Any]) -> NDArray[Any]:
+    """A plain, writable array. Process pools deliver read-only ones, for which kernels compile again."""
+    return np.require(array, requirements=["W", "E"])
+
+
 def whole_power_of_two(exponent: float) -> int:
-    """2 ** exponent as the nearest whole number that a double's digits give, however large."""
+    """2 ** exponent as a whole number, held to a size that doubles and JSON readers can take."""
+    exponent = min(exponent, 1020)
     shift = max(0, int(exponent) - 52)
     return round(math.exp2(exponent - shift)) << shift

@@ -5,6 +5,7 @@ import re
 import time
 from contextlib import suppress
 from functools import lru_cache
+from numbers import Real
 from pathlib import Path
 
 from sepset.runtime.errors import ModelError, TooWideError
@@ -28,7 +29,7 @@ def parse_bytes(size: float | str | None) -> int | None:
     ):
         power = _UNITS.index(f"{found[2] or ''}B")
         count = float(found[1]) * (1024 if found[3] else 1000) ** power
-    if isinstance(count, str | bool) or not 1 <= count < math.inf:
+    if not isinstance(count, Real) or isinstance(count, bool) or not 1 <= float(count) < math.inf:
         raise ModelError(f"memory must be a positive number of bytes or a size such as '2GB', not {size!r}")
     return int(count)
 
@@ -63,7 +64,8 @@ def require(needed: int, memory: int | None, job: str, advice: str) -> None:
     budget = budget_for(needed, memory)
     if needed > budget:
         raise TooWideError(
-            f"{job} needs {format_bytes(needed)} of memory and the budget is {format_bytes(budget)}. {advice}"
+            f"{job} needs at least {format_bytes(needed)} of memory "
+            f"and the budget is {format_bytes(budget)}. {advice}"
         )
 
 

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from numbers import Integral
 from typing import TypeVar
@@ -28,13 +29,20 @@ def thread_count(threads: int | None) -> int:
 
 
 @cache
-def helpers() -> ThreadPoolExecutor:
+def _helpers() -> ThreadPoolExecutor:
     """One pool for the process, so that jobs run side by side do not crowd the cores."""
     return ThreadPoolExecutor(max(1, CORES - 1), "sepset")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=helpers.cache_clear)  # Threads do not survive a fork.
+    os.register_at_fork(after_in_child=_helpers.cache_clear)  # Threads do not survive a fork.
+
+
+def enlist(work: Callable[[int], Result], threads: int) -> list[Future[Result]]:
+    """Offer work to helpers numbered from 1. They may start late or never, so the caller must work too."""
+    with suppress(RuntimeError):  # Python is shutting down, and starts no more threads.
+        return [_helpers().submit(work, thread) for thread in range(1, threads)]
+    return []
 
 
 def interruptibly(call: Callable[[], Result]) -> Result:
@@ -42,6 +50,8 @@ def interruptibly(call: Callable[[], Result]) -> Result:
 
     After an interrupt the call runs on until its caller tells it to stop.
     """
+    if threading.current_thread() is not threading.main_thread():
+        return call()
     future: Future[Result] = Future()
 
     def run() -> None:

@@ -1,0 +1,84 @@
+"""Get a step's two tables ready: load those that are factors, and bring both into range."""
+
+from typing import NamedTuple
+
+from sepset.engine.offsets import Domain, list_live_entries, stride_factor
+from sepset.engine.products import fill
+from sepset.engine.ranges import can_multiply, centre
+from sepset.engine.tape import Tape
+from sepset.engine.weights import Entries
+from sepset.planning.structure import ONES
+from sepset.runtime.arrays import Floats, Ints, Record
+from sepset.runtime.kernels import inlined
+from sepset.runtime.machine import unsigned
+
+
+class Leaves(NamedTuple):
+    """What to load: the leaves of a plan's structure, their entries, and the states that are live."""
+
+    scope_starts: Ints
+    scopes: Ints
+    sources: Ints
+    entries: Entries
+    domain: Domain
+
+
+class Workspace(NamedTuple):
+    """What a run writes. With no room for `probabilities`, there is no backward pass."""
+
+    memory: Floats
+    offsets: Ints
+    strides: Ints
+    board: Ints
+    probabilities: Floats
+
+
+@inlined
+def load_leaves(tape: Tape, index: int, leaves: Leaves, space: Workspace, again: bool, wide: bool) -> None:
+    """Copy the live entries of a step's factors into its tables. `again` skips those that were retained."""
+    step, domain, entries, offsets = tape.steps[index], leaves.domain, leaves.entries, space.offsets
+    for node in (step["big"], step["small"]):
+        table = tape.tables[node]
+        if node > len(tape.steps) or (again and table["size"] < tape.reloaded_size):
+            continue
+        source = leaves.sources[node]
+        if source == ONES:
+            set_to_ones(space.memory, table, wide)
+            continue
+        table["least"], table["most"] = entries.bounds[2 * source], entries.bounds[2 * source + 1]
+        first, last = leaves.scope_starts[node], leaves.scope_starts[node + 1]
+        start = entries.starts[source] + stride_factor(domain, leaves.scopes, first, last, space.strides)
+        first, last, target = table["first_axis"], table["last_axis"], table["start"]
+        inner, outer, _ = list_live_entries(domain, tape.axes, first, last, space.strides, offsets)
+        for row in range(inner, inner + outer):
+            base = start + offsets[row]
+            for at in range(inner):
+                space.memory[unsigned(target + at)] = entries.values[unsigned(base + offsets[at])]
+            target += inner
+
+
+@inlined
+def set_to_ones(memory: Floats, table: Record, wide: bool) -> None:
+    """Give every entry the weight 1."""
+    table["least"] = table["most"] = 1.0
+    fill(memory, table["start"], table["size"], 0.0 if wide else 1.0)
+
+
+@inlined
+def bring_into_range(
+    tape: Tape, index: int, memory: Floats, backward: bool, wide: bool
+) -> tuple[bool, float, float]:
+    """Whether a step's products are safe, after any scaling, and what `centre` took from each table."""
+    step, result = tape.steps[index], tape.tables[len(tape.steps) + 1 + index]
+    big, small = tape.tables[step["big"]], tape.tables[step["small"]]
+    if not wide and _is_safe(big, small, result, backward):
+        return True, 0.0, 0.0
+    from_big, from_small = centre(memory, big, wide), centre(memory, small, wide)
+    if backward:
+        centre(memory, result, wide)
+    return wide or _is_safe(big, small, result, backward), from_big, from_small
+
+
+@inlined
+def _is_safe(big: Record, small: Record, result: Record, backward: bool) -> bool:
+    return can_multiply(result, big) and can_multiply(result, small) if backward else can_multiply(big, small)
