@@ -48,8 +48,8 @@ def publish(job: str, text: str) -> None:
     """Replace what lies between a job's two markers."""
     page = DOCS / "performance.md"
     pattern = re.compile(rf"(?<=<!-- {job} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    content, count = pattern.subn(lambda _: text + "\n", page.read_text(encoding="utf-8"))
-    assert count == 1, f"{page} needs one marker for {job}"
+    content, count = pattern.subn(lambda _: text + "\n", page.read_text(encoding="utf-8"), count=1)
+    assert count == 1, f"{page} needs a marker for {job}"
     page.write_text(content, encoding="utf-8")
 
 
