@@ -8,20 +8,22 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import decoding, marginals, models, overheads, plans
+from benchmarks import cuts, decoding, marginals, models, overheads, plans
 from benchmarks.report import publish
 
 JOBS = {
     "repeated": marginals.repeated,
     "one-off": marginals.one_off,
     "decode": decoding.decode,
+    "cuts": cuts.cuts,
+    "expansion": cuts.expansion,
     "plans": plans.plans,
     "steps": plans.steps,
     "scaling": overheads.scaling,
     "loading": overheads.loading,
     "start-up": overheads.start_up,
 }
-PACKAGES = ("numpy", "numba", "pyagrum", "pgmpy", "pytoulbar2", "cotengra")
+PACKAGES = ("numpy", "numba", "pyagrum", "pgmpy", "pytoulbar2", "cotengra", "PyMaxflow")
 
 
 def machine() -> str:

@@ -64,10 +64,10 @@ def timed(call: Callable[[], Any], limit: float = SECONDS) -> tuple[float, Any]:
         return time.perf_counter() - start, result
 
 
-def typical(call: Callable[[], Any], limit: float = SECONDS) -> tuple[float, Any]:
+def typical(call: Callable[[], Any], limit: float = SECONDS, at_least: int = 1) -> tuple[float, Any]:
     """The median seconds of up to 25 calls in about a second, and the result."""
     times: list[float] = []
-    while len(times) < 25 and sum(times) < 1:
+    while len(times) < at_least or (len(times) < 25 and sum(times) < 1):
         seconds, result = timed(call, limit)
         times.append(seconds)
     return statistics.median(times), result
@@ -77,3 +77,9 @@ def peak_bytes() -> int:
     """The most memory that this process has held. Unlike `ru_maxrss`, it leaves out what its parent held."""
     status = Path("/proc/self/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def reset_peak() -> int:
+    """Start measuring the peak from what the process holds now, and return that."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak_bytes()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import sepset
 from benchmarks import models
-from benchmarks.isolation import Failure, isolated, peak_bytes, timed, typical
+from benchmarks.isolation import Failure, isolated, peak_bytes, reset_peak, timed, typical
 from benchmarks.report import Section, duration, times
 
 
@@ -61,7 +61,7 @@ def start_up() -> str:
 
 def _solve(build: Callable[[int], sepset.Model], size: int) -> tuple[float, int]:
     models.warm_up()
-    idle, model = peak_bytes(), build(size)
+    idle, model = reset_peak(), build(size)
     posterior = sepset.infer(model)
     seconds, _ = timed(lambda: (posterior.marginals(), posterior.decode().assignment))
     return seconds, peak_bytes() - idle

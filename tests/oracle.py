@@ -187,8 +187,21 @@ def eliminate_vertex(graph, name):
     return around
 
 
+def grid_edges(shape):
+    index = np.arange(np.prod(shape)).reshape(shape)
+    along = [
+        np.stack([np.delete(index, -1, axis), np.delete(index, 0, axis)], -1) for axis in range(len(shape))
+    ]
+    return np.concatenate([pairs.reshape(-1, 2) for pairs in along])
+
+
 def grid(rows, columns, node=(1, 0.5), pair=((2, 1), (1, 2))):
-    index = np.arange(rows * columns).reshape(rows, columns)
-    across, down = np.stack([index[:, :-1], index[:, 1:]], -1), np.stack([index[:-1], index[1:]], -1)
-    edges = np.concatenate([across.reshape(-1, 2), down.reshape(-1, 2)])
-    return sepset.Model.pairwise(np.broadcast_to(node, (index.size, len(pair))), edges, pair)
+    nodes = np.broadcast_to(node, (rows * columns, len(pair)))
+    return sepset.Model.pairwise(nodes, grid_edges((rows, columns)), pair)
+
+
+def grid_model(scores, smoothness, rewards=True):
+    """What `decode_grid` takes, as a model. Without `rewards`, unequal neighbours pay instead."""
+    labels = scores.shape[-1]
+    pairs = np.concatenate(smoothness, axis=None)[:, None, None] * (np.eye(labels) - (not rewards))
+    return sepset.Model.pairwise(scores.reshape(-1, labels), grid_edges(scores.shape[:-1]), pairs, log=True)

@@ -3,6 +3,7 @@
 from sepset.formats import load, load_evidence
 from sepset.inference.answers import Decoding
 from sepset.inference.elimination import Elimination, eliminate
+from sepset.inference.grids import decode_grid
 from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.orders import Cost, elimination_order, estimate, width
 from sepset.inference.posterior import Posterior, infer
@@ -32,6 +33,7 @@ __all__ = [
     "Posterior",
     "SepsetError",
     "TooWideError",
+    "decode_grid",
     "eliminate",
     "elimination_order",
     "estimate",

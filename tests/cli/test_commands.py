@@ -1,6 +1,5 @@
 """The command line: its output, its errors and its exit statuses."""
 
-import json
 import math
 import os
 import subprocess
@@ -10,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import sepset
-from sepset.cli import main
 
 ASIA, STUDENT = "examples/asia.bif", "examples/student.uai"
 AWKWARD = """
@@ -19,20 +17,6 @@ variable 雨 { type discrete [2] { 1, 0 }; }
 probability ("a=b") { table 0.5 0.25 0.25; }
 probability (雨) { table 1e-9 1; }
 """
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["sepset", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
-        assert ended.value.code == status, err
-        assert not (out if status else err)
-        return err if status else json.loads(out) if "--json" in arguments else out
-
-    return run
 
 
 @pytest.fixture
@@ -85,6 +69,7 @@ def test_decode_with_numbered_variables(run):
         True,
     )
     assert "asia          no" in run("decode", ASIA)
+    assert "(icm, not proven best)" in run("decode", ASIA, "-e", "either=yes", "--method", "icm")
 
 
 def test_plan(run):

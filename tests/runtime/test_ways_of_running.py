@@ -13,7 +13,12 @@ from oracle import grid
 
 import sepset
 
-PROPERTY_TESTS = ["tests/inference/test_against_enumeration.py", "tests/engine", "tests/planning"]
+PROPERTY_TESTS = [
+    "tests/inference/test_against_enumeration.py",
+    "tests/engine",
+    "tests/planning",
+    "tests/cuts",
+]
 
 
 def python(*arguments, **environment):

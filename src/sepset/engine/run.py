@@ -90,7 +90,10 @@ def best_states(job: Job) -> tuple[float, Ints]:
     run = _run(job, True, retain=True, backward=False)
     states = trace_back(run.tape, run.leaves, run.space, run.wide)
     arena.give_back(run.space.memory)
-    return run.log_total, states
+    if run.log_total == -math.inf:
+        return run.log_total, states
+    # Adding up the chosen logs keeps digits that multiplying weights near 1 loses.
+    return job.weights.tables.log_score(job.domain.cardinalities, states), states
 
 
 def bytes_needed(plan: Plan, threads: int) -> int:

@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from sepset.model.factor import Factor, view
 from sepset.model.variables import Label, Name, Variables
@@ -56,7 +59,7 @@ class Decoding:
         Whether it is proven that no assignment has a higher score.
     """
 
-    _variables: Variables
+    _variables: Variables | None
     _states: Ints
     log_score: float
     method: str = "junction-tree"
@@ -64,20 +67,21 @@ class Decoding:
 
     @property
     def states(self) -> Ints:
-        """The position of each variable's label, in the model's order."""
+        """The position of each variable's label, in the model's order or in the shape of a grid."""
         return read_only(self._states)
 
     @cached_property
     def assignment(self) -> dict[Name, Label]:
-        """Each variable's label, by name. Observed variables are included."""
+        """Each variable's label, by name, observed ones included. A pixel's name is its index."""
+        return dict(self._labels())
+
+    def _labels(self) -> Iterator[tuple[Name, Label]]:
+        if self._variables is None:
+            return zip(np.ndindex(self._states.shape), map(int, self._states.flat), strict=True)
         chosen = zip(self._variables.names, self._variables.labels, self._states.tolist(), strict=True)
-        return {name: labels.values[state] for name, labels, state in chosen}
+        return ((name, labels.values[state]) for name, labels, state in chosen)
 
     def __repr__(self) -> str:
-        variables = self._variables
-        shown = [
-            f"{name!r}: {variables.labels[at].values[self._states[at]]!r}"
-            for at, name in enumerate(variables.names[:20])
-        ]
-        entries = ", ".join(shown + ["..."] * (len(variables) > 20))
-        return f"<Decoding: log score {self.log_score:.6g}, {{{entries}}}>"
+        shown = [f"{name!r}: {label!r}" for name, label in islice(self._labels(), 20)]
+        entries = ", ".join(shown + ["..."] * (self._states.size > 20))
+        return f"<Decoding by {self.method}: log score {self.log_score:.6g}, {{{entries}}}>"

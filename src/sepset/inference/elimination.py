@@ -107,7 +107,7 @@ class Elimination:
     @property
     def assignment(self) -> dict[Name, Label] | None:
         """When maximising, a best label for every variable, kept and observed ones too. Otherwise None."""
-        return self._posterior.decode().assignment if self._maximize else None
+        return self._posterior.decode("junction-tree").assignment if self._maximize else None
 
     @cached_property
     def _posterior(self) -> Posterior:

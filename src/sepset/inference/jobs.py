@@ -46,6 +46,10 @@ class Solver:
         """A job over the whole model."""
         return self.planned_job(evidence)
 
+    def known_job(self) -> Job | None:
+        """A job for no evidence, if one has been planned already."""
+        return None
+
     def planned_job(
         self,
         evidence: Evidence,
@@ -154,6 +158,9 @@ class CompiledSolver(Solver):
             job = self.planned_job(NO_EVIDENCE, runs=REUSED)
             self._compiled = _Compiled(job, allowed_states(job.domain) if job else None)
         return self._compiled
+
+    def known_job(self) -> Job | None:
+        return self._compiled.job if self._compiled else None
 
     def job(self, evidence: Evidence) -> Job | None:
         base, allowed = self._compiled or self.compiled()

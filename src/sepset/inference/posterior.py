@@ -2,20 +2,33 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from sepset.engine import run
 from sepset.inference.answers import Decoding, Marginals
 from sepset.inference.jobs import CompiledSolver, Solver
+from sepset.inference.pairwise import (
+    UnfitError,
+    decode_by_conditional_modes,
+    decode_by_cut,
+    decode_by_expansion,
+)
 from sepset.inference.settings import Memory, Order, check_settings
 from sepset.model.evidence import Evidence, Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Name
-from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.errors import TooWideError
+from sepset.runtime.arrays import Floats
+from sepset.runtime.errors import ModelError, TooWideError, listing
 
 Answer = TypeVar("Answer")
+
+DECODING_METHODS = ("junction-tree", "graph-cut", "expansion", "icm")
+_LOCAL_SEARCHES = {"expansion": decode_by_expansion, "icm": decode_by_conditional_modes}
+# A plan of up to this many multiply-adds for each of its steps runs about as fast as a cut.
+_CHEAP_STEP = 4096
 
 
 def infer(
@@ -72,7 +85,7 @@ class Posterior:
     _job: run.Job | None = None
     _log_z: float | None = None
     _marginals: Marginals | None = None
-    _best: tuple[float, Ints] | None = None
+    _best: Decoding | None = None
     _was_asked_for_one = False
     _is_too_wide_for_all = False
 
@@ -141,19 +154,52 @@ class Posterior:
         table = solver.table_over(solver.planned_job(self._evidence, keep, targets=keep), keep)
         return solver.normalized(table, keep, self._evidence)
 
-    def decode(self) -> Decoding:
+    def decode(self, method: str | None = None) -> Decoding:
         """A most probable assignment of all the variables.
 
+        Parameters
+        ----------
+        method
+            By default an exact one is chosen: "graph-cut" if the model under its evidence is binary, pairwise
+            and attractive up to flipping labels, else "junction-tree". A forest, or a model that already has
+            a cheap plan, takes the second. "expansion" and "icm" are for pairwise models, and are not exact.
+
+        Examples
+        --------
         >>> import sepset
         >>> posterior = sepset.infer(sepset.load("examples/asia.bif"), {"dyspnoea": "yes"})
         >>> posterior.decode().assignment["bronchitis"]
         'yes'
         """
-        log_score, states = self._best = self._best or self._possible(self._ask(run.best_states))
-        return Decoding(self._solver.variables, states, log_score)
+        if method is not None:
+            return self._decode(method)
+        if self._best is None and not self._has_cheap_plan():
+            with suppress(UnfitError):
+                self._best = self._decode("graph-cut", unless_forest=True)
+        self._best = self._best or self._decode("junction-tree")
+        return replace(self._best)  # A copy, since its assignment is the caller's to change.
 
     def __repr__(self) -> str:
         return f"<Posterior: {self._evidence.describe(self._solver.variables) or 'no evidence'}>"
+
+    def _decode(self, method: str, unless_forest: bool = False) -> Decoding:
+        if method == "junction-tree":
+            log_score, states = self._possible(self._ask(run.best_states))
+        elif method == "graph-cut":
+            log_score, states = decode_by_cut(self._solver, self._evidence, unless_forest)
+        elif method in DECODING_METHODS:
+            log_score, states = _LOCAL_SEARCHES[method](self._solver, self._evidence)
+        else:
+            raise ModelError(f"method must be one of {listing(DECODING_METHODS)}, not {method!r}")
+        return Decoding(
+            self._solver.variables, states, log_score, method, exact=method not in _LOCAL_SEARCHES
+        )
+
+    def _has_cheap_plan(self) -> bool:
+        job = self._job or self._solver.known_job()
+        if job is None:
+            return False
+        return job.plan.log2_operations <= math.log2(_CHEAP_STEP * len(job.plan.operands) / 2)
 
     def _sum(
         self, over_all: Callable[[], Answer], over_ancestors: Callable[[], Answer], first: bool

@@ -184,13 +184,13 @@ class _Place(tuple[Name, ...]):
         return f"the factor over ({listing(self)})"
 
 
-def checked_table(values: ArrayLike, is_log: bool, place: object) -> Floats:
-    """A copy of `values` as doubles, once they are known to be weights or logs of weights."""
+def checked_table(values: ArrayLike, is_log: bool, place: object, copy: bool = True) -> Floats:
+    """`values` as doubles, once they are known to be weights or logs of weights."""
     try:
         given = np.asarray(values)
         if given.dtype.kind not in "biufO" or np.ma.is_masked(values):
             raise TypeError(f"it holds {'masked entries' if given.dtype.kind in 'biuf' else given.dtype}")
-        table = np.array(given, np.float64, order="C")
+        table = np.array(given, np.float64, order="C", copy=copy or None)
     except (TypeError, ValueError, OverflowError) as error:
         raise ModelError(f"{place} must be a rectangular array of real numbers: {error}") from None
     if (index := first_invalid(table, is_log)) >= 0:

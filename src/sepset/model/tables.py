@@ -1,5 +1,6 @@
 """A model's factors as flat arrays."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, overload
 
@@ -9,6 +10,7 @@ from sepset.model.factor import Factor, label_orders, view
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Flags, Floats, Ints, owned, read_only, starts_of
 from sepset.runtime.errors import ModelError, TooWideError, listing
+from sepset.runtime.kernels import expect, kernel
 
 _MOST_AXES = 64
 
@@ -88,16 +90,27 @@ class Tables(NamedTuple):
 
     def log_score(self, cardinalities: Ints, states: Ints) -> float:
         """The sum of the logs of the entries that a full assignment picks."""
-        arities = np.diff(self.scope_starts)
-        entries = np.zeros(len(arities), np.int64)
-        factors = np.flatnonzero(arities)
-        for axis in range(arities.max(initial=0)):
-            factors = factors[arities[factors] > axis]
-            variables = self.scopes[self.scope_starts[factors] + axis]
-            entries[factors] = entries[factors] * cardinalities[variables] + states[variables]
-        picked = self.values[self.value_starts + entries]
-        with np.errstate(divide="ignore"):
-            return float(np.log(picked, where=~self.is_log, out=picked).sum())
+        expect(5 * len(self.scopes))
+        return _log_score(self, cardinalities, states)
+
+
+@kernel
+def _log_score(tables: Tables, cardinalities: Ints, states: Ints) -> float:
+    total = lost = 0.0
+    for factor in range(len(tables.sizes)):
+        entry = 0
+        for at in range(tables.scope_starts[factor], tables.scope_starts[factor + 1]):
+            entry = entry * cardinalities[tables.scopes[at]] + states[tables.scopes[at]]
+        value = tables.values[tables.value_starts[factor] + entry]
+        if value == (-math.inf if tables.is_log[factor] else 0.0):
+            return -math.inf
+        term = value if tables.is_log[factor] else math.log(value)
+        # What rounding takes from each addition is kept, since there may be millions.
+        lost += (
+            (total - (total + term)) + term if abs(total) >= abs(term) else (term - (total + term)) + total
+        )
+        total += term
+    return float(total + lost)
 
 
 def _unpickle(*arrays: Any) -> Tables:

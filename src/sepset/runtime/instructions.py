@@ -143,6 +143,11 @@ def unsigned(builder: Any, index: Any) -> Any:
     return index
 
 
+@_instruction(types.int64(types.int64))
+def widened(builder: Any, index: Any) -> Any:
+    return index
+
+
 @_instruction(types.int64(_INTS, types.int64))
 def atomic_read(builder: Any, counters: Any, index: Any) -> Any:
     return builder.load_atomic(builder.gep(counters, [index]), "acquire", 8)

@@ -4,7 +4,7 @@ Each body says what the operation means, and is what runs uncompiled.
 """
 
 import time
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -81,6 +81,12 @@ def prefetch(memory: Floats, index: int) -> None:
 def unsigned(index: int) -> int:
     """An index known not to be negative, which spares compiled code from counting it from the end."""
     return index
+
+
+@native
+def widened(index: Any) -> int:
+    """An index that was stored in 32 bits, as an ordinary integer."""
+    return int(index)
 
 
 @native

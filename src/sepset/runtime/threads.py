@@ -2,13 +2,16 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
+
+from sepset.runtime.arrays import Ints
 from sepset.runtime.errors import ModelError
 
 Result = TypeVar("Result")
@@ -43,6 +46,33 @@ def enlist(work: Callable[[int], Result], threads: int) -> list[Future[Result]]:
     with suppress(RuntimeError):  # Python is shutting down, and starts no more threads.
         return [_helpers().submit(work, thread) for thread in range(1, threads)]
     return []
+
+
+def share_out(
+    function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], threads: int
+) -> list[Result]:
+    """The results of calling `function` on each tuple of arguments, on this thread and any free helpers."""
+    waiting, results = iter(range(len(tasks))), {}  # Taking the next of a range is atomic.
+
+    def work(_: int) -> None:
+        for index in waiting:
+            results[index] = function(*tasks[index])
+
+    helping = enlist(work, min(threads, len(tasks)))
+    work(0)
+    for future in helping:
+        if not future.cancel():
+            future.result()
+    return [results[index] for index in range(len(tasks))]
+
+
+def stoppable(call: Callable[[Ints], Result], is_long: bool) -> Result:
+    """Make a call that watches the flag that it is passed, and set that flag on Ctrl-C."""
+    stop = np.zeros(1, np.int64)
+    try:
+        return interruptibly(partial(call, stop)) if is_long else call(stop)
+    finally:
+        stop[0] = 1
 
 
 def interruptibly(call: Callable[[], Result]) -> Result:

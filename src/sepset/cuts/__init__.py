@@ -1,0 +1,1 @@
+"""Numbers only, no names: best assignments of pairwise models by minimum cuts."""

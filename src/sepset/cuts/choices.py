@@ -1,0 +1,112 @@
+"""Let each node of a field choose between two of its states, by one minimum cut."""
+
+import math
+
+import numpy as np
+
+from sepset.cuts.field import Field, arcs_of, edge_score, field_score
+from sepset.cuts.network import SOURCE, Network, new_network
+from sepset.cuts.strips import minimum_cut
+from sepset.runtime.arrays import Flags, Ints, Signs
+from sepset.runtime.kernels import expect, inlined, kernel
+from sepset.runtime.machine import unsigned
+
+ATTRACTIVE, NEUTRAL, REPULSIVE = 1, 0, -1
+
+# A few units in the last place, and the largest log of a double.
+_ROUNDING, _LARGEST_LOG = 1e-15, 745.0
+
+
+class FieldMoves:
+    """Moves on a field, which share one network.
+
+    `slack` is the error in the field's logs beyond their own last digits: 1 if they were taken of weights.
+    """
+
+    def __init__(self, field: Field, slack: float, threads: int) -> None:
+        self.field, self.slack, self._threads = field, slack, threads
+        self.arcs = arcs_of(field)
+        self._network = new_network(len(field.state_starts) - 1, len(self.arcs.heads), self.arcs)
+
+    def pose(self, staying: Ints, switching: Ints) -> Signs:
+        """Set up a choice of two states for each node. Returns whether each edge attracts or repels."""
+        expect(50 * len(self.field.edges))
+        signs = np.empty(len(self.field.edges), np.int8)
+        _fill_network(self.field, self._network, staying, switching, signs, self.slack)
+        return signs
+
+    def choose(self) -> Flags | None:
+        """The best set of nodes to switch, if no edge repels. None if every choice has weight zero."""
+        return self._network.sides == SOURCE if minimum_cut(self._network, None, self._threads) else None
+
+    def expand(self, states: Ints, label: int) -> Flags | None:
+        """The best set of nodes to switch to a label."""
+        has_label = label < np.diff(self.field.state_starts)
+        self.pose(states, np.where(has_label, label, states))
+        switches = self.choose()
+        return None if switches is None else switches & has_label
+
+    def score(self, states: Ints) -> float:
+        """A labelling's score, up to a constant."""
+        return field_score(self.field, states)
+
+
+@inlined
+def tolerance(slack: float, first: float, second: float, third: float, fourth: float) -> float:
+    """How far from zero a sum of four logs may be from rounding alone."""
+    return _ROUNDING * (
+        slack + min(_LARGEST_LOG, _finite(first) + _finite(second) + _finite(third) + _finite(fourth))
+    )
+
+
+@inlined
+def _finite(score: float) -> float:
+    return abs(score) if score > -math.inf else 0.0
+
+
+@kernel
+def _fill_network(
+    field: Field, network: Network, staying: Ints, switching: Ints, signs: Signs, slack: float
+) -> None:
+    """Nodes on the source's side of the cut switch.
+
+    Each edge's best score in each row, and then in each column, moves to its nodes. What is left is a loss
+    on one diagonal only. Nothing large is added that no labelling would pay, so small weights survive.
+    """
+    terminals = network.terminals
+    for node in range(len(staying)):
+        start = field.state_starts[node]
+        terminals[node] = (
+            field.node_scores[unsigned(start + switching[node])]
+            - field.node_scores[unsigned(start + staying[node])]
+        )
+    for index in range(len(field.edges)):
+        edge = field.edges[index]
+        first, second = edge["first"], edge["second"]
+        neither = edge_score(field, edge, staying[first], staying[second])
+        only_second = edge_score(field, edge, staying[first], switching[second])
+        only_first = edge_score(field, edge, switching[first], staying[second])
+        both = edge_score(field, edge, switching[first], switching[second])
+        noise = tolerance(slack, neither, only_second, only_first, both)
+
+        stayed, switched = max(neither, only_second), max(only_first, both)
+        terminals[first] += switched - stayed
+        neither, only_second, only_first, both = (
+            neither - stayed,
+            only_second - stayed,
+            only_first - switched,
+            both - switched,
+        )
+        # A row that is forbidden as a whole constrains nothing further, so it follows the other.
+        if stayed == -math.inf:
+            neither, only_second = only_first, both
+        elif switched == -math.inf:
+            only_first, both = neither, only_second
+        stayed, switched = max(neither, only_first), max(only_second, both)
+        terminals[second] += switched - stayed
+        forth = back = repulsion = 0.0
+        if stayed > -math.inf and switched > -math.inf:
+            forth, back = stayed - only_first, switched - only_second
+            repulsion = (stayed - neither) + (switched - both)
+        network.capacities[edge["arc"]], network.capacities[network.arcs.sisters[edge["arc"]]] = forth, back
+        signs[index] = REPULSIVE if repulsion > noise else ATTRACTIVE if forth + back > noise else NEUTRAL

@@ -1,0 +1,53 @@
+"""Find a minimum cut strip by strip, and then across ever wider strips.
+
+Each strip fits the cache and has a thread to itself, and most of the flow stays within one. The strips depend
+on the network alone, so the cut does not depend on the number of threads.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+from sepset.cuts.flow import saturate
+from sepset.cuts.network import Network, Steps
+from sepset.runtime.arrays import Ints
+from sepset.runtime.kernels import expect
+from sepset.runtime.threads import share_out, stoppable
+
+_STRIP_NODES = 1 << 15
+# A grid's strip is at least this many rows or planes thick. In a general graph any arc may cross between
+# strips, so each merge looks at every node, and there are only a few.
+_LEAST_THICKNESS, _MOST_GENERAL_STRIPS = 16, 4
+_LONG_CUT_ARCS = 50_000
+
+
+def minimum_cut(
+    network: Network, steps: Steps, threads: int, fill: Callable[[int, int], None] | None = None
+) -> bool:
+    """Leave a minimum cut in `network.sides`. False if every cut is infinite.
+
+    `fill(low, high)`, if given, writes the capacities of a strip just before it is solved.
+    """
+    count = len(network.terminals)
+    expect(30 * len(network.capacities))
+    unit, reach = (max(steps), max(steps)) if steps else (1, count)
+    most = min(count // _STRIP_NODES, count // unit // _LEAST_THICKNESS if steps else _MOST_GENERAL_STRIPS)
+    strips = 1 << max(0, most.bit_length() - 1)
+    bounds = [count // unit * strip // strips * unit for strip in range(strips + 1)]
+
+    def solve(stop: Ints) -> bool:
+        def first_pass(low: int, high: int) -> int:
+            if fill:
+                fill(low, high)
+            return saturate(network, steps, low, high, (low, high), 0, stop)
+
+        def merge(low: int, middle: int, high: int, clock: int) -> int:
+            seam = max(low, middle - reach), min(high, middle + reach)
+            return saturate(network, steps, low, high, seam, clock, stop)
+
+        edges, clocks = bounds, share_out(first_pass, list(pairwise(bounds)), threads)
+        while len(clocks) > 1 and min(clocks) >= 0 and not stop[0]:
+            merges = [(*edges[at : at + 3], max(clocks)) for at in range(0, len(clocks), 2)]
+            edges, clocks = edges[::2], share_out(merge, merges, threads)
+        return min(clocks) >= 0
+
+    return stoppable(solve, is_long=len(network.capacities) > _LONG_CUT_ARCS)
