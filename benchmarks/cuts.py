@@ -130,7 +130,11 @@ def _measure(
 
 def _race(problem: Image | Graph) -> list[tuple[float, int, float]]:
     shape = problem.scores.shape
-    small = irregular(5000) if isinstance(problem, Graph) else noisy((40,) * (len(shape) - 1), 1, shape[-1])
+    small = (
+        irregular(5000)
+        if isinstance(problem, Graph)
+        else noisy((100, 100, 10)[: len(shape) - 1], 1, shape[-1])
+    )
     _sepset(small)  # Compile here, where no limit on time applies.
     results = [isolated(_measure, solve, small, problem) for solve in (_sepset, _pymaxflow)]
     assert not any(isinstance(result, Failure) for result in results), results

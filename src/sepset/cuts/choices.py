@@ -1,20 +1,23 @@
 """Let each node of a field choose between two of its states, by one minimum cut."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from sepset.cuts.field import Field, arcs_of, edge_score, field_score
 from sepset.cuts.network import SOURCE, Network, new_network
 from sepset.cuts.strips import minimum_cut
-from sepset.runtime.arrays import Flags, Ints, Signs
+from sepset.runtime.arrays import Flags, Floats, Ints, Signs
 from sepset.runtime.kernels import expect, inlined, kernel
 from sepset.runtime.machine import unsigned
+from sepset.runtime.threads import share_out
 
 ATTRACTIVE, NEUTRAL, REPULSIVE = 1, 0, -1
 
 # A few units in the last place, and the largest log of a double.
 _ROUNDING, _LARGEST_LOG = 1e-15, 745.0
+_WORTH_HALVING = 100_000
 
 
 class FieldMoves:
@@ -31,8 +34,19 @@ class FieldMoves:
     def pose(self, staying: Ints, switching: Ints) -> Signs:
         """Set up a choice of two states for each node. Returns whether each edge attracts or repels."""
         expect(50 * len(self.field.edges))
-        signs = np.empty(len(self.field.edges), np.int8)
-        _fill_network(self.field, self._network, staying, switching, signs, self.slack)
+        field, network, count = self.field, self._network, len(self.field.edges)
+        signs = np.empty(count, np.int8)
+        _start_terminals(field, network.terminals, staying, switching)
+        fill = partial(_add_edges, field, staying, switching, signs, self.slack)
+        if count < _WORTH_HALVING:
+            fill(network, 0, count)
+            return signs
+        apart = network._replace(terminals=np.zeros(len(staying)))
+        share_out(fill, [(network, 0, count // 2), (apart, count // 2, count)], self._threads)
+        with np.errstate(
+            invalid="ignore"
+        ):  # Infinities of both signs give the NaN that marks a contradiction.
+            np.add(network.terminals, apart.terminals, out=network.terminals)
         return signs
 
     def choose(self) -> Flags | None:
@@ -65,24 +79,35 @@ def _finite(score: float) -> float:
 
 
 @kernel
-def _fill_network(
-    field: Field, network: Network, staying: Ints, switching: Ints, signs: Signs, slack: float
-) -> None:
-    """Nodes on the source's side of the cut switch.
-
-    Each edge's best score in each row, and then in each column, moves to its nodes. What is left is a loss
-    on one diagonal only. Nothing large is added that no labelling would pay, so small weights survive.
-    """
-    terminals = network.terminals
+def _start_terminals(field: Field, terminals: Floats, staying: Ints, switching: Ints) -> None:
+    """Nodes on the source's side of the cut switch."""
     for node in range(len(staying)):
         start = field.state_starts[node]
         terminals[node] = (
-            field.node_scores[unsigned(start + switching[node])]
-            - field.node_scores[unsigned(start + staying[node])]
+            field.node_scores[start + switching[node]] - field.node_scores[start + staying[node]]
         )
-    for index in range(len(field.edges)):
-        edge = field.edges[index]
-        first, second = edge["first"], edge["second"]
+
+
+@kernel
+def _add_edges(
+    field: Field,
+    staying: Ints,
+    switching: Ints,
+    signs: Signs,
+    slack: float,
+    network: Network,
+    low: int,
+    high: int,
+) -> None:
+    """Each edge's best score in each row, and then in each column, moves to its nodes.
+
+    What is left is a loss on one diagonal only. Nothing large is added that no labelling would pay, so small
+    weights survive.
+    """
+    terminals = network.terminals
+    for index in range(low, high):
+        edge = field.edges[unsigned(index)]
+        first, second = unsigned(edge["first"]), unsigned(edge["second"])
         neither = edge_score(field, edge, staying[first], staying[second])
         only_second = edge_score(field, edge, staying[first], switching[second])
         only_first = edge_score(field, edge, switching[first], staying[second])

@@ -47,7 +47,7 @@ def count_edges(scope_starts: Ints, scopes: Ints, extents: Ints) -> tuple[int, i
     edges = 0
     for factor in range(len(scope_starts) - 1):
         free = 0
-        for at in range(scope_starts[factor], scope_starts[factor + 1]):
+        for at in range(scope_starts[unsigned(factor)], scope_starts[unsigned(factor + 1)]):
             free += extents[unsigned(scopes[unsigned(at)])] > 0
         if free > 2:
             return edges, factor

@@ -15,10 +15,6 @@ from sepset.runtime.machine import atomic_read, unsigned, widened
 _ROOT, _ORPHAN = -1, -2
 _UNREACHABLE = 2**31 - 2
 
-_MOST_SWEEPS, _OVERSHOOT = 12, 0.8
-# Sweeps go on while they leave more than this share of the nodes in conflict, and still reduce it.
-_FEW_CONFLICTS, _LEAST_PROGRESS = 0.02, 0.9
-
 
 @kernel
 def saturate(
@@ -32,7 +28,7 @@ def saturate(
     """
     nodes, sides = network.nodes, network.sides
     if clock == 0:
-        _spread_terminals(network, steps, low, high)
+        _push_between_neighbours(network, steps, low, high)
         if not _plant_roots(network, low, high):
             return -1
     # The queue of active nodes, like that of orphans, is a ring within the range.
@@ -84,35 +80,23 @@ def saturate(
 
 
 @inlined
-def _spread_terminals(network: Network, steps: Steps, low: int, high: int) -> None:
-    """Even out the terminals of neighbours by pushing flow between them, which changes no cut's rank.
-
-    Noise then cancels within each region, in a few passes with no search, and little is left for the trees.
-    Nodes with no terminal are left alone, since smearing a few seeds over them would only add paths.
-    """
+def _push_between_neighbours(network: Network, steps: Steps, low: int, high: int) -> None:
+    """Use up the paths of a single arc in one pass, with no search. In a noisy image they are most paths."""
     terminals, capacities = network.terminals, network.capacities
-    before = math.inf
-    for _ in range(_MOST_SWEEPS):
-        conflicts = 0
-        for node in range(low, high):
-            own, base = terminals[unsigned(node)], first_arc(network, steps, node)
-            for slot in range(degree(network, steps, node)):
-                other = head(network, steps, node, base + slot, slot)
-                if node < other < high:
-                    arc, reverse = (
-                        unsigned(base + slot),
-                        unsigned(sister(network, steps, node, base + slot, other)),
-                    )
-                    theirs, forth, back = terminals[unsigned(other)], capacities[arc], capacities[reverse]
-                    flow = max(-back, min(forth, (own - theirs) * _OVERSHOOT))
-                    flow = flow if (abs(own * theirs) > 0) & (abs(own - theirs) < math.inf) else 0.0
-                    conflicts += (own * theirs < 0) & (flow != 0)
-                    own, terminals[unsigned(other)] = own - flow, theirs + flow
-                    capacities[arc], capacities[reverse] = forth - flow, back + flow
-            terminals[unsigned(node)] = own
-        if conflicts <= _FEW_CONFLICTS * (high - low) or conflicts > _LEAST_PROGRESS * before:
-            break
-        before = conflicts
+    for node in range(low, high):
+        own, base = terminals[unsigned(node)], first_arc(network, steps, node)
+        for slot in range(degree(network, steps, node)):
+            other = head(network, steps, node, base + slot, slot)
+            if node < other < high:
+                arc, reverse = (
+                    unsigned(base + slot),
+                    unsigned(sister(network, steps, node, base + slot, other)),
+                )
+                theirs, forth, back = terminals[unsigned(other)], capacities[arc], capacities[reverse]
+                flow = max(0.0, min(own, -theirs, forth)) - max(0.0, min(-own, theirs, back))
+                own, terminals[unsigned(other)] = own - flow, theirs + flow
+                capacities[arc], capacities[reverse] = forth - flow, back + flow
+        terminals[unsigned(node)] = own
 
 
 @inlined

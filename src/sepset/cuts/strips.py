@@ -14,9 +14,8 @@ from sepset.runtime.kernels import expect
 from sepset.runtime.threads import share_out, stoppable
 
 _STRIP_NODES = 1 << 15
-# A grid's strip is at least this many rows or planes thick. In a general graph any arc may cross between
-# strips, so each merge looks at every node, and there are only a few.
-_LEAST_THICKNESS, _MOST_GENERAL_STRIPS = 16, 4
+# A grid's strip is at least this many rows or planes thick.
+_LEAST_THICKNESS = 16
 _LONG_CUT_ARCS = 50_000
 
 
@@ -29,9 +28,8 @@ def minimum_cut(
     """
     count = len(network.terminals)
     expect(30 * len(network.capacities))
-    unit, reach = (max(steps), max(steps)) if steps else (1, count)
-    most = min(count // _STRIP_NODES, count // unit // _LEAST_THICKNESS if steps else _MOST_GENERAL_STRIPS)
-    strips = 1 << max(0, most.bit_length() - 1)
+    unit = max(steps) if steps else 1
+    strips = 1 << max(0, min(count // _STRIP_NODES, count // unit // _LEAST_THICKNESS).bit_length() - 1)
     bounds = [count // unit * strip // strips * unit for strip in range(strips + 1)]
 
     def solve(stop: Ints) -> bool:
@@ -40,14 +38,16 @@ def minimum_cut(
                 fill(low, high)
             return saturate(network, steps, low, high, (low, high), 0, stop)
 
-        def merge(low: int, middle: int, high: int, clock: int) -> int:
-            seam = max(low, middle - reach), min(high, middle + reach)
-            return saturate(network, steps, low, high, seam, clock, stop)
+        def merge(low: int, high: int) -> int:
+            middle = edges[edges.index(low) + 1]
+            seam = (middle - unit, middle + unit) if steps else (low, high)
+            return saturate(network, steps, low, high, seam, max(clocks), stop)
 
         edges, clocks = bounds, share_out(first_pass, list(pairwise(bounds)), threads)
         while len(clocks) > 1 and min(clocks) >= 0 and not stop[0]:
-            merges = [(*edges[at : at + 3], max(clocks)) for at in range(0, len(clocks), 2)]
-            edges, clocks = edges[::2], share_out(merge, merges, threads)
+            # In a general graph any arc may cross, so a merge looks at every node. There are only two rounds.
+            wider = edges[:: 2 if steps else max(2, len(clocks) // 2)]
+            edges, clocks = wider, share_out(merge, list(pairwise(wider)), threads)
         return min(clocks) >= 0
 
     return stoppable(solve, is_long=len(network.capacities) > _LONG_CUT_ARCS)

@@ -31,14 +31,16 @@ def drop_unsupported(domain: Domain, weights: Weights) -> bool:
     return patience == 0 or _drop_unsupported(domain, weights.tables, weights.has_zeros, patience)
 
 
+@kernel
 def allowed_states(domain: Domain) -> Flags:
     """A flag for each state of each variable."""
-    starts = np.repeat(domain.state_starts[:-1], domain.cardinalities)
-    is_listed = np.arange(len(starts)) - starts < np.repeat(
-        np.maximum(domain.extents, 1), domain.cardinalities
-    )
-    allowed = np.zeros(len(starts), np.bool_)
-    allowed[(starts + domain.states)[is_listed]] = True
+    allowed = np.empty(len(domain.states), np.bool_)
+    for variable in range(len(domain.extents)):
+        start = domain.state_starts[variable]
+        for state in range(domain.cardinalities[variable]):
+            allowed[start + state] = False
+        for live in range(max(1, domain.extents[variable])):
+            allowed[start + domain.states[start + live]] = True
     return allowed
 
 

@@ -59,15 +59,10 @@ def decode_grid(
         raise ModelError(
             f"a cut is exact for 2 labels, not {labels}; method='expansion' takes more, and is not exact"
         )
-    rewards = [read_only(reward.ravel()) for reward in [np.zeros(1), *_rewards(smoothness, shape)]]
+    along_planes, along_rows, along_columns = _rewards(smoothness, shape)
     depth, height, width = (1, *shape)[-3:]
-    grid = Grid(
-        (depth, height, width),
-        3 - len(shape),
-        labels,
-        read_only(table.ravel()),
-        (rewards[-3], rewards[-2], rewards[-1]),
-    )
+    rewards = along_planes, along_rows, along_columns
+    grid = Grid((depth, height, width), 3 - len(shape), labels, read_only(table.ravel()), rewards)
     moves = GridMoves(grid, thread_count(threads))
 
     if method == "graph-cut":
@@ -84,24 +79,31 @@ def decode_grid(
     return Decoding(None, states.reshape(shape), moves.score(states), method, exact=method == "graph-cut")
 
 
-def _rewards(smoothness: float | Sequence[ArrayLike], shape: tuple[int, ...]) -> list[Floats]:
-    is_one = isinstance(smoothness, Real) or getattr(smoothness, "shape", None) == ()
-    given: Any = [smoothness] * len(shape) if is_one else smoothness
-    if not isinstance(given, Sequence | np.ndarray) or len(given) != len(shape):
+def _rewards(smoothness: Any, shape: tuple[int, ...]) -> list[Floats]:
+    """Flat rewards for each axis of a volume, of which an image uses the last two."""
+    if isinstance(smoothness, Real) or getattr(smoothness, "shape", None) == ():
+        return [_reward(smoothness, (), "smoothness")] * 3
+    if not isinstance(smoothness, Sequence | np.ndarray) or len(smoothness) != len(shape):
         raise ModelError(
             f"smoothness must be a number, or a sequence with an entry for each of the {len(shape)} axes"
         )
-    rewards = []
-    for axis, entry in enumerate(given):
-        place = "smoothness" if is_one else f"smoothness[{axis}]"
-        rewards.append(checked_table(entry, False, place, copy=False))
-        checked_table(
-            rewards[-1], True, place, copy=False
-        )  # It is a log too, and must be small enough to add.
-        needed = tuple(length - (other == axis) for other, length in enumerate(shape))
-        if rewards[-1].shape not in ((), needed):
-            raise ModelError(f"{place} must be a number or have shape {needed}, not {rewards[-1].shape}")
-    return rewards
+    rewards = [
+        _reward(
+            entry,
+            tuple(length - (other == axis) for other, length in enumerate(shape)),
+            f"smoothness[{axis}]",
+        )
+        for axis, entry in enumerate(smoothness)
+    ]
+    return [rewards[0], *rewards][-3:]
+
+
+def _reward(given: ArrayLike, shape: tuple[int, ...], place: str) -> Floats:
+    # It may not be negative, like a weight, and must be small enough to add up, like a log.
+    reward = checked_table(checked_table(given, False, place, copy=False), True, place, copy=False)
+    if reward.shape not in ((), shape):
+        raise ModelError(f"{place} must be a number or have shape {shape}, not {reward.shape}")
+    return read_only(reward.ravel())
 
 
 def _no_label(table: Floats) -> ImpossibleEvidenceError:

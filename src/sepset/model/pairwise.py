@@ -14,26 +14,26 @@ def pairwise_tables(
     nodes: ArrayLike, edges: ArrayLike, pairs: ArrayLike, log: bool
 ) -> tuple[Variables, Tables]:
     """One factor for each node and then one for each edge."""
-    node_tables = checked_table(nodes, log, "nodes")
+    node_tables = checked_table(nodes, log, "nodes", copy=False)
     if node_tables.ndim != 2 or node_tables.shape[1] == 0:
         raise ModelError(f"nodes must have shape (variables, states), not {node_tables.shape}")
     node_count, states = node_tables.shape
     ends = _checked_edges(edges, node_count)
     edge_count = len(ends)
-    pair_tables = checked_table(pairs, log, "pairs")
+    pair_tables = checked_table(pairs, log, "pairs", copy=False)
     shared, separate = (states, states), (edge_count, states, states)
     if pair_tables.shape not in (shared, separate):
         raise ModelError(f"pairs must have shape {shared} or {separate}, not {pair_tables.shape}")
-    pair_step = 0 if pair_tables.shape == shared else states**2
-    arities = np.repeat([1, 2], [node_count, edge_count])
+    sizes = np.repeat([states, states**2], [node_count, edge_count])
+    value_starts = starts_of(sizes)[:-1]
+    if pair_tables.shape == shared:
+        value_starts[node_count:] = node_tables.size
     tables = Tables(
-        starts_of(arities),
+        np.concatenate([np.arange(node_count), np.arange(node_count, node_count + ends.size + 1, 2)]),
         np.concatenate([np.arange(node_count), ends.ravel()]),
-        np.concatenate(
-            [np.arange(node_count) * states, node_tables.size + np.arange(edge_count) * pair_step]
-        ),
-        states**arities,
-        np.full(len(arities), bool(log)),
+        value_starts,
+        sizes,
+        np.full(len(sizes), bool(log)),
         np.concatenate([node_tables, pair_tables], axis=None),
     )
     return Variables.numbered(np.full(node_count, states)), tables
@@ -55,4 +55,4 @@ def _checked_edges(edges: ArrayLike, node_count: int) -> Ints:
         raise ModelError(f"edge {edge} is {ends[edge].tolist()}, but the nodes are 0..{node_count - 1}")
     if (loops := ends[:, 0] == ends[:, 1]).any():
         raise ModelError(f"edge {loops.argmax()} joins node {ends[loops.argmax(), 0]} to itself")
-    return ends.astype(np.int64)
+    return ends.astype(np.int64, copy=False)

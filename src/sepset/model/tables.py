@@ -11,6 +11,7 @@ from sepset.model.variables import Variables
 from sepset.runtime.arrays import Flags, Floats, Ints, owned, read_only, starts_of
 from sepset.runtime.errors import ModelError, TooWideError, listing
 from sepset.runtime.kernels import expect, kernel
+from sepset.runtime.machine import unsigned
 
 _MOST_AXES = 64
 
@@ -100,8 +101,9 @@ def _log_score(tables: Tables, cardinalities: Ints, states: Ints) -> float:
     for factor in range(len(tables.sizes)):
         entry = 0
         for at in range(tables.scope_starts[factor], tables.scope_starts[factor + 1]):
-            entry = entry * cardinalities[tables.scopes[at]] + states[tables.scopes[at]]
-        value = tables.values[tables.value_starts[factor] + entry]
+            variable = unsigned(tables.scopes[unsigned(at)])
+            entry = entry * cardinalities[variable] + states[variable]
+        value = tables.values[unsigned(tables.value_starts[factor] + entry)]
         if value == (-math.inf if tables.is_log[factor] else 0.0):
             return -math.inf
         term = value if tables.is_log[factor] else math.log(value)

@@ -1,6 +1,7 @@
 """Variables and their labels, and the look-up from either to a position."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -96,9 +97,11 @@ class Variables(Mapping[Name, tuple[Label, ...]]):
     def numbered(cls, cardinalities: Ints) -> "Variables":
         """Variables named 0..n-1, with labels 0..k-1."""
         _limit_states(int(cardinalities.sum(dtype=float)))
-        counts = cardinalities.tolist()
-        shared = {count: Index(range(count)) for count in set(counts)}
-        return cls(Index(range(len(counts))), [shared[count] for count in counts], cardinalities)
+        names = Index(range(len(cardinalities)))
+        if len(cardinalities) and cardinalities.min() == cardinalities.max():
+            return cls(names, [Index(range(cardinalities[0]))] * len(cardinalities), cardinalities)
+        labels = cache(lambda count: Index(range(count)))
+        return cls(names, list(map(labels, cardinalities.tolist())), cardinalities)
 
     def position(self, name: Name) -> int:
         """Where a variable stands in the model's order."""
