@@ -23,3 +23,10 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _in_project_root(monkeypatch):
     monkeypatch.chdir(Path(__file__).parent)
+
+
+@pytest.fixture(autouse=True)
+def _names_for_examples(doctest_namespace):
+    import sepset
+
+    doctest_namespace["asia"] = lambda **evidence: sepset.infer(sepset.load("examples/asia.bif"), evidence)

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import cuts, decoding, marginals, models, overheads, plans
+from benchmarks import cuts, decoding, marginals, models, overheads, plans, questions
 from benchmarks.report import publish
 
 JOBS = {
     "repeated": marginals.repeated,
     "one-off": marginals.one_off,
+    "scoring": questions.scoring,
+    "questions": questions.questions,
     "decode": decoding.decode,
     "cuts": cuts.cuts,
     "expansion": cuts.expansion,
@@ -23,7 +25,7 @@ JOBS = {
     "loading": overheads.loading,
     "start-up": overheads.start_up,
 }
-PACKAGES = ("numpy", "numba", "pyagrum", "pgmpy", "pytoulbar2", "cotengra", "PyMaxflow")
+PACKAGES = ("numpy", "numba", "pyagrum", "pgmpy", "pytoulbar2", "cotengra", "PyMaxflow", "pandas", "polars")
 
 
 def machine() -> str:

@@ -49,14 +49,20 @@ def reference() -> dict[str, dict[str, str]]:
     return {row["model"]: row for row in csv.DictReader(lines, delimiter="\t")}
 
 
-def random_evidence(model: sepset.Model, count: int) -> list[dict[Any, Any]]:
-    """Findings on a random tenth of the variables, each set taken from one forward sample."""
-    random, names = np.random.default_rng(0), list(model.variables)
+def forward_samples(model: sepset.Model, count: int, random: np.random.Generator) -> dict[Any, np.ndarray]:
+    """The state of each variable of a Bayesian network in each of some cases."""
     tables = {factor.scope[-1]: factor for factor in model.factors}
-    states: dict[Any, Any] = {}
+    states: dict[Any, np.ndarray] = {}
     for name in TopologicalSorter({name: table.scope[:-1] for name, table in tables.items()}).static_order():
         rows = tables[name].values[tuple(states[parent] for parent in tables[name].scope[:-1])]
         states[name] = (rows.cumsum(axis=-1)[..., :-1] <= random.random((count, 1))).sum(axis=-1)
+    return states
+
+
+def random_evidence(model: sepset.Model, count: int) -> list[dict[Any, Any]]:
+    """Findings on a random tenth of the variables, each set taken from one forward sample."""
+    random, names = np.random.default_rng(0), list(model.variables)
+    states = forward_samples(model, count, random)
     chosen = (random.permutation(len(names))[: max(1, round(len(names) / 10))] for _ in range(count))
     return [
         {names[at]: model.variables[names[at]][states[names[at]][case]] for at in positions}

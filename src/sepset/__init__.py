@@ -1,7 +1,7 @@
 """Exact inference in discrete graphical models: Markov networks, factor graphs and Bayesian networks."""
 
 from sepset.formats import load, load_evidence
-from sepset.inference.answers import Decoding
+from sepset.inference.answers import Decoding, Samples
 from sepset.inference.elimination import Elimination, eliminate
 from sepset.inference.grids import decode_grid
 from sepset.inference.junction_tree import JunctionTree
@@ -31,6 +31,7 @@ __all__ = [
     "Model",
     "ModelError",
     "Posterior",
+    "Samples",
     "SepsetError",
     "TooWideError",
     "decode_grid",

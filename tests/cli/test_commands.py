@@ -72,6 +72,48 @@ def test_decode_with_numbered_variables(run):
     assert "(icm, not proven best)" in run("decode", ASIA, "-e", "either=yes", "--method", "icm")
 
 
+def test_joint_and_probability(run):
+    both = ["-t", "smoker", "-t", "cancer"]
+    assert run("joint", ASIA, *both).splitlines()[1].split()[:3] == ["yes", "yes", "0.050000"]
+    found = run("joint", ASIA, *both, "--json")
+    assert (found["variables"], found["labels"]) == (["smoker", "cancer"], [["yes", "no"]] * 2)
+    assert found["probabilities"][1] == pytest.approx([0.005, 0.495])
+    event = ["--event", "cancer=yes", "--event-one-of", "xray=yes,no"]
+    assert run("probability", ASIA, "-e", "smoker=no", *event) == "0.01\n"
+    assert run("probability", ASIA, *event, "--json") == pytest.approx({"probability": 0.055})
+
+
+def test_best_assignments(run):
+    healthy = 0.99 * 0.5 * 0.99 * 0.99 * 0.7 * 0.95 * 0.9
+    first, second = run("top", ASIA, "-k", "2", "--json")["top"]
+    assert (first["probability"], second["assignment"]["smoker"]) == (pytest.approx(healthy), "yes")
+    assert run("top", ASIA).splitlines()[2].endswith("as 1, but smoker=yes, bronchitis=yes, dyspnoea=yes")
+    scores = run("max-marginals", ASIA, "-e", "asia=no", "--json")["log_scores"]
+    assert scores["asia"] == {"yes": None, "no": pytest.approx(math.log(healthy))}
+    assert f"{math.log(healthy):.6f}" in run("max-marginals", ASIA)
+    found = run("marginal-map", ASIA, "-t", "cancer", "-t", "smoker", "--json")
+    assert (found["assignment"], found["probability"]) == (
+        {"cancer": "no", "smoker": "no"},
+        pytest.approx(0.495),
+    )
+    assert "probability = 0.945000" in run("marginal-map", ASIA, "-t", "cancer")
+
+
+def test_diagnosis(run):
+    ranked = run("information", ASIA, "-t", "cancer", "--json")["information"]
+    assert (next(iter(ranked)), ranked["asia"]) == ("either", pytest.approx(0, abs=1e-12))
+    assert run("information", ASIA, "-t", "cancer").splitlines()[1].startswith("either")
+    (impact,) = run("impacts", ASIA, "-t", "cancer", "-e", "smoker=yes", "--json")["impacts"]
+    assert (impact["variable"], impact["distance"], impact["without"]["yes"]) == (
+        "smoker",
+        *map(pytest.approx, (0.045, 0.055)),
+    )
+    assert "without smoker  0.045000  0.055000" in run("impacts", ASIA, "-t", "cancer", "-e", "smoker=yes")
+    found = run("sensitivity", ASIA, "-t", "cancer=yes", "-k", "1", "--json")
+    assert (found["probability"], abs(found["entries"][0]["derivative"])) == pytest.approx((0.055, 0.5))
+    assert "smoker=yes, cancer=yes" in run("sensitivity", ASIA, "-t", "cancer=yes")
+
+
 def test_plan(run):
     found = run("plan", STUDENT, "--order", "3,0,1,2,7,4,5,6", "--memory", "1KB", "--json")
     assert set(found) == {"width", "log2_operations", "bytes", "order"}
@@ -109,6 +151,11 @@ def test_awkward_names_can_be_typed_and_stay_text(run, awkward):
         (["z", ASIA, "--memory", "much"], 2, "2GB"),
         (["marginals", ASIA, "-t", "asia", "-e", "cancer=yes", "-e", "either=no"], 3, "probability zero"),
         (["decode", ASIA, "-e", "cancer=yes", "-e", "either=no"], 3, "probability zero"),
+        (
+            ["top", ASIA, "-e", "asia=no", "-e", "cancer=yes", "-e", "either=no"],
+            3,
+            "conflict: 'cancer' = 'yes', 'either'",
+        ),
         (["marginals", STUDENT, "--memory", "100B"], 4, "too wide"),
     ],
 )

@@ -15,6 +15,7 @@ import sepset
 
 PROPERTY_TESTS = [
     "tests/inference/test_against_enumeration.py",
+    "tests/inference/test_questions.py",
     "tests/engine",
     "tests/planning",
     "tests/cuts",

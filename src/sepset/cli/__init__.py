@@ -4,7 +4,7 @@ import io
 import sys
 import warnings
 
-from sepset.cli.commands import app
+from sepset.cli.app import app
 from sepset.model.printing import printable
 from sepset.runtime.errors import ImpossibleEvidenceError, SepsetError, TooWideError
 

@@ -1,4 +1,4 @@
-"""The arguments that every question shares: a model, evidence, and limits."""
+"""The arguments that commands share: a model, evidence, and limits."""
 
 import inspect
 from collections.abc import Callable
@@ -10,8 +10,9 @@ from typer import Argument, Option
 
 from sepset.cli import spelling
 from sepset.formats import load, load_evidence
+from sepset.inference.posterior import Posterior, infer
 from sepset.inference.settings import METHODS
-from sepset.model.variables import Label, Name
+from sepset.model.variables import Name
 
 
 class UaiParents(StrEnum):
@@ -29,12 +30,37 @@ def _planning(metavar: str, help: str) -> Any:
     return Option(metavar=metavar, help=help, rich_help_panel="Planning")
 
 
-class Query:
-    """The shared arguments, read. Its signature is where Typer finds them."""
+class ModelFile:
+    """The arguments of every command that reads a model. Its signature is where Typer finds them."""
 
     def __init__(
         self,
         model: Annotated[Path, Argument(metavar="MODEL", help="A .bif or .uai file, plain or gzipped.")],
+        order: Annotated[
+            str | None, _planning("METHOD|VAR,...", f"An elimination order, or one of: {', '.join(METHODS)}.")
+        ] = None,
+        memory: Annotated[
+            str | None, _planning("SIZE", "Such as 2GB. By default, half of what is free.")
+        ] = None,
+        threads: Annotated[int | None, _planning("COUNT", "By default, one for each core, up to 8.")] = None,
+        uai_parents: Annotated[
+            UaiParents | None, Option(help="The parent order of a UAI BAYES file. aGrUM writes it reversed.")
+        ] = None,
+    ) -> None:
+        self.model = load(model, uai_parents=uai_parents.value if uai_parents else None)
+        self.options: dict[str, Any] = {
+            "order": spelling.order_of(self.model, order),
+            "memory": memory,
+            "threads": threads,
+        }
+
+
+class Query:
+    """A model, and the arguments that give evidence."""
+
+    def __init__(
+        self,
+        source: ModelFile,
         evidence: Annotated[
             list[str] | None,
             _evidence("--evidence", "-e", metavar="VAR=LABEL", help="An observation. May be repeated."),
@@ -50,45 +76,35 @@ class Query:
         evidence_file: Annotated[
             list[Path] | None, _evidence("--evidence-file", metavar="FILE", help="A UAI evidence file.")
         ] = None,
-        order: Annotated[
-            str | None, _planning("METHOD|VAR,...", f"An elimination order, or one of: {', '.join(METHODS)}.")
-        ] = None,
-        memory: Annotated[
-            str | None, _planning("SIZE", "Such as 2GB. By default, half of what is free.")
-        ] = None,
-        threads: Annotated[int | None, _planning("COUNT", "By default, one for each core, up to 8.")] = None,
-        uai_parents: Annotated[
-            UaiParents | None, Option(help="The parent order of a UAI BAYES file. aGrUM writes it reversed.")
-        ] = None,
     ) -> None:
-        self.model = load(model, uai_parents=uai_parents.value if uai_parents else None)
+        self.model, self.options = source.model, source.options
         from_files = [
             finding for path in evidence_file or () for finding in load_evidence(path, self.model).items()
         ]
-        self.findings: dict[Name, Label] = spelling.findings_of(
-            self.model, from_files, evidence or (), one_of or ()
-        )
-        self.options: dict[str, Any] = {
-            "likelihoods": spelling.likelihoods_of(self.model, likelihood or ()),
-            "order": spelling.order_of(self.model, order),
-            "memory": memory,
-            "threads": threads,
-        }
+        self.findings = spelling.findings_of(self.model, from_files, evidence or (), one_of or ())
+        self.likelihoods = spelling.likelihoods_of(self.model, likelihood or ())
+
+    def posterior(self) -> Posterior:
+        """The model under the evidence."""
+        return infer(self.model, self.findings, self.likelihoods, **self.options)
 
     @property
     def informed(self) -> set[Name]:
         """The variables that have evidence of any kind."""
-        return {*self.findings, *self.options["likelihoods"]}
+        return {*self.findings, *self.likelihoods}
 
 
-def with_query(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the shared arguments in place of its first parameter, a `Query`."""
-    model, *shared = inspect.signature(Query).parameters.values()
-    _, *own = inspect.signature(command).parameters.values()
+def with_shared_arguments(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Replace a first parameter that is a `Query` or a `ModelFile` by the arguments that make one."""
+    first, *own = inspect.signature(command).parameters.values()
+    if first.annotation not in (Query, ModelFile):
+        return command
+    make = with_shared_arguments(first.annotation)
+    model, *shared = inspect.signature(make).parameters.values()
 
-    def run(**arguments: Any) -> None:
-        extra = {parameter.name: arguments.pop(parameter.name) for parameter in own}
-        command(Query(**arguments), **extra)
+    def run(**arguments: Any) -> Any:
+        mine = {parameter.name: arguments.pop(parameter.name) for parameter in own}
+        return command(make(**arguments), **mine)
 
     run.__name__, run.__doc__ = command.__name__, command.__doc__
     run.__signature__ = inspect.Signature([model, *own, *shared])  # type: ignore[attr-defined]

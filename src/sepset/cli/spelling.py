@@ -15,6 +15,19 @@ def name_of(model: Model, text: str) -> Name:
     return _spelled(text, model.variables)
 
 
+def names_of(model: Model, texts: Iterable[str]) -> list[Name]:
+    """The variables that some texts spell, each once."""
+    return list(dict.fromkeys(name_of(model, text) for text in texts))
+
+
+def columns_of(model: Model, arguments: Iterable[str]) -> dict[str, Name]:
+    """`COLUMN=VAR` arguments."""
+    parts = [argument.rpartition("=") for argument in arguments]
+    if wrong := [name for _, equals, name in parts if not equals]:
+        raise EvidenceError(f"expected COLUMN=VAR, not {wrong[0]!r}")
+    return {column.strip(): name_of(model, name) for column, _, name in parts}
+
+
 def order_of(model: Model, text: str | None) -> list[Name] | str | None:
     """A method, or variables with commas between them."""
     if text is None or text in METHODS or ("," not in text and name_of(model, text) not in model.variables):

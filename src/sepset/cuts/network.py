@@ -8,15 +8,13 @@ For a general graph it is None. Numba compiles each case apart, so the choice co
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sepset.runtime.arrays import Floats, Ints, Records, Signs
+from sepset.runtime.arrays import Floats, Ints, Records, Signs, SmallInts
 from sepset.runtime.errors import TooWideError
 from sepset.runtime.kernels import inlined
 from sepset.runtime.machine import unsigned, widened
 
 Steps: TypeAlias = tuple[int, ...] | None
-SmallInts: TypeAlias = NDArray[np.int32]
 
 SOURCE, FREE, SINK = 1, 0, -1
 MOST_ARCS = 2**31 - 1

@@ -7,7 +7,7 @@ that the step sums out, so that is where their marginals are cheapest.
 import math
 
 from sepset.engine.offsets import Domain
-from sepset.engine.products import add_into
+from sepset.engine.products import Semiring, add_into
 from sepset.engine.ranges import can_multiply, centre
 from sepset.engine.tape import ROWS, Tape
 from sepset.engine.tiles import first_summed_axis
@@ -66,7 +66,7 @@ def read_marginals(
             row = start + live * size
             weight = memory[row] if size == 1 else _sum(memory, row, size)
             if live > 0 and axis + 1 < first + step["summed_axes"]:
-                add_into(memory, start, row, size, False)
+                add_into(memory, start, row, size, Semiring(False, False))
             probabilities[states + domain.states[states + live]] = weight
             total += weight
         for live in range(extent):

@@ -24,19 +24,23 @@ class Leaves(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """What a run writes. With no room for `probabilities`, there is no backward pass."""
+    """What a run writes. With no room for `output`, there is no backward pass.
+
+    The output is every state's probability or, if leaves are given `places` in it, the logs of their gradients.
+    """
 
     memory: Floats
     offsets: Ints
     strides: Ints
     board: Ints
-    probabilities: Floats
+    output: Floats
+    places: Ints
 
 
 @inlined
 def load_leaves(tape: Tape, index: int, leaves: Leaves, space: Workspace, again: bool, wide: bool) -> None:
     """Copy the live entries of a step's factors into its tables. `again` skips those that were retained."""
-    step, domain, entries, offsets = tape.steps[index], leaves.domain, leaves.entries, space.offsets
+    step, entries, offsets = tape.steps[index], leaves.entries, space.offsets
     for node in (step["big"], step["small"]):
         table = tape.tables[node]
         if node > len(tape.steps) or (again and table["size"] < tape.reloaded_size):
@@ -46,10 +50,8 @@ def load_leaves(tape: Tape, index: int, leaves: Leaves, space: Workspace, again:
             set_to_ones(space.memory, table, wide)
             continue
         table["least"], table["most"] = entries.bounds[2 * source], entries.bounds[2 * source + 1]
-        first, last = leaves.scope_starts[node], leaves.scope_starts[node + 1]
-        start = entries.starts[source] + stride_factor(domain, leaves.scopes, first, last, space.strides)
-        first, last, target = table["first_axis"], table["last_axis"], table["start"]
-        inner, outer, _ = list_live_entries(domain, tape.axes, first, last, space.strides, offsets)
+        fixed, inner, outer = list_leaf(tape, node, leaves, space)
+        start, target, table["scale"] = entries.starts[source] + fixed, table["start"], 0.0
         for row in range(inner, inner + outer):
             base = start + offsets[row]
             for at in range(inner):
@@ -58,9 +60,22 @@ def load_leaves(tape: Tape, index: int, leaves: Leaves, space: Workspace, again:
 
 
 @inlined
+def list_leaf(tape: Tape, leaf: int, leaves: Leaves, space: Workspace) -> tuple[int, int, int]:
+    """List where a leaf's entries lie in its factor. Returns an offset common to all, and the lists' lengths."""
+    table, domain = tape.tables[leaf], leaves.domain
+    fixed = stride_factor(
+        domain, leaves.scopes, leaves.scope_starts[leaf], leaves.scope_starts[leaf + 1], space.strides
+    )
+    inner, outer, _ = list_live_entries(
+        domain, tape.axes, table["first_axis"], table["last_axis"], space.strides, space.offsets
+    )
+    return fixed, inner, outer
+
+
+@inlined
 def set_to_ones(memory: Floats, table: Record, wide: bool) -> None:
     """Give every entry the weight 1."""
-    table["least"] = table["most"] = 1.0
+    table["least"], table["most"], table["scale"] = 1.0, 1.0, 0.0
     fill(memory, table["start"], table["size"], 0.0 if wide else 1.0)
 
 

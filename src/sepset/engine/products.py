@@ -61,14 +61,14 @@ def multiply(
     `first` has lanes and no columns, and `second` has no rows. If `out` has no lanes, both operands have, and
     they are reduced too.
     """
-    is_usual = (shape.depth == 1 or (out.lane > 0 and not add)) and not (semiring.maximize and add)
+    is_usual = semiring.maximize or shape.depth == 1 or (out.lane > 0 and not add)
     if semiring.wide or shape.lanes < _LEAST_VECTOR_LANES or not is_usual:
         _walk(memory, out, first, second, shape, semiring, add)
         return
     # One routine, spelled out with constants for each busy case, so that each is compiled free of tests.
     flat = Shape(shape.rows, shape.columns, 1, shape.lanes, shape.ahead)
     if semiring.maximize:
-        _matrix_product(memory, out, first, second, shape, True, False, out.lane > 0, second.lane > 0)
+        _matrix_product(memory, out, first, second, shape, True, add, out.lane > 0, second.lane > 0)
     elif out.lane == 0:
         _matrix_product(memory, out, first, second, flat, False, add, False, True)
     elif second.lane == 0 and not add:
@@ -207,19 +207,19 @@ def copy(memory: Floats, target: int, source: int, count: int) -> None:
 
 
 @inlined
-def add_into(memory: Floats, target: int, source: int, count: int, wide: bool) -> None:
-    """Add one run of weights to another."""
-    if wide:
+def add_into(memory: Floats, target: int, source: int, count: int, semiring: Semiring) -> None:
+    """Add one run of weights to another, or keep the larger of each pair."""
+    if semiring.wide:
         for at in range(count):
-            low, high = (
-                min(memory[target + at], memory[source + at]),
-                max(memory[target + at], memory[source + at]),
+            first, second = memory[target + at], memory[source + at]
+            is_sum = not semiring.maximize and min(first, second) > -math.inf
+            memory[target + at] = max(first, second) + (
+                math.log1p(math.exp(-abs(first - second))) if is_sum else 0.0
             )
-            memory[target + at] = high + math.log1p(math.exp(low - high)) if low > -math.inf else high
         return
     for done in range(0, count, VECTOR_LENGTH):
-        before, more = (
-            load_vector(memory, target + done, count - done),
-            load_vector(memory, source + done, count - done),
+        before = load_vector(memory, target + done, count - done)
+        more = load_vector(memory, source + done, count - done)
+        store_vector(
+            memory, target + done, count - done, _combine(before, more, repeat(1.0), semiring.maximize)
         )
-        store_vector(memory, target + done, count - done, add_product(before, more, repeat(1.0)))

@@ -35,8 +35,9 @@ def can_multiply(first: Record, second: Record) -> bool:
 
 @inlined
 def bound_product(result: Record, first: Record, second: Record, terms: int) -> None:
-    """Set the bounds of a table whose entries each add up some products."""
+    """Set the bounds and the scale of a table whose entries each add up some products."""
     result["least"], result["most"] = first["least"] * second["least"], first["most"] * second["most"] * terms
+    result["scale"] = first["scale"] + second["scale"]
 
 
 @helper
@@ -51,6 +52,7 @@ def centre(memory: Floats, table: Record, wide: bool) -> float:
             return 0.0
         for at in range(start, end):
             memory[at] -= largest
+        table["scale"] += largest
         return largest
 
     lows, highs = repeat(math.inf), repeat(0.0)
@@ -67,4 +69,5 @@ def centre(memory: Floats, table: Record, wide: bool) -> float:
             memory, at, end - at, add_product(repeat(0.0), load_vector(memory, at, end - at), repeat(scale))
         )
     table["least"], table["most"] = least * scale, most * scale
+    table["scale"] += exponent
     return float(exponent)

@@ -1,4 +1,4 @@
-"""The engine's questions. Each lays out a tape, checks that it fits, and runs it, in logs if it must."""
+"""Run a job: lay out its tape, check that it fits, and sweep it, in logs if it must be."""
 
 import math
 from functools import partial
@@ -8,14 +8,12 @@ import numpy as np
 
 from sepset.engine import arena
 from sepset.engine.board import STOP, new_board
+from sepset.engine.gradients import want_leaves
 from sepset.engine.offsets import Domain
 from sepset.engine.operands import Leaves, Workspace
-from sepset.engine.products import Semiring
-from sepset.engine.scaled import Scaled
 from sepset.engine.sweeps import sweep
 from sepset.engine.tape import Tape, lay_out
-from sepset.engine.traceback import trace_back
-from sepset.engine.weights import Entries, Weights
+from sepset.engine.weights import Weights
 from sepset.planning.plan import Plan
 from sepset.runtime.arrays import Floats, Ints, whole_power_of_two
 from sepset.runtime.errors import ModelError
@@ -30,8 +28,11 @@ _LONG_RUN = 200_000_000
 _STEP_OVERHEAD, _WIDE_SLOWDOWN = 1000, 50
 # A log this large is rounded by more than a millionth.
 _LARGEST_PRECISE_LOG = 1e10
+# Past this, even the sizes of a plan's tables might overflow.
+_HOPELESS_LOG2_ENTRIES = 48
 
 _ADVICE = "Observe more variables, ask about fewer, or raise the budget with memory= (--memory)."
+_NO_OUTPUT, _NO_PLACES, _LOG_2 = np.empty(0), np.empty(0, np.int64), math.log(2)
 
 
 class Job(NamedTuple):
@@ -44,129 +45,105 @@ class Job(NamedTuple):
     threads: int
 
 
-class _Run(NamedTuple):
+class Run(NamedTuple):
+    """A finished sweep, whose memory goes back to the arena at the end of a `with` block.
+
+    The root's first entry was `total` and its scale `scale`. `drop` is as `sweep` returns it.
+    """
+
     tape: Tape
     leaves: Leaves
     space: Workspace
     wide: bool
-    exponent: int
-    log_scale: float
-    log_total: float
+    total: float
+    scale: float
     drop: float
 
+    def __enter__(self) -> "Run":
+        return self
 
-def log_total(job: Job, maximize: bool = False) -> float:
-    """The log of the sum, or of the largest, of all joint states' weights."""
-    run = _run(job, maximize, retain=False, backward=False)
-    arena.give_back(run.space.memory)
-    return run.log_total
+    def __exit__(self, *_: object) -> None:
+        arena.give_back(self.space.memory)
 
+    def log_total(self) -> float:
+        """The log of the root's first entry, with every scale put back."""
+        if self.wide:
+            return float(self.total + self.scale)
+        if self.total == 0:
+            return -math.inf
+        mantissa, exponent = math.frexp(self.total)
+        return float(
+            math.log(2 * mantissa) + (self.scale + exponent - 1) * _LOG_2 + self.leaves.entries.log_scale
+        )
 
-def kept_table(job: Job, kept: list[int], maximize: bool = False) -> Scaled:
-    """The table over the live states of the plan's kept variables, with its axes in the order given."""
-    run = _run(job, maximize, retain=False, backward=False)
-    root = run.tape.tables[-2]
-    axes, extents = run.tape.axes[root["first_axis"] : root["last_axis"]].tolist(), job.domain.extents
-    entries = run.space.memory[root["start"] :][: root["size"]].reshape(extents[axes])
-    entries = entries.transpose([axes.index(variable) for variable in kept if extents[variable]]).copy()
-    arena.give_back(run.space.memory)
-    entries = entries.reshape(np.maximum(extents[kept], 1))
-    if run.wide and kept and not maximize:
-        _require_precision(run.drop, float(entries.max()))
-    return Scaled(entries, run.wide, run.exponent, run.log_scale)
-
-
-def marginals(job: Job) -> tuple[float, Floats]:
-    """Log Z and, unless Z is zero, the probability of every state of every variable."""
-    run = _run(job, False, retain=True, backward=True)
-    arena.give_back(run.space.memory)
-    if run.wide:
-        _require_precision(run.drop, run.log_total - run.log_scale)
-    return run.log_total, run.space.probabilities
+    def require_precision(self, root: float) -> None:
+        """Refuse probabilities whose differences were added to logs so large that they were rounded away."""
+        if self.wide and root > -math.inf and max(self.drop, -root) > _LARGEST_PRECISE_LOG:
+            raise ModelError(
+                f"every state that the evidence allows pays a log weight of about {-max(self.drop, -root):.0e}, "
+                "so doubles cannot tell their probabilities apart; write a forbidden state as -inf"
+            )
 
 
-def best_states(job: Job) -> tuple[float, Ints]:
-    """The largest log weight of any assignment, and states that reach it."""
-    run = _run(job, True, retain=True, backward=False)
-    states = trace_back(run.tape, run.leaves, run.space, run.wide)
-    arena.give_back(run.space.memory)
-    if run.log_total == -math.inf:
-        return run.log_total, states
-    # Adding up the chosen logs keeps digits that multiplying weights near 1 loses.
-    return job.weights.tables.log_score(job.domain.cardinalities, states), states
+def run(
+    job: Job, maximize: bool, retain: bool, output: Floats = _NO_OUTPUT, places: Ints = _NO_PLACES
+) -> Run:
+    """Sweep forward and, if there is an `output` to fill, backward. See `Workspace`.
+
+    Without `maximize`, only the plan's late variables are maximised. `retain` keeps every table.
+    """
+    plan, weights, domain, _, threads = job
+    if plan.log2_entries > _HOPELESS_LOG2_ENTRIES:
+        _require(job, bytes_needed(plan, threads), job.memory and min(job.memory, 2**50))
+    tape = lay_out(plan, domain.extents, threads, maximize, retain, len(output) > 0)
+    _require(job, _bytes_of(tape), job.memory)
+    expect((tape.operations + 100 * len(tape.steps)) * (3 if len(output) else 1))
+    structure = plan.structure
+    if len(structure.late):
+        tape.steps["maximizes"][plan.summed_at[structure.late & (domain.extents > 0)]] = 1
+    if len(places):
+        want_leaves(tape.steps, places)
+    memory, offsets = arena.borrow(tape.memory_size), np.empty(tape.offset_count, np.int64)
+    for wide in (False, True):
+        if (entries := weights.logs if wide else weights.linear) is None:
+            continue
+        leaves = Leaves(structure.scope_starts, structure.scopes, structure.sources, entries, domain)
+        space = Workspace(
+            memory, offsets, np.empty(len(domain.extents), np.int64), new_board(threads), output, places
+        )
+        in_range, total, scale, drop = _sweep(tape, leaves, space, wide, threads)
+        if in_range:
+            break
+    return Run(tape, leaves, space, wide, total, scale, drop)
 
 
 def bytes_needed(plan: Plan, threads: int) -> int:
     """The memory that all marginals take under a plan. Nothing as large as a table is allocated."""
-    if _is_hopeless(plan):
+    if plan.log2_entries > _HOPELESS_LOG2_ENTRIES:
         return 8 * whole_power_of_two(plan.log2_entries)
-    return _bytes_of(lay_out(plan, plan.structure.extents, threads, retain=True, backward=True))
-
-
-def _is_hopeless(plan: Plan) -> bool:
-    """Whether a plan is so far beyond any machine that even its sizes might overflow."""
-    return plan.log2_entries > 48
+    return _bytes_of(
+        lay_out(plan, plan.structure.extents, threads, maximize=False, retain=True, backward=True)
+    )
 
 
 def _bytes_of(tape: Tape) -> int:
     return 8 * int(tape.memory_size + tape.offset_count)
 
 
-def _run(job: Job, maximize: bool, retain: bool, backward: bool) -> _Run:
-    if _is_hopeless(job.plan):
-        _require(job, bytes_needed(job.plan, job.threads), job.memory and min(job.memory, 2**50))
-    tape = lay_out(job.plan, job.domain.extents, job.threads, retain, backward)
-    _require(job, _bytes_of(tape), job.memory)
-    expect((tape.operations + 100 * len(tape.steps)) * (3 if backward else 1))
-    memory = arena.borrow(tape.memory_size)
-    if (linear := job.weights.linear) is not None:
-        leaves, space = _prepare(job, tape, linear, memory, backward)
-        in_range, total, exponent, _ = _sweep(tape, leaves, space, Semiring(maximize, False), job.threads)
-        if in_range:
-            mantissa, own_exponent = math.frexp(total)
-            log = math.log(2 * mantissa) + (exponent + own_exponent - 1) * math.log(2) if total else -math.inf
-            return _Run(
-                tape, leaves, space, False, int(exponent), linear.log_scale, log + linear.log_scale, 0.0
-            )
-    leaves, space = _prepare(job, tape, job.weights.logs, memory, backward)
-    _, total, log_scale, drop = _sweep(tape, leaves, space, Semiring(maximize, True), job.threads)
-    return _Run(tape, leaves, space, True, 0, float(log_scale), float(total + log_scale), drop)
-
-
-def _prepare(
-    job: Job, tape: Tape, entries: Entries, memory: Floats, backward: bool
-) -> tuple[Leaves, Workspace]:
-    structure, domain = job.plan.structure, job.domain
-    return Leaves(structure.scope_starts, structure.scopes, structure.sources, entries, domain), Workspace(
-        memory,
-        np.empty(tape.offset_count, np.int64),
-        np.empty(len(domain.extents), np.int64),
-        new_board(job.threads),
-        np.zeros(len(domain.states) if backward else 0),
-    )
-
-
 def _sweep(
-    tape: Tape, leaves: Leaves, space: Workspace, semiring: Semiring, threads: int
+    tape: Tape, leaves: Leaves, space: Workspace, wide: bool, threads: int
 ) -> tuple[bool, float, float, float]:
-    call = partial(sweep, tape, leaves, space, semiring)
-    slowdown = _WIDE_SLOWDOWN if semiring.wide else 1
+    slowdown = _WIDE_SLOWDOWN if wide else 1
+    is_shared = tape.shareable_operations * slowdown > _WORTH_SHARING and compiling()
+    is_long = tape.operations * slowdown + _STEP_OVERHEAD * len(tape.steps) > _LONG_RUN
+    if not (is_shared or is_long):
+        return sweep(tape, leaves, space, wide, 0)
+    call = partial(sweep, tape, leaves, space, wide)
     try:
-        if tape.shareable_operations * slowdown > _WORTH_SHARING and compiling():
-            enlist(call, threads)
-        is_long = tape.operations * slowdown + _STEP_OVERHEAD * len(tape.steps) > _LONG_RUN
+        enlist(call, threads if is_shared else 1)
         return interruptibly(partial(call, 0)) if is_long else call(0)
     finally:
         space.board[STOP] = 1
-
-
-def _require_precision(drop: float, root: float) -> None:
-    """Refuse probabilities whose differences were added to logs so large that they were rounded away."""
-    if root > -math.inf and max(drop, -root) > _LARGEST_PRECISE_LOG:
-        raise ModelError(
-            f"every state that the evidence allows pays a log weight of about {-max(drop, -root):.0e}, so "
-            "doubles cannot tell their probabilities apart; write a forbidden state as -inf"
-        )
 
 
 def _require(job: Job, needed: int, memory: int | None) -> None:

@@ -40,8 +40,9 @@ TABLE = np.dtype(
     [
         # The table's variables, slowest first, are `axes[first_axis:last_axis]`.
         *((name, np.int64) for name in ("first_axis", "last_axis", "size", "start")),
-        # No entry but zero is outside these bounds.
-        *((name, np.float64) for name in ("least", "most")),
+        # No entry but zero is outside the bounds. `scale` has been taken out of the entries: an exponent of
+        # two or, if they are logs, a log.
+        *((name, np.float64) for name in ("least", "most", "scale")),
     ]
 )
 
@@ -54,7 +55,8 @@ STEP = np.dtype(
         # Each stretch of `block_tiles` tiles reads one block of the small table, which no other reads.
         *((name, np.int64) for name in ("block_tiles", "block_size", "parts", "lane_class")),
         *((f"{kind}_axes", np.int32) for kind in ("tile", "column", "summed", "lane", "run")),
-        ("streams", np.int32),
+        # Backward, an operand's gradient is computed only if it is wanted.
+        *((name, np.int8) for name in ("streams", "maximizes", "wants_big", "wants_small")),
     ],
     align=True,
 )
@@ -80,7 +82,7 @@ class Tape(NamedTuple):
     shareable_operations: float
 
 
-def lay_out(plan: Plan, extents: Ints, threads: int, retain: bool, backward: bool) -> Tape:
+def lay_out(plan: Plan, extents: Ints, threads: int, maximize: bool, retain: bool, backward: bool) -> Tape:
     """`extents` may be smaller than planned. Unless `retain` is set, a table's memory is reused once read."""
     steps, structure = len(plan.operands) // 2, plan.structure
     expect(100 * steps)
@@ -88,7 +90,17 @@ def lay_out(plan: Plan, extents: Ints, threads: int, retain: bool, backward: boo
     axes = np.empty(plan.total_axes + 1, np.int64)
     leaves = structure.scope_starts, structure.scopes
     sizes = _lay_out(
-        *leaves, plan.operands, plan.summed_at, extents, tables, records, axes, threads, retain, backward
+        *leaves,
+        plan.operands,
+        plan.summed_at,
+        extents,
+        tables,
+        records,
+        axes,
+        threads,
+        maximize,
+        retain,
+        backward,
     )
     return Tape(tables, records, axes, *sizes)
 
@@ -104,6 +116,7 @@ def _lay_out(
     steps: Records,
     axes: Ints,
     threads: int,
+    maximize: bool,
     retain: bool,
     backward: bool,
 ) -> tuple[int, int, int, int, int, float, float]:
@@ -119,6 +132,9 @@ def _lay_out(
         step["big"], step["small"] = (first, second) if is_first_big else (second, first)
         big, small = tables[step["big"]], tables[step["small"]]
         _shape_step(step, big, small, tables[leaves + index], axes, extents, classes, summed)
+        # For marginals, a leaf's gradient is wanted only if it is small and its step sums variables.
+        step["maximizes"], step["wants_big"] = maximize, step["big"] >= leaves
+        step["wants_small"] = step["small"] >= leaves or step["summed_axes"] > 0
 
         cost = float(big["size"]) * step["columns"]
         # A part that begins within a block gathers that block's gradient apart, to be added afterwards.
@@ -156,6 +172,12 @@ def _lay_out(
         operations,
         shareable,
     )
+
+
+@inlined
+def term_count(step: Record) -> int:
+    """How many terms a step reduces for each entry of its result."""
+    return int(step["lanes"] if step["lane_class"] == SUMMED else step["depth"])
 
 
 @inlined

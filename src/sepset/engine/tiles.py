@@ -16,7 +16,7 @@ class Task(NamedTuple):
     """Where a step's tables begin, and which way it runs.
 
     Backward, the result's place holds its gradient. The big table's gradient then replaces the big table,
-    and the small one's is gathered at `gradient`. Neither is computed unless it is wanted.
+    and the small one's is gathered at `gradient`.
     """
 
     step: int
@@ -26,8 +26,6 @@ class Task(NamedTuple):
     gradient: int
     spares: int
     backward: bool
-    wants_big: bool
-    wants_small: bool
 
 
 @inlined
@@ -44,9 +42,6 @@ def task_of(tape: Tape, visit: int) -> Task:
         tape.gradient_start,
         tape.gradient_start + small["size"],
         visit > index,
-        step["big"] >= leaves,
-        # A leaf's gradient is wanted only for the marginals of the variables that its step sums.
-        step["small"] >= leaves or step["summed_axes"] > 0,
     )
 
 
@@ -104,7 +99,7 @@ def run_part(
     board: Ints,
     step: Record,
     task: Task,
-    semiring: Semiring,
+    wide: bool,
     part: int,
     scratch: int,
 ) -> None:
@@ -113,6 +108,7 @@ def run_part(
     small_lane, result_lane = int(step["lane_class"] != ROWS), int(step["lane_class"] != SUMMED)
     small_depth, result_lanes = lanes if small_lane else 1, lanes if result_lane else 1
     small_column = depth * small_depth
+    semiring = Semiring(step["maximizes"] != 0, wide)
     is_direct = step["column_stride"] >= 0
     result_column = step["column_stride"] if is_direct else result_lanes
     ahead = depth * lanes * step["streams"]
@@ -137,7 +133,7 @@ def run_part(
             )
         if not is_direct:
             _exchange(memory, offsets, step, result_lanes, scratch, in_result, to_next_result, task.backward)
-        if task.backward and task.wants_small:
+        if task.backward and step["wants_small"]:
             if tile == block_end:
                 into_block = tile % step["block_tiles"] if tile == begin and tile > 0 else 0
                 block_end, block = tile - into_block + step["block_tiles"], offsets[tile - into_block]
@@ -155,7 +151,7 @@ def run_part(
                 semiring,
                 step["block_tiles"] > 1,
             )
-        if task.backward and task.wants_big:
+        if task.backward and step["wants_big"]:
             by_result = Operand(result, 0, 0, result_column, result_lane)
             by_small = Operand(small, 0, small_depth, small_column, small_lane)
             multiply(
@@ -213,4 +209,10 @@ def add_spares(memory: Floats, offsets: Ints, step: Record, task: Task, wide: bo
         into_block = tile % step["block_tiles"]
         if into_block > 0:
             block = task.gradient + offsets[tile - into_block]
-            add_into(memory, block, task.spares + (part - 1) * step["block_size"], step["block_size"], wide)
+            add_into(
+                memory,
+                block,
+                task.spares + (part - 1) * step["block_size"],
+                step["block_size"],
+                Semiring(step["maximizes"] != 0, wide),
+            )

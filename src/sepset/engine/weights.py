@@ -41,6 +41,7 @@ class Weights:
         representable, self.entries_near_zeros = _linearise(
             tables, converted, bounds, log_scales, self.has_zeros
         )
+        self.log_scales = log_scales
         log_scale = math.fsum(log_scales) if has_logs else 0.0
         values = converted if has_logs else tables.values
         # None if some log table spans more than doubles can.

@@ -1,13 +1,11 @@
 """Pictures as arrays of shape (height, width, channels), through Pillow."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.formats.source import PathLike
+from sepset.formats.source import PathLike, replacing
 from sepset.runtime.errors import FormatError
 from sepset.runtime.extras import require_extra
 
@@ -43,12 +41,8 @@ def write_image(pixels: NDArray[Any], path: PathLike) -> None:
     """Write a picture in the format that its extension names. A failure leaves any old file as it was."""
     from PIL import Image
 
-    target = Path(path)
-    try:
-        with TemporaryDirectory(dir=target.parent) as folder:
-            Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).save(
-                Path(folder, target.name)
-            )
-            Path(folder, target.name).replace(target)
-    except (OSError, ValueError, KeyError) as error:
-        raise FormatError(f"{path}: cannot be written: {getattr(error, 'strerror', None) or error}") from None
+    with replacing(path) as draft:
+        try:
+            Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).save(draft)
+        except (ValueError, KeyError) as error:
+            raise FormatError(f"{path}: cannot be written: {error}") from None

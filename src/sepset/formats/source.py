@@ -1,13 +1,15 @@
-"""A file's text, and errors that say where in it they are."""
+"""Files: their text, errors that say where in it they are, and writing one whole or not at all."""
 
 import gzip
 import math
 import os
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from sepset.model.printing import printable
 from sepset.runtime.errors import FormatError
@@ -17,6 +19,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 MOST_BYTES = 1_000_000_000
 MOST_ENTRIES = 100_000_000
+_PIECE_BYTES = 1 << 20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
@@ -45,8 +48,6 @@ def _name_of(path: PathLike) -> str:
 
 def read_source(path: PathLike) -> Source:
     """Read a text file, which is gzipped if its name says so."""
-    import charset_normalizer
-
     name = _name_of(path)
     try:
         with gzip.open(path) if name.lower().endswith(".gz") else Path(path).open("rb") as file:
@@ -55,11 +56,44 @@ def read_source(path: PathLike) -> Source:
         raise FormatError(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
     if len(pieces) > 100:
         raise FormatError(f"{name}: is larger than the limit of {format_bytes(MOST_BYTES)}")
+    text = b"".join(pieces)
+    return Source(name, str(_decoded(text, name)).replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def encoding_of(path: Path) -> str:
+    """The encoding of a file too large to hold, from its first lines that are not plain ASCII."""
+    with path.open("rb") as file:
+        while (piece := file.read(_PIECE_BYTES)) and piece.isascii():
+            pass
+        piece += file.readline(_PIECE_BYTES)
+        piece += file.read(file.peek(1)[:1] == b"\0")  # The other half of a UTF-16 line end.
+    return str(_decoded(piece, _name_of(path)).encoding)
+
+
+def _decoded(text: bytes, name: str) -> Any:
+    import charset_normalizer
+
     # Of the encodings that fit, UTF-8 wins however odd the text looks: other bytes rarely fit it by chance.
     fits = charset_normalizer.from_bytes(
-        b"".join(pieces), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        text, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
-    decoded = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
-    if decoded is None:
+    if not fits:
         raise FormatError(f"{name}: is not text in UTF-8, UTF-16 or Windows-1252")
-    return Source(name, str(decoded).replace("\r\n", "\n").replace("\r", "\n"))
+    return min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding))
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Gives a path to write in a folder of its own. Only a whole file then takes the place of `path`."""
+    from tempfile import TemporaryDirectory
+
+    target = Path(path).resolve()
+    try:
+        with TemporaryDirectory(dir=target.parent, prefix=".sepset-") as folder:
+            draft = Path(folder, Path(path).name)
+            yield draft
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+    except OSError as error:
+        raise FormatError(f"{path}: cannot be written: {error.strerror or error}") from None

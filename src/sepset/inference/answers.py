@@ -9,24 +9,26 @@ from typing import Any
 import numpy as np
 
 from sepset.model.factor import Factor, view
+from sepset.model.frames import library_named
 from sepset.model.variables import Label, Name, Variables
-from sepset.runtime.arrays import Floats, Ints, read_only
+from sepset.runtime.arrays import Floats, Ints, SmallInts, read_only
 
 
 class Marginals(Mapping[Name, Factor]):
-    """Each variable's posterior. All are already computed, and each becomes a factor when it is looked up."""
+    """A table for each variable. All are already computed, and each becomes a factor when it is looked up."""
 
-    __slots__ = ("_probabilities", "_variables")
+    __slots__ = ("_is_log", "_probabilities", "_variables")
 
-    def __init__(self, variables: Variables, probabilities: Floats) -> None:
+    def __init__(self, variables: Variables, probabilities: Floats, is_log: bool = False) -> None:
         probabilities.setflags(write=False)
         self._variables = variables
         self._probabilities = probabilities
+        self._is_log = is_log
 
     def __getitem__(self, name: Name) -> Factor:
         variables = self._variables
         scope, labels, states = (type(name) is str and variables.known_axes.get(name)) or variables.axis(name)
-        return view(scope, labels, self._probabilities[states], False)
+        return view(scope, labels, self._probabilities[states], self._is_log)
 
     def __contains__(self, name: object) -> bool:
         return name in self._variables
@@ -38,7 +40,7 @@ class Marginals(Mapping[Name, Factor]):
         return len(self._variables)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Marginals, (self._variables, self._probabilities)
+        return Marginals, (self._variables, self._probabilities, self._is_log)
 
     def __repr__(self) -> str:
         shown = [f"{name!r}: {self[name].values.round(6)}" for name in self._variables.names[:20]]
@@ -57,6 +59,9 @@ class Decoding:
         How it was found.
     exact
         Whether it is proven that no assignment has a higher score.
+    probability
+        The assignment's posterior probability, from `top` and `marginal_map`. `decode` leaves it None, since
+        it needs Z.
     """
 
     _variables: Variables | None
@@ -64,6 +69,7 @@ class Decoding:
     log_score: float
     method: str = "junction-tree"
     exact: bool = True
+    probability: float | None = None
 
     @property
     def states(self) -> Ints:
@@ -85,3 +91,34 @@ class Decoding:
         shown = [f"{name!r}: {label!r}" for name, label in islice(self._labels(), 20)]
         entries = ", ".join(shown + ["..."] * (self._states.size > 20))
         return f"<Decoding by {self.method}: log score {self.log_score:.6g}, {{{entries}}}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Independent draws from a posterior."""
+
+    _variables: Variables
+    _states: SmallInts
+
+    @property
+    def states(self) -> SmallInts:
+        """An (n, variables) array of the positions of labels, with the variables in the model's order."""
+        return read_only(self._states)
+
+    @property
+    def variables(self) -> Mapping[Name, tuple[Label, ...]]:
+        """Each variable's labels, by name."""
+        return self._variables
+
+    def to_frame(self, library: str = "pandas") -> Any:
+        """The labels, in a data frame of "pandas", "polars" or "pyarrow", with a column for each variable."""
+        columns = zip(self._variables.items(), self._states.T, strict=True)
+        return library_named(library).from_labels(
+            {name: (labels, states) for (name, labels), states in columns}
+        )
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+    def __repr__(self) -> str:
+        return f"<Samples: {len(self):,} of {len(self._variables):,} variables>"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sepset.inference.conflicts import impossible
 from sepset.inference.jobs import Solver
 from sepset.inference.orders import order_of
 from sepset.inference.posterior import Posterior
@@ -101,7 +102,7 @@ class Elimination:
     def result(self) -> Factor:
         """The unnormalised table over the kept variables. Its `normalized()` is their joint posterior."""
         if self.log_z == -math.inf:
-            raise self._evidence.impossible(self._solver.variables)
+            raise impossible(self._solver, self._evidence)
         return labelled(self._solver.variables, self._keep, *self._table.unscaled())
 
     @property

@@ -7,18 +7,19 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from sepset.engine.domain import allowed_states, drop_unsupported
-from sepset.engine.run import Job, kept_table, log_total
+from sepset.engine.offsets import Domain
+from sepset.engine.questions import kept_table, log_total
+from sepset.engine.run import Job
 from sepset.engine.scaled import Scaled
 from sepset.engine.weights import Weights
 from sepset.inference.settings import Settings
 from sepset.inference.simplify import ancestors, apply_evidence
 from sepset.model.bayesian import children_of
 from sepset.model.evidence import NO_EVIDENCE, Evidence
-from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of
-from sepset.model.tables import labelled, table_shape
+from sepset.model.tables import Tables, table_shape
 from sepset.planning.greedy import greedy_order
-from sepset.planning.plan import Plan, add_leaves, plan_order
+from sepset.planning.plan import add_leaves, plan_order
 from sepset.planning.search import search
 from sepset.planning.structure import Structure, structure_of
 from sepset.runtime.arrays import Flags, Ints
@@ -54,31 +55,53 @@ class Solver:
         self,
         evidence: Evidence,
         keep: Sequence[int] = (),
+        late: Sequence[int] = (),
         targets: Sequence[int] | None = None,
         runs: float = ONE_OFF,
     ) -> Job | None:
         """A job planned now. If it is only to sum for some `targets`, what they do not need is left out."""
         if (domain := apply_evidence(self.variables, evidence)) is None:
             return None
-        tables = self.tables
-        if targets is not None and self.model.is_bayesian:
-            needed = ancestors(tables, [*targets, *evidence.variables()])
-            tables = tables.select(needed[children_of(tables)])
-            domain.extents[~needed] = 0
-        if evidence.likelihoods:
-            tables = tables.extend(evidence.likelihood_tables())
-        weights = Weights(tables)
-        if not drop_unsupported(domain, weights):
-            return None
-        structure = structure_of(tables, domain.extents, self._flags(keep))
-        plan = self.plan(structure, evidence, runs)
-        return Job(plan, weights, domain, self.settings.memory, self.settings.threads)
+        tables = (
+            self.tables if targets is None else self.tables_for([*targets, *evidence.variables()], domain)
+        )
+        weights = Weights(tables.extend(evidence.likelihood_tables()) if evidence.likelihoods else tables)
+        return (
+            self.job_over(weights, domain, evidence, keep, late, runs)
+            if drop_unsupported(domain, weights)
+            else None
+        )
 
-    def plan(self, structure: Structure, evidence: Evidence, runs: float) -> Plan:
-        """A plan for a simplified structure, by the method of the settings."""
+    def tables_for(self, targets: list[int], domain: Domain) -> Tables:
+        """The tables that a sum for some variables needs. The variables of the others are fixed in `domain`."""
+        if not self.model.is_bayesian:
+            return self.tables
+        needed = ancestors(self.tables, targets)
+        domain.extents[~needed] = 0
+        return self.tables.select(needed[children_of(self.tables)])
+
+    def job_over(
+        self,
+        weights: Weights,
+        domain: Domain,
+        evidence: Evidence,
+        keep: Sequence[int] = (),
+        late: Sequence[int] = (),
+        runs: float = ONE_OFF,
+    ) -> Job:
+        """Plan for these very tables and states, by the method of the settings."""
+        kept = self._flags(keep)
+        structure = structure_of(weights.tables, domain.extents, kept, *([self._flags(late)] if late else []))
         if self.settings.order is None:
-            return search(structure, runs, self.settings.memory)
-        return plan_order(structure, self.chosen_order(evidence, np.flatnonzero(structure.kept).tolist()))
+            plan = search(structure, runs, self.settings.memory)
+        elif late and isinstance(self.settings.order, str):
+            plan = plan_order(structure, greedy_order(structure, self.settings.order).order)
+        else:
+            order = self.chosen_order(evidence, keep)
+            plan = plan_order(
+                structure, order[np.argsort(structure.late[order], kind="stable")] if late else order
+            )
+        return Job(plan, weights, domain, self.settings.memory, self.settings.threads)
 
     def structure(self, evidence: Evidence, keep: Sequence[int] = ()) -> Structure:
         """The model as a textbook has it: observed variables are taken out, and nothing else is."""
@@ -97,14 +120,16 @@ class Solver:
         """Put a question to a job that `self.job(evidence)` made. None stands for weight zero."""
         return question(job)
 
+    def for_any_evidence(self) -> "Solver":
+        """This solver, unless its order leaves out variables that were observed when it was given."""
+        if isinstance(self.settings.order, np.ndarray) and len(self.settings.order) < len(self.variables):
+            return Solver(self.model, self.settings._replace(order=None))
+        return self
+
     def log_z(self) -> float:
         """The model's own log Z."""
         if self._log_z is None:
-            order = self.settings.order
-            # An order that leaves out observed variables is no order for the model alone.
-            is_partial = isinstance(order, np.ndarray) and len(order) < len(self.variables)
-            solver = Solver(self.model, self.settings._replace(order=None)) if is_partial else self
-            job = solver.job(NO_EVIDENCE)
+            job = self.for_any_evidence().job(NO_EVIDENCE)
             self._log_z = log_total(job) if job else -math.inf
         return self._log_z
 
@@ -129,12 +154,6 @@ class Solver:
         entries[np.ix_(*states)] = live.entries
         return live._replace(entries=entries)
 
-    def normalized(self, table: Scaled, scope: list[int], evidence: Evidence) -> Factor:
-        """The joint posterior that a table of weights gives."""
-        if table.log_total(maximize=True) == -math.inf:
-            raise evidence.impossible(self.variables)
-        return labelled(self.variables, scope, table.probabilities(), False)
-
     def _flags(self, positions: Sequence[int]) -> Flags:
         flags = np.zeros(len(self.variables), np.bool_)
         if positions:
@@ -144,7 +163,8 @@ class Solver:
 
 class _Compiled(NamedTuple):
     job: Job | None
-    allowed: Flags | None
+    allowed: Flags | None = None
+    is_worth_a_scan: bool = False
 
 
 class CompiledSolver(Solver):
@@ -155,28 +175,24 @@ class CompiledSolver(Solver):
     def compiled(self) -> _Compiled:
         """The job for no evidence, and the states that the model's own zeros leave."""
         if self._compiled is None:
-            job = self.planned_job(NO_EVIDENCE, runs=REUSED)
-            self._compiled = _Compiled(job, allowed_states(job.domain) if job else None)
+            if (job := self.planned_job(NO_EVIDENCE, runs=REUSED)) is None:
+                self._compiled = _Compiled(None)
+            else:
+                worth = math.log2(_WORTH_A_SCAN + _WORTH_AN_ENTRY * job.weights.entries_near_zeros)
+                self._compiled = _Compiled(job, allowed_states(job.domain), job.plan.log2_operations > worth)
         return self._compiled
 
     def known_job(self) -> Job | None:
         return self._compiled.job if self._compiled else None
 
     def job(self, evidence: Evidence) -> Job | None:
-        base, allowed = self._compiled or self.compiled()
+        base, allowed, is_worth_a_scan = self._compiled or self.compiled()
         if base is None or (domain := apply_evidence(self.variables, evidence, allowed)) is None:
             return None
-        plan, weights = base.plan, base.weights
-        is_worth_a_scan = plan.log2_operations > math.log2(
-            _WORTH_A_SCAN + _WORTH_AN_ENTRY * weights.entries_near_zeros
-        )
-        if is_worth_a_scan and not drop_unsupported(domain, weights):
+        if is_worth_a_scan and not drop_unsupported(domain, base.weights):
             return None
-        if evidence.likelihoods:
-            sources = len(self.tables.sizes) + np.arange(len(evidence.likelihoods))
-            plan = add_leaves(plan, np.array(list(evidence.likelihoods), np.int64), sources)
-            weights = Weights(self.tables.extend(evidence.likelihood_tables()))
-        return Job(plan, weights, domain, base.memory, base.threads)
+        job = Job(base.plan, base.weights, domain, base.memory, base.threads)
+        return with_factors(job, evidence.likelihood_tables()) if evidence.likelihoods else job
 
     def answer(self, question: Callable[[Job], Answer], job: Job, evidence: Evidence) -> Answer | None:
         try:
@@ -187,3 +203,11 @@ class CompiledSolver(Solver):
         # A plan made for this evidence may fit where the general one does not.
         replanned = self.planned_job(evidence)
         return question(replanned) if replanned else None
+
+
+def with_factors(job: Job, more: Tables) -> Job:
+    """A job with more factors, each over one variable, and no new search for a plan."""
+    sources = len(job.weights.tables.sizes) + np.arange(len(more.sizes))
+    return job._replace(
+        plan=add_leaves(job.plan, more.scopes, sources), weights=Weights(job.weights.tables.extend(more))
+    )

@@ -1,13 +1,16 @@
 """A model compiled once for many queries, and its clusters and messages as a textbook draws them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from sepset.inference.conflicts import normalized
 from sepset.inference.jobs import CompiledSolver
 from sepset.inference.orders import Cost, cost_of
 from sepset.inference.posterior import Posterior
+from sepset.inference.scoring import Scorer
 from sepset.inference.settings import Memory, Order, check_settings
 from sepset.inference.textbook import Textbook
 from sepset.model.evidence import NO_EVIDENCE, Findings, Likelihoods, resolve
@@ -48,6 +51,47 @@ class JunctionTree:
     def infer(self, evidence: Findings | None = None, likelihoods: Likelihoods | None = None) -> Posterior:
         """Condition on evidence, given as in `sepset.infer`. Earlier posteriors stay valid."""
         return Posterior(self._solver, resolve(self._solver.variables, evidence, likelihoods))
+
+    def score(
+        self,
+        frame: Any,
+        targets: Iterable[Name] = (),
+        *,
+        columns: Mapping[Any, Name] | None = None,
+        ignore: Iterable[Any] = (),
+    ) -> Any:
+        """The targets' posteriors for each row of a pandas, Polars or PyArrow table, as a table of that kind.
+
+        It has the columns that are not evidence, then `P(VAR=LABEL)` for each label of each target, then
+        `log_evidence` and `status`. A row that is impossible or unreadable gets its reason and no numbers.
+
+        Parameters
+        ----------
+        frame
+            A case in each row. A column that is named after a variable is evidence, unless it is a target's.
+        targets
+            The variables to score.
+        columns
+            The variable that a column holds, where its name does not say.
+        ignore
+            Columns to carry through and not use as evidence.
+
+        Examples
+        --------
+        >>> import pandas as pd, sepset
+        >>> cases = pd.DataFrame({"id": [1, 2], "Smoker": ["yes", None]})
+        >>> JunctionTree(sepset.load("examples/asia.bif")).score(cases, ["cancer"]).round(3)
+           id  P(cancer=yes)  P(cancer=no)  log_evidence status
+        0   1          0.100         0.900        -0.693     ok
+        1   2          0.055         0.945         0.000     ok
+        """
+        return self.scorer(targets, columns, ignore).score(frame)
+
+    def scorer(
+        self, targets: Iterable[Name], columns: Mapping[Any, Name] | None, ignore: Iterable[Any]
+    ) -> Scorer:
+        """What `score` uses, for a table that arrives in several frames."""
+        return Scorer(self._solver, targets, columns, ignore)
 
     def messages(
         self, evidence: Findings | None = None, likelihoods: Likelihoods | None = None
@@ -144,7 +188,7 @@ class Messages(Mapping[tuple[int, int], Factor]):
             )
         scope = textbook.buckets[cluster].cluster
         table = textbook.scaled([*textbook.inputs(cluster), textbook.downward(cluster)], scope)
-        return textbook.solver.normalized(table, scope, textbook.evidence)
+        return normalized(textbook.solver, table, scope, textbook.evidence)
 
     def _is_cluster(self, index: object) -> bool:
         return isinstance(index, int | np.integer) and bool(0 <= index < len(self._textbook.buckets))

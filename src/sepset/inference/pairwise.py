@@ -11,6 +11,7 @@ from sepset.cuts.field import Field, best_node_states, count_edges, edges_by_arc
 from sepset.cuts.local_search import conditional_modes, expansion, first_non_metric
 from sepset.engine.domain import allowed_states
 from sepset.engine.offsets import Domain
+from sepset.inference.conflicts import impossible
 from sepset.inference.jobs import Solver
 from sepset.inference.simplify import apply_evidence
 from sepset.model.evidence import Evidence
@@ -57,7 +58,7 @@ def decode_by_cut(solver: Solver, evidence: Evidence, unless_forest: bool) -> tu
             )
         moves = FieldMoves(summed, model.slack, solver.settings.threads)
     if (switches := moves.choose()) is None:
-        raise evidence.impossible(solver.variables)
+        raise impossible(solver, evidence)
     return model.scored(np.where(switches, high, low))
 
 
@@ -86,7 +87,7 @@ def decode_by_conditional_modes(solver: Solver, evidence: Evidence) -> tuple[flo
 def _pairwise(solver: Solver, evidence: Evidence, method: str, binary: bool = False) -> _Pairwise:
     variables, tables = solver.variables, solver.tables
     if (domain := apply_evidence(variables, evidence)) is None:
-        raise evidence.impossible(variables)
+        raise impossible(solver, evidence)
     edge_count, factor = count_edges(tables.scope_starts, tables.scopes, domain.extents)
     if factor >= 0:
         scope = listing(variables.named(tables.scope(factor)))
@@ -103,7 +104,7 @@ def _pairwise(solver: Solver, evidence: Evidence, method: str, binary: bool = Fa
         tables = tables.extend(evidence.likelihood_tables())
     fixed = np.where(domain.extents > 0, -1, domain.states[domain.state_starts[:-1]])
     if (field := field_of(tables, domain.state_starts, allowed_states(domain), fixed, edge_count)) is None:
-        raise evidence.impossible(variables)
+        raise impossible(solver, evidence)
     return _Pairwise(domain, tables, field)
 
 

@@ -1,34 +1,28 @@
 """A model under some evidence, and the questions that can be put to it."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import replace
-from typing import TypeVar
+from collections.abc import Iterable, Mapping
+from functools import partial
+from numbers import Integral
 
-from sepset.engine import run
-from sepset.inference.answers import Decoding, Marginals
-from sepset.inference.jobs import CompiledSolver, Solver
-from sepset.inference.pairwise import (
-    UnfitError,
-    decode_by_conditional_modes,
-    decode_by_cut,
-    decode_by_expansion,
-)
+import numpy as np
+
+from sepset.engine import questions
+from sepset.inference import decoding, diagnosis
+from sepset.inference.answers import Decoding, Marginals, Samples
+from sepset.inference.conditioned import Conditioned
+from sepset.inference.conflicts import normalized
+from sepset.inference.diagnosis import Impact
+from sepset.inference.jobs import Solver
+from sepset.inference.sensitivity import Sensitivity, sensitivity
 from sepset.inference.settings import Memory, Order, check_settings
 from sepset.model.evidence import Evidence, Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of
-from sepset.model.variables import Name
-from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import ModelError, TooWideError, listing
-
-Answer = TypeVar("Answer")
-
-DECODING_METHODS = ("junction-tree", "graph-cut", "expansion", "icm")
-_LOCAL_SEARCHES = {"expansion": decode_by_expansion, "icm": decode_by_conditional_modes}
-# A plan of up to this many multiply-adds for each of its steps runs about as fast as a cut.
-_CHEAP_STEP = 4096
+from sepset.model.variables import Label, Name, state_of
+from sepset.runtime.arrays import Ints
+from sepset.runtime.errors import ModelError
+from sepset.runtime.memory import require
 
 
 def infer(
@@ -79,80 +73,82 @@ class Posterior:
 
     If the evidence is impossible, `log_z` and `log_evidence` are -inf, and every other question raises
     `ImpossibleEvidenceError`. Any question may raise `TooWideError`.
+
+    In the examples, `asia(xray="yes")` stands for `infer(load("examples/asia.bif"), {"xray": "yes"})`.
     """
 
-    # What is known so far. Threads that ask at once may each work it out, and will agree.
-    _job: run.Job | None = None
-    _log_z: float | None = None
     _marginals: Marginals | None = None
-    _best: Decoding | None = None
+    _best: tuple[Ints, float, str, bool] | None = None
     _was_asked_for_one = False
-    _is_too_wide_for_all = False
 
     def __init__(self, solver: Solver, evidence: Evidence) -> None:
-        self._solver = solver
-        self._evidence = evidence
+        self._variables = solver.variables
+        self._given = Conditioned(solver, evidence)
 
     @property
     def model(self) -> Model:
         """The model."""
-        return self._solver.model
+        return self._given.solver.model
 
     @property
     def log_z(self) -> float:
         """The natural log of the total weight of the joint states, evidence included."""
-        if self._log_z is None:
-            log_z = self._sum(
-                lambda: self._ask(run.log_total), lambda: self._ask_about([], run.log_total), first=True
-            )
-            self._log_z = -math.inf if log_z is None else log_z
-        return self._log_z
+        return self._given.log_z()
 
     @property
     def log_evidence(self) -> float:
         """`log_z` minus the model's own log Z: the log of the probability of the evidence."""
         if self.log_z == -math.inf:
             return -math.inf
-        return self.log_z - self._solver.log_z() if self._evidence.variables() else 0.0
+        return self.log_z - self._given.solver.log_z() if self._given.evidence.variables() else 0.0
 
     def marginals(self, variables: Iterable[Name] | None = None) -> Mapping[Name, Factor]:
         """The posterior of every variable, or of those named, all from one pair of sweeps.
 
-        >>> import sepset
-        >>> sepset.infer(sepset.load("examples/asia.bif")).marginals(["tuberculosis"])["tuberculosis"].values
+        >>> asia().marginals(["tuberculosis"])["tuberculosis"].values
         array([0.0104, 0.9896])
         """
         if variables is None:
-            return self._marginals or self._all_marginals()
-        targets = self._solver.variables.positions(variables, "the list of targets")
-        known = self._marginals or self._sum(
-            self._all_marginals, lambda: self._some_marginals(targets), first=True
-        )
-        return {name: known[name] for name in self._solver.variables.named(targets)}
+            self._marginals = Marginals(self._variables, self._given.marginals())
+            return self._marginals
+        targets = self._variables.positions(variables, "the list of targets")
+        known = Marginals(self._variables, self._given.marginals(targets))
+        return {name: known[name] for name in self._variables.named(targets)}
 
     def __getitem__(self, name: Name) -> Factor:
         """One variable's posterior."""
         if self._marginals is not None:
             return self._marginals[name]
-        target = self._solver.variables.position(name)
         # Someone who asks for a second variable usually goes on to ask for many.
-        first, self._was_asked_for_one = not self._was_asked_for_one, True
-        return self._sum(self._all_marginals, lambda: self._some_marginals([target]), first)[name]
+        probabilities = self._given.marginals([self._variables.position(name)], whole=self._was_asked_for_one)
+        known, self._was_asked_for_one = Marginals(self._variables, probabilities), True
+        if probabilities is self._given.probabilities:
+            self._marginals = known
+        return known[name]
 
     __iter__ = None  # Python would otherwise iterate by asking for the variables 0, 1, 2...
 
     def joint(self, variables: Iterable[Name]) -> Factor:
         """The joint posterior of any variables, with its axes in the order asked.
 
-        >>> import sepset
-        >>> sepset.infer(sepset.load("examples/asia.bif")).joint(["smoker", "cancer"]).values
+        >>> asia().joint(["smoker", "cancer"]).values
         array([[0.05 , 0.45 ],
                [0.005, 0.495]])
         """
-        solver = self._solver
-        keep = solver.variables.positions(variables, "the joint")
-        table = solver.table_over(solver.planned_job(self._evidence, keep, targets=keep), keep)
-        return solver.normalized(table, keep, self._evidence)
+        solver, evidence = self._given.solver, self._given.evidence
+        keep = self._variables.positions(variables, "the joint")
+        return normalized(
+            solver, solver.table_over(solver.planned_job(evidence, keep, targets=keep), keep), keep, evidence
+        )
+
+    def probability(self, event: Findings) -> float:
+        """The posterior probability of an event, which is written like evidence.
+
+        >>> round(asia().probability({"smoker": "yes", "cancer": "yes"}), 6)
+        0.05
+        """
+        findings, log_z = resolve(self._variables, event), self._given.possible_log_z()
+        return math.exp(min(0.0, self._given.given(findings).log_z() - log_z))
 
     def decode(self, method: str | None = None) -> Decoding:
         """A most probable assignment of all the variables.
@@ -166,79 +162,92 @@ class Posterior:
 
         Examples
         --------
-        >>> import sepset
-        >>> posterior = sepset.infer(sepset.load("examples/asia.bif"), {"dyspnoea": "yes"})
-        >>> posterior.decode().assignment["bronchitis"]
+        >>> asia(dyspnoea="yes").decode().assignment["bronchitis"]
         'yes'
         """
         if method is not None:
-            return self._decode(method)
-        if self._best is None and not self._has_cheap_plan():
-            with suppress(UnfitError):
-                self._best = self._decode("graph-cut", unless_forest=True)
-        self._best = self._best or self._decode("junction-tree")
-        return replace(self._best)  # A copy, since its assignment is the caller's to change.
+            return Decoding(self._variables, *decoding.best(self._given, method))
+        self._best = self._best or decoding.best(self._given, None)
+        return Decoding(self._variables, *self._best)
 
-    def __repr__(self) -> str:
-        return f"<Posterior: {self._evidence.describe(self._solver.variables) or 'no evidence'}>"
+    def top(self, k: int) -> list[Decoding]:
+        """The `k` most probable assignments in order, or all that are possible if there are fewer.
 
-    def _decode(self, method: str, unless_forest: bool = False) -> Decoding:
-        if method == "junction-tree":
-            log_score, states = self._possible(self._ask(run.best_states))
-        elif method == "graph-cut":
-            log_score, states = decode_by_cut(self._solver, self._evidence, unless_forest)
-        elif method in DECODING_METHODS:
-            log_score, states = _LOCAL_SEARCHES[method](self._solver, self._evidence)
-        else:
-            raise ModelError(f"method must be one of {listing(DECODING_METHODS)}, not {method!r}")
-        return Decoding(
-            self._solver.variables, states, log_score, method, exact=method not in _LOCAL_SEARCHES
+        >>> [round(best.probability, 4) for best in asia().top(3)]
+        [0.2904, 0.2011, 0.1508]
+        """
+        return decoding.top(self._given, _count(k, "k"))
+
+    def max_marginals(self) -> Mapping[Name, Factor]:
+        """For each label of each variable, the unnormalised weight of the best assignment that has it.
+
+        >>> asia().max_marginals()["smoker"].values.round(4)
+        array([0.2011, 0.2904])
+        """
+        return Marginals(self._variables, decoding.log_max_marginals(self._given), is_log=True)
+
+    def marginal_map(self, variables: Iterable[Name]) -> Decoding:
+        """The most probable joint state of some variables, with the rest summed out.
+
+        >>> asia(xray="yes").marginal_map(["smoker", "cancer"]).assignment
+        {'smoker': 'yes', 'cancer': 'yes'}
+        """
+        return decoding.marginal_map(self._given, self._variables.positions(variables, "marginal_map"))
+
+    def sample(self, n: int, seed: int | np.random.Generator | None = None) -> Samples:
+        """Exact, independent samples of all the variables.
+
+        >>> asia(either="no").sample(1000, seed=0).states[:, 3].min()  # Nobody has cancer.
+        np.int32(1)
+        """
+        count, given = _count(n, "n"), self._given
+        require(
+            4 * count * len(self._variables),
+            given.solver.settings.memory,
+            f"Holding {count:,} samples",
+            "Draw fewer at a time.",
+        )
+        try:
+            random = np.random.default_rng(seed)
+        except (TypeError, ValueError) as error:
+            raise ModelError(f"seed must be a whole number of at least 0, or a Generator: {error}") from None
+        return Samples(
+            self._variables,
+            given.possible(given.ask(partial(questions.samples, count=count, random=random)))[1],
         )
 
-    def _has_cheap_plan(self) -> bool:
-        job = self._job or self._solver.known_job()
-        if job is None:
-            return False
-        return job.plan.log2_operations <= math.log2(_CHEAP_STEP * len(job.plan.operands) / 2)
+    def information(self, target: Name) -> dict[Name, float]:
+        """The unobserved variables, ranked by their mutual information with a target, in nats.
 
-    def _sum(
-        self, over_all: Callable[[], Answer], over_ancestors: Callable[[], Answer], first: bool
-    ) -> Answer:
-        """Answer from the whole model, or from just the part of a Bayesian network that matters."""
-        if not self.model.is_bayesian:
-            return over_all()
-        has_plan = self._job is not None or isinstance(self._solver, CompiledSolver)
-        if (has_plan or not first) and not self._is_too_wide_for_all:
-            try:
-                return over_all()
-            except TooWideError:
-                self._is_too_wide_for_all = True
-        return over_ancestors()
+        >>> list(asia(dyspnoea="yes").information("cancer"))[:2]
+        ['either', 'xray']
+        """
+        return diagnosis.information(self._given, self._variables.position(target))
 
-    def _ask(self, question: Callable[[run.Job], Answer]) -> Answer | None:
-        job = self._job = self._job or self._solver.job(self._evidence)
-        return self._solver.answer(question, job, self._evidence) if job else None
+    def impacts(self, target: Name) -> list[Impact]:
+        """How far the evidence on each variable moves a target, given all the rest, largest first.
 
-    def _ask_about(self, targets: list[int], question: Callable[[run.Job], Answer]) -> Answer | None:
-        job = self._solver.planned_job(self._evidence, targets=targets)
-        return question(job) if job else None
+        >>> [(found.variable, round(found.distance, 3)) for found in asia(xray="yes", smoker="no").impacts("cancer")]
+        [('smoker', 0.346), ('xray', 0.132)]
+        """
+        return diagnosis.impacts(self._given, self._variables.position(target))
 
-    def _all_marginals(self) -> Marginals:
-        self._marginals = self._as_marginals(self._ask(run.marginals))
-        return self._marginals
+    def sensitivity(self, target: Name, label: Label) -> Sensitivity:
+        """The exact derivative of P(target = label) with respect to every table entry, zeros included.
 
-    def _some_marginals(self, targets: list[int]) -> Marginals:
-        """Only the targets' entries of the result are meaningful."""
-        return self._as_marginals(self._ask_about(targets, run.marginals))
+        In a Bayesian network, the rest of the entry's row varies in proportion, so that it still sums to 1.
 
-    def _as_marginals(self, answer: tuple[float, Floats] | None) -> Marginals:
-        log_z, probabilities = self._possible(answer)
-        if self._log_z is None:
-            self._log_z = log_z
-        return Marginals(self._solver.variables, probabilities)
+        >>> asia().sensitivity("cancer", "yes")[1].round(6)  # By the table of smoker.
+        array([ 0.09, -0.09])
+        """
+        variable = self._variables.position(target)
+        return sensitivity(self._given, variable, state_of(target, self._variables.labels[variable], label))
 
-    def _possible(self, answer: tuple[float, Answer] | None) -> tuple[float, Answer]:
-        if answer is None or answer[0] == -math.inf:
-            self._log_z = -math.inf
-            raise self._evidence.impossible(self._solver.variables)
-        return answer
+    def __repr__(self) -> str:
+        return f"<Posterior: {self._given.evidence.describe(self._variables) or 'no evidence'}>"
+
+
+def _count(given: int, name: str) -> int:
+    if not isinstance(given, Integral) or isinstance(given, bool) or given < 0:
+        raise ModelError(f"{name} must be a whole number of at least 0, not {given!r}")
+    return int(given)

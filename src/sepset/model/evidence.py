@@ -1,7 +1,7 @@
 """Findings and likelihoods, checked against a model and turned into positions."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from sepset.model.factor import checked_table
 from sepset.model.tables import Tables
 from sepset.model.variables import Label, Name, Variables, state_of
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.errors import EvidenceError, ImpossibleEvidenceError, ModelError, listing
+from sepset.runtime.errors import EvidenceError, ModelError, listing
 
 Findings: TypeAlias = Mapping[Name, Label]
 Likelihoods: TypeAlias = Mapping[Name, ArrayLike | Mapping[Label, float]]
@@ -55,11 +55,24 @@ class Evidence(NamedTuple):
         parts += [f"a likelihood on {names[at]!r}" for at in self.likelihoods]
         return ", ".join(parts[:12]) + (f" and {len(parts) - 12:,} more" if len(parts) > 12 else "")
 
-    def impossible(self, variables: Variables) -> ImpossibleEvidenceError:
-        """The error to raise if this evidence leaves every joint state with weight zero."""
-        if described := self.describe(variables):
-            return ImpossibleEvidenceError(f"the evidence has probability zero: {described}")
-        return ImpossibleEvidenceError("the model gives every joint state weight zero")
+    def only(self, variables: Iterable[int]) -> "Evidence":
+        """What the evidence says about some variables."""
+        chosen = set(variables)
+        observed, one_of, likelihoods = (
+            {at: part[at] for at in part if at in chosen} for part in self.parts()
+        )
+        return Evidence(observed, one_of, likelihoods)
+
+    def parts(self) -> tuple[dict[int, Any], ...]:
+        """The three kinds of finding."""
+        return self.observed, self.one_of, self.likelihoods
+
+    def narrowed(self, more: "Evidence") -> "Evidence":
+        """This evidence and further findings, both at once. A variable may be left with no state."""
+        one_of = dict(self.one_of)
+        for variable, states in ({at: [state] for at, state in more.observed.items()} | more.one_of).items():
+            one_of[variable] = [state for state in states if state in one_of.get(variable, states)]
+        return self._replace(one_of=one_of)
 
 
 NO_EVIDENCE = Evidence({}, {}, {})

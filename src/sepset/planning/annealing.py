@@ -21,7 +21,7 @@ _SPARE_AXES = 8
 
 _NODE = np.dtype(
     [
-        *((name, np.int64) for name in ("left", "right", "row", "axes")),
+        *((name, np.int64) for name in ("left", "right", "row", "axes", "is_early")),
         *((name, np.float64) for name in ("size", "operations")),
     ]
 )
@@ -135,6 +135,12 @@ def _fill_tree(structure: Structure, operands: Ints, tree: _Tree, parents: Ints,
         parents[left] = parents[right] = index
         node["operations"] = _product_size(tree, left, right, index)
         _write_scope(tree, index, left, right, index)
+        for operand in (left, right):
+            for at in range(
+                nodes[operand]["row"],
+                nodes[operand]["row"] + nodes[operand]["axes"] * (len(structure.late) > 0),
+            ):
+                node["is_early"] |= not structure.late[tree.scopes[at]]
         is_fold = node["operations"] <= max(nodes[left]["size"], nodes[right]["size"])
         if not (is_fold and nodes[left]["left"] < 0 and nodes[right]["left"] < 0):
             node["left"], node["right"] = left, right
@@ -183,7 +189,8 @@ def _try_move(tree: _Tree, top: int, random: int, tolerance: float, stamp: int) 
     if nodes[middle]["left"] < 0 or (random & 1 and nodes[sinking]["left"] >= 0):
         middle, sinking = sinking, middle
     lower = nodes[middle]
-    if lower["left"] < 0:
+    # A step over late variables alone must stay above every step that has another.
+    if lower["left"] < 0 or lower["is_early"] != upper["is_early"]:
         return
     staying, rising = (lower["left"], lower["right"]) if random & 2 else (lower["right"], lower["left"])
 

@@ -95,7 +95,7 @@ def _eliminate(
         random = next_random(random)
         jitter[variable] = random / (2 * RANDOM_RANGE)
         if extents[variable] > 0 and not structure.kept[variable]:
-            queue.keys[variable] = _score(vertices[variable], by_fill) + jitter[variable]
+            queue.keys[variable] = _key(structure, vertices[variable], variable, by_fill, jitter)
             waiting += 1
             _settle(queue, waiting, variable, waiting - 1)
 
@@ -115,17 +115,19 @@ def _eliminate(
             variable = graph.changes[at]
             vertices[variable]["changed"] = 0
             if variable != chosen and not structure.kept[variable]:
-                queue.keys[variable] = _score(vertices[variable], by_fill) + jitter[variable]
+                queue.keys[variable] = _key(structure, vertices[variable], variable, by_fill, jitter)
                 _settle(queue, waiting, variable, queue.places[variable])
         graph.counts[CHANGES] = 0
     return order, True
 
 
 @inlined
-def _score(vertex: Record, by_fill: bool) -> float:
-    """A whole number, plus less than a half that prefers the smaller cluster."""
+def _key(structure: Structure, vertex: Record, variable: int, by_fill: bool, jitter: Floats) -> float:
+    """A whole score, plus less than one that prefers the smaller cluster and then breaks ties."""
     around: float = vertex["neighbour_weight"]
-    return fill_in(vertex) + around / (2 * around + 64) if by_fill else around
+    key: float = (fill_in(vertex) + around / (2 * around + 64) if by_fill else around) + jitter[variable]
+    # This keeps the order of the keys, and puts them all below those of late variables.
+    return -1 / (1 + key) if len(structure.late) and not structure.late[variable] else key
 
 
 @inlined

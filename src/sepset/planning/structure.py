@@ -9,6 +9,7 @@ from sepset.runtime.arrays import Flags, Ints
 from sepset.runtime.kernels import expect, kernel
 
 ONES = -1
+_NONE_LATE = np.empty(0, np.bool_)
 
 
 class Structure(NamedTuple):
@@ -20,28 +21,36 @@ class Structure(NamedTuple):
 
     Leaves of ones pad the model until there are two leaves, and until each variable to be summed out is in
     two. Every step is then a product of two tables that sums only over variables of both.
+
+    Late variables, if `late` is not empty, are reduced only after all the others, as marginal MAP needs. Each
+    has a leaf of ones to itself, which keeps it from being reduced before its own turn in an order.
     """
 
     extents: Ints
     kept: Flags
+    late: Flags
     scope_starts: Ints
     scopes: Ints
     sources: Ints
 
 
-def structure_of(tables: Tables, extents: Ints, kept: Flags) -> Structure:
+def structure_of(tables: Tables, extents: Ints, kept: Flags, late: Flags = _NONE_LATE) -> Structure:
     """The padded structure of some factors."""
     expect(20 * (len(tables.scopes) + len(extents)))
-    return Structure(extents, kept, *_pad(tables.scope_starts, tables.scopes, extents, kept))
+    return Structure(extents, kept, late, *_pad(tables.scope_starts, tables.scopes, extents, kept, late))
 
 
 @kernel
-def _pad(scope_starts: Ints, scopes: Ints, extents: Ints, kept: Flags) -> tuple[Ints, Ints, Ints]:
+def _pad(
+    scope_starts: Ints, scopes: Ints, extents: Ints, kept: Flags, late: Flags
+) -> tuple[Ints, Ints, Ints]:
     lacking = np.empty(len(extents), np.int64)
     for variable in range(len(extents)):
         lacking[variable] = 0 if extents[variable] == 0 else 1 if kept[variable] else 2
     for member in scopes:
         lacking[member] = max(0, lacking[member] - 1)
+    for variable in range(len(late)):
+        lacking[variable] = max(lacking[variable], late[variable] and extents[variable] > 0)
     padding = 0
     for variable in range(len(extents)):
         padding += lacking[variable]

@@ -21,7 +21,14 @@ class EvidenceError(SepsetError, ValueError):
 
 
 class ImpossibleEvidenceError(SepsetError):
-    """The evidence has probability zero, so there is no posterior."""
+    """The evidence has probability zero, so there is no posterior.
+
+    `conflict` names variables whose findings are impossible together, and would not be without any one.
+    """
+
+    def __init__(self, message: str, conflict: tuple[object, ...] = ()) -> None:
+        super().__init__(message)
+        self.conflict = conflict
 
 
 class TooWideError(SepsetError):

@@ -2,40 +2,78 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sepset.inference.answers import Decoding
+from sepset.inference.diagnosis import Impact
 from sepset.inference.orders import Cost
+from sepset.inference.sensitivity import Influence
 from sepset.model.factor import Factor
 from sepset.model.variables import Name
 
 
 def marginals_json(marginals: Mapping[Name, Factor], log_z: float) -> str:
     """Names and labels are keys, so they become text."""
-    return _dump(log_z=log_z, marginals={name: marginal.to_dict() for name, marginal in marginals.items()})
+    return dump(log_z=log_z, marginals={name: marginal.to_dict() for name, marginal in marginals.items()})
 
 
 def z_json(log_z: float) -> str:
     """JSON has no -inf, so the logs of zero are null."""
-    if log_z == -math.inf:
-        return _dump(log_z=None, log10_z=None)
-    return _dump(log_z=log_z, log10_z=log_z / math.log(10))
+    return dump(log_z=_finite(log_z), log10_z=_finite(log_z / math.log(10)))
+
+
+def joint_json(joint: Factor) -> str:
+    """Nested lists, with an axis for each variable."""
+    return dump(variables=joint.scope, labels=joint.labels, probabilities=joint.values.tolist())
 
 
 def decoding_json(decoding: Decoding) -> str:
     """The assignment and how it was found."""
-    return _dump(
-        assignment=decoding.assignment,
-        log_score=decoding.log_score,
-        method=decoding.method,
-        exact=decoding.exact,
+    return dump(**_fields_of(decoding))
+
+
+def top_json(decodings: Sequence[Decoding]) -> str:
+    """Each as `decoding_json` has it."""
+    return dump(top=[_fields_of(decoding) for decoding in decodings])
+
+
+def _fields_of(decoding: Decoding) -> dict[str, object]:
+    names = ("assignment", "log_score", "method", "exact", "probability")
+    return {name: value for name in names if (value := getattr(decoding, name)) is not None}
+
+
+def max_marginals_json(tables: Mapping[Name, Factor]) -> str:
+    """Log scores, with null for a label that no assignment can have."""
+    scores = {
+        name: zip(table.labels[0], table.log_values.tolist(), strict=True) for name, table in tables.items()
+    }
+    return dump(
+        log_scores={name: {label: _finite(log) for label, log in pairs} for name, pairs in scores.items()}
     )
+
+
+def impacts_json(impacts: Sequence[Impact]) -> str:
+    """Each finding's distance, and the target's posterior without it."""
+    return dump(impacts=[found._asdict() | {"without": found.without.to_dict()} for found in impacts])
+
+
+def sensitivity_json(probability: float, entries: Sequence[Influence]) -> str:
+    """The most influential entries."""
+    return dump(
+        probability=probability,
+        entries=[found._asdict() | {"derivative": _finite(found.derivative)} for found in entries],
+    )
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
 
 
 def cost_json(cost: Cost) -> str:
     """The figures of a plan, and its whole order."""
-    return _dump(width=cost.width, log2_operations=cost.log2_operations, bytes=cost.bytes, order=cost.order)
+    return dump(width=cost.width, log2_operations=cost.log2_operations, bytes=cost.bytes, order=cost.order)
 
 
-def _dump(**fields: object) -> str:
+def dump(**fields: object) -> str:
+    """One object, on one line."""
     return json.dumps(fields, allow_nan=False)

@@ -3,11 +3,14 @@
 import math
 import textwrap
 from collections.abc import Mapping, Sequence, Set
+from itertools import product
 
 from rich.cells import cell_len
 
 from sepset.inference.answers import Decoding
+from sepset.inference.diagnosis import Impact
 from sepset.inference.orders import Cost
+from sepset.inference.sensitivity import Influence
 from sepset.model.factor import Factor
 from sepset.model.printing import printable
 from sepset.model.variables import Name
@@ -46,10 +49,80 @@ def show_decoding(decoding: Decoding, observed: Set[Name]) -> str:
         [printable(name) + " *" * (name in observed), printable(label)]
         for name, label in decoding.assignment.items()
     ]
-    legend = "* evidence\n" if observed else ""
+    legend = "* evidence\n" if observed & decoding.assignment.keys() else ""
     proof = "exact" if decoding.exact else "not proven best"
     score = f"log score = {_log(decoding.log_score)} ({decoding.method}, {proof})"
+    if decoding.probability is not None:
+        score += f"\nprobability = {_probability(decoding.probability)}"
     return _align([["variable", "label"], *rows]) + f"\n\n{legend}{score}"
+
+
+def show_joint(joint: Factor, unicode: bool) -> str:
+    """A row for each joint state."""
+    rows = [
+        [*map(printable, labels), _probability(probability), _bar(probability, unicode)]
+        for labels, probability in zip(product(*joint.labels), joint.values.ravel().tolist(), strict=True)
+    ]
+    return _align([[*map(printable, joint.scope), "probability", ""], *rows])
+
+
+def show_top(decodings: Sequence[Decoding]) -> str:
+    """The best assignment in full, and each other by where it differs from the best."""
+    rows = [["rank", "probability", "log score", "assignment"]]
+    for rank, decoding in enumerate(decodings, 1):
+        best = decodings[0].assignment
+        changes = {
+            name: label for name, label in decoding.assignment.items() if rank == 1 or label != best[name]
+        }
+        described = "as 1, but " * (rank > 1) + _findings(changes)
+        rows.append(
+            [str(rank), _probability(decoding.probability or 0), f"{decoding.log_score:.6f}", described]
+        )
+    return _align(rows)
+
+
+def show_max_marginals(tables: Mapping[Name, Factor]) -> str:
+    """A row for each label."""
+    rows = [
+        ["" if state else printable(name), printable(label), f"{log:.6f}"]
+        for name, table in tables.items()
+        for state, (label, log) in enumerate(zip(table.labels[0], table.log_values.tolist(), strict=True))
+    ]
+    return _align([["variable", "label", "best log score"], *rows])
+
+
+def show_information(ranked: Mapping[Name, float], unicode: bool) -> str:
+    """A row for each variable, with bars in proportion to the first."""
+    most = max([*ranked.values(), 1e-12])
+    rows = [[printable(name), f"{nats:.6f}", _bar(nats / most, unicode)] for name, nats in ranked.items()]
+    return _align([["variable", "nats", ""], *rows])
+
+
+def show_impacts(impacts: Sequence[Impact], now: Factor) -> str:
+    """The target's posterior under all the evidence, and without each finding."""
+    rows = [["evidence", "distance", *(f"P({_findings({now.scope[0]: label})})" for label in now.labels[0])]]
+    rows.append(["all", "", *map(_probability, now.values.tolist())])
+    for variable, distance, without in impacts:
+        rows.append(
+            [f"without {printable(variable)}", f"{distance:.6f}", *map(_probability, without.values.tolist())]
+        )
+    return _align(rows)
+
+
+def show_sensitivity(probability: float, entries: Sequence[Influence]) -> str:
+    """A row for each of the most influential entries."""
+    rows = [
+        [f"{found.derivative:+.6g}", f"{found.value:.6g}", str(found.factor), _findings(found.entry)]
+        for found in entries
+    ]
+    return (
+        _align([["derivative", "value", "factor", "entry"], *rows])
+        + f"\n\nprobability = {_probability(probability)}"
+    )
+
+
+def _findings(labels: Mapping[Name, object]) -> str:
+    return ", ".join(printable(f"{name}={label}") for name, label in labels.items())
 
 
 def show_cost(cost: Cost) -> str:

@@ -1,0 +1,27 @@
+"""The list of commands."""
+
+from collections.abc import Callable
+
+from typer import Typer
+
+from sepset.cli import files, questions
+from sepset.cli.query import with_shared_arguments
+
+app = Typer(
+    help="Exact inference in Markov networks, factor graphs and Bayesian networks.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Probabilities": [questions.marginals, questions.joint, questions.probability, questions.z],
+    "Best assignments": [questions.decode, questions.top, questions.max_marginals, questions.marginal_map],
+    "Diagnosis": [questions.information, questions.impacts, questions.sensitivity, questions.plan],
+    "Tables": [files.score, files.sample],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(with_shared_arguments(_command))
+app.command(rich_help_panel="Pictures")(files.denoise)

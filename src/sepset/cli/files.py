@@ -1,0 +1,88 @@
+"""The commands that write files: tables of scores and of samples, and pictures."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from sepset.cli.query import ModelFile, Query
+from sepset.cli.spelling import columns_of, names_of
+from sepset.formats.cases import read_cases
+from sepset.formats.images import read_image, write_image
+from sepset.formats.results import write_frames, write_samples
+from sepset.inference.denoising import DEFAULT_SMOOTHNESS, two_tones
+from sepset.inference.junction_tree import JunctionTree
+from sepset.runtime.errors import FormatError
+from sepset.runtime.extras import require_extra
+from sepset.views.progress import progress_bar
+
+Output = Annotated[
+    Path | None, Option("--output", "-o", metavar="OUT", help="A file, in place of CSV on standard output.")
+]
+
+
+def score(
+    source: ModelFile,
+    cases: Annotated[
+        Path, Argument(metavar="CASES", help="A CSV, TSV, xlsx or Parquet file, with a case in each row.")
+    ],
+    targets: Annotated[
+        list[str] | None,
+        Option("--target", "-t", metavar="VAR", help="A variable to score. May be repeated."),
+    ] = None,
+    output: Output = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="COLUMN=VAR", help="The variable that a column holds.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column that is not evidence.")
+    ] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+) -> None:
+    """The targets' posteriors and the log evidence, for each row of a table."""
+    require_extra("polars", "tables")
+    if output and output.exists() and cases.exists() and output.samefile(cases):
+        raise FormatError(f"{output}: is the input too, and its evidence would be lost")
+    model = source.model
+    scorer = JunctionTree(model, **source.options).scorer(
+        names_of(model, targets or []), columns_of(model, column or []), ignore or []
+    )
+
+    def scored() -> Iterator[Any]:
+        with progress_bar("Scoring", hidden=output is None and sys.stdout.isatty()) as show:
+            for frame, unreadable, done in read_cases(cases, scorer.matcher, sheet):
+                yield scorer.score(frame, unreadable, round(len(frame) / done) if done else 0)
+                show(done)
+
+    write_frames(scored(), output)
+    if scorer.failed:
+        print(
+            f"sepset: {scorer.failed:,} of {scorer.rows:,} rows were not scored; their status says why",
+            file=sys.stderr,
+        )
+        raise Exit(1)
+
+
+def sample(
+    query: Query,
+    count: Annotated[int, Option("--count", "-n", help="How many samples.")] = 1000,
+    seed: Annotated[int | None, Option(help="Makes the samples repeat.")] = None,
+    output: Output = None,
+) -> None:
+    """Exact, independent samples, as a table of labels."""
+    write_samples(query.posterior().sample(count, seed), output)
+
+
+def denoise(
+    picture: Annotated[Path, Argument(metavar="IN", help="A noisy picture that should have two tones.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="OUT", help="Where to write the clean picture.")
+    ],
+    smoothness: Annotated[
+        float, Option(help="The log-reward for equal neighbours. More removes more.")
+    ] = DEFAULT_SMOOTHNESS,
+) -> None:
+    """Clean a two-tone picture by a graph cut."""
+    write_image(two_tones(read_image(picture), smoothness), output)

@@ -1,0 +1,215 @@
+"""Walk down a tape that has run forward, choosing a joint state for each step's summed variables.
+
+Choosing the largest term decodes, and choosing at random in proportion to the terms samples.
+"""
+
+import math
+
+import numpy as np
+
+from sepset.engine.operands import Leaves, Workspace, bring_into_range, load_leaves
+from sepset.engine.tape import SHARED, SUMMED, Tape, term_count
+from sepset.engine.tiles import first_summed_axis
+from sepset.runtime.arrays import Floats, Ints, Record, SmallInts
+from sepset.runtime.kernels import helper, inlined, kernel
+from sepset.runtime.machine import unsigned
+
+
+@kernel
+def choose_best(
+    tape: Tape,
+    leaves: Leaves,
+    space: Workspace,
+    wide: bool,
+    choices: Ints,
+    forced_from: int,
+    runners_up: Ints,
+    losses: Floats,
+) -> Ints:
+    """The states of the best assignment that makes the given `choices` at the steps from `forced_from` on.
+
+    If there is room, each step that was free, and the last that was forced, also gets its next best choice and
+    the log score that taking it would lose. A step that summed, in a run that did not maximise all, is skipped.
+    """
+    domain, most_terms = leaves.domain, _most_terms(tape)
+    chosen, terms = np.empty(len(domain.extents), np.int32), np.empty(most_terms, np.float64)
+    for variable in range(len(chosen)):
+        chosen[variable] = 0
+    for index in range(len(tape.steps) - 1, -1, -1):
+        step = tape.steps[index]
+        if step["summed_axes"] == 0 or not step["maximizes"]:
+            continue
+        _make_ready(tape, index, leaves, space, wide)
+        count = _list_terms(tape, step, domain.extents, space.memory, chosen, 1, 0, terms, wide)
+        if index < forced_from:
+            choices[index] = _best_after(terms, count, math.inf, 0)
+        choice = choices[index]
+        if len(losses) and index <= forced_from:
+            other = runners_up[index] = _best_after(terms, count, terms[choice], choice)
+            if other >= 0 and terms[other] > (-math.inf if wide else 0.0):
+                losses[index] = (
+                    terms[choice] - terms[other] if wide else math.log(terms[choice]) - math.log(terms[other])
+                )
+        _assign(tape, step, domain.extents, chosen, 1, 0, choice)
+    states = np.empty(len(chosen), np.int64)
+    for variable in range(len(chosen)):
+        states[variable] = domain.states[domain.state_starts[variable] + chosen[variable]]
+    return states
+
+
+@kernel
+def choose_at_random(
+    tape: Tape, leaves: Leaves, space: Workspace, wide: bool, uniforms: Floats, states: SmallInts
+) -> None:
+    """Fill `states`, a row for each sample, using a uniform number for each sample and each step that sums.
+
+    Samples that agree on a step's result share its terms, so they are taken together.
+    """
+    domain, extents = leaves.domain, leaves.domain.extents
+    samples = len(states) // len(extents)
+    buckets = 1
+    while buckets < samples:
+        buckets *= 2
+    chosen, totals = np.empty(len(states), np.int32), np.empty(_most_terms(tape), np.float64)
+    entries, earlier, latest = (
+        np.empty(samples, np.int64),
+        np.empty(samples, np.int64),
+        np.empty(buckets, np.int64),
+    )
+    for at in range(len(chosen)):
+        chosen[at] = 0
+    drawn = 0
+    for index in range(len(tape.steps) - 1, -1, -1):
+        step, result = tape.steps[index], tape.tables[len(tape.steps) + 1 + index]
+        if step["summed_axes"] == 0:
+            continue
+        _make_ready(tape, index, leaves, space, wide)
+        for sample in range(samples):
+            entries[sample] = 0
+        for axis in range(result["first_axis"], result["last_axis"]):
+            extent, row = extents[tape.axes[axis]], tape.axes[axis] * samples
+            for sample in range(samples):
+                entries[sample] = entries[sample] * extent + chosen[unsigned(row + sample)]
+        used = min(buckets, result["size"])
+        for bucket in range(used):
+            latest[bucket] = -1
+        for sample in range(samples):
+            slot = unsigned(entries[sample] & (buckets - 1))
+            earlier[sample], latest[slot] = latest[slot], sample
+        listed, count = -1, 0
+        for bucket in range(used):
+            sample = latest[bucket]
+            while sample >= 0:
+                if entries[unsigned(sample)] != listed:
+                    listed = entries[unsigned(sample)]
+                    count = _list_terms(
+                        tape, step, extents, space.memory, chosen, samples, sample, totals, wide
+                    )
+                    _accumulate(totals, count, wide)
+                choice = _first_above(
+                    totals, count, uniforms[unsigned(drawn + sample)] * totals[unsigned(count - 1)]
+                )
+                _assign(tape, step, extents, chosen, samples, sample, choice)
+                sample = earlier[unsigned(sample)]
+        drawn += samples
+    for sample in range(samples):
+        for variable in range(len(extents)):
+            live = domain.state_starts[variable] + chosen[unsigned(variable * samples + sample)]
+            states[unsigned(sample * len(extents) + variable)] = domain.states[unsigned(live)]
+
+
+@inlined
+def _most_terms(tape: Tape) -> int:
+    most = 1
+    for index in range(len(tape.steps)):
+        most = max(most, term_count(tape.steps[index]))
+    return most
+
+
+@inlined
+def _make_ready(tape: Tape, index: int, leaves: Leaves, space: Workspace, wide: bool) -> None:
+    """Tables that were retained are as the forward pass left them. Any others are loaded and scaled again."""
+    if tape.tables[tape.steps[index]["big"]]["size"] >= tape.reloaded_size:
+        _reload(tape, index, leaves, space, wide)
+
+
+@helper
+def _reload(tape: Tape, index: int, leaves: Leaves, space: Workspace, wide: bool) -> None:
+    load_leaves(tape, index, leaves, space, True, wide)
+    bring_into_range(tape, index, space.memory, False, wide)
+
+
+@inlined
+def _list_terms(
+    tape: Tape,
+    step: Record,
+    extents: Ints,
+    memory: Floats,
+    chosen: SmallInts,
+    samples: int,
+    sample: int,
+    terms: Floats,
+    wide: bool,
+) -> int:
+    """Write the terms that a step reduced for one sample's entry of its result, and return their count."""
+    big_at = _entry(tape.tables[step["big"]], tape.axes, extents, chosen, samples, sample)
+    small_at = _entry(tape.tables[step["small"]], tape.axes, extents, chosen, samples, sample)
+    big_stride = 1 if step["lane_class"] == SUMMED else step["lanes"]
+    small_stride = step["lanes"] if step["lane_class"] == SHARED else 1
+    for term in range(term_count(step)):
+        left, right = (
+            memory[unsigned(big_at + term * big_stride)],
+            memory[unsigned(small_at + term * small_stride)],
+        )
+        terms[term] = left + right if wide else left * right
+    return term_count(step)
+
+
+@inlined
+def _entry(table: Record, axes: Ints, extents: Ints, chosen: SmallInts, samples: int, sample: int) -> int:
+    offset = 0
+    for at in range(table["first_axis"], table["last_axis"]):
+        offset = offset * extents[axes[at]] + chosen[axes[at] * samples + sample]
+    return int(table["start"] + offset)
+
+
+@inlined
+def _assign(
+    tape: Tape, step: Record, extents: Ints, chosen: SmallInts, samples: int, sample: int, choice: int
+) -> None:
+    first = first_summed_axis(step, tape.tables[step["small"]])
+    for axis in range(first + step["summed_axes"] - 1, first, -1):
+        choice, chosen[tape.axes[axis] * samples + sample] = divmod(choice, extents[tape.axes[axis]])
+    chosen[unsigned(tape.axes[first] * samples + sample)] = choice
+
+
+@inlined
+def _best_after(terms: Floats, count: int, ceiling: float, previous: int) -> int:
+    """The next term after one of value `ceiling`, by falling value and then by position, or -1."""
+    best = -1
+    for at in range(count):
+        if (terms[at] < ceiling or (terms[at] == ceiling and at > previous)) and (
+            best < 0 or terms[at] > terms[best]
+        ):
+            best = at
+    return best
+
+
+@inlined
+def _accumulate(terms: Floats, count: int, wide: bool) -> None:
+    largest, total = -math.inf, 0.0
+    for at in range(count if wide else 0):
+        largest = max(largest, terms[at])
+    for at in range(count):
+        total += math.exp(terms[at] - largest) if wide else terms[at]
+        terms[at] = total
+
+
+@inlined
+def _first_above(totals: Floats, count: int, value: float) -> int:
+    low = 0
+    while count > 1:
+        half = count >> 1
+        low += half * (totals[unsigned(low + half - 1)] <= value)
+        count -= half
+    return low

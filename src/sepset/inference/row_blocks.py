@@ -1,0 +1,119 @@
+"""Score many cases in one sweep, where a model is so small that starting a sweep costs more than running it.
+
+The case becomes one more variable, which is kept. Each evidence column is a factor of zeros and ones over its
+variable and the case. The gradient by a factor of ones over a target and the case is that target's weights.
+"""
+
+import math
+
+import numpy as np
+
+from sepset.engine.domain import drop_unsupported
+from sepset.engine.questions import log_gradients
+from sepset.engine.run import Job, bytes_needed
+from sepset.engine.weights import Weights
+from sepset.inference.jobs import REUSED, Solver
+from sepset.inference.settings import Settings
+from sepset.inference.simplify import apply_evidence
+from sepset.model.evidence import NO_EVIDENCE
+from sepset.model.model import assemble
+from sepset.model.tables import Tables
+from sepset.model.variables import Variables
+from sepset.runtime.arrays import Floats, SmallInts
+from sepset.runtime.memory import budget_for
+from sepset.runtime.threads import share_out
+
+_LEAST_BLOCK, _MOST_BLOCK, _CACHED_ENTRIES = 16, 1024, 1 << 19
+# Rough nanoseconds: of a block's work, and of a query on its own, however much its evidence takes away.
+_PER_OPERATION, _PER_ENTRY = 0.2, 1.0
+_PER_QUERY, _PER_STEP = 60_000, 400
+# Cases share a scale, so with logs beyond this one case's precision could not be vouched for.
+_LARGEST_LOG = 1e6
+
+
+class RowBlocks:
+    """A plan for blocks of cases."""
+
+    def __init__(self, job: Job, columns: list[int], threads: int) -> None:
+        self._job, self._threads = job, threads
+        cardinalities, tables = job.domain.cardinalities, job.weights.tables
+        self._block = int(cardinalities[-1])
+        self._column_of = np.repeat(np.arange(len(columns)), cardinalities[columns])
+        self._state_of = np.concatenate(
+            [np.empty(0, np.int32), *(np.arange(count, dtype=np.int32) for count in cardinalities[columns])]
+        )
+        # The factors of ones come just before those of the columns, which come last.
+        has_case = np.zeros(len(tables.sizes), np.bool_)
+        has_case[
+            np.searchsorted(
+                tables.scope_starts, np.flatnonzero(tables.scopes == len(cardinalities) - 1), "right"
+            )
+            - 1
+        ] = True
+        has_case[len(has_case) - len(columns) :] = False
+        self._wanted = has_case
+
+    def log_weights(self, states: SmallInts) -> Floats:
+        """A column for each case: its log Z, and then the log weight of each state of each target."""
+        count = states.shape[1]
+        logs = np.empty((self._job.weights.tables.sizes[self._wanted].sum() // self._block, count))
+
+        def run(start: int) -> None:
+            tables, part = self._job.weights.tables, states[:, start : start + self._block][self._column_of]
+            values = tables.values.copy()
+            indicators = values[len(values) - len(part) * self._block :].reshape(-1, self._block)
+            indicators[:, : part.shape[1]] = (part == self._state_of[:, None]) | (part < 0)
+            _, found = log_gradients(
+                self._job._replace(weights=Weights(tables._replace(values=values))), self._wanted
+            )
+            logs[:, start : start + self._block] = found.reshape(-1, self._block)[:, : count - start]
+
+        share_out(run, [(start,) for start in range(0, count, self._block)], self._threads)
+        return logs
+
+
+def plan_blocks(solver: Solver, columns: list[int], targets: list[int], cases: int) -> RowBlocks | None:
+    """A plan for about so many cases, or None if they are better taken one at a time."""
+    logs = solver.tables.values if solver.tables.is_log.any() else np.empty(0)
+    if cases < _LEAST_BLOCK or (abs(logs[np.isfinite(logs)]) > _LARGEST_LOG).any():
+        return None
+    if (
+        trial := _job(solver, columns, targets, _LEAST_BLOCK, runs=0)
+    ) is None or trial.plan.log2_operations > 40:
+        return None
+    operations, entries = (
+        2**bits / _LEAST_BLOCK for bits in (trial.plan.log2_operations, trial.plan.log2_entries)
+    )
+    if _PER_OPERATION * operations + _PER_ENTRY * entries > _PER_QUERY + _PER_STEP * len(solver.tables.sizes):
+        return None
+    block = 1 << round(math.log2(max(_LEAST_BLOCK, min(_MOST_BLOCK, _CACHED_ENTRIES / entries, cases))))
+    job, threads = (
+        _job(solver, columns, targets, block, min(REUSED, cases / block / 20)),
+        solver.settings.threads,
+    )
+    if job is None or (needed := threads * bytes_needed(job.plan, 1)) > budget_for(
+        needed, solver.settings.memory
+    ):
+        return None
+    return RowBlocks(job, columns, threads)
+
+
+def _job(solver: Solver, columns: list[int], targets: list[int], block: int, runs: float) -> Job | None:
+    case, variables = (
+        len(solver.variables),
+        Variables.numbered(np.append(solver.variables.cardinalities, block)),
+    )
+    scopes = [[case], *([variable, case] for variable in [*targets, *columns])]
+    ones = Tables.pack(
+        scopes, [np.ones(variables.cardinalities[scope]) for scope in scopes], [False] * len(scopes)
+    )
+    if (domain := apply_evidence(variables, NO_EVIDENCE)) is None:
+        return None
+    tables = solver.tables_for([*targets, *columns], domain._replace(extents=domain.extents[:-1])).extend(
+        ones
+    )
+    if not drop_unsupported(domain, weights := Weights(tables)):
+        return None
+    # The caller checks the memory, so the search need not go on for a plan that fits.
+    planner = Solver(assemble(variables, tables), Settings(None, 2**62, 1))
+    return planner.job_over(weights, domain, NO_EVIDENCE, keep=[case], runs=runs)

@@ -1,0 +1,128 @@
+"""The derivative of one posterior probability with respect to every entry of every table."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, overload
+
+import numpy as np
+
+from sepset.engine.questions import log_gradients
+from sepset.engine.weights import Weights
+from sepset.inference.conditioned import Conditioned
+from sepset.inference.simplify import apply_evidence
+from sepset.model.bayesian import children_of
+from sepset.model.evidence import Evidence
+from sepset.model.model import Model, arrays_of
+from sepset.model.tables import table_shape
+from sepset.model.variables import Label, Name
+from sepset.runtime.arrays import Floats, read_only, starts_of
+
+
+class Influence(NamedTuple):
+    """One entry of `model.factors[factor]`, its value, and the derivative with respect to it."""
+
+    factor: int
+    entry: dict[Name, Label]
+    value: float
+    derivative: float
+
+
+class Sensitivity(Sequence[Floats]):
+    """`sensitivity[f]` has the derivative of `probability` by each entry of `model.factors[f]`, in its shape."""
+
+    def __init__(self, model: Model, probability: float, derivatives: Floats) -> None:
+        self.probability = probability
+        self._model, self._derivatives = model, derivatives
+        self._variables, self._tables = arrays_of(model)
+        self._starts = starts_of(self._tables.sizes)
+
+    def top(self, count: int = 10) -> list[Influence]:
+        """The entries with the largest derivatives, of either sign."""
+        found = []
+        for at in np.argsort(-abs(self._derivatives), kind="stable")[: max(0, count)].tolist():
+            number = int(np.searchsorted(self._starts, at, side="right")) - 1
+            factor = self._model.factors[number]
+            states = np.unravel_index(at - self._starts[number], factor.values.shape)
+            entry = {
+                name: labels[state]
+                for name, labels, state in zip(factor.scope, factor.labels, states, strict=True)
+            }
+            found.append(Influence(number, entry, float(factor.values[states]), float(self._derivatives[at])))
+        return found
+
+    @overload
+    def __getitem__(self, index: int) -> Floats: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Floats]: ...
+    def __getitem__(self, index: int | slice) -> Floats | list[Floats]:
+        if isinstance(index, slice):
+            return [self[number] for number in range(len(self))[index]]
+        number = range(len(self))[index]
+        flat = self._derivatives[self._starts[number] : self._starts[number + 1]]
+        return read_only(flat.reshape(table_shape(self._variables, self._tables.scope(number))))
+
+    def __len__(self) -> int:
+        return len(self._tables.sizes)
+
+    def __repr__(self) -> str:
+        return f"<Sensitivity of {self.probability:.6g} to {len(self._derivatives):,} entries>"
+
+
+def sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
+    """With A the weight that has the state and B the rest, the derivative of A / (A + B) is (A'B - AB') / (A + B)^2."""
+    solver, evidence = given.solver, given.evidence
+    others = [other for other in range(solver.variables.cardinalities[target]) if other != state]
+    sides = [evidence.narrowed(Evidence({}, {target: states}, {})) for states in ([state], others)]
+    size = int(solver.tables.sizes.sum())
+    results = [(-math.inf, np.full(size, -np.inf))] * 2
+    # States that zeros rule out are kept, since the derivative by such a zero need not be zero.
+    if size and (domain := apply_evidence(solver.variables, evidence)):
+        weights = Weights(solver.tables.extend(evidence.likelihood_tables()))
+        job, is_own = (
+            solver.job_over(weights, domain, evidence),
+            np.arange(len(weights.tables.sizes)) < len(solver.tables.sizes),
+        )
+        for at, side in enumerate(sides):
+            if narrowed := apply_evidence(solver.variables, side):
+                results[at] = log_gradients(job._replace(domain=narrowed), is_own)
+    probability = float(given.marginals([target])[solver.variables.state_starts[target] + state])
+    (log_with, with_slopes), (log_without, without_slopes) = results
+    twice_log_z = 2 * np.logaddexp(log_with, log_without) if size else 0.0
+    derivatives = _difference(
+        with_slopes + log_without - twice_log_z, without_slopes + log_with - twice_log_z
+    )
+    if solver.model.is_bayesian:
+        derivatives = _covaried(solver.model, derivatives)
+    return Sensitivity(solver.model, probability, derivatives)
+
+
+def _difference(first: Floats, second: Floats) -> Floats:
+    """exp(first) - exp(second), where either alone might overflow."""
+    larger = np.maximum(first, second)
+    with np.errstate(all="ignore"):
+        magnitude = np.exp(larger + np.log(-np.expm1(-abs(first - second))))
+        return np.where(first == second, 0.0, np.sign(first - second) * magnitude)
+
+
+def _covaried(model: Model, derivatives: Floats) -> Floats:
+    """Let the rest of each entry's row shrink in proportion, or evenly if it is all zeros, so the row sums to 1."""
+    variables, tables = arrays_of(model)
+    with np.errstate(under="ignore"):
+        values = np.exp(tables.log_values()) if tables.is_log.any() else tables.values
+    lengths = np.repeat(variables.cardinalities[children_of(tables)], tables.sizes)
+    covaried = np.zeros(len(derivatives))
+    for length in np.unique(lengths[lengths > 1]).tolist():
+        rows, slopes = (array[lengths == length].reshape(-1, length) for array in (values, derivatives))
+        rest = _sum_of_others(rows)
+        evenly = _sum_of_others(slopes) / (length - 1)
+        shrinking = np.divide(_sum_of_others(rows * slopes), rest, out=evenly, where=rest > 0)
+        covaried[lengths == length] = (slopes - shrinking).ravel()
+    return covaried
+
+
+def _sum_of_others(rows: Floats) -> Floats:
+    """By running sums from both ends, since taking an entry from the total would cancel."""
+    others = np.zeros(rows.shape)
+    others[:, 1:] += np.cumsum(rows[:, :-1], axis=1)
+    others[:, :-1] += np.cumsum(rows[:, :0:-1], axis=1)[:, ::-1]
+    return others

@@ -1,0 +1,162 @@
+"""Match the columns of a table of cases to a model's variables, and read them as findings."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sepset.model.cells import UNKNOWN, UNOBSERVED, CellReader
+from sepset.model.frames import Coded, Pandas, library_of
+from sepset.model.variables import Name, Variables
+from sepset.runtime.arrays import SmallInts
+from sepset.runtime.errors import EvidenceError, UnknownNameError, listing
+
+# A column is suspect if its name is this much like a variable's, and this share of its cells are its labels.
+_CLOSE_NAME, _MOSTLY_LABELS = 0.7, 0.8
+_LEAST_SHARED_LETTERS = 3
+_ADVICE = "map a column with columns= (--column), or carry it through with ignore= (--ignore)"
+
+
+def _folded(name: object) -> str:
+    return re.sub(r"[\W_]+", "", str(name)).casefold()
+
+
+class ColumnMatcher:
+    """Finds the variable that a column's name stands for. `columns` and `ignore` overrule the name."""
+
+    def __init__(
+        self, variables: Variables, columns: Mapping[Any, Name] | None, ignore: Iterable[Any]
+    ) -> None:
+        self.variables = variables
+        try:
+            self.mapped = {column: variables.position(name) for column, name in (columns or {}).items()}
+        except UnknownNameError as error:
+            raise EvidenceError(f"in the mapping of columns, {error}") from None
+        self.ignored = {ignore} if isinstance(ignore, str) else set(ignore)
+        self._by_text: dict[str, list[int]] = defaultdict(list)
+        self._by_folded: dict[str, list[int]] = defaultdict(list)
+        for position, name in enumerate(variables):
+            self._by_text[str(name)].append(position)
+            self._by_folded[_folded(name)].append(position)
+
+    def candidates(self, column: Any) -> list[int]:
+        """The variables that fit a name best."""
+        if column in self.ignored:
+            return []
+        if column in self.mapped:
+            return [self.mapped[column]]
+        if column in self.variables:
+            return [self.variables.position(column)]
+        folded = _folded(column)
+        return self._by_text.get(str(column).strip()) or (self._by_folded.get(folded, []) if folded else [])
+
+    def is_label(self, text: str) -> bool:
+        """Whether any variable has a label that is spelled so."""
+        return text in self._label_texts
+
+    @cached_property
+    def _label_texts(self) -> set[str]:
+        return {str(label) for labels in set(self.variables.labels) for label in labels.values}
+
+    def match(self, names: Sequence[Any]) -> dict[int, int]:
+        """The variable of each column that has one."""
+        if missing := [column for column in (*self.mapped, *self.ignored) if column not in names]:
+            raise EvidenceError(f"the table has no column {missing[0]!r}; its columns are {listing(names)}")
+        column_of: dict[int, int] = {}
+        for column, name in enumerate(names):
+            fits = self.candidates(name)
+            if len(fits) > 1:
+                raise EvidenceError(
+                    f"the column {name!r} could be any of {listing(self.variables.named(fits))}; {_ADVICE}"
+                )
+            if fits and (earlier := column_of.setdefault(fits[0], column)) != column:
+                raise EvidenceError(
+                    f"the columns {names[earlier]!r} and {name!r} both stand for {self.variables.names[fits[0]]!r}; {_ADVICE}"
+                )
+        if not column_of:
+            raise EvidenceError(
+                f"no column is a variable: the table has {listing(names) or 'none'}, and the model has {listing(self.variables)}"
+            )
+        return {column: variable for variable, column in column_of.items()}
+
+
+class Cases(NamedTuple):
+    """A row of `states` for each evidence column, and a status for each case: "ok" or why it is unreadable."""
+
+    states: SmallInts
+    reasons: list[str]
+    status: SmallInts
+
+
+class CaseReader:
+    """Reads frames that have one set of columns. The targets' own columns are not evidence."""
+
+    def __init__(self, matcher: ColumnMatcher, names: Sequence[Any], targets: Collection[int]) -> None:
+        matched, self._variables, self._names = matcher.match(names), matcher.variables, names
+        self.evidence = {column: variable for column, variable in matched.items() if variable not in targets}
+        claimed = {*targets, *matched.values()}
+        unclaimed = {at: _folded(name) for at, name in enumerate(self._variables) if at not in claimed}
+        self._suspects = [
+            (column, variable)
+            for column, name in enumerate(names)
+            if column not in matched and name not in matcher.ignored
+            for variable, folded in unclaimed.items()
+            if _is_close(_folded(name), folded)
+        ]
+        involved = {*self.evidence.values(), *(variable for _, variable in self._suspects)}
+        self._cells = {variable: CellReader(self._variables.labels[variable]) for variable in involved}
+
+    def read(self, frame: Any) -> Cases:
+        """Raises an error for what would make every answer doubtful, and gives a status for a bad cell."""
+        library = library_of(frame)
+        for column, variable in self._suspects:
+            self._refuse_near_miss(column, variable, library.encode(frame, column))
+        cases = Cases(
+            np.empty((len(self.evidence), len(frame)), np.int32), ["ok"], np.zeros(len(frame), np.int32)
+        )
+        for row, (column, variable) in zip(cases.states, self.evidence.items(), strict=True):
+            values, codes = library.encode(frame, column)
+            states = self._cells[variable].states(values)
+            if (
+                isinstance(library, Pandas)
+                and (lost := self._cells[variable].lost_to_pandas(states))
+                and (codes < 0).any()
+            ):
+                raise EvidenceError(
+                    f"the column {self._names[column]!r} has nulls but never its label {lost[0]!r}, which pandas reads as "
+                    "null. Read the file with keep_default_na=False or, if the nulls are real, fill them with ''"
+                )
+            np.array(states, np.int32).take(codes, out=row, mode="wrap")
+            if UNKNOWN in states:
+                bad = np.flatnonzero((row == UNKNOWN) & (cases.status == 0))
+                met, which = np.unique(codes[bad], return_inverse=True)
+                cases.status[bad] = len(cases.reasons) + which
+                name, labels = (
+                    self._variables.names[variable],
+                    listing(self._variables.labels[variable].values),
+                )
+                cases.reasons.extend(
+                    f"unknown label {values[at]!r} for {name!r}; its labels are {labels}"
+                    for at in met.tolist()
+                )
+        return cases
+
+    def _refuse_near_miss(self, column: int, variable: int, coded: Coded) -> None:
+        states = np.array(self._cells[variable].states(coded[0]))[coded[1]]
+        if (states >= 0).sum() > _MOSTLY_LABELS * (states != UNOBSERVED).sum():
+            raise EvidenceError(
+                f"the column {self._names[column]!r} is no variable, but it looks like "
+                f"{self._variables.names[variable]!r} and holds its labels; {_ADVICE}"
+            )
+
+
+def _is_close(first: str, second: str) -> bool:
+    shorter, longer = sorted((first, second), key=len)
+    if len(shorter) >= _LEAST_SHARED_LETTERS and shorter in longer:
+        return True
+    likeness = SequenceMatcher(None, first, second)
+    return bool(shorter) and likeness.quick_ratio() >= _CLOSE_NAME and likeness.ratio() >= _CLOSE_NAME
