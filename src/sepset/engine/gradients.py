@@ -12,15 +12,21 @@ from sepset.runtime.machine import unsigned
 
 
 @kernel
-def want_leaves(steps: Records, places: Ints) -> None:
-    """Make the backward pass go only towards the leaves that have a place in the output."""
-    wanted = np.empty(len(places) + len(steps), np.bool_)
-    for leaf in range(len(places)):
-        wanted[leaf] = places[leaf] >= 0
+def want_only(steps: Records, places: Ints, summing: Ints) -> None:
+    """Make the backward pass go only to the leaves that have a place in the output, and to some steps' sums."""
+    leaves = len(steps) + 1
+    wanted = np.empty(leaves + len(steps), np.bool_)
+    for node in range(len(wanted)):
+        wanted[node] = node < len(places) and places[node] >= 0
+    reads = np.empty(len(steps), np.bool_)
+    for index in range(len(steps)):
+        reads[index] = False
+    for at in range(len(summing)):
+        reads[summing[at]] = True
     for index in range(len(steps)):
         step = steps[index]
-        step["wants_big"], step["wants_small"] = wanted[step["big"]], wanted[step["small"]]
-        wanted[len(places) + index] = wanted[step["big"]] or wanted[step["small"]]
+        step["wants_big"], step["wants_small"] = wanted[step["big"]], wanted[step["small"]] or reads[index]
+        wanted[leaves + index] = step["wants_big"] + step["wants_small"] > 0
 
 
 @inlined

@@ -39,9 +39,9 @@ def kept_table(job: Job, kept: list[int], maximize: bool = False) -> Scaled:
     return Scaled(entries, False, int(done.scale), done.leaves.entries.log_scale)
 
 
-def marginals(job: Job) -> tuple[float, Floats]:
-    """Log Z, and the probability of every state of every variable."""
-    with run(job, False, True, np.zeros(len(job.domain.states))) as done:
+def marginals(job: Job, targets: Ints | None = None) -> tuple[float, Floats]:
+    """Log Z, and the probability of every state of every variable, or at least of the targets."""
+    with run(job, False, True, np.zeros(len(job.domain.states)), targets=targets) as done:
         done.require_precision(done.total)
         return done.log_total(), done.space.output
 

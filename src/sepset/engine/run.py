@@ -8,7 +8,7 @@ import numpy as np
 
 from sepset.engine import arena
 from sepset.engine.board import STOP, new_board
-from sepset.engine.gradients import want_leaves
+from sepset.engine.gradients import want_only
 from sepset.engine.offsets import Domain
 from sepset.engine.operands import Leaves, Workspace
 from sepset.engine.sweeps import sweep
@@ -86,11 +86,17 @@ class Run(NamedTuple):
 
 
 def run(
-    job: Job, maximize: bool, retain: bool, output: Floats = _NO_OUTPUT, places: Ints = _NO_PLACES
+    job: Job,
+    maximize: bool,
+    retain: bool,
+    output: Floats = _NO_OUTPUT,
+    places: Ints = _NO_PLACES,
+    targets: Ints | None = None,
 ) -> Run:
     """Sweep forward and, if there is an `output` to fill, backward. See `Workspace`.
 
-    Without `maximize`, only the plan's late variables are maximised. `retain` keeps every table.
+    Without `maximize`, only the plan's late variables are maximised. `retain` keeps every table. With
+    `targets`, only their marginals are sure to be written.
     """
     plan, weights, domain, _, threads = job
     if plan.log2_entries > _HOPELESS_LOG2_ENTRIES:
@@ -101,8 +107,9 @@ def run(
     structure = plan.structure
     if len(structure.late):
         tape.steps["maximizes"][plan.summed_at[structure.late & (domain.extents > 0)]] = 1
-    if len(places):
-        want_leaves(tape.steps, places)
+    if len(places) or targets is not None:
+        summing = _NO_PLACES if targets is None else plan.summed_at[targets[domain.extents[targets] > 0]]
+        want_only(tape.steps, places, summing)
     memory, offsets = arena.borrow(tape.memory_size), np.empty(tape.offset_count, np.int64)
     for wide in (False, True):
         if (entries := weights.logs if wide else weights.linear) is None:

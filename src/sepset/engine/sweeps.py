@@ -95,7 +95,7 @@ def _finish_backward(tape: Tape, visit: int, leaves: Leaves, space: Workspace, w
         for node in (step["big"], step["small"]):
             if node < leaf_count and space.places[node] >= 0:
                 write_gradient(tape, node, big if node == step["big"] else gradient, leaves, space, wide)
-    elif step["summed_axes"] and not read_marginals(
+    elif (step["summed_axes"] > 0) & (step["wants_small"] > 0) and not read_marginals(
         tape, step, leaves.domain, space.memory, space.output, wide
     ):
         return False

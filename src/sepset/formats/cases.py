@@ -145,47 +145,49 @@ def _batches(
         if header[column] or any(_has_text(row[column : column + 1]) for row in head)
     ]
     names = _distinct([header[column] or f"column {column + 1}" for column in used], matcher, path)
-    cases = _without_blanks(chain(head, rows), all(map(matcher.candidates, names)))
-    spare = [column for column in range(width) if column not in used]
-
-    batch = list(islice(cases, _BATCH_CELLS // width + 1))
-    while True:
-        unreadable = {}
-        for number, row in enumerate(batch):
-            if len(row) != width or spare:
-                row += [""] * (width - len(row))
-                if _has_text([*row[width:], *(row[column] for column in spare)]):
-                    unreadable[number] = "the row has a cell under no heading"
-                del row[width:]
-        cells = pl.Series(list(chain.from_iterable(batch)), dtype=pl.String).replace("", None)
-        yield (
-            pl.DataFrame(
-                [
-                    cells.gather_every(width, column).alias(name)
-                    for column, name in zip(used, names, strict=True)
-                ]
-            ),
-            unreadable,
-        )
-        if not (batch := list(islice(cases, _BATCH_CELLS // width + 1))):
-            return
+    for cells, unreadable in _flat_batches(
+        chain(head, rows), width, used, all(map(matcher.candidates, names))
+    ):
+        flat = pl.Series(cells, dtype=pl.String)
+        columns = [
+            flat.gather_every(width, column).alias(name) for column, name in zip(used, names, strict=True)
+        ]
+        yield pl.DataFrame(columns).select(pl.all().replace("", None)), unreadable
 
 
 def _has_text(row: _Row) -> bool:
     return any(map(str.strip, row))
 
 
-def _without_blanks(rows: Iterable[_Row], keep_empty_cases: bool) -> Iterator[_Row]:
-    """Where every column is a variable, a row of empty cells between others is a case with nothing observed."""
+def _flat_batches(
+    rows: Iterable[_Row], width: int, used: list[int], keeps_empty_cases: bool
+) -> Iterator[tuple[list[str], dict[int, str]]]:
+    """Rows of one width laid end to end, with the faults of those that did not fit it.
+
+    Blank rows are dropped. But where every column is a variable, only its place identifies a case, so a row of
+    empty cells between others is kept, as a case with nothing observed.
+    """
+    spare = [column for column in range(width) if column not in used]
+    cells: list[str] = []
+    unreadable: dict[int, str] = {}
     empty_cases = 0
     for row in rows:
         if not any(map(str.strip, row)):
-            empty_cases += keep_empty_cases and (len(row) > 1 or row == [""])
+            empty_cases += keeps_empty_cases and (len(row) > 1 or row == [""])
             continue
+        if len(cells) >= _BATCH_CELLS:
+            yield cells, unreadable
+            cells, unreadable = [], {}
         if empty_cases:
-            yield from ([] for _ in range(empty_cases))
+            cells += [""] * (width * empty_cases)
             empty_cases = 0
-        yield row
+        if len(row) != width or spare:
+            row += [""] * (width - len(row))
+            if _has_text([*row[width:], *(row[column] for column in spare)]):
+                unreadable[len(cells) // width] = "the row has a cell under no heading"
+            del row[width:]
+        cells += row
+    yield cells, unreadable
 
 
 def _distinct(names: list[str], matcher: ColumnMatcher, path: Path) -> list[str]:

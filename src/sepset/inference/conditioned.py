@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
+
+import numpy as np
 
 from sepset.engine import questions
 from sepset.engine.domain import allowed_states
@@ -63,7 +66,9 @@ class Conditioned:
         if targets is None:
             answer, is_whole = self.ask(questions.marginals), True
         else:
-            answer, is_whole = self._sum(questions.marginals, targets, whole)
+            question = partial(questions.marginals, targets=None if whole else np.array(targets, np.int64))
+            answer, is_unpruned = self._sum(question, targets, whole)
+            is_whole = whole and is_unpruned
         if answer and answer[0] > -math.inf:
             self._log_z = answer[0] if self._log_z is None else self._log_z
             self.probabilities = answer[1] if is_whole else self.probabilities

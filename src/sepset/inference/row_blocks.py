@@ -25,8 +25,10 @@ from sepset.runtime.threads import share_out
 
 _LEAST_BLOCK, _MOST_BLOCK, _CACHED_ENTRIES = 16, 1024, 1 << 19
 # Rough nanoseconds: of a block's work, and of a query on its own, however much its evidence takes away.
-_PER_OPERATION, _PER_ENTRY = 0.2, 1.0
-_PER_QUERY, _PER_STEP = 60_000, 400
+_PER_OPERATION, _PER_ENTRY = 0.06, 0.5
+_PER_QUERY, _PER_FACTOR = 60_000, 250
+# A quick plan, and then a slightly better one: how long to search, and how much a good one might still save.
+_TRIALS = ((0, 4), (3, 1))
 # Cases share a scale, so with logs beyond this one case's precision could not be vouched for.
 _LARGEST_LOG = 1e6
 
@@ -77,15 +79,17 @@ def plan_blocks(solver: Solver, columns: list[int], targets: list[int], cases: i
     logs = solver.tables.values if solver.tables.is_log.any() else np.empty(0)
     if cases < _LEAST_BLOCK or (abs(logs[np.isfinite(logs)]) > _LARGEST_LOG).any():
         return None
-    if (
-        trial := _job(solver, columns, targets, _LEAST_BLOCK, runs=0)
-    ) is None or trial.plan.log2_operations > 40:
-        return None
-    operations, entries = (
-        2**bits / _LEAST_BLOCK for bits in (trial.plan.log2_operations, trial.plan.log2_entries)
-    )
-    if _PER_OPERATION * operations + _PER_ENTRY * entries > _PER_QUERY + _PER_STEP * len(solver.tables.sizes):
-        return None
+    alone = _PER_QUERY + _PER_FACTOR * len(solver.tables.sizes) + _PER_ENTRY * len(solver.tables.values)
+    for runs, saving in _TRIALS:
+        if (
+            trial := _job(solver, columns, targets, _LEAST_BLOCK, runs)
+        ) is None or trial.plan.log2_operations > 40:
+            return None
+        operations, entries = (
+            2**bits / _LEAST_BLOCK for bits in (trial.plan.log2_operations, trial.plan.log2_entries)
+        )
+        if _PER_OPERATION * operations + _PER_ENTRY * entries > saving * alone:
+            return None
     block = 1 << round(math.log2(max(_LEAST_BLOCK, min(_MOST_BLOCK, _CACHED_ENTRIES / entries, cases))))
     job, threads = (
         _job(solver, columns, targets, block, min(REUSED, cases / block / 20)),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sepset.engine.run import bytes_needed
 from sepset.inference.conditioned import Conditioned
 from sepset.inference.jobs import Solver
 from sepset.inference.row_blocks import RowBlocks, plan_blocks
@@ -17,6 +18,8 @@ from sepset.model.frames import library_of
 from sepset.model.variables import Name
 from sepset.runtime.arrays import Flags, Floats, SmallInts, starts_of
 from sepset.runtime.errors import ModelError, TooWideError
+from sepset.runtime.memory import budget_for
+from sepset.runtime.threads import share_out
 
 
 class Scorer:
@@ -94,11 +97,19 @@ class Scorer:
         starts, variables = self._solver.variables.state_starts, np.array(columns, np.int64)
         wanted = [state for target in self._targets for state in range(starts[target], starts[target + 1])]
         log_z, probabilities = np.full(len(readable), -np.inf), np.zeros((len(wanted), len(readable)))
-        for row in np.flatnonzero(readable).tolist():
+
+        def score_row(row: int) -> None:
             seen = np.flatnonzero(states[:, row] >= 0)
             observed = dict(zip(variables[seen].tolist(), states[seen, row].tolist(), strict=True))
             if found := Conditioned(self._solver, Evidence(observed, {}, {})).weigh(self._targets):
                 log_z[row], probabilities[:, row] = found[0], found[1][wanted]
+
+        rows = [(row,) for row in np.flatnonzero(readable).tolist()]
+        share_out(score_row, rows[:1], 1)  # This one makes the plan.
+        # Large rows use the threads within their steps, and side by side would each take the whole budget.
+        job, (_, memory, threads) = self._solver.known_job(), self._solver.settings
+        needed = threads * bytes_needed(job.plan, threads) if job else 0
+        share_out(score_row, rows[1:], threads if needed <= budget_for(needed, memory) else 1)
         return log_z, probabilities
 
     def _own_log_z(self) -> float:

@@ -76,7 +76,14 @@ class Polars:
         cells = frame.to_series(column)
         if cells.null_count() == len(cells):
             return [], np.full(len(cells), -1)
-        cells = cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum) else cells
+        if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+            # Hashing each text once, as this does, is the quickest way.
+            cells = cells.cast(pl.Categorical) if cells.dtype == pl.String else cells
+            values = cells.unique().drop_nulls()
+            ids = values.to_physical().to_numpy().astype(np.intp)
+            positions = np.full(ids.max() + 2, -1, np.int32)
+            positions[ids] = np.arange(len(ids))
+            return values.to_list(), positions[cells.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()]
         values = cells.unique().drop_nulls()
         return values.to_list(), cells.replace_strict(
             values, range(len(values)), default=-1, return_dtype=pl.Int32

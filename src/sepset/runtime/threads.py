@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -59,7 +60,10 @@ def share_out(
             results[index] = function(*tasks[index])
 
     helping = enlist(work, min(threads, len(tasks)))
-    work(0)
+    try:
+        work(0)
+    finally:
+        deque(waiting, maxlen=0)  # After an error or Ctrl-C, the helpers must find nothing left.
     for future in helping:
         if not future.cancel():
             future.result()
