@@ -11,11 +11,11 @@ from sepset.engine.operands import Leaves, Workspace, bring_into_range, load_lea
 from sepset.engine.tape import SHARED, SUMMED, Tape, term_count
 from sepset.engine.tiles import first_summed_axis
 from sepset.runtime.arrays import Floats, Ints, Record, SmallInts
-from sepset.runtime.kernels import helper, inlined, kernel
+from sepset.runtime.kernels import helper, inlined, kernel, steady_kernel
 from sepset.runtime.machine import unsigned
 
 
-@kernel
+@steady_kernel
 def choose_best(
     tape: Tape,
     leaves: Leaves,

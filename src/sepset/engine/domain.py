@@ -8,7 +8,7 @@ from sepset.engine.offsets import Domain, list_live_entries, stride_factor
 from sepset.engine.weights import Weights
 from sepset.model.tables import Tables
 from sepset.runtime.arrays import Flags, Ints
-from sepset.runtime.kernels import expect, helper, inlined, kernel
+from sepset.runtime.kernels import expect, helper, inlined, kernel, steady_kernel
 from sepset.runtime.machine import unsigned
 
 # Dropping states only saves time, so it stops after this many scans of the tables.
@@ -44,7 +44,7 @@ def allowed_states(domain: Domain) -> Flags:
     return allowed
 
 
-@kernel
+@steady_kernel
 def _restrict(domain: Domain, allowed: Flags, findings: Ints) -> bool:
     for variable in range(len(domain.extents)):
         start, count = domain.state_starts[variable], 0

@@ -10,11 +10,11 @@ from sepset.engine.products import copy
 from sepset.engine.ranges import bound_product
 from sepset.engine.tape import Tape, term_count
 from sepset.engine.tiles import add_spares, map_tiles, run_part, task_of
-from sepset.runtime.kernels import inlined, kernel
+from sepset.runtime.kernels import inlined, steady_kernel
 from sepset.runtime.machine import atomic_read
 
 
-@kernel
+@steady_kernel
 def sweep(
     tape: Tape, leaves: Leaves, space: Workspace, wide: bool, thread: int
 ) -> tuple[bool, float, float, float]:

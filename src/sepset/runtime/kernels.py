@@ -20,7 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Loop turns that the interpreter gets through in about half the time that loading Numba takes.
 _interpreter_allowance: float = {"always": -1.0, "never": float("inf")}.get(
-    os.environ.get("SEPSET_COMPILE", ""), 2e5
+    "never" if os.environ.get("NUMBA_DISABLE_JIT") == "1" else os.environ.get("SEPSET_COMPILE", ""), 2e5
 )
 _lock = threading.Lock()
 
@@ -59,7 +59,25 @@ class Kernel(Generic[Arguments, Result]):
             self._compiled = compiler.entry_point(self._function)
 
 
-kernel = Kernel
+class SteadyKernel(Kernel[Arguments, Result]):
+    """A kernel whose arguments always have the same types, so that only its first call need check them.
+
+    The check takes microseconds when there are many arguments, which is much of a small query.
+    """
+
+    def _compile(self) -> None:
+        super()._compile()
+        dispatcher: Any = self._compiled
+
+        def first_call(*arguments: Any) -> Any:
+            result = dispatcher(*arguments)
+            self._compiled = dispatcher.get_overload(dispatcher.signatures[0])
+            return result
+
+        self._compiled = first_call  # type: ignore[assignment]
+
+
+kernel, steady_kernel = Kernel, SteadyKernel
 
 
 def _mark(function: Function, kind: str) -> Function:
