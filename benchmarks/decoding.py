@@ -17,9 +17,11 @@ def _sepset(model: sepset.Model, evidence: dict[Any, Any]) -> tuple[float, float
     models.warm_up()
     # Once untimed, so that neither question alone pays for the first touch of memory.
     sepset.infer(model, evidence).marginals()
-    marginals, _ = typical(lambda: sepset.infer(model, evidence).marginals())
-    decode, decoding = typical(lambda: sepset.infer(model, evidence).decode())
-    return marginals, decode, decoding.log_score
+    marginals, _ = typical(
+        lambda: [each.values for each in sepset.infer(model, evidence).marginals().values()]
+    )
+    decode, assignment = typical(lambda: sepset.infer(model, evidence).decode().assignment, at_least=3)
+    return marginals, decode, model.log_score(assignment)
 
 
 def _toulbar2(model: sepset.Model, evidence: dict[Any, Any]) -> tuple[float, float]:

@@ -133,3 +133,4 @@ def warm_up() -> None:
     model = banded_network(60, 12, 4, 0.3)
     sepset.JunctionTree(model).infer().decode()
     sepset.infer(model).marginals(["x0"])
+    sepset.infer(pairwise(3, [(0, 1), (1, 2), (0, 2)], 2)).decode()

@@ -3,6 +3,7 @@
 import compileall
 import gzip
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -59,29 +60,38 @@ def start_up() -> str:
     return section.markdown()
 
 
-def _solve(build: Callable[[int], sepset.Model], size: int) -> tuple[float, int]:
+def _solve(build: Callable[[int], sepset.Model], size: int) -> tuple[float, float, int]:
     models.warm_up()
-    idle, model = reset_peak(), build(size)
-    posterior = sepset.infer(model)
-    seconds, _ = timed(lambda: (posterior.marginals(), posterior.decode().assignment))
-    return seconds, peak_bytes() - idle
+    idle, model, user_times = reset_peak(), build(size), []
+
+    def solve() -> None:
+        start, posterior = os.times().user, sepset.infer(model)
+        assert len(posterior.marginals()) == len(posterior.decode().assignment)
+        user_times.append(os.times().user - start)
+
+    return typical(solve, at_least=5)[0], statistics.median(user_times), peak_bytes() - idle
 
 
 def scaling() -> str:
-    section = Section("Model", "Time", "Memory")
+    section = Section("Model", "Time", "User CPU time", "Memory")
     for build, noun, stated, limit in (
         (models.chain, "variables", 10**6, 10),
         (models.star, "leaves", 10**5, 2),
     ):
         found = {size: isolated(_solve, build, size) for size in (10**5, 10**6)}
-        for size, (seconds, peak) in found.items():
-            section.add(f"{build.__name__}, {size:,} {noun}", duration(seconds), f"{peak / 1e6:,.0f} MB")
+        for size, (seconds, user, peak) in found.items():
+            section.add(
+                f"{build.__name__}, {size:,} {noun}",
+                duration(seconds),
+                duration(user),
+                f"{peak / 1e6:,.0f} MB",
+            )
         seconds = found[stated][0]
         section.target(
             f"A {build.__name__} of {stated:,} {noun} in under {limit} s", duration(seconds), seconds < limit
         )
         growth = [large / small for small, large in zip(*found.values(), strict=True)]
-        measured = "{} the time, {} the memory".format(*map(times, growth))
+        measured = "{} the time, {} the user time, {} the memory".format(*map(times, growth))
         section.target(
             f"Ten times the {build.__name__} costs about ten times (under 15x)", measured, max(growth) < 15
         )

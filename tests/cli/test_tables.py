@@ -117,8 +117,8 @@ def test_batches_join_up(score, tmp_path, monkeypatch):
 
 
 def test_bad_rows_are_counted_and_the_rest_are_written(score, tmp_path):
-    content = "id,tuberculosis,either\n1,yes,no\n2,perhaps,\n3,no,no,extra\n4,no,no\n"
-    assert "3 of 4 rows were not scored" in score(content, "-o", tmp_path / "out.csv", status=1)
+    content = "id,tuberculosis,either\n1,yes,no\n2,perhaps,\n3,no,no,extra\n4,no,no\nSource: clinic\n"
+    assert "4 of 5 rows were not scored" in score(content, "-o", tmp_path / "out.csv", status=1)
     found = pl.read_csv(tmp_path / "out.csv")
     assert [status[:13] for status in found["status"]] == [
         "impossible ev",
@@ -126,7 +126,7 @@ def test_bad_rows_are_counted_and_the_rest_are_written(score, tmp_path):
         "the row has a",
         "ok",
     ]
-    assert found["P(cancer=no)"].to_list() == [None, None, None, 1]
+    assert found["P(cancer=no)"].to_list() == [None, None, None, 1, None]
 
 
 def test_text_never_opens_as_a_formula(score):

@@ -28,8 +28,8 @@ def choose_best(
 ) -> Ints:
     """The states of the best assignment that makes the given `choices` at the steps from `forced_from` on.
 
-    If there is room, each step that was free, and the last that was forced, also gets its next best choice and
-    the log score that taking it would lose. A step that summed, in a run that did not maximise all, is skipped.
+    If there is room, each step that was free, and the last that was forced, also gets its next best choice
+    and the log score that taking it would lose. Steps that summed, as for marginal MAP, are skipped.
     """
     domain, most_terms = leaves.domain, _most_terms(tape)
     chosen, terms = np.empty(len(domain.extents), np.int32), np.empty(most_terms, np.float64)

@@ -13,7 +13,7 @@ from sepset.runtime.machine import unsigned
 
 @kernel
 def want_only(steps: Records, places: Ints, summing: Ints) -> None:
-    """Make the backward pass go only to the leaves that have a place in the output, and to some steps' sums."""
+    """Make the backward pass go only to the leaves that have a place, and to some steps' marginals."""
     leaves = len(steps) + 1
     wanted = np.empty(leaves + len(steps), np.bool_)
     for node in range(len(wanted)):

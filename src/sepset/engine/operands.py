@@ -26,7 +26,7 @@ class Leaves(NamedTuple):
 class Workspace(NamedTuple):
     """What a run writes. With no room for `output`, there is no backward pass.
 
-    The output is every state's probability or, if leaves are given `places` in it, the logs of their gradients.
+    The output is every state's probability or, if leaves are given `places` in it, their gradients' logs.
     """
 
     memory: Floats
@@ -61,7 +61,7 @@ def load_leaves(tape: Tape, index: int, leaves: Leaves, space: Workspace, again:
 
 @inlined
 def list_leaf(tape: Tape, leaf: int, leaves: Leaves, space: Workspace) -> tuple[int, int, int]:
-    """List where a leaf's entries lie in its factor. Returns an offset common to all, and the lists' lengths."""
+    """List where a leaf's entries lie in its factor. Returns a common offset, and the lists' lengths."""
     table, domain = tape.tables[leaf], leaves.domain
     fixed = stride_factor(
         domain, leaves.scopes, leaves.scope_starts[leaf], leaves.scope_starts[leaf + 1], space.strides

@@ -9,10 +9,11 @@ import numpy as np
 from sepset.engine import arena
 from sepset.engine.board import STOP, new_board
 from sepset.engine.gradients import want_only
+from sepset.engine.layout import lay_out
 from sepset.engine.offsets import Domain
 from sepset.engine.operands import Leaves, Workspace
 from sepset.engine.sweeps import sweep
-from sepset.engine.tape import Tape, lay_out
+from sepset.engine.tape import Tape
 from sepset.engine.weights import Weights
 from sepset.planning.plan import Plan
 from sepset.runtime.arrays import Floats, Ints, whole_power_of_two
@@ -80,7 +81,7 @@ class Run(NamedTuple):
         """Refuse probabilities whose differences were added to logs so large that they were rounded away."""
         if self.wide and root > -math.inf and max(self.drop, -root) > _LARGEST_PRECISE_LOG:
             raise ModelError(
-                f"every state that the evidence allows pays a log weight of about {-max(self.drop, -root):.0e}, "
+                f"every state that the evidence allows pays a log weight near {-max(self.drop, -root):.0e}, "
                 "so doubles cannot tell their probabilities apart; write a forbidden state as -inf"
             )
 

@@ -116,7 +116,7 @@ def _find_header(rows: list[_Row], matcher: ColumnMatcher) -> tuple[int, int]:
     """How many variables the header names, and its position. With none named, the widest row stands in."""
     best, best_at = 0, max(range(len(rows)), key=lambda at: sum(map(bool, rows[at])), default=0)
     for at, row in enumerate(rows):
-        # A row of cases can look like names too, as where both are numbers, so labels count only in the first.
+        # A row of cases can look like names too, as where both are numbers, so later labels do not count.
         named = {
             cell
             for cell in map(str.strip, row)
@@ -164,8 +164,8 @@ def _flat_batches(
 ) -> Iterator[tuple[list[str], dict[int, str]]]:
     """Rows of one width laid end to end, with the faults of those that did not fit it.
 
-    Blank rows are dropped. But where every column is a variable, only its place identifies a case, so a row of
-    empty cells between others is kept, as a case with nothing observed.
+    Blank rows are dropped. But where every column is a variable, only its place identifies a case, so a row
+    of empty cells between others is kept, as a case with nothing observed.
     """
     spare = [column for column in range(width) if column not in used]
     cells: list[str] = []
@@ -182,6 +182,10 @@ def _flat_batches(
             cells += [""] * (width * empty_cases)
             empty_cases = 0
         if len(row) != width or spare:
+            if len(row) == 1 and width > 2:
+                unreadable[len(cells) // width] = (
+                    "the row is a single cell, so it may be a note and not a case"
+                )
             row += [""] * (width - len(row))
             if _has_text([*row[width:], *(row[column] for column in spare)]):
                 unreadable[len(cells) // width] = "the row has a cell under no heading"

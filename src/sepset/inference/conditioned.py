@@ -86,7 +86,7 @@ class Conditioned:
     def _sum(
         self, question: Callable[[Job], Answer], targets: list[int], whole: bool
     ) -> tuple[Answer | None, bool]:
-        """Ask the whole model, or just the part of a Bayesian network that matters, and say whether it was all."""
+        """Ask the whole model, or just the part of a Bayesian network that matters, and say which."""
         if not self.solver.model.is_bayesian:
             return self.ask(question), True
         if (whole or self.job or isinstance(self.solver, CompiledSolver)) and not self._is_too_wide_for_all:

@@ -75,7 +75,7 @@ class _Judge:
 def _minimal(
     refutes: Callable[[list[int]], bool], base: list[int], rest: list[int], is_new: bool = True
 ) -> list[int]:
-    """A minimal part of `rest` that is refuted along with `base`, given that all of it is. This is QuickXplain."""
+    """QuickXplain: a minimal part of `rest` that is refuted along with `base`, given that all of it is."""
     if not rest or (is_new and refutes(base)):
         return []
     if len(rest) == 1:

@@ -46,7 +46,7 @@ def information(given: Conditioned, target: int) -> dict[Name, float]:
 
 
 def impacts(given: Conditioned, target: int) -> list[Impact]:
-    """For each variable with evidence, the total variation distance that it makes to the target, largest first."""
+    """The total variation distance that each variable's evidence makes to the target, largest first."""
     solver, informed = given.solver.for_any_evidence(), dict.fromkeys(given.evidence.variables())
     now, found = _of(given, given.marginals([target]), target), []
     for variable in informed:

@@ -73,7 +73,7 @@ class Solver:
         )
 
     def tables_for(self, targets: list[int], domain: Domain) -> Tables:
-        """The tables that a sum for some variables needs. The variables of the others are fixed in `domain`."""
+        """The tables that a sum for some variables needs. The others' variables are fixed in `domain`."""
         if not self.model.is_bayesian:
             return self.tables
         needed = ancestors(self.tables, targets)

@@ -227,7 +227,8 @@ class Posterior:
     def impacts(self, target: Name) -> list[Impact]:
         """How far the evidence on each variable moves a target, given all the rest, largest first.
 
-        >>> [(found.variable, round(found.distance, 3)) for found in asia(xray="yes", smoker="no").impacts("cancer")]
+        >>> impacts = asia(xray="yes", smoker="no").impacts("cancer")
+        >>> [(impact.variable, round(impact.distance, 3)) for impact in impacts]
         [('smoker', 0.346), ('xray', 0.132)]
         """
         return diagnosis.impacts(self._given, self._variables.position(target))

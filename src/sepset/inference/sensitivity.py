@@ -1,8 +1,7 @@
 """The derivative of one posterior probability with respect to every entry of every table."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, overload
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from sepset.inference.simplify import apply_evidence
 from sepset.model.bayesian import children_of
 from sepset.model.evidence import Evidence
 from sepset.model.model import Model, arrays_of
-from sepset.model.tables import table_shape
+from sepset.model.tables import OnDemand, table_shape
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats, read_only, starts_of
 
@@ -27,8 +26,8 @@ class Influence(NamedTuple):
     derivative: float
 
 
-class Sensitivity(Sequence[Floats]):
-    """`sensitivity[f]` has the derivative of `probability` by each entry of `model.factors[f]`, in its shape."""
+class Sensitivity(OnDemand[Floats]):
+    """`sensitivity[f]` has the derivative of `probability` by each entry of `model.factors[f]`."""
 
     def __init__(self, model: Model, probability: float, derivatives: Floats) -> None:
         self.probability = probability
@@ -50,14 +49,7 @@ class Sensitivity(Sequence[Floats]):
             found.append(Influence(number, entry, float(factor.values[states]), float(self._derivatives[at])))
         return found
 
-    @overload
-    def __getitem__(self, index: int) -> Floats: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Floats]: ...
-    def __getitem__(self, index: int | slice) -> Floats | list[Floats]:
-        if isinstance(index, slice):
-            return [self[number] for number in range(len(self))[index]]
-        number = range(len(self))[index]
+    def _make(self, number: int) -> Floats:
         flat = self._derivatives[self._starts[number] : self._starts[number + 1]]
         return read_only(flat.reshape(table_shape(self._variables, self._tables.scope(number))))
 
@@ -69,7 +61,7 @@ class Sensitivity(Sequence[Floats]):
 
 
 def sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
-    """With A the weight that has the state and B the rest, the derivative of A / (A + B) is (A'B - AB') / (A + B)^2."""
+    """With A the weight that has the state and B the rest, the derivative is (A'B - AB') / (A + B)^2."""
     solver, evidence = given.solver, given.evidence
     others = [other for other in range(solver.variables.cardinalities[target]) if other != state]
     sides = [evidence.narrowed(Evidence({}, {target: states}, {})) for states in ([state], others)]
@@ -105,7 +97,7 @@ def _difference(first: Floats, second: Floats) -> Floats:
 
 
 def _covaried(model: Model, derivatives: Floats) -> Floats:
-    """Let the rest of each entry's row shrink in proportion, or evenly if it is all zeros, so the row sums to 1."""
+    """Let the rest of each entry's row vary in proportion, or evenly if it is all zeros."""
     variables, tables = arrays_of(model)
     with np.errstate(under="ignore"):
         values = np.exp(tables.log_values()) if tables.is_log.any() else tables.values

@@ -75,17 +75,19 @@ class ColumnMatcher:
                 )
             if fits and (earlier := column_of.setdefault(fits[0], column)) != column:
                 raise EvidenceError(
-                    f"the columns {names[earlier]!r} and {name!r} both stand for {self.variables.names[fits[0]]!r}; {_ADVICE}"
+                    f"the columns {names[earlier]!r} and {name!r} both stand for "
+                    f"{self.variables.names[fits[0]]!r}; {_ADVICE}"
                 )
         if not column_of:
             raise EvidenceError(
-                f"no column is a variable: the table has {listing(names) or 'none'}, and the model has {listing(self.variables)}"
+                f"no column is a variable: the table has {listing(names) or 'none'}, "
+                f"and the model has {listing(self.variables)}"
             )
         return {column: variable for variable, column in column_of.items()}
 
 
 class Cases(NamedTuple):
-    """A row of `states` for each evidence column, and a status for each case: "ok" or why it is unreadable."""
+    """A row of `states` for each evidence column. A case's `status` is its place in `reasons`."""
 
     states: SmallInts
     reasons: list[str]
@@ -127,8 +129,9 @@ class CaseReader:
                 and (codes < 0).any()
             ):
                 raise EvidenceError(
-                    f"the column {self._names[column]!r} has nulls but never its label {lost[0]!r}, which pandas reads as "
-                    "null. Read the file with keep_default_na=False or, if the nulls are real, fill them with ''"
+                    f"the column {self._names[column]!r} has nulls but never its label {lost[0]!r}, which "
+                    "pandas reads as null. Read the file with keep_default_na=False or, if the nulls are "
+                    "real, fill them with ''"
                 )
             np.array(states, np.int32).take(codes, out=row, mode="wrap")
             if UNKNOWN in states:

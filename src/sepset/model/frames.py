@@ -1,4 +1,4 @@
-"""The few things that sepset does with a data frame, in pandas, Polars and PyArrow. Each is imported on use."""
+"""What sepset does with a data frame, in pandas, Polars and PyArrow. Each is imported on use."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeAlias

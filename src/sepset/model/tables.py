@@ -1,8 +1,9 @@
 """A model's factors as flat arrays."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from sepset.runtime.arrays import Flags, Floats, Ints, owned, read_only, starts_
 from sepset.runtime.errors import ModelError, TooWideError, listing
 from sepset.runtime.kernels import expect, kernel
 from sepset.runtime.machine import unsigned
+
+Item = TypeVar("Item")
 
 _MOST_AXES = 64
 
@@ -160,21 +163,32 @@ def labelled(variables: Variables, scope: Sequence[int], table: Floats, is_log: 
     return view(variables.named(scope), labels, read_only(table.reshape(shape)), is_log)
 
 
-class Factors(Sequence[Factor]):
-    """A model's factors, each made when it is asked for."""
+class OnDemand(Sequence[Item]):
+    """A sequence whose items are made when they are asked for."""
+
+    @abstractmethod
+    def _make(self, number: int) -> Item: ...
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Item]: ...
+    def __getitem__(self, index: int | slice) -> Item | list[Item]:
+        numbers = range(len(self))
+        return (
+            list(map(self._make, numbers[index])) if isinstance(index, slice) else self._make(numbers[index])
+        )
+
+
+class Factors(OnDemand[Factor]):
+    """A model's factors."""
 
     def __init__(self, variables: Variables, tables: Tables) -> None:
         self._variables = variables
         self._tables = tables
 
-    @overload
-    def __getitem__(self, index: int) -> Factor: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Factor]: ...
-    def __getitem__(self, index: int | slice) -> Factor | list[Factor]:
-        if isinstance(index, slice):
-            return [self[number] for number in range(len(self))[index]]
-        tables, number = self._tables, range(len(self))[index]
+    def _make(self, number: int) -> Factor:
+        tables = self._tables
         entries = tables.values[tables.value_starts[number] :][: tables.sizes[number]]
         return labelled(self._variables, tables.scope(number), entries, bool(tables.is_log[number]))
 
