@@ -54,6 +54,16 @@ def test_a_clean_picture_is_unchanged_even_in_place(run, tmp_path, picture):
         assert np.array_equal(np.asarray(output), picture)
 
 
+@pytest.mark.parametrize(("side", "noise"), [(100, 0.002), (12, 0.02)])
+def test_light_noise_and_a_small_figure(run, tmp_path, side, noise):
+    truth = np.pad(np.ones((side, side), bool), (200 - side) // 2)
+    flips = np.random.default_rng(0).random(truth.shape) < noise
+    Image.fromarray(truth ^ flips).save(tmp_path / "in.png")
+    run("denoise", tmp_path / "in.png", "-o", tmp_path / "out.png")
+    with Image.open(tmp_path / "out.png") as output:
+        assert (np.asarray(output) != truth).sum() < flips.sum() / 8
+
+
 def test_failures_name_the_cause_and_lose_nothing(run, tmp_path, monkeypatch):
     good, old = tmp_path / "in.png", tmp_path / "old.jpg"
     PICTURES["LA.png"].save(good)

@@ -1,7 +1,10 @@
 """Scoring and sampling on the command line, with files as people save them."""
 
 import csv
+import gzip
 import io
+import subprocess
+import sys
 
 import polars as pl
 import pytest
@@ -54,6 +57,7 @@ def test_scores_match_single_queries(score):
         "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
         "sep=;\n" + delimited(ROWS, ";"),
         "Asia\n" + CLEAN,
+        '"Clinic" export, xray, smoker\n' + CLEAN.replace(",yes,", ',"yes" ,'),
         "Smoker, and other findings\n\n" + CLEAN,
         delimited([["", "Clinic, 2026", "", "", "", ""], *(["", *row, ""] for row in ROWS)], ";"),
         CLEAN.replace("smoker,xray", " Smoker , X-Ray").replace(",yes,", ", YES ,"),
@@ -90,8 +94,12 @@ def test_workbooks_and_parquet(score, tmp_path):
 
 
 def test_a_case_with_nothing_observed_keeps_its_place_where_no_column_identifies_it(score):
-    found = pl.read_csv(score("smoker,xray\nyes,\n,\n\nno,\n,\n,\n").encode())
-    assert found["P(cancer=yes)"].to_list() == pytest.approx([0.1, 0.055, 0.01])
+    for content in ("smoker,xray\nyes,\n,\n\nno,\n\n", "Cancer\nsmoker\nyes\n\nno\n"):
+        assert pl.read_csv(score(content).encode())["P(cancer=yes)"].to_list() == pytest.approx(
+            [0.1, 0.055, 0.01]
+        )
+    with pytest.raises(UserWarning, match="left out 2 empty rows"):
+        score("smoker,xray\nyes,\n,\n,\n")
     assert score("smoker,xray\n").count("\n") == 1
 
 
@@ -102,13 +110,43 @@ def test_numbers_as_names_are_not_mistaken_for_cases(run, tmp_path):
     ].to_list() == [2, 3]
 
 
+def test_notes_that_name_variables_are_not_mistaken_for_the_header(score):
+    found = pl.read_csv(score("^id$,smoker,first,second\n1,yes,cancer,bronchitis\n2,no,,\n").encode())
+    assert found["P(cancer=yes)"].to_list() == pytest.approx([0.1, 0.01])
+
+
+@pytest.mark.parametrize("rest", ['2,x,yes\n3,",yes\n4,y,no\n', "2,x,yes\n3,y,no\n"])
+def test_rows_that_a_stray_quotation_mark_swallows_are_reported(score, tmp_path, rest):
+    score('id,note,smoker\n0,x,no\n1,",no\n' + rest, "-o", tmp_path / "out.csv", status=1)
+    assert "swallowed the next 2 lines" in pl.read_csv(tmp_path / "out.csv")["status"][1]
+
+
+def test_gzipped_and_piped_cases(score):
+    assert score(gzip.compress(CLEAN.encode()), name="cases.csv.gz") == score(CLEAN)
+    if sys.platform != "win32":
+        command = [sys.executable, "-m", "sepset", "score", ASIA, "/dev/stdin", "-t", "cancer"]
+        assert subprocess.run(command, input=CLEAN, capture_output=True, text=True).stdout == score(CLEAN)
+
+
+def test_a_workbook_keeps_its_numbers_and_shows_its_errors(score, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "cases.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["size", 1e-12, 0.1234567890123])
+        sheet.write_column(0, 1, ["smoker", "yes"])
+        sheet.write_formula(2, 1, "=1/0", value="#DIV/0!")
+    score(None, "-o", tmp_path / "out.csv", name="cases.xlsx", status=1)
+    found = pl.read_csv(tmp_path / "out.csv")
+    assert found["size"].to_list() == [1e-12, 0.1234567890123]
+    assert found["status"][1].startswith("unknown label '#DIV/0!'")
+
+
 def test_batches_join_up(score, tmp_path, monkeypatch):
     content = (
         "id,smoker,note\n"
         + "".join(f'{at},{"yes" if at % 3 else "no"},"two\nlines"\n' for at in range(3000))
         + "x,no,é\n"
     )
-    monkeypatch.setattr("sepset.formats.cases._BATCH_CELLS", 700)
+    monkeypatch.setattr("sepset.formats.rows._BATCH_CELLS", 700)
     monkeypatch.setattr("sepset.formats.source._PIECE_BYTES", 1000)
     score(content.encode("cp1252"), "-o", tmp_path / "out.parquet")
     found = pl.read_parquet(tmp_path / "out.parquet")
@@ -125,6 +163,7 @@ def test_bad_rows_are_counted_and_the_rest_are_written(score, tmp_path):
         "unknown label",
         "the row has a",
         "ok",
+        "the row is a ",
     ]
     assert found["P(cancer=no)"].to_list() == [None, None, None, 1, None]
 
@@ -147,7 +186,8 @@ def test_text_never_opens_as_a_formula(score):
         ("a,b\n1,2\n", [], "no column is a variable"),
         ("xray,smokes\nno,yes\n", [], "'smokes' is no variable, but it looks like 'smoker'"),
         ("xray,xray\nno,yes\n", [], "two columns named 'xray'"),
-        ("xray,note\n" + "no,x\n" * 3000 + 'no,"open\nyes,x\n', [], "line 3003: unexpected end of data"),
+        ("xray,smokes\n" + "no,\n" * 3000 + "no,yes\n", [], "looks like 'smoker'"),
+        ("xray,smoking\nno,yes\nno,unknown\nno,no\n", [], "looks like 'smoker'"),
         (CLEAN, ["--column", "note"], "COLUMN=VAR"),
         (CLEAN, ["-t", "nose"], "no variable 'nose'"),
     ],
@@ -155,7 +195,7 @@ def test_text_never_opens_as_a_formula(score):
 def test_a_failure_names_the_cause_and_leaves_the_old_output(
     score, tmp_path, monkeypatch, content, options, message
 ):
-    monkeypatch.setattr("sepset.formats.cases._BATCH_CELLS", 700)
+    monkeypatch.setattr("sepset.formats.rows._BATCH_CELLS", 700)
     (tmp_path / "out.csv").write_text("good")
     assert message in score(content, *options, "-o", tmp_path / "out.csv", status=2)
     assert (tmp_path / "out.csv").read_text() == "good"

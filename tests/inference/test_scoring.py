@@ -173,6 +173,8 @@ def test_column_names_are_folded_mapped_and_ignored():
         (pd.DataFrame({"Rash": ["TRUE"], "Pains": ["Mild"]}), {}, "'Pains' .* looks like 'Pain'"),
         (pd.DataFrame({"Rash": ["TRUE"], "dose_in_mg": [2]}), {}, "'dose_in_mg' .* looks like 'Dose'"),
         (pd.DataFrame({"Rash": ["TRUE"], "rash": ["FALSE"]}), {}, "'Rash' and 'rash' both stand for"),
+        (pd.DataFrame({"Rash": ["TRUE"], "Dose": [1]}).set_index("Dose"), {}, "reset_index"),
+        (pa.table({"Rash": [["TRUE"]]}), {}, "plain values"),
         (pd.DataFrame({"x": [1]}), {}, "no column is a variable"),
         (pd.DataFrame({"Rash": ["TRUE"]}), {"ignore": ["id"]}, "no column 'id'"),
         (pd.DataFrame({"x": ["TRUE"]}), {"columns": {"x": "Rush"}}, "did you mean 'Rash'"),
@@ -182,6 +184,14 @@ def test_column_names_are_folded_mapped_and_ignored():
 def test_doubtful_tables_are_refused(frame, options, message):
     with pytest.raises(sepset.EvidenceError, match=message):
         CLINIC.score(frame, ["Ill"], **options)
+
+
+def test_single_precision_and_guarded_text_spell_their_labels():
+    model = sepset.Model({"x": ["0.1", "0.2"], "sign": ["+", "-"]}, [Factor(["x", "sign"], [[1, 2], [3, 4]])])
+    frame = pd.DataFrame({"x": np.float32([0.2, 0.1]), "sign": ["'+", "-"], "x history": [[1], [2]]})
+    assert np.exp(
+        sepset.JunctionTree(model).score(frame, ignore=None)["log_evidence"]
+    ).tolist() == pytest.approx([0.3, 0.2])
 
 
 def test_a_column_that_has_the_name_of_a_result_is_kept():

@@ -1,24 +1,29 @@
 """Read a table of cases from CSV, TSV, xlsx or Parquet, as Polars frames of bounded size."""
 
 import csv
+import gzip
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+import shutil
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
-from sepset.formats.source import PathLike, encoding_of
+from sepset.formats.rows import ROWS_ABOVE_HEADER, Row, find_header, frames_of
+from sepset.formats.source import encoding_of, extension
 from sepset.model.columns import ColumnMatcher
 from sepset.runtime.errors import FormatError, listing
 from sepset.runtime.extras import require_extra
 
-_BATCH_CELLS, _PARQUET_BATCH_CELLS = 1_000_000, 4_000_000
+_PARQUET_BATCH_CELLS = 4_000_000
 _DELIMITERS = ",;\t|"
-# The header is looked for in this many rows, and unnamed columns are kept if they are used in this many.
-_ROWS_ABOVE_HEADER, _ROWS_SAMPLED = 100, 1000
-
-_Row = list[str]
+_LONGEST_CELL = 1 << 24
 
 
 class Batch(NamedTuple):
@@ -29,177 +34,95 @@ class Batch(NamedTuple):
     done: float
 
 
-def read_cases(path: PathLike, matcher: ColumnMatcher, sheet: str | None = None) -> Iterator[Batch]:
+def read_cases(path: Path, matcher: ColumnMatcher, sheet: str | None = None) -> Iterator[Batch]:
     """At least one batch, even of no rows. The matcher tells the header from a title above it."""
     require_extra("polars", "tables")
     import polars as pl
 
     try:
-        match Path(path).suffix.lower():
-            case ".parquet" | ".pq":
-                yield from _read_parquet(Path(path))
-            case ".xlsx" | ".xlsm" | ".xls" | ".ods":
-                yield from _read_workbook(Path(path), matcher, sheet)
-            case _:
-                yield from _read_text(Path(path), matcher)
-    except (OSError, UnicodeError, pl.exceptions.PolarsError) as error:
+        with TemporaryDirectory() as folder:
+            file, is_packed = path, path.suffix.lower() == ".gz"
+            if is_packed or not path.is_file():  # A pipe can be read only once.
+                file = Path(folder, Path(path.stem if is_packed else path.name))
+                with gzip.open(path) if is_packed else path.open("rb") as source, file.open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
+            match extension(path):
+                case ".parquet" | ".pq":
+                    yield from _read_parquet(file)
+                case ".xlsx" | ".xlsm":
+                    yield from _read_workbook(file, matcher, sheet)
+                case ".xls" | ".ods":
+                    raise FormatError(f"{path}: this kind of workbook is not read; save it as xlsx or CSV")
+                case _:
+                    yield from _read_text(file, matcher)
+    except (OSError, EOFError, UnicodeError, zlib.error, BadZipFile, pl.exceptions.PolarsError) as error:
         raise FormatError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _read_parquet(path: Path) -> Iterator[Batch]:
     import polars as pl
 
-    table = pl.scan_parquet(path.resolve(strict=True), glob=False)
-    rows, step = (
-        table.select(pl.len()).collect().item(),
-        max(1, _PARQUET_BATCH_CELLS // len(table.collect_schema())),
-    )
+    table = pl.scan_parquet(path.resolve(), glob=False)
+    rows = table.select(pl.len()).collect().item()
+    step = max(1, _PARQUET_BATCH_CELLS // max(1, len(table.collect_schema())))
     for start in range(0, max(1, rows), step):
         yield Batch(table.slice(start, step).collect(), {}, min(1, (start + step) / max(1, rows)))
 
 
 def _read_workbook(path: Path, matcher: ColumnMatcher, sheet: str | None) -> Iterator[Batch]:
-    require_extra("fastexcel", "tables")
-    import fastexcel
+    require_extra("openpyxl", "tables")
+    import openpyxl
 
+    warnings.filterwarnings("ignore", module="openpyxl")  # It speaks of styles that it would not save again.
     try:
-        book = fastexcel.read_excel(path.resolve(strict=True))
-        if sheet is not None and sheet not in book.sheet_names:
-            raise FormatError(f"{path}: has no sheet {sheet!r}; its sheets are {listing(book.sheet_names)}")
-        names = book.sheet_names if sheet is None else [sheet]
-        sheets = {
-            name: book.load_sheet(name, header_row=None, dtypes="string").to_polars().fill_null("")
-            for name in names
-        }
-    except fastexcel.FastExcelError as error:
-        raise FormatError(f"{path}: cannot be read as a workbook: {str(error).splitlines()[0]}") from None
-    scores = {
-        name: _find_header([*map(list, cells.head(_ROWS_ABOVE_HEADER).iter_rows())], matcher)[0]
-        for name, cells in sheets.items()
-    }
-    best = [name for name in names if scores[name] == max(scores.values())]
-    if len(best) > 1 and scores[best[0]]:
-        raise FormatError(f"{path}: the sheets {listing(best)} all hold cases; choose one with --sheet")
-    cells, read = sheets[best[0]], 0
-    for frame, unreadable in _batches(map(list, cells.iter_rows()), matcher, path):
-        read += len(frame)
-        yield Batch(frame, unreadable, read / max(1, len(cells)))
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            sheets = {each.title: (each, each.max_row or 0, each.max_column or 0) for each in book.worksheets}
+            if sheet is not None and sheet not in sheets:
+                raise FormatError(f"{path}: has no sheet {sheet!r}; its sheets are {listing(sheets)}")
+            named = {
+                name: find_header(list(islice(_rows_of(cells, width), ROWS_ABOVE_HEADER)), matcher)[0][1]
+                for name, (cells, _, width) in sheets.items()
+                if sheet in (None, name)
+            }
+            best = [name for name in named if named[name] == max(named.values())]
+            if len(best) > 1 and named[best[0]]:
+                raise FormatError(
+                    f"{path}: the sheets {listing(best)} all hold cases; choose one with --sheet"
+                )
+            (cells, height, width), read = sheets[best[0]], 0
+            for frame, unreadable in frames_of(_rows_of(cells, width), matcher, path):
+                read += len(frame)
+                yield Batch(frame, unreadable, read / max(1, read, height))
+    except (KeyError, SyntaxError) as error:  # A part is missing, or is not XML.
+        raise FormatError(f"{path}: cannot be read as a workbook: {error}") from None
+
+
+def _rows_of(sheet: Any, width: int) -> Iterator[Row]:
+    sheet.reset_dimensions()  # Some programs declare too few, and cells beyond them would be lost.
+    for values in sheet.iter_rows(values_only=True):
+        yield [*map(_text_of, values), *[""] * (width - len(values))]
+
+
+def _text_of(value: object) -> str:
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return "" if value is None else str(value).upper() if isinstance(value, bool) else str(value)
 
 
 def _read_text(path: Path, matcher: ColumnMatcher) -> Iterator[Batch]:
+    csv.field_size_limit(_LONGEST_CELL)
     with path.open(encoding=encoding_of(path), newline="") as file:
-        head = list(islice(file, _ROWS_ABOVE_HEADER))
+        head = list(islice(file, ROWS_ABOVE_HEADER))
         head[:1] = [line.removeprefix("\ufeff") for line in head[:1]]
 
-        def merit(delimiter: str) -> tuple[int, int]:
-            rows: list[_Row] = []
-            with suppress(csv.Error):
-                rows.extend(csv.reader(head, delimiter=delimiter, skipinitialspace=True))
-            matches, at = _find_header(rows, matcher)
-            return matches, len(rows[at]) if rows else 0
+        def split(lines: Any, delimiter: str) -> Any:
+            return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
-        rows = csv.reader(
-            chain(head, file), delimiter=max(_DELIMITERS, key=merit), skipinitialspace=True, strict=True
-        )
         try:
-            for frame, unreadable in _batches(rows, matcher, path):
+            delimiter = max(_DELIMITERS, key=lambda each: find_header(list(split(head, each)), matcher)[0])
+            for frame, unreadable in frames_of(split(chain(head, file), delimiter), matcher, path, delimiter):
                 yield Batch(
                     frame, unreadable, os.lseek(file.fileno(), 0, os.SEEK_CUR) / max(1, path.stat().st_size)
                 )
         except csv.Error as error:
-            raise FormatError(
-                f"{path}, line {rows.line_num}: {error}; is a quotation mark unmatched?"
-            ) from None
-
-
-def _find_header(rows: list[_Row], matcher: ColumnMatcher) -> tuple[int, int]:
-    """How many variables the header names, and its position. With none named, the widest row stands in."""
-    best, best_at = 0, max(range(len(rows)), key=lambda at: sum(map(bool, rows[at])), default=0)
-    for at, row in enumerate(rows):
-        # A row of cases can look like names too, as where both are numbers, so later labels do not count.
-        named = {
-            cell
-            for cell in map(str.strip, row)
-            if matcher.candidates(cell) and not (best and matcher.is_label(cell))
-        }
-        is_title = sum(map(bool, rows[best_at])) == 1 < sum(map(bool, row))
-        if len(named) > best or (named and is_title):
-            best, best_at = len(named), at
-    return best, best_at
-
-
-def _batches(
-    rows: Iterator[_Row], matcher: ColumnMatcher, path: Path
-) -> Iterator[tuple[Any, dict[int, str]]]:
-    import polars as pl
-
-    head = list(islice(rows, _ROWS_ABOVE_HEADER + _ROWS_SAMPLED))
-    if not any(map(_has_text, head)):
-        raise FormatError(f"{path}: is empty")
-    _, at = _find_header(head[:_ROWS_ABOVE_HEADER], matcher)
-    header, head = [cell.strip() for cell in head[at]], head[at + 1 :]
-    width = len(header)
-    used = [
-        column
-        for column in range(width)
-        if header[column] or any(_has_text(row[column : column + 1]) for row in head)
-    ]
-    names = _distinct([header[column] or f"column {column + 1}" for column in used], matcher, path)
-    for cells, unreadable in _flat_batches(
-        chain(head, rows), width, used, all(map(matcher.candidates, names))
-    ):
-        flat = pl.Series(cells, dtype=pl.String)
-        columns = [
-            flat.gather_every(width, column).alias(name) for column, name in zip(used, names, strict=True)
-        ]
-        yield pl.DataFrame(columns).select(pl.all().replace("", None)), unreadable
-
-
-def _has_text(row: _Row) -> bool:
-    return any(map(str.strip, row))
-
-
-def _flat_batches(
-    rows: Iterable[_Row], width: int, used: list[int], keeps_empty_cases: bool
-) -> Iterator[tuple[list[str], dict[int, str]]]:
-    """Rows of one width laid end to end, with the faults of those that did not fit it.
-
-    Blank rows are dropped. But where every column is a variable, only its place identifies a case, so a row
-    of empty cells between others is kept, as a case with nothing observed.
-    """
-    spare = [column for column in range(width) if column not in used]
-    cells: list[str] = []
-    unreadable: dict[int, str] = {}
-    empty_cases = 0
-    for row in rows:
-        if not any(map(str.strip, row)):
-            empty_cases += keeps_empty_cases and (len(row) > 1 or row == [""])
-            continue
-        if len(cells) >= _BATCH_CELLS:
-            yield cells, unreadable
-            cells, unreadable = [], {}
-        if empty_cases:
-            cells += [""] * (width * empty_cases)
-            empty_cases = 0
-        if len(row) != width or spare:
-            if len(row) == 1 and width > 2:
-                unreadable[len(cells) // width] = (
-                    "the row is a single cell, so it may be a note and not a case"
-                )
-            row += [""] * (width - len(row))
-            if _has_text([*row[width:], *(row[column] for column in spare)]):
-                unreadable[len(cells) // width] = "the row has a cell under no heading"
-            del row[width:]
-        cells += row
-    yield cells, unreadable
-
-
-def _distinct(names: list[str], matcher: ColumnMatcher, path: Path) -> list[str]:
-    distinct: list[str] = []
-    for name in names:
-        if name in distinct and matcher.candidates(name):
-            raise FormatError(f"{path}: has two columns named {name!r}")
-        while name in distinct:
-            name += "_"
-        distinct.append(name)
-    return distinct
+            raise FormatError(f"{path}: {error}; is a quotation mark unmatched?") from None

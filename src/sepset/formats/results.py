@@ -37,7 +37,9 @@ def write_frames(frames: Iterable[Any], path: Path | None) -> None:
         return
     with _text_output(path, ".csv, .tsv or .parquet") as (file, separator):
         for number, frame in enumerate(frames):
-            safe = pl.DataFrame([_inert_column(column, file.isatty()) for column in frame])
+            safe = pl.DataFrame(
+                {str(at): _inert_column(column.alias(""), file.isatty()) for at, column in enumerate(frame)}
+            )
             if number == 0:
                 _writer(file, separator).writerow(_inert(name, file.isatty()) for name in frame.columns)
             file.write(safe.write_csv(include_header=False, separator=separator))
@@ -79,8 +81,10 @@ def _inert_column(column: Any, on_terminal: bool) -> Any:
 
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Null):
         return column
+    if column.dtype == pl.String:
+        column = column.replace("", None)  # Or it would be written as two quotation marks.
     is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
     if is_text and not on_terminal and not column.cast(pl.String).str.contains(_FORMULA).any():
         return column
     cells = [None if cell is None else _inert(cell, on_terminal) for cell in column.to_list()]
-    return pl.Series(column.name, cells, pl.String)
+    return pl.Series(cells, dtype=pl.String)

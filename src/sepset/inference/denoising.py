@@ -7,6 +7,8 @@ from sepset.inference.grids import decode_grid
 from sepset.runtime.arrays import Flags, Floats
 
 DEFAULT_SMOOTHNESS = 1.3
+# However rare the noise, a lone pixel then gives way to its four neighbours, and a thin line does not.
+_MOST_TRUST = 3.5 * DEFAULT_SMOOTHNESS
 
 _BINS, _ROUNDS, _MOST_SAMPLED = 32, 2, 250_000
 
@@ -29,7 +31,9 @@ def two_tones(pixels: NDArray[np.generic], smoothness: float = DEFAULT_SMOOTHNES
     is_light = _split(_blurred(bins.astype(float)))
     for _ in range(_ROUNDS):
         counts = np.bincount((2 * bins + is_light).ravel(), minlength=2 * _BINS).reshape(_BINS, 2) + 0.5
-        is_light = decode_grid(np.log(counts / counts.sum(axis=0))[bins], smoothness).states == 1
+        logs = np.log(counts / counts.sum(axis=0))
+        scores = np.maximum(logs - logs.max(axis=1, keepdims=True), -_MOST_TRUST)
+        is_light = decode_grid(scores[bins], smoothness).states == 1
     tones = [
         np.median(pixels[is_light == tone] if (is_light == tone).any() else pixels[0], axis=0)
         for tone in (False, True)

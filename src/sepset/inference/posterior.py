@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Mapping
 from functools import partial
-from numbers import Integral
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from sepset.inference.conflicts import normalized
 from sepset.inference.diagnosis import Impact
 from sepset.inference.jobs import Solver
 from sepset.inference.sensitivity import Sensitivity, sensitivity
-from sepset.inference.settings import Memory, Order, check_settings
+from sepset.inference.settings import Memory, Order, check_count, check_settings
 from sepset.model.evidence import Evidence, Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of
@@ -176,7 +175,7 @@ class Posterior:
         >>> [round(best.probability, 4) for best in asia().top(3)]
         [0.2904, 0.2011, 0.1508]
         """
-        return decoding.top(self._given, _count(k, "k"))
+        return decoding.top(self._given, check_count(k, "k"))
 
     def max_marginals(self) -> Mapping[Name, Factor]:
         """For each label of each variable, the unnormalised weight of the best assignment that has it.
@@ -200,7 +199,7 @@ class Posterior:
         >>> asia(either="no").sample(1000, seed=0).states[:, 3].min()  # Nobody has cancer.
         np.int32(1)
         """
-        count, given = _count(n, "n"), self._given
+        count, given = check_count(n, "n"), self._given
         require(
             4 * count * len(self._variables),
             given.solver.settings.memory,
@@ -246,9 +245,3 @@ class Posterior:
 
     def __repr__(self) -> str:
         return f"<Posterior: {self._given.evidence.describe(self._variables) or 'no evidence'}>"
-
-
-def _count(given: int, name: str) -> int:
-    if not isinstance(given, Integral) or isinstance(given, bool) or given < 0:
-        raise ModelError(f"{name} must be a whole number of at least 0, not {given!r}")
-    return int(given)

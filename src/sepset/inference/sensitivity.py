@@ -8,6 +8,7 @@ import numpy as np
 from sepset.engine.questions import log_gradients
 from sepset.engine.weights import Weights
 from sepset.inference.conditioned import Conditioned
+from sepset.inference.settings import check_count
 from sepset.inference.simplify import apply_evidence
 from sepset.model.bayesian import children_of
 from sepset.model.evidence import Evidence
@@ -38,7 +39,7 @@ class Sensitivity(OnDemand[Floats]):
     def top(self, count: int = 10) -> list[Influence]:
         """The entries with the largest derivatives, of either sign."""
         found = []
-        for at in np.argsort(-abs(self._derivatives), kind="stable")[: max(0, count)].tolist():
+        for at in np.argsort(-abs(self._derivatives), kind="stable")[: check_count(count, "count")].tolist():
             number = int(np.searchsorted(self._starts, at, side="right")) - 1
             factor = self._model.factors[number]
             states = np.unravel_index(at - self._starts[number], factor.values.shape)

@@ -1,6 +1,7 @@
 """The options that say how to plan and run, checked once."""
 
 from collections.abc import Iterable
+from numbers import Integral
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -47,3 +48,10 @@ def check_order(variables: Variables, order: Order, optional: Iterable[int] = ()
     if missing.any():
         raise ModelError(f"the order leaves out {listing(variables.named(np.flatnonzero(missing).tolist()))}")
     return positions
+
+
+def check_count(given: int, name: str) -> int:
+    """How many of something were asked for."""
+    if not isinstance(given, Integral) or isinstance(given, bool) or given < 0:
+        raise ModelError(f"{name} must be a whole number of at least 0, not {given!r}")
+    return int(given)

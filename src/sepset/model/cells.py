@@ -3,16 +3,17 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from sepset.model.variables import Index
 
 UNOBSERVED, UNKNOWN = -1, -2
+_Spelling: TypeAlias = tuple[str, Any]
 
 # What people and programs write for a missing value, in lower case.
 _MISSING = {
@@ -46,10 +47,12 @@ class CellReader:
 
     def __init__(self, labels: Index) -> None:
         self._labels = labels
-        self._spellings: dict[Hashable, list[int]] = defaultdict(list)
+        self._spellings: dict[_Spelling, list[int]] = defaultdict(list)
         for state, label in enumerate(labels.values):
             for spelling in _spellings_of(str(label)):
                 self._spellings[spelling].append(state)
+                if spelling[0] == "number" and abs(spelling[1]) < 1e38:
+                    self._spellings["single", float(np.float32(spelling[1]))].append(state)
 
     def state(self, cell: Any) -> int:
         """A label's position, `UNOBSERVED` or `UNKNOWN`."""
@@ -58,11 +61,14 @@ class CellReader:
         if cell is None or (isinstance(cell, float | np.floating) and math.isnan(cell)):
             return UNOBSERVED
         if isinstance(cell, bool | np.bool_):
-            spellings: list[Hashable] = [("folded", str(cell).lower())]  # The frame has lost its letter case.
+            spellings: list[_Spelling] = [
+                ("folded", str(cell).lower())
+            ]  # The frame has lost its letter case.
         elif isinstance(cell, Real | Decimal):
-            spellings = [("number", float(cell))]  # And here, how the number was written.
+            spellings = [("number", float(cell)), ("single", float(cell))]  # And here, how it was written.
         else:
-            spellings = _spellings_of(str(cell))
+            # An apostrophe is how text that looks like a formula is saved.
+            spellings = [*_spellings_of(str(cell)), ("trimmed", str(cell).removeprefix("'"))]
         for spelling in spellings:
             if fits := self._spellings.get(spelling):
                 return fits[0] if len(fits) == 1 else UNKNOWN
@@ -82,9 +88,9 @@ class CellReader:
         ]
 
 
-def _spellings_of(text: str) -> list[Hashable]:
+def _spellings_of(text: str) -> list[_Spelling]:
     """From the strictest to the loosest."""
-    spellings: list[Hashable] = [("trimmed", text.strip()), ("folded", " ".join(text.casefold().split()))]
+    spellings: list[_Spelling] = [("trimmed", text.strip()), ("folded", " ".join(text.casefold().split()))]
     # "1.0" is what a column of whole numbers with gaps is saved as, and "0,5" a half in much of the world.
     # "1,000" could be either of two numbers, so it is none.
     if _NUMBER.fullmatch(text.strip()):

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,14 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepset.model.cells import UNKNOWN, UNOBSERVED, CellReader
-from sepset.model.frames import Coded, Pandas, library_of
+from sepset.model.frames import Coded, Library, Pandas, library_of
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import SmallInts
 from sepset.runtime.errors import EvidenceError, UnknownNameError, listing
 
 # A column is suspect if its name is this much like a variable's, and this share of its cells are its labels.
-_CLOSE_NAME, _MOSTLY_LABELS = 0.7, 0.8
-_LEAST_SHARED_LETTERS = 3
+_CLOSE_NAME, _MOSTLY_LABELS = 0.7, 0.5
+_LEAST_SHARED_LETTERS, _LEAST_SHARED_PREFIX = 3, 4
+# One with more distinct values than this beyond twice the labels is something else, such as an id.
+_MOST_ODD_VALUES = 20
 _ADVICE = "map a column with columns= (--column), or carry it through with ignore= (--ignore)"
 
 
@@ -29,14 +32,15 @@ class ColumnMatcher:
     """Finds the variable that a column's name stands for. `columns` and `ignore` overrule the name."""
 
     def __init__(
-        self, variables: Variables, columns: Mapping[Any, Name] | None, ignore: Iterable[Any]
+        self, variables: Variables, columns: Mapping[Any, Name] | None, ignore: Iterable[Any] | None
     ) -> None:
         self.variables = variables
         try:
             self.mapped = {column: variables.position(name) for column, name in (columns or {}).items()}
         except UnknownNameError as error:
             raise EvidenceError(f"in the mapping of columns, {error}") from None
-        self.ignored = {ignore} if isinstance(ignore, str) else set(ignore)
+        self.ignored = {ignore} if isinstance(ignore, str) else set(() if ignore is None else ignore)
+        self._readers: dict[int, CellReader] = {}
         self._by_text: dict[str, list[int]] = defaultdict(list)
         self._by_folded: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(variables):
@@ -53,6 +57,12 @@ class ColumnMatcher:
             return [self.variables.position(column)]
         folded = _folded(column)
         return self._by_text.get(str(column).strip()) or (self._by_folded.get(folded, []) if folded else [])
+
+    def cells(self, variable: int) -> CellReader:
+        """The reader of a variable's cells."""
+        if variable not in self._readers:
+            self._readers[variable] = CellReader(self.variables.labels[variable])
+        return self._readers[variable]
 
     def is_label(self, text: str) -> bool:
         """Whether any variable has a label that is spelled so."""
@@ -86,6 +96,10 @@ class ColumnMatcher:
         return {column: variable for variable, column in column_of.items()}
 
 
+class _NotPlainError(EvidenceError):
+    """A column holds lists or other objects that no label could be."""
+
+
 class Cases(NamedTuple):
     """A row of `states` for each evidence column. A case's `status` is its place in `reasons`."""
 
@@ -102,30 +116,37 @@ class CaseReader:
         self.evidence = {column: variable for column, variable in matched.items() if variable not in targets}
         claimed = {*targets, *matched.values()}
         unclaimed = {at: _folded(name) for at, name in enumerate(self._variables) if at not in claimed}
-        self._suspects = [
-            (column, variable)
+        self._suspects = {
+            column: close
             for column, name in enumerate(names)
             if column not in matched and name not in matcher.ignored
-            for variable, folded in unclaimed.items()
-            if _is_close(_folded(name), folded)
-        ]
-        involved = {*self.evidence.values(), *(variable for _, variable in self._suspects)}
-        self._cells = {variable: CellReader(self._variables.labels[variable]) for variable in involved}
+            if (close := _close_to(name, unclaimed))
+        }
+        self._matcher, self._unclaimed = matcher, unclaimed
 
     def read(self, frame: Any) -> Cases:
         """Raises an error for what would make every answer doubtful, and gives a status for a bad cell."""
         library = library_of(frame)
-        for column, variable in self._suspects:
-            self._refuse_near_miss(column, variable, library.encode(frame, column))
+        for level in frame.index.names if isinstance(library, Pandas) else ():
+            if level is not None and self._unclaimed.keys() & self._matcher.candidates(level):
+                raise EvidenceError(
+                    f"the index {level!r} is a variable. Make it a column with reset_index(), "
+                    "or take its name away with rename_axis(None) if it is not evidence"
+                )
+        for column, variables in self._suspects.items():
+            with suppress(_NotPlainError):
+                coded = self._encode(library, frame, column)
+                for variable in variables:
+                    self._refuse_near_miss(column, variable, coded)
         cases = Cases(
             np.empty((len(self.evidence), len(frame)), np.int32), ["ok"], np.zeros(len(frame), np.int32)
         )
         for row, (column, variable) in zip(cases.states, self.evidence.items(), strict=True):
-            values, codes = library.encode(frame, column)
-            states = self._cells[variable].states(values)
+            values, codes = self._encode(library, frame, column)
+            states = self._matcher.cells(variable).states(values)
             if (
                 isinstance(library, Pandas)
-                and (lost := self._cells[variable].lost_to_pandas(states))
+                and (lost := self._matcher.cells(variable).lost_to_pandas(states))
                 and (codes < 0).any()
             ):
                 raise EvidenceError(
@@ -148,8 +169,18 @@ class CaseReader:
                 )
         return cases
 
+    def _encode(self, library: Library, frame: Any, column: int) -> Coded:
+        try:
+            return library.encode(frame, column)
+        except Exception as error:  # Each library has errors of its own for what it cannot hash.
+            raise _NotPlainError(
+                f"the column {self._names[column]!r} does not hold plain values: {error}"
+            ) from error
+
     def _refuse_near_miss(self, column: int, variable: int, coded: Coded) -> None:
-        states = np.array(self._cells[variable].states(coded[0]))[coded[1]]
+        if len(coded[0]) > 2 * self._variables.cardinalities[variable] + _MOST_ODD_VALUES:
+            return
+        states = np.array(self._matcher.cells(variable).states(coded[0]))[coded[1]]
         if (states >= 0).sum() > _MOSTLY_LABELS * (states != UNOBSERVED).sum():
             raise EvidenceError(
                 f"the column {self._names[column]!r} is no variable, but it looks like "
@@ -157,9 +188,18 @@ class CaseReader:
             )
 
 
-def _is_close(first: str, second: str) -> bool:
-    shorter, longer = sorted((first, second), key=len)
-    if len(shorter) >= _LEAST_SHARED_LETTERS and shorter in longer:
-        return True
-    likeness = SequenceMatcher(None, first, second)
-    return bool(shorter) and likeness.quick_ratio() >= _CLOSE_NAME and likeness.ratio() >= _CLOSE_NAME
+def _close_to(column: object, names: Mapping[int, str]) -> list[int]:
+    """The variables, given by their folded names, that a column's name might have been meant for."""
+    folded, words = _folded(column), re.findall(r"[^\W_]+", str(column).casefold())
+    likeness = SequenceMatcher(None, "", folded)
+
+    def is_close(name: str) -> bool:
+        shorter, longer = sorted((folded, name), key=len)
+        if name in words or (len(shorter) >= _LEAST_SHARED_LETTERS and shorter in longer):
+            return True
+        if len(shorter) >= _LEAST_SHARED_PREFIX and longer.startswith(shorter[:_LEAST_SHARED_PREFIX]):
+            return True
+        likeness.set_seq1(name)
+        return bool(shorter) and likeness.quick_ratio() >= _CLOSE_NAME and likeness.ratio() >= _CLOSE_NAME
+
+    return [variable for variable, name in names.items() if is_close(name)]

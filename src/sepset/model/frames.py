@@ -73,7 +73,7 @@ class Polars:
     def encode(self, frame: Any, column: int) -> Coded:
         import polars as pl
 
-        cells = frame.to_series(column)
+        cells = frame.to_series(column).alias("")  # Polars would take a name like ^id$ for a pattern.
         if cells.null_count() == len(cells):
             return [], np.full(len(cells), -1)
         if cells.dtype in (pl.String, pl.Categorical, pl.Enum):

@@ -86,7 +86,7 @@ class Tables(NamedTuple):
             np.add.at(edges, self.value_starts[~self.is_log], 1)
             np.add.at(edges, (self.value_starts + self.sizes)[~self.is_log], -1)
             is_plain = np.cumsum(edges)[:-1] > 0
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):  # Entries of no factor may be anything.
             return np.log(self.values, out=self.values.copy(), where=is_plain)
 
     def __reduce__(self) -> tuple[Any, ...]:
