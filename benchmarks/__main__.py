@@ -23,6 +23,7 @@ JOBS = {
     "steps": plans.steps,
     "scaling": overheads.scaling,
     "loading": overheads.loading,
+    "readers": overheads.readers,
     "start-up": overheads.start_up,
 }
 PACKAGES = ("numpy", "numba", "pyagrum", "pgmpy", "pytoulbar2", "cotengra", "PyMaxflow", "pandas", "polars")

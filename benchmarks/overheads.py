@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -35,6 +36,35 @@ def loading() -> str:
                 )
     least = min(filter(None, ratios))
     section.target("2x pyAgrum on files over 500 KB", f"at least {times(least)}", least >= 2)
+    return section.markdown()
+
+
+def _write_dne(model: sepset.Model, path: Path) -> None:
+    nodes = (
+        f"node {each.scope[-1]} {{ states = ({', '.join(f's{label}' for label in each.labels[-1])}); "
+        f"parents = ({', '.join(each.scope[:-1])}); probs = {tuple(each.values.ravel().tolist())}; }};\n"
+        for each in model.factors
+    )
+    path.write_text(f"bnet Network {{\n{''.join(nodes)}}};\n")
+
+
+def readers() -> str:
+    sizes, growth = (30, 3_000, 30_000), {}
+    section = Section("Format", *(f"{size:,} variables" for size in sizes), "Size of the last")
+    networks = [models.banded_network(size, 6, 4, 0.0) for size in sizes]
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        for suffix in (".bif", ".xml", ".net", ".xdsl", ".dne", ".uai", ".fg", ".json"):
+            path, found = Path(folder, f"model{suffix}"), []
+            for network in networks:
+                (_write_dne if suffix == ".dne" else sepset.save)(network, path)
+                found.append(typical(partial(sepset.load, path))[0])
+            growth[suffix] = found[-1] / found[-2]
+            section.add(suffix, *map(duration, found), f"{path.stat().st_size / 1e6:.0f} MB")
+    worst = max(growth, key=growth.__getitem__)
+    measured = f"at most {times(growth[worst])}, for {worst}"
+    section.target(
+        "Ten times the file takes about ten times as long (under 15x)", measured, growth[worst] < 15
+    )
     return section.markdown()
 
 

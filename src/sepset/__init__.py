@@ -1,6 +1,7 @@
 """Exact inference in discrete graphical models: Markov networks, factor graphs and Bayesian networks."""
 
-from sepset.formats import load, load_evidence
+from sepset.formats import load, load_evidence, load_query, save
+from sepset.formats.interop import from_pgmpy, from_pyagrum, to_networkx, to_pgmpy, to_pyagrum
 from sepset.inference.answers import Decoding, Samples
 from sepset.inference.elimination import Elimination, eliminate
 from sepset.inference.grids import decode_grid
@@ -38,9 +39,16 @@ __all__ = [
     "eliminate",
     "elimination_order",
     "estimate",
+    "from_pgmpy",
+    "from_pyagrum",
     "infer",
     "load",
     "load_evidence",
+    "load_query",
     "propose_groups",
+    "save",
+    "to_networkx",
+    "to_pgmpy",
+    "to_pyagrum",
     "width",
 ]

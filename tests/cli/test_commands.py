@@ -114,6 +114,27 @@ def test_diagnosis(run):
     assert "smoker=yes, cancer=yes" in run("sensitivity", ASIA, "-t", "cancer=yes")
 
 
+def test_results_as_the_competitions_print_them(run, tmp_path):
+    (tmp_path / "q.query").write_text("2 3 1")
+    uai = ["--format", "uai", "-e", "asia=yes"]
+    task, log10_z = run("z", ASIA, *uai).split()
+    assert (task, float(log10_z)) == ("PR", pytest.approx(-2))
+    assert run("marginals", ASIA, *uai).startswith("MAR\n8 2 1.0 0.0 2 0.5")
+    assert run("decode", ASIA, *uai) == "MAP\n8 0 1 1 1 1 1 1 1\n"
+    assert run("marginal-map", ASIA, *uai, "--query-file", tmp_path / "q.query") == "MMAP\n2 3 1 1 1\n"
+
+
+@pytest.mark.filterwarnings("ignore:.*findings were saved")
+def test_convert_and_evidence_from_files(run, tmp_path):
+    run("convert", ASIA, tmp_path / "asia.xdsl")
+    (tmp_path / "e.json").write_text('{"smoker": "yes"}')
+    found = run("marginals", tmp_path / "asia.xdsl", "--evidence-file", tmp_path / "e.json", "--json")
+    assert found["marginals"]["cancer"]["yes"] == pytest.approx(0.1)
+    assert "only Bayesian" in run("convert", STUDENT, tmp_path / "student.bif", status=2)
+    (tmp_path / "m.dne").write_text("bnet N { node A { states = (x, y); probs = (1, 3); evidence = y; }; };")
+    assert run("z", tmp_path / "m.dne", "--normalize", "--saved-evidence").split()[:2] == ["Z", "0.75"]
+
+
 def test_plan(run):
     found = run("plan", STUDENT, "--order", "3,0,1,2,7,4,5,6", "--memory", "1KB", "--json")
     assert set(found) == {"width", "log2_operations", "bytes", "order"}

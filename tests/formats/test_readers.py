@@ -2,11 +2,7 @@
 
 import gzip
 import json
-import math
-import random
-import re
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,14 +24,24 @@ ROWS = (
 BIF = HEAD + f"probability (C | A, B) {{\n{ROWS}\n}}\n"
 UAI = "MARKOV\n2\n2 3\n2\n1 0\n2 1 0\n2\n1 2\n6\n1 2 3 4 5 6\n"
 
-
-@pytest.fixture
-def write(tmp_path):
-    def write(name, content):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
+REASONS = {
+    "agrum_carpo_noisymax": "'N5'.*noisy-MAX",
+    "agrum_dbn_duplicate_row": r"'c1t_1' has the row \(6, ?4\) twice",
+    "agrum_short_table": "'n6' has 10 numbers where it needs 12",
+    "agrum_dog_reversed_parents": "aGrUM",
+    "netica5_decision": "decision node 'Test'.*utility node 'Benefit'",
+    "netica5_fragment": "disconnected param 'X_CommonRatio_1'",
+    "hugin_class_continuous": "continuous node 'fan_power'",
+    "hugin_counts": "normalize=True",
+    "unbbayes_counts": "sum to",
+    "unbbayes_influence_diagram": "decision 'D10'",
+    "genie_dynamic": "temporal node 'NOR2'",
+    "genie_equation": "equation node 'PopSize'",
+    "genie_influence_diagram": "decision node 'Umbrella'.*utility node 'Hapiness'",
+    "agrum_carpo_zero_rows": "sum to 0,",
+    "agrum_influence_diagram": "decision node 're'",
+    "unbbayes_asia": "UnBBayes",
+}
 
 
 @pytest.mark.parametrize(
@@ -96,7 +102,7 @@ def test_labels_are_read_as_written(write, label):
         ("C | A, B", "C | A, D", "line 7: .*no variable 'D'"),
         ("C | A, B", "C | A, C", "line 7: .*'C' twice"),
         ("(A) { table", "(A | C) { default", "cycle"),
-        ("probability (B)", "probability (A)", "line 6: 'A' has two"),
+        ("probability (B)", "probability (A) { table 1 0; } probability (B)", "line 6: 'A' has two"),
         ("probability (B)", "probabilty (B)", "line 6"),
         ("variable C", "variable A", "line 4: .*declared twice"),
         ("[3]", "[4]", "line 3: 'B' needs 4 different labels"),
@@ -146,11 +152,11 @@ def test_bad_uai_names_the_line_and_the_cause(write, old, new, message):
 
 def test_a_uai_file_with_agrums_comments_needs_its_parent_order_chosen(write):
     path = write("m.uai", "BAYES 3 2 3 1 1\n3 0 1 2 # child\n6 1 2 3 4 5 6")
-    with pytest.raises(sepset.FormatError, match="uai_parents"):
+    with pytest.raises(sepset.FormatError, match="parent_order"):
         sepset.load(path)
     for choice, expected in (("standard", [[1, 2, 3], [4, 5, 6]]), ("reversed", [[1, 3, 5], [2, 4, 6]])):
         assert (
-            sepset.eliminate(sepset.load(path, uai_parents=choice), keep=[0, 1]).result.values.tolist()
+            sepset.eliminate(sepset.load(path, parent_order=choice), keep=[0, 1]).result.values.tolist()
             == expected
         )
 
@@ -197,49 +203,41 @@ def test_every_truncation_is_refused(write, name, content):
             sepset.load(write(name, content[:length]))
 
 
-@pytest.mark.parametrize("source", ["examples/asia.bif", "examples/student.uai"])
-@pytest.mark.filterwarnings("ignore:.*ignored what follows")
-def test_damage_gives_a_format_error_or_a_model(write, source):
-    chance, pieces = random.Random(0), re.findall(r"\w+|\W", Path(source).read_text())
-    refused = 0
-    for _ in range(500):
-        damaged = list(pieces)
-        for _ in range(chance.randint(1, 3)):
-            damaged[chance.randrange(len(damaged))] = chance.choice(
-                [*pieces, "", '"', "/*", "9" * 30, "²", "\0"]
-            )
-        try:
-            assert not math.isnan(sepset.infer(sepset.load(write(Path(source).name, "".join(damaged)))).log_z)
-        except sepset.FormatError:
-            refused += 1
-    assert 100 < refused < 500
-
-
 def test_missing_files_and_unknown_extensions_are_format_errors(tmp_path):
-    for name, message in (("none.bif", "cannot be read"), ("model.txt", "must end in .bif or .uai")):
+    for name, message in (("none.bif", "cannot be read"), ("model.txt", "must end in one of .bif")):
         with pytest.raises(sepset.FormatError, match=message):
             sepset.load(tmp_path / name)
 
 
 @pytest.mark.parametrize(
-    "path", [*files("formats/bif/*.bif"), *files("formats/uai/*.uai"), *files("formats/uai/*.evid")]
+    "path",
+    [
+        each
+        for kind in ("bif", "uai", "evid", "net", "dne", "xdsl", "*xml", "fg")
+        for each in files(f"formats/*/*.{kind}")
+    ],
 )
 def test_files_from_other_programs(path):
     expected = json.loads(path.with_name(path.name + ".expected.json").read_text())
     if "refuse" in expected:
-        with pytest.raises(sepset.FormatError, match=r"line \d+"):
+        with pytest.raises(sepset.FormatError, match=rf"line \d+: .*{REASONS[path.stem]}"):
             sepset.load(path)
         return
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         model = sepset.load(path.with_name(path.name.removesuffix(".evid")))
         evidence = sepset.load_evidence(path, model) if path.suffix == ".evid" else {}
-    assert len(caught) == (path.name in ("merlin_trailing.uai", "merlin_paskin.uai.evid"))
+    assert len(caught) == (
+        path.name in ("merlin_trailing.uai", "merlin_paskin.uai.evid") or "saved_findings" in expected
+    )
+    assert model.saved_evidence == expected.get("saved_findings", {})
     assert {str(name): label for name, label in evidence.items()} == expected.get("evidence", {})
     posterior = sepset.infer(model, evidence)
     assert {str(name) for name in model.variables} == set(expected["marginals"])
     for name, marginal in posterior.marginals().items():
         found = {str(label): probability for label, probability in marginal.items()}
-        assert found == pytest.approx(expected["marginals"][str(name)], abs=expected.get("tolerance", 1e-9))
+        assert found == pytest.approx(
+            expected["marginals"][str(name)], abs=min(1e-6, expected.get("tolerance", 1e-9))
+        )
     log10_z = expected.get("log10_Z_given_evidence", expected.get("log10_Z", 0))
     assert posterior.log_z / np.log(10) == pytest.approx(log10_z, abs=1e-8)

@@ -19,9 +19,9 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Probabilities": [questions.marginals, questions.joint, questions.probability, questions.z],
     "Best assignments": [questions.decode, questions.top, questions.max_marginals, questions.marginal_map],
     "Diagnosis": [questions.information, questions.impacts, questions.sensitivity, questions.plan],
-    "Tables": [files.score, files.sample],
+    "Files": [files.score, files.sample, files.convert],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(with_shared_arguments(_command))
-app.command(rich_help_panel="Pictures")(files.denoise)
+app.command(rich_help_panel="Files")(files.denoise)

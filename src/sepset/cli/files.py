@@ -1,4 +1,4 @@
-"""The commands that write files: tables of scores and of samples, and pictures."""
+"""The commands that write files: tables of scores and of samples, models and pictures."""
 
 import sys
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from sepset.cli.query import ModelFile, Query
 from sepset.cli.spelling import columns_of, names_of
+from sepset.formats import save
 from sepset.formats.cases import read_cases
 from sepset.formats.images import read_image, write_image
 from sepset.formats.results import write_frames, write_samples
@@ -73,6 +74,14 @@ def sample(
 ) -> None:
     """Exact, independent samples, as a table of labels."""
     write_samples(query.posterior().sample(count, seed), output)
+
+
+def convert(
+    source: ModelFile,
+    output: Annotated[Path, Argument(metavar="OUT", help="A BIF, XMLBIF, NET, XDSL, UAI, FG or JSON file.")],
+) -> None:
+    """Write a model in another format."""
+    save(source.model, output)
 
 
 def denoise(

@@ -15,7 +15,7 @@ from sepset.inference.settings import METHODS
 from sepset.model.variables import Name
 
 
-class UaiParents(StrEnum):
+class ParentOrder(StrEnum):
     """The layouts of a UAI BAYES table."""
 
     STANDARD = "standard"
@@ -35,7 +35,9 @@ class ModelFile:
 
     def __init__(
         self,
-        model: Annotated[Path, Argument(metavar="MODEL", help="A .bif or .uai file, plain or gzipped.")],
+        model: Annotated[
+            Path, Argument(metavar="MODEL", help="A BIF, XMLBIF, NET, XDSL, DNE, UAI, FG or JSON file.")
+        ],
         order: Annotated[
             str | None, _planning("METHOD|VAR,...", f"An elimination order, or one of: {', '.join(METHODS)}.")
         ] = None,
@@ -43,11 +45,16 @@ class ModelFile:
             str | None, _planning("SIZE", "Such as 2GB. By default, half of what is free.")
         ] = None,
         threads: Annotated[int | None, _planning("COUNT", "By default, one for each core, up to 8.")] = None,
-        uai_parents: Annotated[
-            UaiParents | None, Option(help="The parent order of a UAI BAYES file. aGrUM writes it reversed.")
+        normalize: Annotated[
+            bool, Option("--normalize", help="Divide each row by its sum, as for counts.")
+        ] = False,
+        parent_order: Annotated[
+            ParentOrder | None, Option(help="For UAI BAYES and XDSL files. aGrUM writes them reversed.")
         ] = None,
     ) -> None:
-        self.model = load(model, uai_parents=uai_parents.value if uai_parents else None)
+        self.model = load(
+            model, normalize=normalize, parent_order=parent_order.value if parent_order else None
+        )
         self.options: dict[str, Any] = {
             "order": spelling.order_of(self.model, order),
             "memory": memory,
@@ -74,13 +81,23 @@ class Query:
             _evidence("--likelihood", metavar="VAR=WEIGHT,...", help="A weight for each label, in order."),
         ] = None,
         evidence_file: Annotated[
-            list[Path] | None, _evidence("--evidence-file", metavar="FILE", help="A UAI evidence file.")
+            list[Path] | None,
+            _evidence("--evidence-file", metavar="FILE", help="A UAI or JSON evidence file."),
         ] = None,
+        saved_evidence: Annotated[
+            bool,
+            Option(
+                "--saved-evidence",
+                help="Apply the findings saved in the model's file.",
+                rich_help_panel="Evidence",
+            ),
+        ] = False,
     ) -> None:
         self.model, self.options = source.model, source.options
         from_files = [
             finding for path in evidence_file or () for finding in load_evidence(path, self.model).items()
         ]
+        from_files += self.model.saved_evidence.items() if saved_evidence else ()
         self.findings = spelling.findings_of(self.model, from_files, evidence or (), one_of or ())
         self.likelihoods = spelling.likelihoods_of(self.model, likelihood or ())
 

@@ -1,16 +1,32 @@
 """The commands that print an answer."""
 
 import sys
+from collections.abc import Callable
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from typer import BadParameter, Option
 
 from sepset.cli.query import Query
 from sepset.cli.spelling import findings_of, name_of, names_of
+from sepset.formats import load_query
+from sepset.inference.answers import Decoding
 from sepset.inference.decoding import METHODS
 from sepset.inference.orders import estimate
-from sepset.views import documents, terminal
+from sepset.views import competition, documents, terminal
 
+
+class Style(StrEnum):
+    """How an answer is printed."""
+
+    TEXT = "text"
+    JSON = "json"
+    UAI = "uai"
+
+
+Styled = Annotated[Style, Option("--format", help="uai prints a result as the UAI competitions do.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Target = Annotated[str, Option("--target", "-t", metavar="VAR", help="The variable of interest.")]
 _SEVERAL = Option("--target", "-t", metavar="VAR", help="A variable to ask about. May be repeated.")
@@ -26,13 +42,20 @@ def _has_unicode() -> bool:
 
 
 def marginals(
-    query: Query, targets: Annotated[list[str] | None, _SEVERAL] = None, as_json: AsJson = False
+    query: Query,
+    targets: Annotated[list[str] | None, _SEVERAL] = None,
+    as_json: AsJson = False,
+    style: Styled = Style.TEXT,
 ) -> None:
     """The posterior probability of each label of each variable."""
+    if targets and style == Style.UAI:
+        raise BadParameter("a UAI result lists every variable, so it takes no --target")
     posterior = query.posterior()
     found = posterior.marginals(names_of(query.model, targets) if targets else None)
-    if as_json:
+    if as_json or style == Style.JSON:
         print(documents.marginals_json(found, posterior.log_z))
+    elif style == Style.UAI:
+        print(competition.mar(found))
     else:
         print(terminal.show_marginals(found, query.informed, posterior.log_z, _has_unicode()))
 
@@ -60,16 +83,29 @@ def probability(
     print(documents.dump(probability=found) if as_json else f"{found:.10g}")
 
 
-def z(query: Query, as_json: AsJson = False) -> None:
+def z(query: Query, as_json: AsJson = False, style: Styled = Style.TEXT) -> None:
     """The partition function. For a Bayesian network, the probability of the evidence."""
-    log_z = query.posterior().log_z
-    print(documents.z_json(log_z) if as_json else terminal.show_z(log_z))
+    views = {Style.TEXT: terminal.show_z, Style.JSON: documents.z_json, Style.UAI: competition.pr}
+    print(views[Style.JSON if as_json else style](query.posterior().log_z))
 
 
-def decode(query: Query, method: Method = None, as_json: AsJson = False) -> None:
+def decode(query: Query, method: Method = None, as_json: AsJson = False, style: Styled = Style.TEXT) -> None:
     """A most probable assignment of all the variables."""
-    decoding = query.posterior().decode(method)
-    print(documents.decoding_json(decoding) if as_json else terminal.show_decoding(decoding, query.informed))
+    _print_decoding(
+        query, query.posterior().decode(method), Style.JSON if as_json else style, competition.map_
+    )
+
+
+def _print_decoding(
+    query: Query, decoding: Decoding, style: Style, as_uai: Callable[[Decoding], str]
+) -> None:
+    as_text = partial(terminal.show_decoding, observed=query.informed)
+    views: dict[Style, Callable[[Decoding], str]] = {
+        Style.TEXT: as_text,
+        Style.JSON: documents.decoding_json,
+        Style.UAI: as_uai,
+    }
+    print(views[style](decoding))
 
 
 def top(query: Query, count: Count = 5, as_json: AsJson = False) -> None:
@@ -84,10 +120,21 @@ def max_marginals(query: Query, as_json: AsJson = False) -> None:
     print(documents.max_marginals_json(found) if as_json else terminal.show_max_marginals(found))
 
 
-def marginal_map(query: Query, targets: Annotated[list[str], _SEVERAL], as_json: AsJson = False) -> None:
+def marginal_map(
+    query: Query,
+    targets: Annotated[list[str] | None, _SEVERAL] = None,
+    query_file: Annotated[
+        Path | None, Option(metavar="FILE", help="A UAI query file that lists the variables.")
+    ] = None,
+    as_json: AsJson = False,
+    style: Styled = Style.TEXT,
+) -> None:
     """The most probable joint state of some variables, with the rest summed out."""
-    decoding = query.posterior().marginal_map(names_of(query.model, targets))
-    print(documents.decoding_json(decoding) if as_json else terminal.show_decoding(decoding, query.informed))
+    if bool(targets) == bool(query_file):
+        raise BadParameter("give the variables with either --target or --query-file")
+    names = load_query(query_file, query.model) if query_file else names_of(query.model, targets or ())
+    as_uai = partial(competition.mmap, model=query.model)
+    _print_decoding(query, query.posterior().marginal_map(names), Style.JSON if as_json else style, as_uai)
 
 
 def information(query: Query, target: Target, as_json: AsJson = False) -> None:

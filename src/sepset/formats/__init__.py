@@ -1,43 +1,107 @@
-"""Read models and evidence from files: one module for each format."""
+"""Read and write models and evidence: one module for each format."""
 
+import gzip
+from collections.abc import Callable, Iterator
 from typing import Literal
 
-from sepset.formats.bif import read_bif
-from sepset.formats.source import PathLike, extension, read_source
-from sepset.formats.uai import read_uai, read_uai_evidence
-from sepset.model.model import Model
+from sepset.formats import bif, dne, fg, native, net, uai, xdsl, xmlbif
+from sepset.formats.source import PathLike, Source, extension, read_source, replacing
+from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Label, Name
 from sepset.runtime.errors import FormatError
 
+_XMLBIF = (".xml", ".xmlbif", ".bifxml")
+# The readers whose one option is `normalize`.
+_NETWORK_READERS: dict[str, Callable[[Source, bool], Model]] = {
+    ".bif": bif.read_bif,
+    **dict.fromkeys(_XMLBIF, xmlbif.read_xmlbif),
+    ".net": net.read_net,
+    ".dne": dne.read_dne,
+    ".dnet": dne.read_dne,
+    ".json": native.read_json,
+}
+_WRITERS: dict[str, Callable[[Model], Iterator[str]]] = {
+    ".bif": bif.write_bif,
+    **dict.fromkeys(_XMLBIF, xmlbif.write_xmlbif),
+    ".net": net.write_net,
+    ".xdsl": xdsl.write_xdsl,
+    ".json": native.write_json,
+    ".uai": uai.write_uai,
+    ".fg": fg.write_fg,
+}
 
-def load(path: PathLike, *, uai_parents: Literal["standard", "reversed"] | None = None) -> Model:
-    """Read a model. The extension gives the format: `.bif` or `.uai`, with `.gz` after it if gzipped.
+
+def load(
+    path: PathLike, *, normalize: bool = False, parent_order: Literal["standard", "reversed"] | None = None
+) -> Model:
+    """Read a model: BIF, XMLBIF, NET, XDSL, DNE, UAI, FG or JSON, by its extension, with `.gz` if gzipped.
 
     Parameters
     ----------
     path
         The file.
-    uai_parents
-        How a UAI BAYES file lays out its tables: "standard" has the last parent changing fastest, and
-        "reversed" the first, as aGrUM writes them. Needed only where the file looks like aGrUM's.
+    normalize
+        Divide every row of a Bayesian network by its sum, however far that is from 1, as for counts.
+    parent_order
+        How a UAI BAYES or XDSL file lays out its tables: "standard" has the last parent changing fastest,
+        and "reversed" the first, as aGrUM writes them. Needed only where the file looks like aGrUM's.
 
     Examples
     --------
     >>> load("examples/asia.bif")
     <Bayesian network: 8 variables, 8 factors>
     """
-    match extension(path):
-        case ".bif":
-            return read_bif(read_source(path))
-        case ".uai":
-            return read_uai(read_source(path), uai_parents)
-    raise FormatError(f"{path}: the name must end in .bif or .uai (then .gz, if gzipped) to give the format")
+    kind = extension(path)
+    if parent_order not in (None, "standard", "reversed"):
+        raise FormatError(f"parent_order must be 'standard' or 'reversed', not {parent_order!r}")
+    if parent_order == "reversed" and kind not in (".uai", ".xdsl"):
+        raise FormatError(f"{path}: only UAI and XDSL files have a parent order to choose")
+    if kind == ".xdsl":
+        return xdsl.read_xdsl(read_source(path), normalize, parent_order)
+    if kind in _NETWORK_READERS:
+        return _NETWORK_READERS[kind](read_source(path), normalize)
+    if kind not in (".uai", ".fg"):
+        raise _unknown_extension(path, [*_NETWORK_READERS, ".xdsl", ".uai", ".fg"])
+    if normalize:
+        raise FormatError(f"{path}: UAI and FG tables are taken as written, and have no rows to normalize")
+    return uai.read_uai(read_source(path), parent_order) if kind == ".uai" else fg.read_fg(read_source(path))
+
+
+def save(model: Model, path: PathLike) -> None:
+    """Write a model: BIF, XMLBIF, NET, XDSL, UAI, FG or JSON, by the extension, with `.gz` to gzip it.
+
+    What the format cannot hold is refused or, if only names are lost, reported by a warning. JSON holds
+    everything. An old file is replaced only by a whole new one.
+    """
+    arrays_of(model)
+    if (write := _WRITERS.get(extension(path))) is None:
+        raise _unknown_extension(path, list(_WRITERS))
+    with replacing(path) as draft:
+        try:
+            with (gzip.open if draft.suffix.lower() == ".gz" else open)(
+                draft, "wt", encoding="utf-8", newline=""
+            ) as file:
+                file.writelines(write(model))
+        except (FormatError, UnicodeError) as error:
+            raise FormatError(f"{path}: {error}") from None
 
 
 def load_evidence(path: PathLike, model: Model) -> dict[Name, Label]:
-    """Read a UAI evidence file, whose numbers are positions, as findings on `model`.
+    """Read findings on `model`: from a `.json` object of labels, or else from a UAI file of positions.
 
     >>> load_evidence("examples/student.uai.evid", load("examples/student.uai"))
     {3: 1}
     """
-    return read_uai_evidence(read_source(path), model)
+    read = native.read_json_evidence if extension(path) == ".json" else uai.read_uai_evidence
+    return read(read_source(path), model)
+
+
+def load_query(path: PathLike, model: Model) -> list[Name]:
+    """Read the variables of a UAI query file, for `marginal_map`."""
+    return uai.read_uai_query(read_source(path), model)
+
+
+def _unknown_extension(path: PathLike, known: list[str]) -> FormatError:
+    return FormatError(
+        f"{path}: the name must end in one of {', '.join(known)} (then .gz, if gzipped) to give the format"
+    )

@@ -2,22 +2,29 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
 
 import numpy as np
 
+from sepset.formats.braces import C_COMMENTS, Scanner
+from sepset.formats.network import Family, Node, build_network, observed_label
 from sepset.formats.numbers import parse_weights
-from sepset.formats.source import MOST_ENTRIES, Source
-from sepset.model.bayesian import FamilyError, describe_row
-from sepset.model.model import Model, assemble
-from sepset.model.tables import Tables
+from sepset.formats.source import Source
+from sepset.formats.spelling import number_text, spelled_families
+from sepset.model.bayesian import describe_row
+from sepset.model.model import Model
 from sepset.model.variables import Label, Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, listing
 
 _QUOTED = r'"[^"\n]*+"'
 # A property's text is free, and may hold what looks like a comment, as in an address.
-_COMMENT = re.compile(rf'({_QUOTED}|property\s[^;\n{{}}"]*+)|//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)', re.IGNORECASE)
+_NOT_COMMENTS = rf'{_QUOTED}|property\s[^;\n{{}}"]*+'
+_BARE = re.compile(
+    r"(?!(?:network|variable|probability|property|type|table|default)$)\w+", re.IGNORECASE | re.ASCII
+)
 _WORD = re.compile(r'"([^"\n]*+)"|([^\s,|"]++)')
 # pgmpy leaves labels such as `very low` and `(0, 5]` unquoted.
 _PHRASE = re.compile(r"(?:[(\[][^()\[\]]*+[)\]]|[^,])++")
@@ -41,48 +48,41 @@ _ENTRIES = re.compile(rf'[\s;]*+(?:\(|(table|default)\b)((?:[^;{{}}"]++|{_QUOTED
 _FUNCTION = re.compile(r'\s*"?function\b', re.IGNORECASE)
 
 
-@dataclass
-class _Family:
-    """A probability block. Each statement is a match of `_ENTRIES`."""
-
-    position: int
-    child: str
-    parents: list[str]
-    statements: list[re.Match[str]] = field(default_factory=list)
-
-
-def read_bif(source: Source) -> Model:
+def read_bif(source: Source, normalize: bool) -> Model:
     """Rows are placed by their labels, and a table with any row missing is refused."""
-    if "//" in source.text or "/*" in source.text:
-        blanked = _COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), source.text)
-        source = Source(source.name, blanked)
-    parser = _Parser(source)
-    parser.read_blocks()
-    if not parser.labels:
-        raise source.error(0, "the file declares no variable")
-    variables = Variables.declare(parser.labels)
-    for name in variables:
-        if name not in parser.families:
-            raise source.error(
-                parser.declared_at[name], f"{name!r} has no probability block; is the file cut short?"
-            )
-    scopes, tables, room = [], [], MOST_ENTRIES
-    for family in parser.families.values():
-        try:
-            scope = variables.positions([*family.parents, family.child], f"the table of {family.child!r}")
-        except ModelError as error:
-            raise source.error(family.position, str(error)) from None
-        room -= math.prod(len(variables.labels[variable].values) for variable in scope)
-        if room < 0:
-            raise source.error(
-                family.position, f"the tables have more than the limit of {MOST_ENTRIES:,} entries"
-            )
-        scopes.append(scope)
-        tables.append(_table(source, variables, scope, family))
-    try:
-        return assemble(variables, Tables.pack(scopes, tables, [False] * len(scopes)), bayesian=True)
-    except FamilyError as error:
-        raise source.error(parser.families[variables.names[error.child]].position, str(error)) from None
+    parser = _Parser(source, C_COMMENTS, _NOT_COMMENTS)
+    nodes, families = [], []
+    while block := parser.next_block():
+        if block[3]:
+            families.append(parser.probability(block.start(), block[3].strip()))
+        elif block[1].lower() == "variable":
+            nodes.append(parser.variable(block.start(), block[2]))
+        else:
+            while not parser.accept(_CLOSE):
+                parser.property_text("a property or '}'")
+    return build_network(nodes, families, parser.fault(0), normalize)
+
+
+def write_bif(model: Model) -> Iterator[str]:
+    """With labelled rows, as bnlearn writes it. Names are quoted only where they must be."""
+    families = spelled_families(model, "BIF", r'[^"]+', r'[^"]+')
+    labels = {family.name: list(map(_quoted, family.labels)) for family in families}
+    yield "network unknown {\n}\n"
+    for name, states in labels.items():
+        yield f"variable {_quoted(name)} {{\n"
+        yield f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};\n}}\n"
+    for name, states, parents, table in families:
+        yield f"probability ( {_quoted(name)}{' | ' * bool(parents)}{', '.join(map(_quoted, parents))} ) {{\n"
+        for given, row in zip(
+            product(*map(labels.__getitem__, parents)), table.reshape(-1, len(states)), strict=True
+        ):
+            heading = f"({', '.join(given)})" if parents else "table"
+            yield f"  {heading} {number_text(row, ', ')};\n"
+        yield "}\n"
+
+
+def _quoted(text: str) -> str:
+    return text if _BARE.fullmatch(text) else f'"{text}"'
 
 
 def _words(text: str) -> list[str]:
@@ -99,113 +99,82 @@ def _labels(text: str, count: int) -> list[str]:
     return words
 
 
-class _Parser:
-    """Collects the blocks. Names are resolved afterwards, since a table may come before its variables."""
+class _Parser(Scanner):
+    """Reads one block after another."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.at = 0
-        self.labels: dict[str, list[str]] = {}
-        self.declared_at: dict[str, int] = {}
-        self.families: dict[str, _Family] = {}
+    def next_block(self) -> re.Match[str] | None:
+        block = _BLOCK.search(self.text, self.at)
+        # Free text may lie between blocks, but the remains of a block may not.
+        if stray := _STRAY.search(self.text, self.at, block.start() if block else len(self.text)):
+            raise self.source.error(stray.start(), f"{stray[0].strip()!r} is not part of a well-formed block")
+        self.at = block.end() if block else len(self.text)
+        return block
 
-    def read_blocks(self) -> None:
-        text = self.source.text
-        while True:
-            block = _BLOCK.search(text, self.at)
-            # Free text may lie between blocks, but the remains of a block may not.
-            if stray := _STRAY.search(text, self.at, block.start() if block else len(text)):
-                raise self.source.error(
-                    stray.start(), f"{stray[0].strip()!r} is not part of a well-formed block"
-                )
-            if not block:
-                return
-            self.at = block.end()
-            if block[3]:
-                self._probability(block.start(), block[3].strip())
-            elif block[1].lower() == "variable":
-                self._variable(block.start(), block[2])
-            else:
-                while not self._accept(_CLOSE):
-                    self._property("a property or '}'")
-
-    def _variable(self, position: int, header: str) -> None:
-        names = _words(header)
-        if len(names) != 1:
+    def variable(self, position: int, header: str) -> Node:
+        if len(names := _words(header)) != 1:
             raise self.source.error(position, f"a variable needs one name, not {header.strip()[:60]!r}")
-        name = names[0]
-        if self.declared_at.setdefault(name, position) != position:
-            raise self.source.error(position, f"the variable {name!r} is declared twice")
-        while not self._accept(_CLOSE):
-            if name in self.labels or not (found := self._accept(_TYPE)):
-                self._property(f"a property or one 'type discrete [n] {{ ... }}' for {name!r}")
-                continue
-            labels = self.labels[name] = _labels(found[2], int(found[1]))
-            if not 0 < int(found[1]) == len(labels) == len(set(labels)):
+        labels: list[str] = []
+        properties = []
+        while not self.accept(_CLOSE):
+            if labels or not (found := self.accept(_TYPE)):
+                properties.append(
+                    self.property_text(f"a property or one 'type discrete [n] {{ ... }}' for {names[0]!r}")[1]
+                )
+            elif len(labels := _labels(found[2], int(found[1]))) != int(found[1]):
                 raise self.source.error(
                     found.start(1),
-                    f"{name!r} needs {found[1]} different labels, and has {listing(labels) or 'none'}",
+                    f"{names[0]!r} needs {found[1]} different labels, and has {listing(labels) or 'none'}",
                 )
-        if name not in self.labels:
-            raise self.source.error(position, f"the variable {name!r} has no 'type discrete' line")
+        return Node(names[0], labels, self.fault(position), observed_label(properties, labels))
 
-    def _probability(self, position: int, header: str) -> None:
-        names = _words(header[1:-1])
-        if not names or header[0] + header[-1] != "()":
+    def probability(self, position: int, header: str) -> Family:
+        if not (names := _words(header[1:-1])) or header[-1] != ")":
             raise self.source.error(
                 position, f"expected 'probability (child | parents)', not {header[:60]!r}"
             )
-        family = _Family(position, names[0], names[1:])
-        if self.families.setdefault(family.child, family) is not family:
-            raise self.source.error(position, f"{family.child!r} has two probability blocks")
+        statements = []
         while True:
-            while found := _ENTRIES.match(self.source.text, self.at):
-                family.statements.append(found)
+            while found := _ENTRIES.match(self.text, self.at):
+                statements.append(found)
                 self.at = found.end()
-            if self._accept(_CLOSE):
-                return
-            found = self._property(f"a row of {family.child!r} that ends in ';', or '}}'")
+            if self.accept(_CLOSE):
+                return Family(
+                    names[0], names[1:], partial(_table, self.source, statements), self.fault(position)
+                )
+            found = self.property_text(f"a row of {names[0]!r} that ends in ';', or '}}'")
             if _FUNCTION.match(found[1]):
+                given = f"'property {found[1].strip()[:40]}' (such as noisy-MAX)"
                 raise self.source.error(
-                    found.start(1),
-                    f"{family.child!r} is given by 'property {found[1].strip()[:40]}' (such as noisy-MAX) "
-                    "and not by a full table",
+                    found.start(1), f"{names[0]!r} is given by {given} and not by a full table"
                 )
 
-    def _property(self, expected: str) -> re.Match[str]:
-        if found := self._accept(_PROPERTY):
+    def property_text(self, expected: str) -> re.Match[str]:
+        if found := self.accept(_PROPERTY):
             return found
-        raise self._unexpected(expected)
-
-    def _accept(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self.source.text, self.at):
-            self.at = found.end()
-        return found
-
-    def _unexpected(self, expected: str) -> Exception:
-        rest = self.source.text[self.at :].lstrip("; \t\n")
-        met = repr(rest.split("\n", 1)[0][:60]) if "}" in rest else "the end of the file"
-        return self.source.error(len(self.source.text) - len(rest), f"expected {expected}, but met {met}")
+        raise self.unexpected(expected)
 
 
-def _table(source: Source, variables: Variables, scope: list[int], family: _Family) -> Floats:
+def _table(
+    source: Source, given_statements: list[re.Match[str]], variables: Variables, scope: list[int]
+) -> Floats:
     """A block's numbers, one row for each state of the parents. Labelled rows override a table or default."""
     *parents, child = scope
     states = len(variables.labels[child].values)
     row_count = math.prod(len(variables.labels[parent].values) for parent in parents)
-    title = f"the table of {family.child!r}"
+    title = f"the table of {variables.names[child]!r}"
+    parent_names = listing(variables.named(parents))
     lookups = [
         {label: state for state, label in enumerate(variables.labels[parent].values)} for parent in parents
     ]
     # Each statement by its row number or keyword, and all their numbers in the same order.
     statements: dict[int | str, re.Match[str]] = {}
     words: list[str] = []
-    for statement in family.statements:
+    for statement in given_statements:
         keyword, body = statement.groups()
         labels, _, numbers = ("", "", body) if keyword else body.rpartition(")")
         key = keyword.lower() if keyword else _row_number(lookups, _labels(labels, len(parents)))
         if key == -1:
-            cause = f"has a row ({labels.strip()[:80]}) that is not labels of ({listing(family.parents)})"
+            cause = f"has a row ({labels.strip()[:80]}) that is not labels of ({parent_names})"
         elif statements.setdefault(key, statement) is not statement:
             cause = f"has {keyword or f'the row ({labels.strip()})'} twice"
         elif len(given := numbers.replace(",", " ").split()) != (
@@ -230,9 +199,7 @@ def _table(source: Source, variables: Variables, scope: list[int], family: _Fami
         table = np.empty_like(rows)
     else:
         missing = next(row for row in range(row_count) if row not in statements)
-        raise source.error(
-            family.position, f"{title} has no numbers{describe_row(variables, parents, missing)}"
-        )
+        raise ModelError(f"has no numbers{describe_row(variables, parents, missing)}")
     labelled = {key: at for at, key in enumerate(keys) if not isinstance(key, str)}
     table[list(labelled)] = rows[list(labelled.values())]
     return table

@@ -19,6 +19,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 MOST_BYTES = 1_000_000_000
 MOST_ENTRIES = 100_000_000
+MOST_DEPTH = 100
 _PIECE_BYTES = 1 << 20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
@@ -31,7 +32,10 @@ class Source(NamedTuple):
 
     def error(self, position: int, cause: str) -> FormatError:
         """An error at a position in the text."""
-        line = self.text.count("\n", 0, min(position, len(self.text.rstrip()))) + 1
+        return self.error_on(self.text.count("\n", 0, min(position, len(self.text.rstrip()))) + 1, cause)
+
+    def error_on(self, line: int, cause: str) -> FormatError:
+        """An error on a line."""
         return FormatError(f"{self.name}, line {line}: {cause}")
 
 

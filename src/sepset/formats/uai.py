@@ -4,65 +4,28 @@ import math
 import re
 import warnings
 from bisect import bisect_right
-from itertools import islice
+from collections.abc import Iterator
 
 import numpy as np
 
+from sepset.formats.network import UNCLEAR_PARENT_ORDER
 from sepset.formats.numbers import parse_weights
-from sepset.formats.source import MOST_ENTRIES, Source
+from sepset.formats.source import Source
+from sepset.formats.spelling import number_text, numbered_factors
+from sepset.formats.tokens import Tokens
 from sepset.model.model import Model, arrays_of, assemble
 from sepset.model.tables import Tables
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import FormatError, ModelError
+from sepset.runtime.errors import ModelError
 
-_COMMENT = re.compile(r"#.*")
-_TOKEN = re.compile(r"\S+")
 # aGrUM ends each scope's line with the child's name as a comment.
 _NAMED_SCOPE = re.compile(r"^[ \t]*\d+(?:[ \t]+\d+)+[ \t]*#", re.MULTILINE)
 
 
-class _Tokens:
-    """The words of a file, read in order."""
-
-    def __init__(self, source: Source) -> None:
-        self.source = Source(source.name, _COMMENT.sub("", source.text))
-        self.words = self.source.text.split()
-        self.at = 0
-
-    def position(self, index: int) -> int:
-        found = next(islice(_TOKEN.finditer(self.source.text), index, None), None)
-        return found.start() if found else len(self.source.text)
-
-    def error(self, cause: str, index: int | None = None) -> FormatError:
-        return self.source.error(self.position(self.at - 1 if index is None else index), cause)
-
-    def take(self, count: int, what: str) -> list[str]:
-        if self.at + count > len(self.words):
-            raise self.error(f"the file ends before {what}", len(self.words))
-        self.at += count
-        return self.words[self.at - count : self.at]
-
-    def integers(self, count: int, what: str, low: int = 0, high: int = MOST_ENTRIES) -> list[int]:
-        numbers = []
-        for index, word in enumerate(self.take(count, what), self.at - count):
-            number = int(word) if word.isdecimal() and len(word) < 19 else -1
-            if not low <= number <= high:
-                raise self.error(
-                    f"{what}: expected a whole number from {low} to {high:,}, not {word[:40]!r}", index
-                )
-            numbers.append(number)
-        return numbers
-
-    def integer(self, what: str, low: int = 0, high: int = MOST_ENTRIES) -> int:
-        return self.integers(1, what, low, high)[0]
-
-
-def read_uai(source: Source, parents: str | None) -> Model:
+def read_uai(source: Source, parent_order: str | None) -> Model:
     """Tables are taken as written, since a BAYES file does not promise that its rows sum to 1."""
-    if parents not in (None, "standard", "reversed"):
-        raise FormatError(f"uai_parents must be 'standard' or 'reversed', not {parents!r}")
-    tokens = _Tokens(source)
+    tokens = Tokens(source)
     kind = tokens.take(1, "the word MARKOV or BAYES")[0].upper()
     if kind not in ("MARKOV", "BAYES"):
         raise tokens.error(f"expected MARKOV or BAYES, not {tokens.words[0][:40]!r}")
@@ -75,19 +38,19 @@ def read_uai(source: Source, parents: str | None) -> Model:
         _read_scope(tokens, number, len(variables))
         for number in range(tokens.integer("the number of factors"))
     ]
-    if kind == "BAYES" and parents is None:
+    if kind == "BAYES" and parent_order is None:
         _refuse_unclear_parent_order(source, scopes, cardinalities)
     tables = _read_tables(
         tokens, [math.prod(cardinalities[variable] for variable in scope) for scope in scopes]
     )
-    if kind == "BAYES" and parents == "reversed":
+    if kind == "BAYES" and parent_order == "reversed":
         scopes = [scope[-2::-1] + scope[-1:] for scope in scopes]
     if tokens.at < len(tokens.words):
         warnings.warn(str(tokens.error("ignored what follows the last table", tokens.at)), stacklevel=3)
     return assemble(variables, Tables.pack(scopes, tables, [False] * len(scopes)))
 
 
-def _read_scope(tokens: _Tokens, number: int, variable_count: int) -> list[int]:
+def _read_scope(tokens: Tokens, number: int, variable_count: int) -> list[int]:
     what = f"the scope of factor {number}"
     scope = tokens.integers(tokens.integer(what), what, high=variable_count - 1)
     if len(set(scope)) < len(scope):
@@ -95,7 +58,7 @@ def _read_scope(tokens: _Tokens, number: int, variable_count: int) -> list[int]:
     return scope
 
 
-def _read_tables(tokens: _Tokens, sizes: list[int]) -> list[Floats]:
+def _read_tables(tokens: Tokens, sizes: list[int]) -> list[Floats]:
     starts = []
     for number, size in enumerate(sizes):
         what = f"the table of factor {number}"
@@ -116,18 +79,13 @@ def _refuse_unclear_parent_order(source: Source, scopes: list[list[int]], cardin
     if has_several_parents and "#" in source.text:
         named = list(_NAMED_SCOPE.finditer(source.text))
         if len(named) >= len(scopes):
-            raise source.error(
-                named[0].start(),
-                "a comment after every scope suggests that aGrUM wrote this file, and aGrUM lays out "
-                "parents in the reverse of the standard order. Choose with uai_parents='reversed' or "
-                "'standard' (--uai-parents on the command line)",
-            )
+            raise source.error(named[0].start(), f"a comment after every scope {UNCLEAR_PARENT_ORDER}")
 
 
 def read_uai_evidence(source: Source, model: Model) -> dict[Name, Label]:
     """A count and that many pairs of variable and state, perhaps after a count of samples."""
     variables, _ = arrays_of(model)
-    tokens = _Tokens(source)
+    tokens = Tokens(source)
     count = tokens.integer("the number of findings")
     later_lines = [line.split() for line in tokens.source.text.strip().split("\n")[1:] if line.strip()]
     is_sample = [line[0] == str(len(line) // 2) and len(line) % 2 == 1 for line in later_lines]
@@ -155,3 +113,25 @@ def read_uai_evidence(source: Source, model: Model) -> dict[Name, Label]:
         variables.names[variable]: variables.labels[variable].values[state]
         for variable, state in states.items()
     }
+
+
+def read_uai_query(source: Source, model: Model) -> list[Name]:
+    """A count, and that many variables."""
+    variables, tokens = arrays_of(model)[0], Tokens(source)
+    positions = tokens.integers(
+        tokens.integer("the number of variables"), "the variables", high=len(variables) - 1
+    )
+    if tokens.at < len(tokens.words) or len(set(positions)) < len(positions):
+        raise tokens.error(f"expected just {len(positions)} different variables")
+    return list(variables.named(positions))
+
+
+def write_uai(model: Model) -> Iterator[str]:
+    """In the standard order, with the last variable of each scope changing fastest."""
+    factors = numbered_factors(model, "UAI", range(len(model.variables)))
+    counts = " ".join(str(len(labels)) for labels in model.variables.values())
+    yield f"{'BAYES' if model.is_bayesian else 'MARKOV'}\n{len(model.variables)}\n{counts}\n{len(factors)}\n"
+    for scope, _ in factors:
+        yield " ".join(map(str, [len(scope), *scope])) + "\n"
+    for _, table in factors:
+        yield f"\n{table.size}\n{number_text(table)}\n"

@@ -26,7 +26,7 @@ def children_of(tables: Tables) -> Ints:
     return tables.scopes[tables.scope_starts[1:] - 1]
 
 
-def conditional_tables(variables: Variables, tables: Tables) -> Tables:
+def conditional_tables(variables: Variables, tables: Tables, normalize: bool) -> Tables:
     """Check tables that lie end to end as a Bayesian network, and divide each row by its sum."""
     if (empty := np.flatnonzero(np.diff(tables.scope_starts) == 0)).size:
         raise ModelError(f"factor {empty[0]} has an empty scope, so it has no child")
@@ -40,7 +40,7 @@ def conditional_tables(variables: Variables, tables: Tables) -> Tables:
             child,
         )
     _refuse_cycles(variables, tables)
-    return _divide_rows(variables, tables, children)
+    return _divide_rows(variables, tables, children, normalize)
 
 
 def _refuse_cycles(variables: Variables, tables: Tables) -> None:
@@ -53,7 +53,7 @@ def _refuse_cycles(variables: Variables, tables: Tables) -> None:
         raise FamilyError(f"the network has a cycle: {path}", cycle[0]) from None
 
 
-def _divide_rows(variables: Variables, tables: Tables, children: Ints) -> Tables:
+def _divide_rows(variables: Variables, tables: Tables, children: Ints, normalize: bool) -> Tables:
     row_counts = tables.sizes // variables.cardinalities[children]
     row_lengths = np.repeat(variables.cardinalities[children], row_counts)
     is_log = np.repeat(tables.is_log, tables.sizes)
@@ -62,15 +62,19 @@ def _divide_rows(variables: Variables, tables: Tables, children: Ints) -> Tables
             np.exp(tables.values, where=is_log, out=tables.values.copy()) if is_log.any() else tables.values
         )
         sums = np.add.reduceat(weights, starts_of(row_lengths)[:-1])
-    if (wrong := np.flatnonzero(abs(sums - 1) > ROW_TOLERANCE + 1e-12)).size:
+    is_divisible = (sums > 0) & (sums < np.inf)
+    if (wrong := np.flatnonzero(~is_divisible if normalize else abs(sums - 1) > ROW_TOLERANCE + 1e-12)).size:
         first_rows = starts_of(row_counts)
         factor = int(np.searchsorted(first_rows, wrong[0], side="right")) - 1
         *parents, child = tables.scope(factor)
         row = describe_row(variables, parents, int(wrong[0] - first_rows[factor]))
+        cause = f"the probabilities of {variables.names[child]!r}{row} sum to {sums[wrong[0]]:.6g}, not 1"
         raise FamilyError(
-            f"the probabilities of {variables.names[child]!r}{row} sum to {sums[wrong[0]]:.6g}, not 1", child
+            cause + "; if they are counts, use normalize=True (--normalize)" * bool(is_divisible[wrong[0]]),
+            child,
         )
-    values = np.repeat(sums, row_lengths)
+    # A row that is off by rounding alone is left, so that saving and loading changes no digit.
+    values = np.repeat(np.where(abs(sums - 1) < 1e-14, 1.0, sums), row_lengths)
     logs = tables.values[is_log] - np.log(values[is_log])
     np.divide(tables.values, values, out=values)
     values[is_log] = logs

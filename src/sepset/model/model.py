@@ -40,6 +40,7 @@ class Model:
     """
 
     _is_bayesian = False
+    _saved_evidence: Findings | None = None
     _super_nodes: SuperNodes | None = None
 
     def __init__(self, variables: Declared, factors: Iterable[Factor]) -> None:
@@ -47,16 +48,17 @@ class Model:
         self._tables = flatten(self._variables, factors)
 
     @classmethod
-    def bayesian(cls, variables: Declared, factors: Iterable[Factor]) -> "Model":
+    def bayesian(cls, variables: Declared, factors: Iterable[Factor], normalize: bool = False) -> "Model":
         """A Bayesian network from one table for each variable, with the child last in its scope.
 
-        A row whose sum is within 0.02 of 1 is divided by that sum. Any other row is refused.
+        A row whose sum is within 0.02 of 1 is divided by that sum. Any other row is refused,
+        unless `normalize` is set, as for counts.
 
         >>> Model.bayesian({"Rain": 2}, [Factor(["Rain"], [0.2, 0.8])])
         <Bayesian network: 1 variable, 1 factor>
         """
         declared = Variables.declare(variables)
-        return assemble(declared, flatten(declared, factors), bayesian=True)
+        return assemble(declared, flatten(declared, factors), bayesian=True, normalize=normalize)
 
     @classmethod
     def pairwise(cls, nodes: ArrayLike, edges: ArrayLike, pairs: ArrayLike, log: bool = False) -> "Model":
@@ -96,6 +98,11 @@ class Model:
         return self._is_bayesian
 
     @property
+    def saved_evidence(self) -> dict[Name, Label]:
+        """The findings saved in the model's file. They apply only when passed as evidence."""
+        return dict(self._saved_evidence or {})
+
+    @property
     def super_nodes(self) -> SuperNodes:
         """The way between this model's variables and those of the model that `merge` made it from."""
         return self._super_nodes or SuperNodes(self._variables, {})
@@ -125,12 +132,18 @@ class Model:
         return f"<{'Bayesian' if self._is_bayesian else 'Markov'} network: {parts}>"
 
 
-def assemble(variables: Variables, tables: Tables, bayesian: bool = False) -> Model:
+def assemble(
+    variables: Variables,
+    tables: Tables,
+    bayesian: bool = False,
+    normalize: bool = False,
+    saved_evidence: Findings | None = None,
+) -> Model:
     """A model from flat arrays whose scopes, shapes and entries are already checked."""
     model = Model.__new__(Model)
     model._variables = variables
-    model._tables = conditional_tables(variables, tables) if bayesian else tables
-    model._is_bayesian = bayesian
+    model._tables = conditional_tables(variables, tables, normalize) if bayesian else tables
+    model._is_bayesian, model._saved_evidence = bayesian, saved_evidence
     return model
 
 

@@ -1,0 +1,138 @@
+"""Models to and from the objects of pgmpy, pyAgrum and NetworkX, each imported only when it is used."""
+
+import warnings
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from sepset.formats.spelling import plain_values
+from sepset.model.factor import Factor
+from sepset.model.model import Model
+from sepset.model.variables import Label, Name
+from sepset.runtime.errors import ModelError, listing
+from sepset.runtime.extras import require_extra
+
+
+def from_pgmpy(network: Any) -> Model:
+    """A discrete Bayesian network, Markov network or factor graph. Tables are aligned by state name."""
+    is_bayesian = hasattr(network, "cpds")
+    tables = network.cpds if is_bayesian else getattr(network, "factors", None)
+    if tables is None or not all(hasattr(table, "state_names") for table in tables):
+        raise ModelError(f"expected a discrete pgmpy model with tables, not a {type(network).__name__}")
+    variables: dict[Name, list[Label]] = {}
+    factors = []
+    for table in tables:
+        values, scope = np.asarray(table.values), list(table.variables)
+        for axis, name in enumerate(scope):
+            own = list(table.state_names[name])
+            labels = variables.setdefault(name, own)
+            if len(own) != len(labels) or set(own) != set(labels):
+                raise ModelError(
+                    f"{name!r} has the states {listing(labels)} in one table and {listing(own)} in another"
+                )
+            values = values.take([own.index(label) for label in labels], axis)
+        # pgmpy has the child first.
+        factors.append(
+            Factor([*scope[1:], scope[0]], np.moveaxis(values, 0, -1))
+            if is_bayesian
+            else Factor(scope, values)
+        )
+    nodes = [node for node in network.nodes if not hasattr(node, "state_names")]
+    if bare := [node for node in nodes if node not in variables]:
+        raise ModelError(f"{listing(bare)} is in no table, so its states are unknown")
+    return (Model.bayesian if is_bayesian else Model)(
+        {name: variables[name] for name in nodes} | variables, factors
+    )
+
+
+def to_pgmpy(model: Model) -> Any:
+    """A `DiscreteBayesianNetwork` or a `DiscreteMarkovNetwork`."""
+    require_extra("pgmpy", None)
+    from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
+    from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
+
+    network = DiscreteBayesianNetwork() if model.is_bayesian else DiscreteMarkovNetwork()
+    network.add_nodes_from(model.variables)
+    for factor in _distinct_factors(model):
+        scope, values = list(factor.scope), plain_values(factor, "pgmpy")
+        names = {name: list(model.variables[name]) for name in scope}
+        network.add_edges_from(_edges(model, factor))
+        if model.is_bayesian:
+            rows, parents = values.reshape(-1, values.shape[-1]).T, scope[:-1] or None
+            network.add_cpds(
+                TabularCPD(scope[-1], len(rows), rows, parents, values.shape[:-1] or None, names)
+            )
+        else:
+            network.add_factors(DiscreteFactor(scope, values.shape, values, names))
+    return network
+
+
+def from_pyagrum(network: Any) -> Model:
+    """A `BayesNet` or a `MarkovRandomField`. Its labels are text."""
+    is_bayesian = hasattr(network, "parents")
+    if type(network).__name__ not in ("BayesNet", "MarkovRandomField"):
+        raise ModelError(f"expected a pyAgrum BayesNet or MarkovRandomField, not a {type(network).__name__}")
+    nodes = sorted(network.nodes())
+    variables = {network.variable(node).name(): network.variable(node).labels() for node in nodes}
+    tables = map(network.cpt, nodes) if is_bayesian else map(network.factor, network.factors())
+    # pyAgrum lists a table's fastest variable first.
+    factors = [Factor(table.names[::-1], table.toarray()) for table in tables]
+    return (Model.bayesian if is_bayesian else Model)(variables, factors)
+
+
+def to_pyagrum(model: Model) -> Any:
+    """A `BayesNet` or a `MarkovRandomField`. Names and labels become text."""
+    require_extra("pyagrum", None)
+    import pyagrum
+    from pyagrum.markov_random_field import MarkovRandomField
+
+    network = pyagrum.BayesNet() if model.is_bayesian else MarkovRandomField()
+    for name, labels in model.variables.items():
+        if str(name) in network.names() or len(set(map(str, labels))) < len(labels):
+            raise ModelError(f"as text, {name!r} or two of its labels would be spelled like another")
+        network.add(pyagrum.LabelizedVariable(str(name), "", list(map(str, labels))))
+    for factor in _distinct_factors(model):
+        scope = list(map(str, factor.scope))
+        for parent in scope[:-1] if model.is_bayesian else ():
+            network.addArc(parent, scope[-1])
+        table = network.cpt(scope[-1]) if model.is_bayesian else network.addFactor(scope)
+        table.fillWith(
+            plain_values(factor, "pyAgrum")
+            .transpose([scope.index(name) for name in table.names[::-1]])
+            .ravel()
+            .tolist()
+        )
+    return network
+
+
+def to_networkx(model: Model) -> Any:
+    """The model's graph, directed for a Bayesian network. Each node has its `labels` as an attribute."""
+    require_extra("networkx", None)
+    import networkx
+
+    graph = networkx.DiGraph() if model.is_bayesian else networkx.Graph()
+    graph.add_nodes_from((name, {"labels": labels}) for name, labels in model.variables.items())
+    for factor in model.factors:
+        graph.add_edges_from(_edges(model, factor))
+    return graph
+
+
+def _edges(model: Model, factor: Factor) -> list[tuple[Name, Name]]:
+    if model.is_bayesian:
+        return [(parent, factor.scope[-1]) for parent in factor.scope[:-1]]
+    return list(combinations(factor.scope, 2))
+
+
+def _distinct_factors(model: Model) -> list[Factor]:
+    """Both peers want each variable in some factor, no two factors on one scope, and none on no variable."""
+    if model.is_bayesian:
+        return list(model.factors)
+    factors = list(model.merge({}).factors)
+    if any(not factor.scope for factor in factors):
+        warnings.warn("a constant factor is left out, which changes Z but no probability", stacklevel=3)
+    used = {name for factor in factors for name in factor.scope}
+    ones = [
+        Factor([name], np.ones(len(labels))) for name, labels in model.variables.items() if name not in used
+    ]
+    return [factor for factor in factors if factor.scope] + ones

@@ -1,0 +1,218 @@
+"""Every writer, read back by sepset and by its peers, and conversion to and from the peers' objects."""
+
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracle import CASES, SEEDS, bayesian_cases, grid
+
+import sepset
+from sepset import Factor
+
+AWKWARD = [
+    "a b",
+    "table",
+    "Default",
+    "<5",
+    ">=7.5",
+    "(0, 5]",
+    "x,y",
+    "{}",
+    ";",
+    "|",
+    "//",
+    "/*",
+    "%",
+    "雨",
+    "&amp;",
+    "'",
+    "0",
+    "a=b",
+    "#",
+    "property x",
+]
+IDENTIFIERS = ["table", "node", "net", "potential", "data", "_x", "A", "a", "None", "true"]
+SPELLABLE = {
+    ".bif": (AWKWARD, [*AWKWARD, " a", "\\"]),
+    ".xml": ([*AWKWARD, '"'], [*AWKWARD, '"', "</NAME>"]),
+    ".net": (IDENTIFIERS, AWKWARD),
+    ".xdsl": (IDENTIFIERS, [*IDENTIFIERS, "0"]),
+    ".json.gz": ([*AWKWARD, '"\n', 3, (1, "a")], [*AWKWARD, "", True, 0, 2.5, None, (1, (2,))]),
+}
+ASIA = sepset.load("examples/asia.bif")
+peers = pytest.mark.filterwarnings("ignore")
+
+
+def tables_of(model):
+    return {factor.scope: (factor.labels, factor.values.tolist()) for factor in model.factors}
+
+
+@pytest.mark.parametrize("suffix", SPELLABLE)
+@given(bayesian_cases(), SEEDS)
+def test_networks_with_awkward_names_come_back_exactly(tmp_path, suffix, case, seed):
+    random, (names, labels) = np.random.default_rng(seed), SPELLABLE[suffix]
+    renamed = {old: names[at] for old, at in zip(case.names, random.permutation(len(names)), strict=False)}
+    variables = {
+        renamed[name]: [labels[at] for at in random.permutation(len(labels))[: len(states)]]
+        for name, states in case.variables.items()
+    }
+    model = sepset.Model.bayesian(
+        variables, [Factor([renamed[name] for name in each.scope], each.values) for each in case.factors]
+    )
+    sepset.save(model, tmp_path / f"m{suffix}")
+    again = sepset.load(tmp_path / f"m{suffix}")
+    assert again.is_bayesian
+    assert (dict(again.variables), tables_of(again)) == (dict(model.variables), tables_of(model))
+
+
+@given(CASES)
+def test_any_model_comes_back_from_json(tmp_path, case):
+    sepset.save(case.model, tmp_path / "m.json")
+    again = sepset.load(tmp_path / "m.json")
+    assert (list(again.variables.items()), again.is_bayesian) == (
+        list(case.model.variables.items()),
+        case.bayesian,
+    )
+    for read, written in zip(again.factors, case.model.factors, strict=True):
+        assert (read.scope, read.is_log) == (written.scope, written.is_log)
+        assert np.array_equal(*(each.log_values if each.is_log else each.values for each in (read, written)))
+
+
+@pytest.mark.parametrize("suffix", [".uai", ".fg"])
+@given(CASES)
+def test_numbered_formats_keep_the_tables_and_report_the_names(tmp_path, suffix, case):
+    if any(
+        each.is_log and (abs(np.nan_to_num(each.log_values, neginf=0)) > 708).any() for each in case.factors
+    ):
+        with (
+            pytest.raises(sepset.FormatError, match="beyond the range"),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            sepset.save(case.model, tmp_path / f"m{suffix}")
+        return
+    with pytest.warns(UserWarning, match="become their positions"):
+        sepset.save(case.model, tmp_path / f"m{suffix}")
+    again = sepset.load(tmp_path / f"m{suffix}")
+    assert sepset.infer(again).log_z == pytest.approx(case.model_log_z, rel=1e-12, abs=1e-10)
+    for read, written in zip(again.factors, case.model.factors, strict=False):
+        assert tuple(case.names[at] for at in read.scope) == written.scope
+        assert np.array_equal(read.values, written.values)
+
+
+def coin(name, labels):
+    return sepset.Model.bayesian({name: labels}, [Factor([name], [0.25, 0.75])])
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "message"),
+    [
+        (grid(2, 2), "m.bif", "only Bayesian networks"),
+        (coin("a b", ["x", "y"]), "m.net", "cannot spell 'a b'"),
+        (coin("A", ["<5", "y"]), "m.xdsl", "cannot spell '<5', a label of 'A'"),
+        (coin("A", ['"', "y"]), "m.bif", "cannot spell"),
+        (coin("A", [" x", "y"]), "m.xml", "cannot spell"),
+        (coin("A", [1, "1"]), "m.bif", "spelled alike"),
+        (coin("A", [frozenset(), "y"]), "m.json", "cannot hold"),
+        (ASIA, "m.dne", "must end in"),
+    ],
+)
+def test_what_a_format_cannot_hold_is_refused_and_the_old_file_stays(tmp_path, model, name, message):
+    (tmp_path / name).write_text("good")
+    with pytest.raises(sepset.FormatError, match=message):
+        sepset.save(model, tmp_path / name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["good"]
+
+
+def test_numbers_that_become_text_are_reported(tmp_path):
+    with pytest.warns(UserWarning, match="become text"):
+        sepset.save(coin("A", 2), tmp_path / "m.bif")
+
+
+def assert_same_distribution(found, expected, tolerance=1e-12):
+    names = list(expected.variables)
+    joint = sepset.infer(found).joint(names).to_dict()
+    assert joint == pytest.approx(sepset.infer(expected).joint(names).to_dict(), abs=tolerance)
+
+
+SEVERAL_STATES = bayesian_cases().filter(
+    lambda case: min(map(len, case.variables.values())) > 1 and len(case.names) > 2
+)
+
+
+@peers
+@pytest.mark.parametrize("suffix", [".bif", ".bifxml", ".net"])
+@settings(max_examples=10)
+@given(SEVERAL_STATES)
+def test_pyagrum_reads_our_files_to_the_same_posteriors(tmp_path, suffix, case):
+    import pyagrum
+
+    sepset.save(case.model, tmp_path / f"m{suffix}")
+    engine = pyagrum.LazyPropagation(pyagrum.loadBN(str(tmp_path / f"m{suffix}")))
+    for name, marginal in sepset.infer(case.model).marginals().items():
+        assert engine.posterior(name).toarray() == pytest.approx(marginal.values, abs=1e-6)
+
+
+@peers
+@settings(max_examples=25)
+@given(st.one_of(SEVERAL_STATES, st.just(None)))
+def test_objects_of_peers_give_the_same_answers_and_come_back(case):
+    import pyagrum
+    from pgmpy.inference import VariableElimination
+    from pyagrum.markov_random_field import ShaferShenoyMRFInference
+
+    variables = {"A": ["x", "y"], "B": ["u", "v", "w"], "C": ["p", "q"]}
+    markov = sepset.Model(
+        variables, [Factor(["B", "A"], [[1, 2], [3, 5], [7, 1]]), Factor(["A", "B"], [[1, 2, 3], [9, 1, 1]])]
+    )
+    model = case.model if case else markov
+    by_pgmpy, by_pyagrum = sepset.to_pgmpy(model), sepset.to_pyagrum(model)
+    engine = (pyagrum.LazyPropagation if case else ShaferShenoyMRFInference)(by_pyagrum)
+    for name, marginal in sepset.infer(model).marginals().items():
+        values = VariableElimination(by_pgmpy).query([name], show_progress=False).values
+        assert values / values.sum() == pytest.approx(marginal.values)
+        assert engine.posterior(name).toarray() == pytest.approx(marginal.values)
+    assert_same_distribution(sepset.from_pgmpy(by_pgmpy), model)
+    assert_same_distribution(sepset.from_pyagrum(by_pyagrum), model)
+
+
+@peers
+def test_xdsl_from_pyagrum_needs_its_parent_order_chosen(tmp_path):
+    model, path = sepset.load("examples/asia.bif"), tmp_path / "asia.xdsl"
+    pytest.importorskip("pyagrum").saveBN(sepset.to_pyagrum(model), str(path))
+    with pytest.raises(sepset.FormatError, match=r"line \d+: .*aGrUM.*parent_order"):
+        sepset.load(path)
+    expected = pytest.approx(sepset.infer(model).marginals()["dysp"].to_dict())
+    for choice in ("reversed", "standard"):
+        found = sepset.infer(sepset.load(path, parent_order=choice)).marginals()["dysp"].to_dict()
+        assert (found == expected) == (choice == "reversed")
+
+
+def test_pgmpy_tables_are_aligned_by_label():
+    from pgmpy.factors.discrete import DiscreteFactor
+    from pgmpy.models import DiscreteMarkovNetwork
+
+    network = DiscreteMarkovNetwork()
+    network.add_node("A")
+    network.add_factors(
+        *(DiscreteFactor(["A"], [2], [1, 3], {"A": labels}) for labels in (["x", "y"], ["y", "x"]))
+    )
+    assert sepset.infer(sepset.from_pgmpy(network))["A"].values.tolist() == [0.5, 0.5]
+
+
+def test_the_graph_as_networkx():
+    directed, plain = sepset.to_networkx(ASIA), sepset.to_networkx(grid(2, 3))
+    assert (sorted(directed.predecessors("either")), directed.nodes["asia"]["labels"]) == (
+        ["cancer", "tuberculosis"],
+        ("yes", "no"),
+    )
+    assert (plain.is_directed(), plain.number_of_edges()) == (False, 7)
+
+
+def test_peers_are_not_imported_until_used():
+    optional = {"pgmpy", "pyagrum", "networkx", "pandas", "polars"}
+    code = f"import sys, sepset.cli; assert not {optional} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
