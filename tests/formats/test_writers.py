@@ -185,9 +185,9 @@ def test_xdsl_from_pyagrum_needs_its_parent_order_chosen(tmp_path):
     pytest.importorskip("pyagrum").saveBN(sepset.to_pyagrum(model), str(path))
     with pytest.raises(sepset.FormatError, match=r"line \d+: .*aGrUM.*parent_order"):
         sepset.load(path)
-    expected = pytest.approx(sepset.infer(model).marginals()["dysp"].to_dict())
+    expected = pytest.approx(sepset.infer(model).marginals()["dyspnoea"].to_dict())
     for choice in ("reversed", "standard"):
-        found = sepset.infer(sepset.load(path, parent_order=choice)).marginals()["dysp"].to_dict()
+        found = sepset.infer(sepset.load(path, parent_order=choice)).marginals()["dyspnoea"].to_dict()
         assert (found == expected) == (choice == "reversed")
 
 

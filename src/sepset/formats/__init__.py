@@ -1,7 +1,9 @@
 """Read and write models and evidence: one module for each format."""
 
+import gc
 import gzip
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from sepset.formats import bif, dne, fg, native, net, uai, xdsl, xmlbif
@@ -31,6 +33,18 @@ _WRITERS: dict[str, Callable[[Model], Iterator[str]]] = {
 }
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A reader's many small objects form no cycles, and scanning them doubles a large file's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def load(
     path: PathLike, *, normalize: bool = False, parent_order: Literal["standard", "reversed"] | None = None
 ) -> Model:
@@ -56,15 +70,17 @@ def load(
         raise FormatError(f"parent_order must be 'standard' or 'reversed', not {parent_order!r}")
     if parent_order == "reversed" and kind not in (".uai", ".xdsl"):
         raise FormatError(f"{path}: only UAI and XDSL files have a parent order to choose")
-    if kind == ".xdsl":
-        return xdsl.read_xdsl(read_source(path), normalize, parent_order)
-    if kind in _NETWORK_READERS:
-        return _NETWORK_READERS[kind](read_source(path), normalize)
-    if kind not in (".uai", ".fg"):
-        raise _unknown_extension(path, [*_NETWORK_READERS, ".xdsl", ".uai", ".fg"])
-    if normalize:
+    if kind not in (known := [*_NETWORK_READERS, ".xdsl", ".uai", ".fg"]):
+        raise _unknown_extension(path, known)
+    if normalize and kind in (".uai", ".fg"):
         raise FormatError(f"{path}: UAI and FG tables are taken as written, and have no rows to normalize")
-    return uai.read_uai(read_source(path), parent_order) if kind == ".uai" else fg.read_fg(read_source(path))
+    source = read_source(path)
+    with _collector_paused():
+        if kind == ".xdsl":
+            return xdsl.read_xdsl(source, normalize, parent_order)
+        if kind == ".uai":
+            return uai.read_uai(source, parent_order)
+        return fg.read_fg(source) if kind == ".fg" else _NETWORK_READERS[kind](source, normalize)
 
 
 def save(model: Model, path: PathLike) -> None:

@@ -29,10 +29,9 @@ _WORD = re.compile(r'"([^"\n]*+)"|([^\s,|"]++)')
 # pgmpy leaves labels such as `very low` and `(0, 5]` unquoted.
 _PHRASE = re.compile(r"(?:[(\[][^()\[\]]*+[)\]]|[^,])++")
 _NAME = rf'(?:[^{{}};"\n]|{_QUOTED}){{0,1000}}+'
-_BLOCK = re.compile(
-    rf'\b(?:(network|variable)\b({_NAME})|probability\s*+(\((?:[^{{}};"]|{_QUOTED}){{0,10000}}+))\s*+\{{',
-    re.IGNORECASE,
-)
+# A header cannot hold the start of another, which keeps the search through a damaged file quick.
+_SCOPE = rf'\((?:(?!probability\s*+\()[^{{}};"]|{_QUOTED}){{0,10000}}+'
+_BLOCK = re.compile(rf"\b(?:(network|variable)\b({_NAME})|probability\s*+({_SCOPE}))\s*+\{{", re.IGNORECASE)
 _STRAY = re.compile(r"[{};]|^[ \t]*+(?:variable|probability)\b", re.MULTILINE)
 _CLOSE = re.compile(r"[\s;]*+\}[\s;]*+")
 # A property ends at its semicolon. Some lack one, and end where a line begins another statement.
