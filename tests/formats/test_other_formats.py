@@ -127,7 +127,7 @@ def test_counts_are_accepted_on_request_but_never_an_empty_row(write):
     ],
 )
 def test_a_saved_finding_is_reported_and_not_applied(write, suffix, old, new):
-    with pytest.warns(UserWarning, match="saved on 'Hose'.*not applied"):
+    with pytest.warns(UserWarning, match="saved on 'Hose'.*apply only if"):
         model = sepset.load(changed(write, suffix, old, new))
     assert (model.saved_evidence, sepset.infer(model)["Hose"]["on"]) == ({"Hose": "on"}, 0.5)
 

@@ -150,6 +150,19 @@ def test_bad_uai_names_the_line_and_the_cause(write, old, new, message):
         sepset.load(write("m.uai", UAI.replace(old, new)))
 
 
+@pytest.mark.parametrize(
+    ("content", "writer"),
+    [
+        ("BAYES 2 2 2 2 1 0 2 0 1 2 .5 .5 4 .6 .3 .4 .7", "pgmpy"),
+        ("MARKOV 2 2 2 1 # nbr Factors\n2 0 1 4 .6 .3 .4 .7", "aGrUM"),
+    ],
+)
+def test_uai_files_from_writers_that_misplace_axes_are_refused(write, content, writer):
+    with pytest.raises(sepset.FormatError, match=f"line 1: .*{writer}"):
+        sepset.load(path := write("m.uai", content))
+    assert sepset.load(path, parent_order="standard").factors[-1].values.tolist() == [[0.6, 0.3], [0.4, 0.7]]
+
+
 def test_a_uai_file_with_agrums_comments_needs_its_parent_order_chosen(write):
     path = write("m.uai", "BAYES 3 2 3 1 1\n3 0 1 2 # child\n6 1 2 3 4 5 6")
     with pytest.raises(sepset.FormatError, match="parent_order"):

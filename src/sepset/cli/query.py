@@ -16,7 +16,7 @@ from sepset.model.variables import Name
 
 
 class ParentOrder(StrEnum):
-    """The layouts of a UAI BAYES table."""
+    """The layouts of a table that has several parents."""
 
     STANDARD = "standard"
     REVERSED = "reversed"

@@ -51,7 +51,7 @@ def read_dne(source: Source, normalize: bool) -> Model:
         elif _EMPTY_ENTRY.search(block.text("parents")):
             others.append(("node with a disconnected link", name, block.fault))
         else:
-            finding = _label(block, labels, block.text("evidence")) if "evidence" in block.spans else None
+            finding = _label(block, labels, saved) if (saved := block.text("evidence").strip('"')) else None
             nodes.append(Node(name, labels, block.fault, finding))
             families.append(Family(name, block.items("parents"), partial(_table, block, labels), block.fault))
     if others:

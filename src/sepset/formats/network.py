@@ -85,7 +85,7 @@ def build_network(nodes: Sequence[Node], families: Sequence[Family], fault: Faul
         raise tables_of[variables.names[error.child]].fault(str(error)) from None
     if findings:
         first = next(node for node in nodes if node.name in findings)
-        advice = "they are not applied; use model.saved_evidence (--saved-evidence) as evidence"
+        advice = "they apply only if you give model.saved_evidence (--saved-evidence) as evidence"
         warnings.warn(
             str(first.fault(f"findings were saved on {listing(findings)}, and {advice}")), stacklevel=4
         )

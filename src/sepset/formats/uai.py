@@ -5,6 +5,7 @@ import re
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -21,6 +22,10 @@ from sepset.runtime.errors import ModelError
 
 # aGrUM ends each scope's line with the child's name as a comment.
 _NAMED_SCOPE = re.compile(r"^[ \t]*\d+(?:[ \t]+\d+)+[ \t]*#", re.MULTILINE)
+_ADVICE = (
+    "Convert the model with from_pgmpy or from_pyagrum instead, or take the tables as written with "
+    "parent_order='standard' (--parent-order on the command line)"
+)
 
 
 def read_uai(source: Source, parent_order: str | None) -> Model:
@@ -38,11 +43,14 @@ def read_uai(source: Source, parent_order: str | None) -> Model:
         _read_scope(tokens, number, len(variables))
         for number in range(tokens.integer("the number of factors"))
     ]
-    if kind == "BAYES" and parent_order is None:
-        _refuse_unclear_parent_order(source, scopes, cardinalities)
     tables = _read_tables(
         tokens, [math.prod(cardinalities[variable] for variable in scope) for scope in scopes]
     )
+    if kind == "BAYES" and parent_order is None:
+        _refuse_unclear_parent_order(source, scopes, cardinalities)
+        _refuse_child_slowest(source, scopes, cardinalities, tables)
+    if kind == "MARKOV" and parent_order != "standard":
+        _refuse_unclear_axes(source, scopes)
     if kind == "BAYES" and parent_order == "reversed":
         scopes = [scope[-2::-1] + scope[-1:] for scope in scopes]
     if tokens.at < len(tokens.words):
@@ -80,6 +88,30 @@ def _refuse_unclear_parent_order(source: Source, scopes: list[list[int]], cardin
         named = list(_NAMED_SCOPE.finditer(source.text))
         if len(named) >= len(scopes):
             raise source.error(named[0].start(), f"a comment after every scope {UNCLEAR_PARENT_ORDER}")
+
+
+def _refuse_child_slowest(
+    source: Source, scopes: list[list[int]], cardinalities: list[int], tables: list[Floats]
+) -> None:
+    @np.errstate(over="ignore")
+    def has_distributions(order: Literal["C", "F"]) -> bool:
+        return all(
+            scope
+            and np.allclose(table.reshape(-1, cardinalities[scope[-1]], order=order).sum(1), 1, atol=1e-3)
+            for scope, table in zip(scopes, tables, strict=True)
+        )
+
+    if has_distributions("F") and not has_distributions("C"):
+        raise source.error(
+            0, f"the rows sum to 1 only with the child changing slowest, as pgmpy writes them. {_ADVICE}"
+        )
+
+
+def _refuse_unclear_axes(source: Source, scopes: list[list[int]]) -> None:
+    if (mark := source.text.find("# nbr Factors")) >= 0 and any(len(scope) > 1 for scope in scopes):
+        raise source.error(
+            mark, f"aGrUM wrote this file, and its MARKOV scopes do not give its tables' axes. {_ADVICE}"
+        )
 
 
 def read_uai_evidence(source: Source, model: Model) -> dict[Name, Label]:
