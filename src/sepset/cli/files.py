@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from sepset.cli.query import ModelFile, Query
+from sepset.cli.query import ModelFile, PlannedModel, Query
 from sepset.cli.spelling import columns_of, names_of
 from sepset.formats import save
 from sepset.formats.cases import read_cases
@@ -25,7 +25,7 @@ Output = Annotated[
 
 
 def score(
-    source: ModelFile,
+    source: PlannedModel,
     cases: Annotated[
         Path, Argument(metavar="CASES", help="A CSV, TSV, xlsx or Parquet file, with a case in each row.")
     ],

@@ -38,13 +38,6 @@ class ModelFile:
         model: Annotated[
             Path, Argument(metavar="MODEL", help="A BIF, XMLBIF, NET, XDSL, DNE, UAI, FG or JSON file.")
         ],
-        order: Annotated[
-            str | None, _planning("METHOD|VAR,...", f"An elimination order, or one of: {', '.join(METHODS)}.")
-        ] = None,
-        memory: Annotated[
-            str | None, _planning("SIZE", "Such as 2GB. By default, half of what is free.")
-        ] = None,
-        threads: Annotated[int | None, _planning("COUNT", "By default, one for each core, up to 8.")] = None,
         normalize: Annotated[
             bool, Option("--normalize", help="Divide each row by its sum, as for counts.")
         ] = False,
@@ -55,6 +48,23 @@ class ModelFile:
         self.model = load(
             model, normalize=normalize, parent_order=parent_order.value if parent_order else None
         )
+
+
+class PlannedModel:
+    """A model, and the arguments that say how to plan and run."""
+
+    def __init__(
+        self,
+        source: ModelFile,
+        order: Annotated[
+            str | None, _planning("METHOD|VAR,...", f"An elimination order, or one of: {', '.join(METHODS)}.")
+        ] = None,
+        memory: Annotated[
+            str | None, _planning("SIZE", "Such as 2GB. By default, half of what is free.")
+        ] = None,
+        threads: Annotated[int | None, _planning("COUNT", "By default, one for each core, up to 8.")] = None,
+    ) -> None:
+        self.model = source.model
         self.options: dict[str, Any] = {
             "order": spelling.order_of(self.model, order),
             "memory": memory,
@@ -67,7 +77,7 @@ class Query:
 
     def __init__(
         self,
-        source: ModelFile,
+        source: PlannedModel,
         evidence: Annotated[
             list[str] | None,
             _evidence("--evidence", "-e", metavar="VAR=LABEL", help="An observation. May be repeated."),
@@ -112,9 +122,9 @@ class Query:
 
 
 def with_shared_arguments(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Replace a first parameter that is a `Query` or a `ModelFile` by the arguments that make one."""
+    """Replace a first parameter that is one of the classes above by the arguments that make one."""
     first, *own = inspect.signature(command).parameters.values()
-    if first.annotation not in (Query, ModelFile):
+    if first.annotation not in (Query, PlannedModel, ModelFile):
         return command
     make = with_shared_arguments(first.annotation)
     model, *shared = inspect.signature(make).parameters.values()
