@@ -132,6 +132,46 @@ def test_a_saved_finding_is_reported_and_not_applied(write, suffix, old, new):
     assert (model.saved_evidence, sepset.infer(model)["Hose"]["on"]) == ({"Hose": "on"}, 0.5)
 
 
+NET_A = 'node A { states = ("x" "y"); } potential (A) { %s }'
+DNE_A = "bnet N { node A { states = (x, y); probs = (.2, .8); %s }; %s };"
+BIF_A = "variable A { type discrete [1] { a }; } probability (A) { default 1; %s }"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("m.net", NET_A % "model_nodes = ()\n data = (.2 .8);", "lacks its ';'"),
+        ("m.net", NET_A % "date = (.2 .8);", "no 'data', only 'date'"),
+        ("m.dne", DNE_A % ("", "node B { states = (x, y); parents = (A); probs = ((.3, .7)); };"), "needs 4"),
+        ("m.dne", DNE_A % ("", "nod B { states = (x, y); probs = (.3, .7); };"), "nod 'B'"),
+        ("m.dne", DNE_A % ("node B { states = (x, y); probs = (.3, .7); };", ""), "lies within"),
+        ("m.bif", BIF_A % "property note (a) .1, .9;", "runs into a row"),
+    ],
+)
+def test_a_slip_cannot_hide_a_table(write, name, content, message):
+    with pytest.raises(sepset.FormatError, match=message):
+        sepset.load(write(name, content))
+
+
+def test_early_netica_files_omit_the_end_of_every_row(write):
+    model = sepset.load(write("m.dne", "bnet N { node A { states = (x, y, z); probs = (.5, .3); }; };"))
+    assert model.factors[0].values == pytest.approx([0.5, 0.3, 0.2])
+
+
+def test_a_netica_value_on_a_point_level_takes_that_state(write):
+    text = "bnet N { node A { discrete = FALSE; levels = (0, 0, 1); functable = 0; }; };"
+    assert sepset.infer(sepset.load(write("m.dne", text)))["A"].to_dict() == {"0 to 0": 1, "0 to 1": 0}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "label"), [("ISO-8859-2", "łódź"), ("windows-1251", "дождь"), ("ISO-8859-1", "é")]
+)
+def test_xml_follows_its_declared_encoding(write, encoding, label):
+    node = f'<cpt id="A"><state id="{label}"/><probabilities>1</probabilities></cpt>'
+    text = f'<?xml version="1.0" encoding="{encoding}"?><smile><nodes>{node}</nodes></smile>'
+    assert sepset.load(write("m.xdsl", text.encode(encoding))).variables["A"] == (label,)
+
+
 def test_version_1_of_the_json_format_opens():
     model = sepset.load(SAMPLES / "version-1.json")
     assert dict(model.variables) == {"Rain": ("no", "né"), 7: (0, 1, 2), ("a", 1): (True, (0, "x"))}

@@ -191,6 +191,32 @@ def test_xdsl_from_pyagrum_needs_its_parent_order_chosen(tmp_path):
         assert (found == expected) == (choice == "reversed")
 
 
+def test_pyagrums_logical_and_discretised_nodes(tmp_path):
+    pyagrum = pytest.importorskip("pyagrum")
+    network = pyagrum.fastBN("a->d<-b; e[0.5,1.5,3]")
+    network.addOR(pyagrum.LabelizedVariable("c", "", 2))
+    network.addArc("a", "c")
+    network.addArc("b", "c")
+    assert sepset.from_pyagrum(network).factors[-1].values[..., 1].tolist() == [[0, 1], [1, 1]]
+    pyagrum.saveBN(network, str(tmp_path / "m.net"))
+    assert sepset.load(tmp_path / "m.net").variables["e"] == ("[0.5;1.5[", "[1.5;3]")
+
+
+def test_saved_findings_that_are_left_out_are_reported(write, tmp_path):
+    with pytest.warns(UserWarning, match="findings were saved"):
+        model = sepset.load(
+            write("m.dne", "bnet N { node A { states=(x, y); probs=(1, 0); evidence=x; }; };")
+        )
+    with pytest.warns(UserWarning, match="'A' are left out"):
+        sepset.save(model, tmp_path / "m.json")
+
+
+def test_a_very_long_name_comes_back_from_bif(tmp_path):
+    name = "x" * 1200
+    sepset.save(sepset.Model.bayesian({name: ["a"]}, [sepset.Factor([name], [1])]), tmp_path / "m.bif")
+    assert list(sepset.load(tmp_path / "m.bif").variables) == [name]
+
+
 def test_pgmpy_tables_are_aligned_by_label():
     from pgmpy.factors.discrete import DiscreteFactor
     from pgmpy.models import DiscreteMarkovNetwork

@@ -2,6 +2,7 @@
 
 import gc
 import gzip
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -10,7 +11,7 @@ from sepset.formats import bif, dne, fg, native, net, uai, xdsl, xmlbif
 from sepset.formats.source import PathLike, Source, extension, read_source, replacing
 from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Label, Name
-from sepset.runtime.errors import FormatError
+from sepset.runtime.errors import FormatError, listing
 
 _XMLBIF = (".xml", ".xmlbif", ".bifxml")
 # The readers whose one option is `normalize`.
@@ -87,7 +88,7 @@ def save(model: Model, path: PathLike) -> None:
     """Write a model: BIF, XMLBIF, NET, XDSL, UAI, FG or JSON, by the extension, with `.gz` to gzip it.
 
     What the format cannot hold is refused or, if only names are lost, reported by a warning. JSON holds
-    everything. An old file is replaced only by a whole new one.
+    any model. An old file is replaced only by a whole new one.
     """
     arrays_of(model)
     if (write := _WRITERS.get(extension(path))) is None:
@@ -100,6 +101,10 @@ def save(model: Model, path: PathLike) -> None:
                 file.writelines(write(model))
         except (FormatError, UnicodeError) as error:
             raise FormatError(f"{path}: {error}") from None
+    if model.saved_evidence:
+        warnings.warn(
+            f"{path}: the findings saved on {listing(model.saved_evidence)} are left out", stacklevel=2
+        )
 
 
 def load_evidence(path: PathLike, model: Model) -> dict[Name, Label]:
@@ -108,6 +113,7 @@ def load_evidence(path: PathLike, model: Model) -> dict[Name, Label]:
     >>> load_evidence("examples/student.uai.evid", load("examples/student.uai"))
     {3: 1}
     """
+    arrays_of(model)
     read = native.read_json_evidence if extension(path) == ".json" else uai.read_uai_evidence
     return read(read_source(path), model)
 

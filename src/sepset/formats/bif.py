@@ -23,7 +23,7 @@ _QUOTED = r'"[^"\n]*+"'
 # A property's text is free, and may hold what looks like a comment, as in an address.
 _NOT_COMMENTS = rf'{_QUOTED}|property\s[^;\n{{}}"]*+'
 _BARE = re.compile(
-    r"(?!(?:network|variable|probability|property|type|table|default)$)\w+", re.IGNORECASE | re.ASCII
+    r"(?!(?:network|variable|probability|property|type|table|default)$)\w{1,200}", re.IGNORECASE | re.ASCII
 )
 _WORD = re.compile(r'"([^"\n]*+)"|([^\s,|"]++)')
 # pgmpy leaves labels such as `very low` and `(0, 5]` unquoted.
@@ -35,7 +35,7 @@ _BLOCK = re.compile(rf"\b(?:(network|variable)\b({_NAME})|probability\s*+({_SCOP
 _STRAY = re.compile(r"[{};]|^[ \t]*+(?:variable|probability)\b", re.MULTILINE)
 _CLOSE = re.compile(r"[\s;]*+\}[\s;]*+")
 # A property ends at its semicolon. Some lack one, and end where a line begins another statement.
-_NEXT_STATEMENT = r"\s*+(?:\([^;\n]*\)\s*+[\d.]|(?:property|type|table|default)\b)"
+_NEXT_STATEMENT = r"\s*+(?:\([^;\n]*\)\s*+[-+\d.]|(?:property|type|table|default)\b)"
 _PROPERTY = re.compile(
     rf'[\s;]*+property\b((?:[^;{{}}"\n]++|{_QUOTED}|\{{[^{{}}\n]*+\}}|"|\n(?!{_NEXT_STATEMENT}))*+);?',
     re.IGNORECASE,
@@ -44,6 +44,7 @@ _TYPE = re.compile(
     rf'[\s;]*+type\s+discrete\s*\[\s*(\d{{1,9}})\s*\]\s*\{{((?:[^{{}}"]++|{_QUOTED})*+)\}}', re.IGNORECASE
 )
 _ENTRIES = re.compile(rf'[\s;]*+(?:\(|(table|default)\b)((?:[^;{{}}"]++|{_QUOTED})*+);', re.IGNORECASE)
+_ROW_END = re.compile(r"\)\s*+[-+\d.][-+\d.eE,\s]*+\Z")
 _FUNCTION = re.compile(r'\s*"?function\b', re.IGNORECASE)
 
 
@@ -141,6 +142,8 @@ class _Parser(Scanner):
                     names[0], names[1:], partial(_table, self.source, statements), self.fault(position)
                 )
             found = self.property_text(f"a row of {names[0]!r} that ends in ';', or '}}'")
+            if _ROW_END.search(found[1]):
+                raise self.source.error(found.start(1), "a property lacks its ';', and runs into a row")
             if _FUNCTION.match(found[1]):
                 given = f"'property {found[1].strip()[:40]}' (such as noisy-MAX)"
                 raise self.source.error(

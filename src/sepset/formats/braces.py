@@ -13,11 +13,13 @@ C_COMMENTS = r"//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
 STRING = r'"(?:[^"\\]++|\\(?s:.))*+"'
 
 _HEAD = re.compile(rf'[\s;]*+((?:[^={{}};"]++|{STRING})*+)([={{}}])')
-_VALUE = re.compile(rf'((?:[^{{}};"]++|{STRING})*+)([;{{])')
+# aGrUM leaves intervals such as `[0.5;1.5[` unquoted.
+_VALUE = re.compile(rf'((?:[^{{}};"\[]++|\[(?:[-+.\deE]++;[-+.\deE]++[\[\]])?|{STRING})*+)([;{{])')
+_STRING_OR_KEY = re.compile(rf"{STRING}|\b(\w++)\s*+=(?!=)")
 _ITEM = re.compile(rf'({STRING})|([^\s,()"]++)')
 _ESCAPE = re.compile(r'\\(["\\])')
 # Other keys may be repeated, since nothing depends on them.
-_TABLE_KEYS = ("states", "parents", "data", "probs", "functable", "kind", "levels")
+_TABLE_KEYS = ("states", "parents", "data", "probs", "functable", "kind", "levels", "evidence")
 
 
 class Scanner:
@@ -75,6 +77,10 @@ def items_of(text: str) -> list[str]:
     return text.replace("(", " ").replace(")", " ").replace(",", " ").split()
 
 
+def _is_table_key(word: str) -> bool:
+    return word.lower() in _TABLE_KEYS
+
+
 def read_blocks(scanner: Scanner) -> list[Block]:
     """The outermost blocks of a file."""
     open_blocks = [Block("", scanner, 0, {}, [])]
@@ -85,12 +91,11 @@ def read_blocks(scanner: Scanner) -> list[Block]:
                 raise scanner.source.error(found.start(1), f"cannot read {head[:60]!r}")
             if not (value := scanner.accept(_VALUE)):
                 raise scanner.unexpected(f"a value for {head[:40]!r} that ends in ';'")
+            if "=" in value[1] and any(map(_is_table_key, _STRING_OR_KEY.findall(value[1]))):
+                raise scanner.source.error(found.start(1), f"the value of {head[:40]!r} lacks its ';'")
             if value[2] == "{":  # A block as a value, such as a font, bears on nothing.
                 open_blocks.append(Block(head, scanner, found.start(1), {}, []))
-            elif (
-                block.spans.setdefault(head.lower(), value.span(1)) != value.span(1)
-                and head.lower() in _TABLE_KEYS
-            ):
+            elif block.spans.setdefault(head.lower(), value.span(1)) != value.span(1) and _is_table_key(head):
                 raise scanner.source.error(found.start(1), f"{head!r} is given twice")
         elif mark == "{":
             open_blocks.append(Block(head, scanner, found.start(1), {}, []))

@@ -32,11 +32,13 @@ def read_dne(source: Source, normalize: bool) -> Model:
     networks = read_blocks(Scanner(source, C_COMMENTS))
     if len(networks) != 1 or not networks[0].header.lower().startswith("bnet"):
         raise source.error(networks[-1].position if networks else 0, "expected one 'bnet' block")
-    nodes, families, others = [], [], []
+    nodes, blocks, others = [], [], []
     for block in networks[0].blocks:
         word, name = [*block.header.split(), "", ""][:2]
         kind = block.text("kind").lower() or "nature"
-        if word.lower() not in ("node", "param", "define") or kind == "constant":
+        if inner := next(filter(_has_table, block.blocks), None):
+            raise inner.fault(f"a node lies within {block.header[:40]!r}; is a '}}' misplaced?")
+        if kind == "constant" or not (word.lower() in ("node", "param", "define") or _has_table(block)):
             continue
         if kind != "nature" or word.lower() != "node" or len(block.header.split()) != 2:
             others.append((f"{kind} {word}", name, block.fault))
@@ -44,7 +46,7 @@ def read_dne(source: Source, normalize: bool) -> Model:
             others.append(("temporal node", name, block.fault))
         elif not (labels := _labels(block)):
             others.append(("continuous node", name, block.fault))
-        elif not block.spans.keys() & {"probs", "functable"}:
+        elif not _has_table(block):
             others.append(
                 (f"{'equation ' * ('equation' in block.spans)}node with no table", name, block.fault)
             )
@@ -53,10 +55,30 @@ def read_dne(source: Source, normalize: bool) -> Model:
         else:
             finding = _label(block, labels, saved) if (saved := block.text("evidence").strip('"')) else None
             nodes.append(Node(name, labels, block.fault, finding))
-            families.append(Family(name, block.items("parents"), partial(_table, block, labels), block.fault))
+            blocks.append(block)
     if others:
         raise unsupported(others)
+    is_short = _has_short_rows(nodes, blocks)
+    families = [
+        Family(node.name, block.items("parents"), partial(_table, block, node.labels, is_short), block.fault)
+        for node, block in zip(nodes, blocks, strict=True)
+    ]
     return build_network(nodes, families, networks[0].fault, normalize)
+
+
+def _has_table(block: Block) -> bool:
+    return "probs" in block.spans or "functable" in block.spans
+
+
+def _has_short_rows(nodes: list[Node], blocks: list[Block]) -> bool:
+    """The earliest files leave out the last probability of every row. One short table is damage."""
+    counts = {node.name: len(node.labels) for node in nodes}
+    return all(
+        len(block.items("probs"))
+        == (counts[node.name] - 1) * math.prod(counts.get(parent, 0) for parent in block.items("parents"))
+        for node, block in zip(nodes, blocks, strict=True)
+        if "probs" in block.spans
+    )
 
 
 def _is_continuous(node: Block) -> bool:
@@ -81,6 +103,8 @@ def _label(node: Block, labels: list[str], word: str) -> str:
         value, levels = float(word), [float(level) for level in node.items("levels")]
         if not _is_continuous(node):
             return labels[levels.index(value)]
+        if (value, value) in (intervals := list(pairwise(levels))):
+            return labels[intervals.index((value, value))]
         if levels == sorted(levels) and levels[0] <= value <= levels[-1]:
             return labels[min(bisect_right(levels, value), len(levels) - 1) - 1]
     except (ValueError, IndexError):
@@ -88,16 +112,15 @@ def _label(node: Block, labels: list[str], word: str) -> str:
     return word
 
 
-def _table(node: Block, labels: list[str], variables: Variables, scope: list[int]) -> Floats:
+def _table(node: Block, labels: list[str], is_short: bool, variables: Variables, scope: list[int]) -> Floats:
     if "probs" not in node.spans:
         words = node.items("functable")
         label_of = {word: _label(node, labels, word) for word in set(words)}
         return deterministic_table([label_of[word] for word in words], variables, scope)
     words = ["0" if word == "@imposs" else word for word in node.items("probs")]
     rows = math.prod(shape_of(variables, scope)) // len(labels)
-    if len(words) != rows * (len(labels) - 1):
+    if not is_short:
         return numbers(words, rows * len(labels))
-    # The earliest files leave out the last probability of each row.
     given = numbers(words, len(words)).reshape(rows, len(labels) - 1)
     with np.errstate(over="ignore"):
         return np.column_stack([given, np.maximum(0, 1 - given.sum(axis=1))])

@@ -8,7 +8,7 @@ import numpy as np
 
 from sepset.formats.spelling import plain_values
 from sepset.model.factor import Factor
-from sepset.model.model import Model
+from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Label, Name
 from sepset.runtime.errors import ModelError, listing
 from sepset.runtime.extras import require_extra
@@ -48,6 +48,7 @@ def from_pgmpy(network: Any) -> Model:
 
 def to_pgmpy(model: Model) -> Any:
     """A `DiscreteBayesianNetwork` or a `DiscreteMarkovNetwork`."""
+    arrays_of(model)
     require_extra("pgmpy", None)
     from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
@@ -77,12 +78,21 @@ def from_pyagrum(network: Any) -> Model:
     variables = {network.variable(node).name(): network.variable(node).labels() for node in nodes}
     tables = map(network.cpt, nodes) if is_bayesian else map(network.factor, network.factors())
     # pyAgrum lists a table's fastest variable first.
-    factors = [Factor(table.names[::-1], table.toarray()) for table in tables]
+    factors = [Factor(table.names[::-1], _entries_of(table)) for table in tables]
     return (Model.bayesian if is_bayesian else Model)(variables, factors)
+
+
+def _entries_of(table: Any) -> Any:
+    """An OR or noisy-OR table has no array of its own, and its `toarray` gives whatever is in memory."""
+    full = type(table)()
+    for variable in table.variablesSequence():
+        full.add(variable)
+    return full.fillWith(table).toarray()
 
 
 def to_pyagrum(model: Model) -> Any:
     """A `BayesNet` or a `MarkovRandomField`. Names and labels become text."""
+    arrays_of(model)
     require_extra("pyagrum", None)
     import pyagrum
     from pyagrum.markov_random_field import MarkovRandomField
@@ -108,6 +118,7 @@ def to_pyagrum(model: Model) -> Any:
 
 def to_networkx(model: Model) -> Any:
     """The model's graph, directed for a Bayesian network. Each node has its `labels` as an attribute."""
+    arrays_of(model)
     require_extra("networkx", None)
     import networkx
 

@@ -121,7 +121,7 @@ def write_json(model: Model) -> Iterator[str]:
 
 def _dump(value: object) -> str:
     def plain(other: object) -> object:
-        if isinstance(other, np.generic):
+        if isinstance(other, np.bool_ | np.integer | np.float16 | np.float32) and other.dtype.kind != "m":
             return other.item()
         raise FormatError(
             f"JSON cannot hold {other!r}: names and labels must be text, numbers, or tuples of them"

@@ -14,7 +14,7 @@ from sepset.formats.spelling import IDENTIFIER, number_text, spelled_families
 from sepset.model.model import Model
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import ModelError
+from sepset.runtime.errors import ModelError, listing
 
 _POTENTIAL = re.compile(r"potential\s*\(([^|()]*)\|?([^|()]*)\)", re.IGNORECASE)
 _ROW_COMMENT = re.compile(r"%(.*=.*)")
@@ -58,6 +58,8 @@ def _table(potential: Block, variables: Variables, scope: list[int]) -> Floats:
     if "data" not in potential.spans:
         if "model_data" in potential.spans:
             raise ModelError("is given by expressions (model_data) and not by numbers")
+        if unknown := sorted(potential.spans.keys() - {"model_nodes", "experience", "fading"}):
+            raise ModelError(f"has no 'data', only {listing(unknown)}")
         return np.full(shape, 1 / shape[-1])
     table = full_table(potential.items("data"), variables, scope)
     if _has_first_parent_fastest(

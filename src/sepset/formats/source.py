@@ -25,10 +25,11 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 class Source(NamedTuple):
-    """Text with Unix line ends, and the name of the file that it came from."""
+    """Text with Unix line ends, and the name and encoding of the file that it came from."""
 
     name: str
     text: str
+    encoding: str
 
     def error(self, position: int, cause: str) -> FormatError:
         """An error at a position in the text."""
@@ -60,8 +61,8 @@ def read_source(path: PathLike) -> Source:
         raise FormatError(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
     if len(pieces) > 100:
         raise FormatError(f"{name}: is larger than the limit of {format_bytes(MOST_BYTES)}")
-    text = b"".join(pieces)
-    return Source(name, str(_decoded(text, name)).replace("\r\n", "\n").replace("\r", "\n"))
+    decoded = _decoded(b"".join(pieces), name)
+    return Source(name, str(decoded).replace("\r\n", "\n").replace("\r", "\n"), decoded.encoding)
 
 
 def encoding_of(path: Path) -> str:

@@ -14,7 +14,7 @@ class Tokens:
     """The words of a file, read in order."""
 
     def __init__(self, source: Source) -> None:
-        self.source = Source(source.name, _COMMENT.sub("", source.text))
+        self.source = source._replace(text=_COMMENT.sub("", source.text))
         self.words = self.source.text.split()
         self.at = 0
 
