@@ -1,13 +1,18 @@
 """Answers by enumeration, and random models to put to it. It shares no code with the engine."""
 
 import itertools
+import os
 from dataclasses import dataclass, field
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import sepset
 
+COMPILED_ONLY = pytest.mark.skipif(
+    os.environ.get("SEPSET_COMPILE") == "never", reason="too large to interpret"
+)
 METHODS = ["anneal", "min-fill", "weighted-min-fill", "min-degree", "min-weight"]
 
 

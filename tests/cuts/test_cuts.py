@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import signal
 from pathlib import Path
 
@@ -11,12 +10,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import SEEDS, Case, grid, grid_edges, grid_model, named_variables, random_evidence
+from oracle import COMPILED_ONLY, SEEDS, Case, grid, grid_edges, grid_model, named_variables, random_evidence
 
 import sepset
 from sepset import Factor
 
-COMPILED_ONLY = pytest.mark.skipif(os.environ["SEPSET_COMPILE"] == "never", reason="too large to interpret")
 WEIGHTS = st.sampled_from(["plain", "ties", "tiny", "huge", "mixed"])
 
 

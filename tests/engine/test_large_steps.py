@@ -7,6 +7,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from oracle import (
+    COMPILED_ONLY,
     assert_answers,
     assert_logs_equal,
     assert_probabilities_equal,
@@ -76,7 +77,7 @@ def test_subnormal_entries_count():
     assert_probabilities_equal(sepset.infer(sepset.Model({"A": 2}, factors))["A"].values, [0.25, 0.75])
 
 
-@pytest.mark.skipif(os.environ["SEPSET_COMPILE"] == "never", reason="too large to interpret")
+@COMPILED_ONLY
 def test_results_repeat_exactly_and_agree_across_thread_counts():
     model = grid(16, 16, np.random.default_rng(1).uniform(0.2, 1, (256, 2)))
 
@@ -105,7 +106,7 @@ def test_probabilities_beside_a_huge_penalty_are_right_or_refused(penalty):
                 ask()
 
 
-@pytest.mark.skipif(os.environ["SEPSET_COMPILE"] == "never", reason="too large to interpret")
+@COMPILED_ONLY
 @pytest.mark.parametrize("spread", [1, 100, 2000])
 def test_a_chain_that_shares_one_large_table_does_not_store_it_for_each_edge(spread):
     random = np.random.default_rng(0)

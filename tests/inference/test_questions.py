@@ -11,6 +11,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from oracle import (
     CASES,
+    COMPILED_ONLY,
     SEEDS,
     Case,
     assert_logs_equal,
@@ -73,7 +74,7 @@ def test_marginal_map(case, data):
     assert_probabilities_equal(found.probability, math.exp(table.max() - case.log_z))
 
 
-@pytest.mark.skipif(os.environ["SEPSET_COMPILE"] == "never", reason="too large to interpret")
+@COMPILED_ONLY
 def test_marginal_map_is_annealed_within_its_constraint_and_never_forms_the_joint():
     model = grid(9, 9, np.random.default_rng(0).uniform(0.2, 1, (81, 2)))
     names = list(range(0, 81, 5))

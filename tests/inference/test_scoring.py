@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import os
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import CASES, SEEDS, Case, assert_logs_equal, assert_probabilities_equal
+from oracle import CASES, COMPILED_ONLY, SEEDS, Case, assert_logs_equal, assert_probabilities_equal
 
 import sepset
 from sepset import Factor
@@ -84,7 +83,7 @@ def test_each_row_equals_enumeration(case, seed, count, library, data):
             )
 
 
-@pytest.mark.skipif(os.environ["SEPSET_COMPILE"] == "never", reason="too large to interpret")
+@COMPILED_ONLY
 def test_many_blocks_keep_their_order_and_the_index():
     frame = CLINIC.infer().sample(5000, seed=0).to_frame().mask(RANDOM.random((5000, 5)) < 0.4)
     frame.index = pd.Index(RANDOM.integers(100, size=5000), name="patient")

@@ -22,7 +22,7 @@ class ParentOrder(StrEnum):
     REVERSED = "reversed"
 
 
-def _evidence(*flags: str, metavar: str, help: str) -> Any:
+def _evidence(*flags: str, metavar: str | None = None, help: str) -> Any:
     return Option(*flags, metavar=metavar, help=help, rich_help_panel="Evidence")
 
 
@@ -95,12 +95,7 @@ class Query:
             _evidence("--evidence-file", metavar="FILE", help="A UAI or JSON evidence file."),
         ] = None,
         saved_evidence: Annotated[
-            bool,
-            Option(
-                "--saved-evidence",
-                help="Apply the findings saved in the model's file.",
-                rich_help_panel="Evidence",
-            ),
+            bool, _evidence("--saved-evidence", help="Apply the findings saved in the model's file.")
         ] = False,
     ) -> None:
         self.model, self.options = source.model, source.options

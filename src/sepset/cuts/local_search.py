@@ -41,7 +41,7 @@ def first_non_metric(field: Field, slack: float) -> tuple[int, ...]:
     labels = int(np.diff(field.state_starts).max(initial=1))
     expect(len(field.edges) * labels**3)
     step = max(1, _CHECKS_AT_ONCE // labels**3)
-    # Edges that share a table need only one check, unless their nodes have different states ruled out.
+    # Edges that share a table need only one check.
     _, distinct = np.unique(field.edges["start"], return_index=True)
     for start in range(0, len(distinct), step):
         found = _first_non_metric(field, distinct[start : start + step], slack)

@@ -113,7 +113,6 @@ def load_evidence(path: PathLike, model: Model) -> dict[Name, Label]:
     >>> load_evidence("examples/student.uai.evid", load("examples/student.uai"))
     {3: 1}
     """
-    arrays_of(model)
     read = native.read_json_evidence if extension(path) == ".json" else uai.read_uai_evidence
     return read(read_source(path), model)
 

@@ -15,6 +15,7 @@ from sepset.formats.source import Source
 from sepset.formats.spelling import number_text, spelled_families
 from sepset.model.bayesian import describe_row
 from sepset.model.model import Model
+from sepset.model.tables import table_shape
 from sepset.model.variables import Label, Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, listing
@@ -161,8 +162,8 @@ def _table(
 ) -> Floats:
     """A block's numbers, one row for each state of the parents. Labelled rows override a table or default."""
     *parents, child = scope
-    states = len(variables.labels[child].values)
-    row_count = math.prod(len(variables.labels[parent].values) for parent in parents)
+    *parent_states, states = table_shape(variables, scope)
+    row_count = math.prod(parent_states)
     title = f"the table of {variables.names[child]!r}"
     parent_names = listing(variables.named(parents))
     lookups = [

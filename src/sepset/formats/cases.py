@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 from sepset.formats.rows import ROWS_ABOVE_HEADER, Row, find_header, frames_of
-from sepset.formats.source import encoding_of, extension
+from sepset.formats.source import cause_of, encoding_of, extension
 from sepset.model.columns import ColumnMatcher
 from sepset.runtime.errors import FormatError, listing
 from sepset.runtime.extras import require_extra
@@ -56,7 +56,7 @@ def read_cases(path: Path, matcher: ColumnMatcher, sheet: str | None = None) -> 
                 case _:
                     yield from _read_text(file, matcher)
     except (OSError, EOFError, UnicodeError, zlib.error, BadZipFile, pl.exceptions.PolarsError) as error:
-        raise FormatError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        raise FormatError(f"{path}: cannot be read: {cause_of(error)}") from None
 
 
 def _read_parquet(path: Path) -> Iterator[Batch]:

@@ -15,11 +15,11 @@ from sepset.formats.network import (
     build_network,
     deterministic_table,
     numbers,
-    shape_of,
     unsupported,
 )
 from sepset.formats.source import Source
 from sepset.model.model import Model
+from sepset.model.tables import table_shape
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats
 
@@ -118,7 +118,7 @@ def _table(node: Block, labels: list[str], is_short: bool, variables: Variables,
         label_of = {word: _label(node, labels, word) for word in set(words)}
         return deterministic_table([label_of[word] for word in words], variables, scope)
     words = ["0" if word == "@imposs" else word for word in node.items("probs")]
-    rows = math.prod(shape_of(variables, scope)) // len(labels)
+    rows = math.prod(table_shape(variables, scope)) // len(labels)
     if not is_short:
         return numbers(words, rows * len(labels))
     given = numbers(words, len(words)).reshape(rows, len(labels) - 1)

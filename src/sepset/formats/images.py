@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.formats.source import PathLike, replacing
+from sepset.formats.source import PathLike, cause_of, replacing
 from sepset.runtime.errors import FormatError
 from sepset.runtime.extras import require_extra
 
@@ -27,9 +27,7 @@ def read_image(path: PathLike) -> NDArray[Any]:
                 image = image.convert("RGBA" if image.has_transparency_data else "RGB")
             pixels = np.atleast_3d(np.asarray(image))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise FormatError(
-            f"{path}: cannot be read as a picture: {getattr(error, 'strerror', None) or error}"
-        ) from None
+        raise FormatError(f"{path}: cannot be read as a picture: {cause_of(error)}") from None
     if image.mode in ("LA", "RGBA"):
         pixels = pixels * (pixels[..., -1:] > 0)  # A colour that cannot be seen is no part of the picture.
     if not np.isfinite(pixels).all():

@@ -98,9 +98,11 @@ def to_pyagrum(model: Model) -> Any:
     from pyagrum.markov_random_field import MarkovRandomField
 
     network = pyagrum.BayesNet() if model.is_bayesian else MarkovRandomField()
+    spelled: set[str] = set()
     for name, labels in model.variables.items():
-        if str(name) in network.names() or len(set(map(str, labels))) < len(labels):
+        if str(name) in spelled or len(set(map(str, labels))) < len(labels):
             raise ModelError(f"as text, {name!r} or two of its labels would be spelled like another")
+        spelled.add(str(name))
         network.add(pyagrum.LabelizedVariable(str(name), "", list(map(str, labels))))
     for factor in _distinct_factors(model):
         scope = list(map(str, factor.scope))

@@ -14,7 +14,7 @@ from sepset.formats.source import Source
 from sepset.model.bayesian import FamilyError
 from sepset.model.evidence import resolve
 from sepset.model.factor import Factor
-from sepset.model.model import Model
+from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.errors import EvidenceError, FormatError, ModelError, listing
 
@@ -81,17 +81,18 @@ def read_json(source: Source, normalize: bool) -> Model:
 
 def read_json_evidence(source: Source, model: Model) -> dict[Name, Label]:
     """An object with a label, or a list of labels that may hold, for each variable. Keys spell names."""
-    document, names = _parse(source), {str(name): name for name in model.variables}
+    variables, _ = arrays_of(model)
+    document, names = _parse(source), {str(name): name for name in variables}
     if not isinstance(document, dict):
         raise source.error(0, "expected an object with a label for each observed variable")
     findings = {}
     for key, given in document.items():
-        name = key if key in model.variables else names.get(key, key)
+        name = key if key in variables else names.get(key, key)
         try:
             label = _value(given)
-            is_set = isinstance(label, tuple) and label not in model.variables.get(name, ())
+            is_set = isinstance(label, tuple) and label not in variables.get(name, ())
             findings[name] = set(label) if is_set else label
-            resolve(Variables.declare(model.variables), {name: findings[name]})
+            resolve(variables, {name: findings[name]})
         except (EvidenceError, TypeError, RecursionError) as error:
             raise source.error(
                 max(0, source.text.find(json.dumps(key, ensure_ascii=False))), str(error)
@@ -102,8 +103,8 @@ def read_json_evidence(source: Source, model: Model) -> dict[Name, Label]:
 def write_json(model: Model) -> Iterator[str]:
     """A line for each variable and each factor."""
     variables = model.variables
-    form = "{}: {}" if all(type(name) is str for name in variables) else "[{}, {}]"
-    opening, closing = "{}" if form == "{}: {}" else "[]"
+    is_object = all(type(name) is str for name in variables)
+    opening, form, closing = ("{", "{}: {}", "}") if is_object else ("[", "[{}, {}]", "]")
     lines = (form.format(_dump(name), _dump(labels)) for name, labels in variables.items())
     yield f'{{\n  "version": {VERSION},\n  "kind": "{_KINDS[model.is_bayesian]}",\n'
     yield f'  "variables": {opening}\n    '

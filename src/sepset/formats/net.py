@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
 from sepset.formats.braces import Block, Scanner, items_of, read_blocks
-from sepset.formats.network import Family, Node, build_network, full_table, shape_of, unsupported
+from sepset.formats.network import Family, Node, build_network, full_table, unsupported
 from sepset.formats.source import Source
 from sepset.formats.spelling import IDENTIFIER, number_text, spelled_families
 from sepset.model.model import Model
+from sepset.model.tables import table_shape
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, listing
@@ -54,7 +55,7 @@ def _labels(node: Block) -> list[str]:
 
 
 def _table(potential: Block, variables: Variables, scope: list[int]) -> Floats:
-    shape = shape_of(variables, scope)
+    shape = table_shape(variables, scope)
     if "data" not in potential.spans:
         if "model_data" in potential.spans:
             raise ModelError("is given by expressions (model_data) and not by numbers")
@@ -74,9 +75,7 @@ def _table(potential: Block, variables: Variables, scope: list[int]) -> Floats:
 def _has_first_parent_fastest(potential: Block, parents: list[str]) -> bool:
     """Some versions of aGrUM write rows in that order, against the standard, and say so beside each row."""
     comments = _ROW_COMMENT.finditer(potential.scanner.source.text, *potential.spans["data"])
-    rows = [
-        dict(re.findall(r"([^\s=]+)=(\S*)", found[1])) for _, found in zip(range(2), comments, strict=False)
-    ]
+    rows = [dict(re.findall(r"([^\s=]+)=(\S*)", found[1])) for found in islice(comments, 2)]
     if len(parents) < 2 or len(rows) < 2 or not all(set(parents) <= set(row) for row in rows):
         return False
     return [parent for parent in parents if rows[0][parent] != rows[1][parent]] == parents[:1]

@@ -11,7 +11,7 @@ from sepset.formats.numbers import parse_weights
 from sepset.formats.source import MOST_ENTRIES
 from sepset.model.bayesian import FamilyError
 from sepset.model.model import Model, assemble
-from sepset.model.tables import Tables
+from sepset.model.tables import Tables, table_shape
 from sepset.model.variables import Index, Name, Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import FormatError, ModelError, listing
@@ -59,8 +59,8 @@ def build_network(nodes: Sequence[Node], families: Sequence[Family], fault: Faul
             )
         except ModelError as error:
             raise family.fault(str(error)) from None
-        room -= math.prod(shape_of(variables, scopes[-1]))
-        if room < 0 or len(family.parents) > _MOST_PARENTS:
+        has_too_many = len(family.parents) > _MOST_PARENTS
+        if has_too_many or (room := room - math.prod(table_shape(variables, scopes[-1]))) < 0:
             raise family.fault(
                 f"the limit is {MOST_ENTRIES:,} entries in all, and {_MOST_PARENTS} parents for a node"
             )
@@ -110,11 +110,6 @@ def _variables_of(nodes: Sequence[Node], fault: Fault) -> Variables:
     return Variables.declare({node.name: node.labels for node in nodes})
 
 
-def shape_of(variables: Variables, scope: list[int]) -> list[int]:
-    """The shape of a family's table."""
-    return [len(variables.labels[variable].values) for variable in scope]
-
-
 def numbers(words: list[str], count: int) -> Floats:
     """Exactly `count` weights."""
     values, fault = parse_weights(words)
@@ -125,12 +120,12 @@ def numbers(words: list[str], count: int) -> Floats:
 
 def full_table(words: list[str], variables: Variables, scope: list[int]) -> Floats:
     """A table that lists every entry, child fastest."""
-    return numbers(words, math.prod(shape_of(variables, scope)))
+    return numbers(words, math.prod(table_shape(variables, scope)))
 
 
 def deterministic_table(labels: list[str], variables: Variables, scope: list[int]) -> Floats:
     """A table from the child's label for each state of its parents."""
-    *parents, count = shape_of(variables, scope)
+    *parents, count = table_shape(variables, scope)
     if len(labels) != math.prod(parents):
         raise ModelError(f"has {len(labels):,} states where it needs {math.prod(parents):,}")
     states = [variables.labels[scope[-1]].find(label) for label in labels]

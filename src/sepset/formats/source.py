@@ -51,6 +51,11 @@ def _name_of(path: PathLike) -> str:
     return printable(os.fspath(path))
 
 
+def cause_of(error: Exception) -> object:
+    """An error's own words, without the number and the path that the system adds."""
+    return getattr(error, "strerror", None) or error
+
+
 def read_source(path: PathLike) -> Source:
     """Read a text file, which is gzipped if its name says so."""
     name = _name_of(path)
@@ -58,7 +63,7 @@ def read_source(path: PathLike) -> Source:
         with gzip.open(path) if name.lower().endswith(".gz") else Path(path).open("rb") as file:
             pieces = list(islice(iter(partial(file.read, MOST_BYTES // 100), b""), 101))
     except (OSError, EOFError, zlib.error) as error:
-        raise FormatError(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        raise FormatError(f"{name}: cannot be read: {cause_of(error)}") from None
     if len(pieces) > 100:
         raise FormatError(f"{name}: is larger than the limit of {format_bytes(MOST_BYTES)}")
     decoded = _decoded(b"".join(pieces), name)
@@ -101,4 +106,4 @@ def replacing(path: PathLike) -> Iterator[Path]:
                 draft.chmod(target.stat().st_mode)
             draft.replace(target)
     except OSError as error:
-        raise FormatError(f"{path}: cannot be written: {error.strerror or error}") from None
+        raise FormatError(f"{path}: cannot be written: {cause_of(error)}") from None

@@ -15,12 +15,12 @@ from sepset.formats.network import (
     deterministic_table,
     full_table,
     numbers,
-    shape_of,
     unsupported,
 )
 from sepset.formats.source import Source
 from sepset.formats.spelling import IDENTIFIER, number_text, spelled_families
 from sepset.model.model import Model
+from sepset.model.tables import table_shape
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError
@@ -68,7 +68,7 @@ def _table(node: Element, variables: Variables, scope: list[int]) -> Floats:
         return full_table(node.words("probabilities"), variables, scope)
     if node.tag == "deterministic":
         return deterministic_table(node.words("resultingstates"), variables, scope)
-    return _noisy_max(node, shape_of(variables, scope))
+    return _noisy_max(node, table_shape(variables, scope))
 
 
 def _noisy_max(node: Element, shape: list[int]) -> Floats:
