@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from typer import Typer
 
-from sepset.cli import files, questions
+from sepset.cli import files, planning, questions
 from sepset.cli.query import with_shared_arguments
 
 app = Typer(
@@ -18,7 +18,8 @@ app = Typer(
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Probabilities": [questions.marginals, questions.joint, questions.probability, questions.z],
     "Best assignments": [questions.decode, questions.top, questions.max_marginals, questions.marginal_map],
-    "Diagnosis": [questions.information, questions.impacts, questions.sensitivity, questions.plan],
+    "Diagnosis": [questions.information, questions.impacts, questions.sensitivity],
+    "Structure": [planning.plan],
     "Files": [files.score, files.sample, files.convert],
 }
 for _panel, _commands in _PANELS.items():

@@ -14,7 +14,6 @@ from sepset.cli.spelling import findings_of, name_of, names_of
 from sepset.formats import load_query
 from sepset.inference.answers import Decoding
 from sepset.inference.decoding import METHODS
-from sepset.inference.orders import estimate
 from sepset.views import competition, documents, terminal
 
 
@@ -163,9 +162,3 @@ def sensitivity(
     found = query.posterior().sensitivity(name, label)
     show = documents.sensitivity_json if as_json else terminal.show_sensitivity
     print(show(found.probability, found.top(count)))
-
-
-def plan(query: Query, as_json: AsJson = False) -> None:
-    """The width, operations and memory that inference will take, without running it."""
-    cost = estimate(query.model, query.findings, likelihoods=query.likelihoods, **query.options)
-    print(documents.cost_json(cost) if as_json else terminal.show_cost(cost))
