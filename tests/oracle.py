@@ -170,6 +170,23 @@ def large_step_cases(draw, most_states=200_000):
     return Case(variables, factors, *evidence)
 
 
+@st.composite
+def wide_cases(draw):
+    """Many small factors over few variables, so that the tables of any plan outgrow a few kilobytes."""
+    random = np.random.default_rng(draw(SEEDS))
+    variables = named_variables(random.choice([1, 2, 3, 4], 9, p=[0.05, 0.2, 0.45, 0.3]))
+    style, zeros, factors = draw(STYLES), draw(st.sampled_from([0, 0.03, 0.15])), []
+    for _ in range(random.integers(12, 30)):
+        scope = random.permutation(list(variables))[: random.integers(1, 4)].tolist()
+        factor = sepset.Factor(
+            scope, random_table(random, [len(variables[name]) for name in scope], style, zeros)
+        )
+        factors.append(sepset.Factor.from_log(scope, factor.log_values) if random.random() < 0.2 else factor)
+    return Case(
+        variables, factors, *(random_evidence(random, variables, style) if draw(st.booleans()) else ())
+    )
+
+
 CASES = st.one_of(markov_cases(), markov_cases(), bayesian_cases())
 
 

@@ -18,6 +18,7 @@ from sepset.runtime.errors import (
     ModelError,
     SepsetError,
     TooWideError,
+    WorkerError,
 )
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "Samples",
     "SepsetError",
     "TooWideError",
+    "WorkerError",
     "decode_grid",
     "eliminate",
     "elimination_order",

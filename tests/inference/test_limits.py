@@ -9,6 +9,8 @@ import pytest
 from oracle import grid
 
 import sepset
+from sepset.engine import arena
+from sepset.runtime.memory import parse_bytes
 
 QUESTIONS = [
     lambda p: p.log_z,
@@ -25,12 +27,14 @@ def complete_graph(count):
 
 
 @pytest.mark.parametrize("question", QUESTIONS)
-@pytest.mark.parametrize(("count", "memory"), [(16, "1MB"), (30, None), (90, None), (90, "1000PB")])
+@pytest.mark.parametrize(("count", "memory"), [(24, "1MB"), (30, None), (90, None), (90, "1000PB")])
 def test_too_wide_is_refused_before_allocating(question, count, memory):
     posterior = sepset.infer(complete_graph(count), memory=memory, order="min-fill")
     sepset.infer(grid(3, 3)).marginals()  # Loading the kernels allocates too.
     tracemalloc.start()
-    with pytest.raises(sepset.TooWideError, match=r"needs .* and the budget is"):
+    with pytest.raises(
+        sepset.TooWideError, match=r"width \d+ and 2\^\d+ operations; .*needs .*budget|budget.*needs"
+    ):
         question(posterior)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
@@ -40,9 +44,22 @@ def test_too_wide_is_refused_before_allocating(question, count, memory):
 def test_the_stated_cost_is_the_budget_that_marginals_need():
     model = grid(12, 12)
     needed = sepset.JunctionTree(model, order="min-fill").cost.bytes
-    assert sepset.JunctionTree(model, order="min-fill", memory=needed).infer().marginals()
-    with pytest.raises(sepset.TooWideError):
-        sepset.JunctionTree(model, order="min-fill", memory=needed - 1).infer().marginals()
+    assert sepset.JunctionTree(model, order="min-fill", memory=needed).cost.bytes == needed
+    assert sepset.JunctionTree(model, order="min-fill", memory=needed - 1).cost.bytes < needed
+
+
+@pytest.mark.parametrize("memory", [None, "30MB", "8MB"])
+def test_the_cost_predicts_what_is_allocated(memory):
+    tree = sepset.JunctionTree(grid(18, 18), order="min-degree", memory=memory)
+    sepset.infer(grid(9, 9), memory=4096).marginals()  # Loading the kernels allocates too.
+    arena._idle.clear()
+    predicted = tree.cost.bytes
+    tracemalloc.start()
+    tree.infer().marginals()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak == pytest.approx(predicted, rel=0.25)
+    assert peak <= (parse_bytes(memory) or math.inf)
 
 
 def test_a_joint_too_large_to_store_is_refused():
@@ -70,7 +87,20 @@ def test_a_wide_bayesian_network_answers_what_needs_only_a_narrow_part(compiled)
         posterior.marginals()
 
 
-@pytest.mark.parametrize("option", [{"memory": "lots"}, {"memory": -1}, {"threads": 0}, {"threads": 1.5}])
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"memory": "lots"},
+        {"memory": -1},
+        {"threads": 0},
+        {"threads": 1.5},
+        {"work_limit": 0},
+        {"work_limit": "1h"},
+        {"work_limit": math.nan},
+        {"executor": 4},
+        {"progress": True},
+    ],
+)
 def test_bad_limits_are_refused(option):
     with pytest.raises(sepset.ModelError, match=next(iter(option))):
         sepset.infer(grid(2, 2), **option)

@@ -1,6 +1,6 @@
 """The list of commands."""
 
-from collections.abc import Callable
+from typing import Any
 
 from typer import Typer
 
@@ -15,7 +15,7 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_PANELS: dict[str, list[Callable[..., None]]] = {
+_PANELS: dict[str, list[Any]] = {
     "Probabilities": [questions.marginals, questions.joint, questions.probability, questions.z],
     "Best assignments": [questions.decode, questions.top, questions.max_marginals, questions.marginal_map],
     "Diagnosis": [questions.information, questions.impacts, questions.sensitivity],

@@ -47,17 +47,21 @@ def score(
     if output and output.exists() and cases.exists() and output.samefile(cases):
         raise FormatError(f"{output}: is the input too, and its evidence would be lost")
     model = source.model
-    scorer = JunctionTree(model, **source.options).scorer(
-        names_of(model, targets or []), columns_of(model, column or []), ignore or []
-    )
+    # The frame in hand takes the file from one share to another.
+    since = until = 0.0
+    with progress_bar("Scoring", hidden=output is None and sys.stdout.isatty()) as show:
+        tree = JunctionTree(
+            model, **source.options, progress=lambda share: show(since + share * (until - since))
+        )
+        scorer = tree.scorer(names_of(model, targets or []), columns_of(model, column or []), ignore or [])
 
-    def scored() -> Iterator[Any]:
-        with progress_bar("Scoring", hidden=output is None and sys.stdout.isatty()) as show:
+        def scored() -> Iterator[Any]:
+            nonlocal since, until
             for frame, unreadable, done in read_cases(cases, scorer.matcher, sheet):
+                since, until = until, done
                 yield scorer.score(frame, unreadable, round(len(frame) / done) if done else 0)
-                show(done)
 
-    write_frames(scored(), output)
+        write_frames(scored(), output)
     if scorer.failed:
         print(
             f"sepset: {scorer.failed:,} of {scorer.rows:,} rows were not scored; their status says why",

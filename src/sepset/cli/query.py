@@ -6,13 +6,16 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from sepset.cli import spelling
+from sepset.engine.job import WORK_LIMIT
 from sepset.formats import load, load_evidence
 from sepset.inference.posterior import Posterior, infer
 from sepset.inference.settings import METHODS
 from sepset.model.variables import Name
+from sepset.runtime.workers import connect
+from sepset.views.progress import progress_bar
 
 
 class ParentOrder(StrEnum):
@@ -56,6 +59,7 @@ class PlannedModel:
     def __init__(
         self,
         source: ModelFile,
+        context: Context,
         order: Annotated[
             str | None, _planning("METHOD|VAR,...", f"An elimination order, or one of: {', '.join(METHODS)}.")
         ] = None,
@@ -63,13 +67,22 @@ class PlannedModel:
             str | None, _planning("SIZE", "Such as 2GB. By default, half of what is free.")
         ] = None,
         threads: Annotated[int | None, _planning("COUNT", "By default, one for each core, up to 8.")] = None,
+        work_limit: Annotated[
+            float, _planning("SECONDS", "Refuse work that is estimated to take longer.")
+        ] = WORK_LIMIT,
+        scheduler: Annotated[
+            str | None, _planning("ADDRESS", "A Dask scheduler, to run slices and blocks of rows on.")
+        ] = None,
     ) -> None:
         self.model = source.model
         self.options: dict[str, Any] = {
             "order": spelling.order_of(self.model, order),
             "memory": memory,
             "threads": threads,
+            "work_limit": work_limit,
+            "executor": context.with_resource(connect(scheduler)) if scheduler else None,
         }
+        self.progress = context.with_resource(progress_bar("Working"))
 
 
 class Query:
@@ -98,7 +111,7 @@ class Query:
             bool, _evidence("--saved-evidence", help="Apply the findings saved in the model's file.")
         ] = False,
     ) -> None:
-        self.model, self.options = source.model, source.options
+        self.model, self.options, self._progress = source.model, source.options, source.progress
         from_files = [
             finding for path in evidence_file or () for finding in load_evidence(path, self.model).items()
         ]
@@ -108,7 +121,7 @@ class Query:
 
     def posterior(self) -> Posterior:
         """The model under the evidence."""
-        return infer(self.model, self.findings, self.likelihoods, **self.options)
+        return infer(self.model, self.findings, self.likelihoods, **self.options, progress=self._progress)
 
     @property
     def informed(self) -> set[Name]:
@@ -129,5 +142,6 @@ def with_shared_arguments(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(make(**arguments), **mine)
 
     run.__name__, run.__doc__ = command.__name__, command.__doc__
-    run.__signature__ = inspect.Signature([model, *own, *shared])  # type: ignore[attr-defined]
+    named = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (model, *own, *shared)]
+    run.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
     return run

@@ -13,6 +13,8 @@ from sepset.runtime.machine import CACHE_LINE, atomic_add, atomic_read, atomic_w
 # Counters that different threads write are a cache line apart. Once STOP is set, every thread leaves. Each
 # thread has a count of its own unclaimed parts, so that it tends to meet the same data at every step.
 STOP, VISIT, _SHARE, _UNFINISHED, _UNCLAIMED = 0, CACHE_LINE, CACHE_LINE + 1, 2 * CACHE_LINE, 3 * CACHE_LINE
+# The visit that thread 0 has come to, for reports of progress.
+REACHED = _UNFINISHED + 1
 _SPINS_BEFORE_YIELD = 4096
 
 

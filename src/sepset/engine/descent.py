@@ -21,6 +21,9 @@ def choose_best(
     leaves: Leaves,
     space: Workspace,
     wide: bool,
+    first: int,
+    last: int,
+    chosen: SmallInts,
     choices: Ints,
     forced_from: int,
     runners_up: Ints,
@@ -28,14 +31,12 @@ def choose_best(
 ) -> Ints:
     """The states of the best assignment that makes the given `choices` at the steps from `forced_from` on.
 
-    If there is room, each step that was free, and the last that was forced, also gets its next best choice
-    and the log score that taking it would lose. Steps that summed, as for marginal MAP, are skipped.
+    It walks the steps `first:last`, and `chosen` carries its choices to the call for the steps below. If
+    there is room, each step that was free, and the last that was forced, also gets its next best choice and
+    the log score that taking it would lose. Steps that summed, as for marginal MAP, are skipped.
     """
-    domain, most_terms = leaves.domain, _most_terms(tape)
-    chosen, terms = np.empty(len(domain.extents), np.int32), np.empty(most_terms, np.float64)
-    for variable in range(len(chosen)):
-        chosen[variable] = 0
-    for index in range(len(tape.steps) - 1, -1, -1):
+    domain, terms = leaves.domain, np.empty(_most_terms(tape, first, last), np.float64)
+    for index in range(last - 1, first - 1, -1):
         step = tape.steps[index]
         if step["summed_axes"] == 0 or not step["maximizes"]:
             continue
@@ -59,27 +60,35 @@ def choose_best(
 
 @kernel
 def choose_at_random(
-    tape: Tape, leaves: Leaves, space: Workspace, wide: bool, uniforms: Floats, states: SmallInts
+    tape: Tape,
+    leaves: Leaves,
+    space: Workspace,
+    wide: bool,
+    first: int,
+    last: int,
+    uniforms: Floats,
+    states: SmallInts,
 ) -> None:
     """Fill `states`, a row for each sample, using a uniform number for each sample and each step that sums.
 
-    Samples that agree on a step's result share its terms, so they are taken together.
+    It walks the steps `first:last`. Until it has come to step 0, `states` only carries its choices from one
+    call to the next. Samples that agree on a step's result share its terms, so they are taken together.
     """
     domain, extents = leaves.domain, leaves.domain.extents
     samples = len(states) // len(extents)
     buckets = 1
     while buckets < samples:
         buckets *= 2
-    chosen, totals = np.empty(len(states), np.int32), np.empty(_most_terms(tape), np.float64)
+    chosen, totals = np.empty(len(states), np.int32), np.empty(_most_terms(tape, first, last), np.float64)
     entries, earlier, latest = (
         np.empty(samples, np.int64),
         np.empty(samples, np.int64),
         np.empty(buckets, np.int64),
     )
     for at in range(len(chosen)):
-        chosen[at] = 0
+        chosen[at] = states[at] if last < len(tape.steps) else 0
     drawn = 0
-    for index in range(len(tape.steps) - 1, -1, -1):
+    for index in range(last - 1, first - 1, -1):
         step, result = tape.steps[index], tape.tables[len(tape.steps) + 1 + index]
         if step["summed_axes"] == 0:
             continue
@@ -112,6 +121,10 @@ def choose_at_random(
                 _assign(tape, step, extents, chosen, samples, sample, choice)
                 sample = earlier[unsigned(sample)]
         drawn += samples
+    if first > 0:
+        for at in range(len(chosen)):
+            states[at] = chosen[at]
+        return
     for sample in range(samples):
         for variable in range(len(extents)):
             live = domain.state_starts[variable] + chosen[unsigned(variable * samples + sample)]
@@ -119,9 +132,9 @@ def choose_at_random(
 
 
 @inlined
-def _most_terms(tape: Tape) -> int:
+def _most_terms(tape: Tape, first: int, last: int) -> int:
     most = 1
-    for index in range(len(tape.steps)):
+    for index in range(first, last):
         most = max(most, term_count(tape.steps[index]))
     return most
 

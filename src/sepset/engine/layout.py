@@ -3,6 +3,7 @@
 import numpy as np
 
 from sepset.engine.axes import find_axes, shape_step
+from sepset.engine.job import Demand
 from sepset.engine.tape import STEP, SUMMED, TABLE, Tape
 from sepset.planning.plan import Plan
 from sepset.runtime.arrays import Ints, Records
@@ -17,8 +18,8 @@ _PARTS_PER_THREAD = 4
 _RETAINED_LEAF_ENTRIES, _RELOADED_SIZE = 1 << 22, 256
 
 
-def lay_out(plan: Plan, extents: Ints, threads: int, maximize: bool, retain: bool, backward: bool) -> Tape:
-    """`extents` may be smaller than planned. Unless `retain` is set, a table's memory is reused once read."""
+def lay_out(plan: Plan, extents: Ints, threads: int, maximize: bool, demand: Demand) -> Tape:
+    """`extents` may be smaller than planned. A table that is not retained gives up its memory once read."""
     steps, structure = len(plan.operands) // 2, plan.structure
     expect(100 * steps)
     tables, records = np.empty(2 * steps + 2, TABLE), np.empty(steps, STEP)
@@ -34,8 +35,8 @@ def lay_out(plan: Plan, extents: Ints, threads: int, maximize: bool, retain: boo
         axes,
         threads,
         maximize,
-        retain,
-        backward,
+        demand.retains,
+        demand.backward,
     )
     return Tape(tables, records, axes, *sizes)
 
@@ -54,7 +55,7 @@ def _lay_out(
     maximize: bool,
     retain: bool,
     backward: bool,
-) -> tuple[int, int, int, int, int, float, float]:
+) -> tuple[int, int, int, int, int, int, float, float]:
     classes = np.empty(len(extents), np.int64)
     find_axes(scope_starts, scopes, operands, summed_at, extents, tables, axes, classes)
     leaves = len(steps) + 1
@@ -69,7 +70,7 @@ def _lay_out(
         shape_step(step, big, small, tables[leaves + index], axes, extents, classes, summed)
         # For marginals, a leaf's gradient is wanted only if it is small and its step sums variables.
         step["maximizes"], step["wants_big"] = maximize, step["big"] >= leaves
-        step["wants_small"] = step["small"] >= leaves or step["summed_axes"] > 0
+        step["wants_small"], step["level"] = step["small"] >= leaves or step["summed_axes"] > 0, 0
 
         cost = float(big["size"]) * step["columns"]
         # A part that begins within a block gathers that block's gradient apart, to be added afterwards.
@@ -92,15 +93,17 @@ def _lay_out(
             leaf_entries + tables[leaf]["size"],
         )
     reloads = retain and leaf_entries > max(_RETAINED_LEAF_ENTRIES, 4 * largest_leaf)
-    reloaded_size, slot = (_RELOADED_SIZE, _round_up(largest_leaf)) if reloads else (largest_leaf + 1, 0)
+    reloaded_size, slot = (_RELOADED_SIZE, round_up(largest_leaf)) if reloads else (largest_leaf + 1, 0)
 
-    scratch_size = _round_up(scratch_size) + VECTOR_LENGTH
+    scratch_size = round_up(scratch_size) + VECTOR_LENGTH
     gradient_start = threads * scratch_size
-    end = _place_tables(tables, steps, gradient_start + _round_up(gradient_size), retain, reloaded_size, slot)
+    tables_start = gradient_start + round_up(gradient_size)
+    end = _place_tables(tables, steps, tables_start, retain, reloaded_size, slot)
     offset_count = max(offset_count, largest_leaf + 2)
     return (
         scratch_size,
         gradient_start,
+        tables_start,
         end + VECTOR_LENGTH,
         offset_count,
         reloaded_size,
@@ -110,7 +113,8 @@ def _lay_out(
 
 
 @inlined
-def _round_up(size: int) -> int:
+def round_up(size: int) -> int:
+    """A size in whole cache lines."""
     return (size + CACHE_LINE - 1) & -CACHE_LINE
 
 
@@ -138,9 +142,9 @@ def _place_tables(
                 table["start"] = 0 if node == big else slot
             elif node < leaves or node == leaves + index:
                 if table["least"]:
-                    table["start"], odd_top = odd_top, odd_top + _round_up(table["size"])
+                    table["start"], odd_top = odd_top, odd_top + round_up(table["size"])
                 else:
-                    table["start"], even_top = even_top, even_top + _round_up(table["size"])
+                    table["start"], even_top = even_top, even_top + round_up(table["size"])
         even_peak, odd_peak = max(even_peak, even_top), max(odd_peak, odd_top)
         if not retain:
             freed = min(tables[big]["start"], tables[small]["start"])

@@ -1,49 +1,43 @@
-"""Run a job: lay out its tape, check that it fits, and sweep it, in logs if it must be."""
+"""Run a job whole: lay out its tape, check that it fits, and sweep it, in logs if it must be."""
 
 import math
-from functools import partial
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from sepset.engine import arena
-from sepset.engine.board import STOP, new_board
+from sepset.engine.board import new_board
+from sepset.engine.checkpoints import Segment
+from sepset.engine.footprint import HOPELESS_LOG2_ENTRIES, bytes_of, fitted
 from sepset.engine.gradients import want_only
+from sepset.engine.job import Demand, Job
 from sepset.engine.layout import lay_out
-from sepset.engine.offsets import Domain
 from sepset.engine.operands import Leaves, Workspace
-from sepset.engine.sweeps import sweep
+from sepset.engine.passes import Sweeper, slowdown_of
 from sepset.engine.tape import Tape
-from sepset.engine.weights import Weights
-from sepset.planning.plan import Plan
-from sepset.runtime.arrays import Floats, Ints, whole_power_of_two
-from sepset.runtime.errors import ModelError
-from sepset.runtime.kernels import compiling, expect
-from sepset.runtime.memory import budget_for, require
-from sepset.runtime.threads import enlist, interruptibly
+from sepset.planning.plan import with_extents
+from sepset.planning.timing import run_seconds
+from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.errors import ModelError, TooWideError, format_seconds
+from sepset.runtime.kernels import expect
+from sepset.runtime.memory import fits
 
-# In multiply-adds: the least work that is worth waking a thread for, and the most that Ctrl-C may wait for.
-_WORTH_SHARING = 2_000_000
-_LONG_RUN = 200_000_000
-# A step costs about this many multiply-adds to start, and in logs each multiply-add costs about this many.
-_STEP_OVERHEAD, _WIDE_SLOWDOWN = 1000, 50
+# In seconds: the least work that is worth sending to an executor.
+WORTH_SPREADING = 0.25
+# A tape with fewer multiply-adds than this is over before its time could be estimated.
+_INSTANT = 1e6
 # A log this large is rounded by more than a millionth.
 _LARGEST_PRECISE_LOG = 1e10
-# Past this, even the sizes of a plan's tables might overflow.
-_HOPELESS_LOG2_ENTRIES = 48
 
-_ADVICE = "Observe more variables, ask about fewer, or raise the budget with memory= (--memory)."
 _NO_OUTPUT, _NO_PLACES, _LOG_2 = np.empty(0), np.empty(0, np.int64), math.log(2)
 
 
-class Job(NamedTuple):
-    """A plan, the numbers to run it on, and the limits to run it under."""
+class NotWholeError(Exception):
+    """A job is too large or too long to be simply run here, and must be arranged for its `demand`."""
 
-    plan: Plan
-    weights: Weights
-    domain: Domain
-    memory: int | None
-    threads: int
+    def __init__(self, demand: Demand) -> None:
+        self.demand = demand
 
 
 class Run(NamedTuple):
@@ -52,10 +46,12 @@ class Run(NamedTuple):
     The root's first entry was `total` and its scale `scale`. `drop` is as `sweep` returns it.
     """
 
+    job: Job
     tape: Tape
     leaves: Leaves
     space: Workspace
     wide: bool
+    sweeper: Sweeper
     total: float
     scale: float
     drop: float
@@ -63,8 +59,15 @@ class Run(NamedTuple):
     def __enter__(self) -> "Run":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        arena.give_back(self.space.memory)
+    def __exit__(self, error: object, *_: object) -> None:
+        if error is None:  # After an interrupt, threads may still be writing.
+            arena.give_back(self.space.memory)
+            if progress := self.job.settings.progress:
+                progress(1.0)
+
+    def descent(self) -> Iterator[tuple[int, int]]:
+        """Ranges of steps from the root down, each with its tables in memory until the next is asked for."""
+        return self.sweeper.descent()
 
     def log_total(self) -> float:
         """The log of the root's first entry, with every scale put back."""
@@ -78,32 +81,35 @@ class Run(NamedTuple):
         )
 
     def require_precision(self, root: float) -> None:
-        """Refuse probabilities whose differences were added to logs so large that they were rounded away."""
-        if self.wide and root > -math.inf and max(self.drop, -root) > _LARGEST_PRECISE_LOG:
-            raise ModelError(
-                f"every state that the evidence allows pays a log weight near {-max(self.drop, -root):.0e}, "
-                "so doubles cannot tell their probabilities apart; write a forbidden state as -inf"
-            )
+        """Refuse probabilities that were rounded away. A slice that has such is judged by its weight."""
+        if self.wide and root > -math.inf and not self.job.is_slice:
+            require_precision(max(self.drop, -root))
+
+
+def require_precision(largest_log: float) -> None:
+    """Refuse probabilities whose differences were added to logs so large that they were rounded away."""
+    if largest_log > _LARGEST_PRECISE_LOG:
+        raise ModelError(
+            f"every state that the evidence allows pays a log weight near {-largest_log:.0e}, "
+            "so doubles cannot tell their probabilities apart; write a forbidden state as -inf"
+        )
 
 
 def run(
     job: Job,
     maximize: bool,
-    retain: bool,
+    demand: Demand,
     output: Floats = _NO_OUTPUT,
     places: Ints = _NO_PLACES,
     targets: Ints | None = None,
 ) -> Run:
-    """Sweep forward and, if there is an `output` to fill, backward. See `Workspace`.
+    """Sweep forward and, if the demand is for that, backward to fill `output`. See `Workspace`.
 
-    Without `maximize`, only the plan's late variables are maximised. `retain` keeps every table. With
-    `targets`, only their marginals are sure to be written.
+    Without `maximize`, only the plan's late variables are maximised. With `targets`, only their marginals
+    are sure to be written.
     """
-    plan, weights, domain, _, threads = job
-    if plan.log2_entries > _HOPELESS_LOG2_ENTRIES:
-        _require(job, bytes_needed(plan, threads), job.memory and min(job.memory, 2**50))
-    tape = lay_out(plan, domain.extents, threads, maximize, retain, len(output) > 0)
-    _require(job, _bytes_of(tape), job.memory)
+    plan, weights, domain, settings, _ = job
+    tape, segments = _tape_for(job, maximize, demand)
     expect((tape.operations + 100 * len(tape.steps)) * (3 if len(output) else 1))
     structure = plan.structure
     if len(structure.late):
@@ -111,53 +117,49 @@ def run(
     if len(places) or targets is not None:
         summing = _NO_PLACES if targets is None else plan.summed_at[targets[domain.extents[targets] > 0]]
         want_only(tape.steps, places, summing)
-    memory, offsets = arena.borrow(tape.memory_size), np.empty(tape.offset_count, np.int64)
+    memory, offsets = arena.borrow(tape.memory_size, job.is_slice), np.empty(tape.offset_count, np.int64)
     for wide in (False, True):
         if (entries := weights.logs if wide else weights.linear) is None:
             continue
+        if wide and (seconds := _seconds(job, tape, demand, wide)) > settings.work_limit:
+            raise TooWideError(
+                f"The weights span so wide a range that they must be summed as logs, which needs about "
+                f"{format_seconds(seconds)}; raise work_limit= (--work-limit) to allow that."
+            )
         leaves = Leaves(structure.scope_starts, structure.scopes, structure.sources, entries, domain)
-        space = Workspace(
-            memory, offsets, np.empty(len(domain.extents), np.int64), new_board(threads), output, places
-        )
-        in_range, total, scale, drop = _sweep(tape, leaves, space, wide, threads)
+        strides = np.empty(len(domain.extents), np.int64)
+        space = Workspace(memory, offsets, strides, new_board(settings.threads), output, places)
+        sweeper = Sweeper(tape, leaves, space, wide, segments, settings, demand)
+        in_range, total, scale, drop = sweeper.run()
         if in_range:
             break
-    return Run(tape, leaves, space, wide, total, scale, drop)
+    return Run(job, tape, leaves, space, wide, sweeper, total, scale, drop)
 
 
-def bytes_needed(plan: Plan, threads: int) -> int:
-    """The memory that all marginals take under a plan. Nothing as large as a table is allocated."""
-    if plan.log2_entries > _HOPELESS_LOG2_ENTRIES:
-        return 8 * whole_power_of_two(plan.log2_entries)
-    return _bytes_of(
-        lay_out(plan, plan.structure.extents, threads, maximize=False, retain=True, backward=True)
-    )
+def _tape_for(job: Job, maximize: bool, demand: Demand) -> tuple[Tape, list[Segment]]:
+    plan, weights, domain, settings, is_slice = job
+    if plan.log2_entries <= HOPELESS_LOG2_ENTRIES:
+        if is_slice:
+            if found := fitted(
+                plan, domain.extents, settings.threads, maximize, demand, settings.memory or 0
+            ):
+                return found.tape, found.segments
+        else:
+            tape = lay_out(plan, domain.extents, settings.threads, maximize, demand)
+            longest = min(settings.work_limit, math.inf if settings.executor is None else WORTH_SPREADING)
+            if (
+                fits(bytes_of(tape, demand), settings.memory)
+                and _seconds(job, tape, demand, weights.linear is None) <= longest
+            ):
+                return tape, []
+    raise NotWholeError(demand)
 
 
-def _bytes_of(tape: Tape) -> int:
-    return 8 * int(tape.memory_size + tape.offset_count)
-
-
-def _sweep(
-    tape: Tape, leaves: Leaves, space: Workspace, wide: bool, threads: int
-) -> tuple[bool, float, float, float]:
-    slowdown = _WIDE_SLOWDOWN if wide else 1
-    is_shared = tape.shareable_operations * slowdown > _WORTH_SHARING and compiling()
-    is_long = tape.operations * slowdown + _STEP_OVERHEAD * len(tape.steps) > _LONG_RUN
-    if not (is_shared or is_long):
-        return sweep(tape, leaves, space, wide, 0)
-    call = partial(sweep, tape, leaves, space, wide)
-    try:
-        enlist(call, threads if is_shared else 1)
-        return interruptibly(partial(call, 0)) if is_long else call(0)
-    finally:
-        space.board[STOP] = 1
-
-
-def _require(job: Job, needed: int, memory: int | None) -> None:
-    if needed > budget_for(needed, memory):
-        plan = job.plan
-        cost = (
-            f"2^{plan.log2_operations:.0f} operations, a largest table of 2^{plan.log2_largest:.0f} entries"
-        )
-        require(needed, memory, f"The model is too wide: the best plan found ({cost})", _ADVICE)
+def _seconds(job: Job, tape: Tape, demand: Demand, wide: bool) -> float:
+    if tape.operations < _INSTANT and job.settings.work_limit >= 1:
+        return 0.0
+    passes, threads = demand.passes * slowdown_of(wide), job.settings.threads
+    # The plan's own figure is a bound, and saves measuring it under the evidence unless that could matter.
+    if (seconds := run_seconds(job.plan, passes, threads)) <= min(job.settings.work_limit, WORTH_SPREADING):
+        return seconds
+    return run_seconds(with_extents(job.plan, job.domain.extents), passes, threads)

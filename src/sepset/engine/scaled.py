@@ -33,12 +33,22 @@ class Scaled(NamedTuple):
 
     def unscaled(self) -> tuple[Floats, bool]:
         """The weights themselves if doubles can hold them, else their logs, and whether they are logs."""
-        with np.errstate(over="raise", under="raise", divide="ignore"):
-            if not self.wide:
-                with suppress(FloatingPointError, OverflowError):
-                    return np.asarray(np.ldexp(self.entries, self.exponent) * np.exp(self.log_scale)), False
-            logs = (self.entries if self.wide else np.log(self.entries)) + self._log_factor()
-        return np.asarray(logs), True
+        if not self.wide:
+            with np.errstate(over="raise", under="raise"), suppress(FloatingPointError, OverflowError):
+                return np.asarray(np.ldexp(self.entries, self.exponent) * np.exp(self.log_scale)), False
+        return self.logs(), True
+
+    def logs(self) -> Floats:
+        """The logs of the weights."""
+        with np.errstate(divide="ignore"):
+            return np.asarray((self.entries if self.wide else np.log(self.entries)) + self._log_factor())
+
+    def plus(self, other: "Scaled") -> "Scaled":
+        """The sum of two tables that are not wide, at the larger of their scales."""
+        smaller, larger = sorted((self, other), key=Scaled._log_factor)
+        with np.errstate(under="ignore"):
+            added = smaller.entries * math.exp(smaller._log_factor() - larger._log_factor())
+        return larger._replace(entries=larger.entries + added)
 
     def _log_factor(self) -> float:
         return self.exponent * math.log(2) + self.log_scale

@@ -1,8 +1,8 @@
-"""Run a tape in one call: forward for Z and then, if there is output to fill, backward for its derivative."""
+"""The kernel that runs a tape: forward for Z, and then backward for its derivative."""
 
 import math
 
-from sepset.engine.board import STOP, VISIT, claim, finish, offer
+from sepset.engine.board import REACHED, STOP, VISIT, claim, finish, offer
 from sepset.engine.gradients import write_gradient
 from sepset.engine.marginals import mark_fixed_states, read_marginals
 from sepset.engine.operands import Leaves, Workspace, bring_into_range, load_leaves, set_to_ones
@@ -16,26 +16,30 @@ from sepset.runtime.machine import atomic_read
 
 @steady_kernel
 def sweep(
-    tape: Tape, leaves: Leaves, space: Workspace, wide: bool, thread: int
+    tape: Tape, leaves: Leaves, space: Workspace, wide: bool, first: int, last: int, level: int, thread: int
 ) -> tuple[bool, float, float, float]:
-    """Thread 0 runs the tape, and any other helps with its large steps until told to stop.
+    """Thread 0 makes the visits `first:last`, and any other helps with large steps until told to stop.
+
+    With n steps, the visits n:2n are backward. Forward, steps that make a checkpoint of `level` or above are
+    passed over.
 
     Returns whether the range held, the root's first entry and its scale, and the most that any one product
     fell short of its operands' largest entries, if they are logs.
     """
     memory, board, tables, step_count = space.memory, space.board, tape.tables, len(tape.steps)
     total = scale = drop = 0.0
-    for visit in range(2 * step_count if len(space.output) else step_count):
+    for visit in range(first, last):
         index, backward = min(visit, 2 * step_count - 1 - visit), visit >= step_count
         step = tape.steps[index]
         if thread == 0:
+            board[REACHED] = visit
             if visit == step_count:
                 if len(space.places) == 0:
-                    if total == (-math.inf if wide else 0.0):
+                    if memory[tables[2 * step_count]["start"]] == (-math.inf if wide else 0.0):
                         break
                     mark_fixed_states(leaves.domain, space.output)
                 set_to_ones(memory, tables[2 * step_count], wide)
-            if backward and not (step["wants_big"] or step["wants_small"]):
+            if step["wants_big"] + step["wants_small"] == 0 if backward else step["level"] >= level:
                 continue
             load_leaves(tape, index, leaves, space, backward, wide)
             in_range, from_big, from_small = bring_into_range(tape, index, memory, backward, wide)

@@ -43,6 +43,8 @@ STEP = np.dtype(
         *((f"{kind}_axes", np.int32) for kind in ("tile", "column", "summed", "lane", "run")),
         # Backward, an operand's gradient is computed only if it is wanted.
         *((name, np.int8) for name in ("streams", "maximizes", "wants_big", "wants_small")),
+        # The result's level as a checkpoint, or 0.
+        ("level", np.int8),
     ],
     align=True,
 )
@@ -52,8 +54,9 @@ class Tape(NamedTuple):
     """The tables, by node, and the steps, with the room that running them takes.
 
     In memory, each thread's scratch tile comes first, then the small table's gradient from `gradient_start`,
-    then a spare block of it for each part, then the tables. One more record than there are nodes describes
-    the gradient. Leaves of `reloaded_size` or more share two places, and are loaded each time they are read.
+    then a spare block of it for each part, then the tables from `tables_start`. One more record than there
+    are nodes describes the gradient. Leaves of `reloaded_size` or more share two places, and are loaded each
+    time they are read.
     """
 
     tables: Records
@@ -61,6 +64,7 @@ class Tape(NamedTuple):
     axes: Ints
     scratch_size: int
     gradient_start: int
+    tables_start: int
     memory_size: int
     offset_count: int
     reloaded_size: int

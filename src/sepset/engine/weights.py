@@ -53,6 +53,19 @@ class Weights:
         tables = self.tables
         return Entries(tables.value_starts, tables.log_values(), np.ones(2 * len(tables.sizes)), 0.0)
 
+    def without_scale(self) -> tuple["Weights", float]:
+        """The same weights with the scales of their linear form taken out, and the log of what was taken."""
+        if self.linear is None or not self.log_scales.any():
+            return self, 0.0
+        tables = self.tables._replace(values=self.linear.values, is_log=np.zeros_like(self.tables.is_log))
+        return Weights(tables), self.linear.log_scale
+
+    def restore_scales(self, log_gradients: Floats, factors: Flags) -> None:
+        """Give the gradients of some factors, found in linear form, the scales of all the other factors."""
+        if self.linear is not None and self.log_scales.any():
+            others = self.linear.log_scale - self.log_scales[factors]
+            log_gradients += np.repeat(others, self.tables.sizes[factors])
+
 
 @kernel
 def _linearise(

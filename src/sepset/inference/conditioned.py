@@ -9,13 +9,12 @@ import numpy as np
 
 from sepset.engine import questions
 from sepset.engine.domain import allowed_states
-from sepset.engine.run import Job
+from sepset.engine.job import Job
 from sepset.inference.conflicts import impossible
-from sepset.inference.jobs import CompiledSolver, Solver
+from sepset.inference.jobs import CompiledSolver, Solver, is_light
 from sepset.inference.simplify import apply_evidence
 from sepset.model.evidence import Evidence
 from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import TooWideError
 
 Answer = TypeVar("Answer")
 
@@ -35,7 +34,7 @@ class Conditioned:
     def ask(self, question: Callable[[Job], Answer]) -> Answer | None:
         """Put a question to the whole model. None if simplifying has shown the evidence to be impossible."""
         job = self.job = self.job or self.solver.job(self.evidence)
-        return self.solver.answer(question, job, self.evidence) if job else None
+        return question(job) if job else None
 
     def possible(self, answer: tuple[float, Answer] | None) -> tuple[float, Answer]:
         """An answer that begins with a log weight, unless that shows the evidence to be impossible."""
@@ -90,9 +89,12 @@ class Conditioned:
         if not self.solver.model.is_bayesian:
             return self.ask(question), True
         if (whole or self.job or isinstance(self.solver, CompiledSolver)) and not self._is_too_wide_for_all:
-            try:
-                return self.ask(question), True
-            except TooWideError:
-                self._is_too_wide_for_all = True
+            if self.job is None:
+                self.job = job = self.solver.light_job(self.evidence)
+            else:
+                job = self.job if is_light(self.job) else None
+            if job:
+                return question(job), True
+            self._is_too_wide_for_all = True
         job = self.solver.planned_job(self.evidence, targets=targets)
         return question(job) if job else None, False

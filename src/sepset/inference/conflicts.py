@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from sepset.engine.domain import drop_unsupported
+from sepset.engine.job import Job
 from sepset.engine.questions import log_total
-from sepset.engine.run import Job
 from sepset.engine.scaled import Scaled
 from sepset.engine.weights import Weights
 from sepset.inference.jobs import Solver
@@ -21,7 +21,7 @@ from sepset.planning.structure import structure_of
 from sepset.runtime.errors import ImpossibleEvidenceError, TooWideError
 
 # The explanation must not cost much more than the question did, though less evidence makes a model wider.
-_MOST_BYTES = 256_000_000
+_MOST_SECONDS = 1.0
 
 
 def impossible(solver: Solver, evidence: Evidence) -> ImpossibleEvidenceError:
@@ -68,8 +68,8 @@ class _Judge:
         weights = Weights(tables.select(Weights(tables).has_zeros))
         structure = structure_of(weights.tables, domain.extents, np.zeros(len(domain.extents), np.bool_))
         plan = plan_order(structure, greedy_order(structure, "weighted-min-fill").order)
-        memory = min(_MOST_BYTES, solver.settings.memory or _MOST_BYTES)
-        return log_total(Job(plan, weights, domain, memory, solver.settings.threads)) == -math.inf
+        settings = solver.settings.for_a_part(solver.settings.memory)._replace(work_limit=_MOST_SECONDS)
+        return log_total(Job(plan, weights, domain, settings)) == -math.inf
 
 
 def _minimal(

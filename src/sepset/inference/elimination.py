@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sepset.engine.job import WORK_LIMIT, Progress
 from sepset.inference.conflicts import impossible
 from sepset.inference.jobs import Solver
 from sepset.inference.orders import order_of
@@ -34,6 +35,9 @@ def eliminate(
     *,
     memory: Memory = None,
     threads: int | None = None,
+    work_limit: float = WORK_LIMIT,
+    executor: Any = None,
+    progress: Progress | None = None,
 ) -> "Elimination":
     """Sum out, or maximise out, one variable after another.
 
@@ -49,7 +53,7 @@ def eliminate(
         The variables that `result` is over.
     maximize
         Whether to take maxima in place of sums.
-    memory, threads
+    memory, threads, work_limit, executor, progress
         As in `infer`.
 
     Examples
@@ -70,7 +74,16 @@ def eliminate(
     """
     variables, _ = arrays_of(model)
     resolved, kept = resolve(variables, evidence), variables.positions(keep, "keep")
-    settings = check_settings(variables, order, memory, threads, [*resolved.observed, *kept])
+    settings = check_settings(
+        variables,
+        order,
+        memory,
+        threads,
+        [*resolved.observed, *kept],
+        work_limit=work_limit,
+        executor=executor,
+        progress=progress,
+    )
     return Elimination(Solver(model, settings), resolved, kept, maximize)
 
 

@@ -1,32 +1,30 @@
 """From a model and evidence to a job for the engine: simplify, then plan or reuse a plan."""
 
+import copy
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sepset.engine.domain import allowed_states, drop_unsupported
+from sepset.engine.job import Job, Settings
 from sepset.engine.offsets import Domain
 from sepset.engine.questions import kept_table, log_total
-from sepset.engine.run import Job
 from sepset.engine.scaled import Scaled
 from sepset.engine.weights import Weights
-from sepset.inference.settings import Settings
 from sepset.inference.simplify import ancestors, apply_evidence
 from sepset.model.bayesian import children_of
 from sepset.model.evidence import NO_EVIDENCE, Evidence
 from sepset.model.model import Model, arrays_of
 from sepset.model.tables import Tables, table_shape
 from sepset.planning.greedy import greedy_order
-from sepset.planning.plan import add_leaves, plan_order
+from sepset.planning.plan import add_leaves, plan_order, with_extents
 from sepset.planning.search import search
 from sepset.planning.structure import Structure, structure_of
-from sepset.runtime.arrays import Flags, Ints
-from sepset.runtime.errors import TooWideError
-from sepset.runtime.memory import require
-
-Answer = TypeVar("Answer")
+from sepset.planning.timing import run_seconds
+from sepset.runtime.arrays import Flags, Ints, whole_power_of_two
+from sepset.runtime.memory import fits, require
 
 # How long to search for a plan, in runs of that plan.
 ONE_OFF, REUSED = 0.5, 1000.0
@@ -46,6 +44,17 @@ class Solver:
     def job(self, evidence: Evidence) -> Job | None:
         """A job over the whole model."""
         return self.planned_job(evidence)
+
+    def light_job(self, evidence: Evidence) -> Job | None:
+        """A job over the whole model, unless it would have to be sliced."""
+        job = self.job(evidence)
+        return job if job and is_light(job) else None
+
+    def under(self, settings: Settings) -> Self:
+        """A solver with other limits, which shares what this one has planned so far."""
+        solver = copy.copy(self)
+        solver.settings = settings
+        return solver
 
     def known_job(self) -> Job | None:
         """A job for no evidence, if one has been planned already."""
@@ -93,7 +102,7 @@ class Solver:
         kept = self._flags(keep)
         structure = structure_of(weights.tables, domain.extents, kept, *([self._flags(late)] if late else []))
         if self.settings.order is None:
-            plan = search(structure, runs, self.settings.memory)
+            plan = search(structure, runs)
         elif late and isinstance(self.settings.order, str):
             plan = plan_order(structure, greedy_order(structure, self.settings.order).order)
         else:
@@ -101,7 +110,7 @@ class Solver:
             plan = plan_order(
                 structure, order[np.argsort(structure.late[order], kind="stable")] if late else order
             )
-        return Job(plan, weights, domain, self.settings.memory, self.settings.threads)
+        return Job(plan, weights, domain, self.settings)
 
     def structure(self, evidence: Evidence, keep: Sequence[int] = ()) -> Structure:
         """The model as a textbook has it: observed variables are taken out, and nothing else is."""
@@ -115,10 +124,6 @@ class Solver:
         if isinstance(order, np.ndarray):
             return order[~self._flags([*keep, *evidence.observed])[order]]
         return greedy_order(self.structure(evidence, keep), order or "min-fill").order
-
-    def answer(self, question: Callable[[Job], Answer], job: Job, evidence: Evidence) -> Answer | None:
-        """Put a question to a job that `self.job(evidence)` made. None stands for weight zero."""
-        return question(job)
 
     def for_any_evidence(self) -> "Solver":
         """This solver, unless its order leaves out variables that were observed when it was given."""
@@ -136,9 +141,9 @@ class Solver:
     def table_over(self, job: Job | None, keep: list[int], maximize: bool = False) -> Scaled:
         """Run a job that keeps some variables, for the weight of every joint state of theirs."""
         shape = table_shape(self.variables, keep)
-        # The table is copied twice on its way to the caller.
+        # The table is copied three times on its way to the caller.
         require(
-            24 * math.prod(shape),
+            32 * math.prod(shape),
             self.settings.memory,
             f"A table over {len(shape)} variables",
             "Ask for fewer.",
@@ -165,6 +170,7 @@ class _Compiled(NamedTuple):
     job: Job | None
     allowed: Flags | None = None
     is_worth_a_scan: bool = False
+    is_light: bool = True
 
 
 class CompiledSolver(Solver):
@@ -179,30 +185,39 @@ class CompiledSolver(Solver):
                 self._compiled = _Compiled(None)
             else:
                 worth = math.log2(_WORTH_A_SCAN + _WORTH_AN_ENTRY * job.weights.entries_near_zeros)
-                self._compiled = _Compiled(job, allowed_states(job.domain), job.plan.log2_operations > worth)
+                self._compiled = _Compiled(
+                    job, allowed_states(job.domain), job.plan.log2_operations > worth, is_light(job)
+                )
         return self._compiled
+
+    def light_job(self, evidence: Evidence) -> Job | None:
+        return self.job(evidence) if (self._compiled or self.compiled()).is_light else None
 
     def known_job(self) -> Job | None:
         return self._compiled.job if self._compiled else None
 
     def job(self, evidence: Evidence) -> Job | None:
-        base, allowed, is_worth_a_scan = self._compiled or self.compiled()
+        base, allowed, is_worth_a_scan, is_base_light = self._compiled or self.compiled()
         if base is None or (domain := apply_evidence(self.variables, evidence, allowed)) is None:
             return None
         if is_worth_a_scan and not drop_unsupported(domain, base.weights):
             return None
-        job = Job(base.plan, base.weights, domain, base.memory, base.threads)
+        job = Job(base.plan, base.weights, domain, self.settings)
+        if not is_base_light and evidence.variables():
+            job = job._replace(plan=with_extents(job.plan, domain.extents))
+            if not is_light(job):
+                # A plan made for this evidence may be far better than what it leaves of the general one.
+                replanned = self.planned_job(evidence)
+                if replanned is None or replanned.plan.log2_operations < job.plan.log2_operations:
+                    return replanned
         return with_factors(job, evidence.likelihood_tables()) if evidence.likelihoods else job
 
-    def answer(self, question: Callable[[Job], Answer], job: Job, evidence: Evidence) -> Answer | None:
-        try:
-            return question(job)
-        except TooWideError:
-            if not evidence.variables():
-                raise
-        # A plan made for this evidence may fit where the general one does not.
-        replanned = self.planned_job(evidence)
-        return question(replanned) if replanned else None
+
+def is_light(job: Job) -> bool:
+    """Whether a plan, with room to spare, is within the budget and the work limit as it is."""
+    plan, settings = job.plan, job.settings
+    entries = whole_power_of_two(plan.log2_entries) + whole_power_of_two(plan.log2_largest)
+    return fits(10 * entries, settings.memory) and run_seconds(plan, 3, 1) <= settings.work_limit
 
 
 def with_factors(job: Job, more: Tables) -> Job:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sepset.engine.job import WORK_LIMIT, Progress
 from sepset.inference.conflicts import normalized
 from sepset.inference.jobs import CompiledSolver
 from sepset.inference.orders import Cost, cost_of
@@ -30,7 +31,7 @@ class JunctionTree:
     ----------
     model
         Any model.
-    order, memory, threads
+    order, memory, threads, work_limit, executor, progress
         As in `infer`. An order must name every variable.
 
     Examples
@@ -44,9 +45,28 @@ class JunctionTree:
     """
 
     def __init__(
-        self, model: Model, order: Order = None, *, memory: Memory = None, threads: int | None = None
+        self,
+        model: Model,
+        order: Order = None,
+        *,
+        memory: Memory = None,
+        threads: int | None = None,
+        work_limit: float = WORK_LIMIT,
+        executor: Any = None,
+        progress: Progress | None = None,
     ) -> None:
-        self._solver = CompiledSolver(model, check_settings(arrays_of(model)[0], order, memory, threads))
+        self._solver = CompiledSolver(
+            model,
+            check_settings(
+                arrays_of(model)[0],
+                order,
+                memory,
+                threads,
+                work_limit=work_limit,
+                executor=executor,
+                progress=progress,
+            ),
+        )
 
     def infer(self, evidence: Findings | None = None, likelihoods: Likelihoods | None = None) -> Posterior:
         """Condition on evidence, given as in `sepset.infer`. Earlier posteriors stay valid."""

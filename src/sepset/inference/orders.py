@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from sepset.engine.run import Job, bytes_needed
+from sepset.engine.arranging import arrange
+from sepset.engine.job import BOTH_WAYS, WORK_LIMIT, Job
 from sepset.inference.jobs import REUSED, Solver
 from sepset.inference.settings import Memory, Order, check_settings
 from sepset.model.evidence import NO_EVIDENCE, Evidence, Findings, Likelihoods, resolve
@@ -14,7 +16,9 @@ from sepset.model.variables import Name
 from sepset.planning.plan import plan_order
 from sepset.planning.trees import width_of
 from sepset.runtime.arrays import Ints, whole_power_of_two
+from sepset.runtime.errors import format_seconds
 from sepset.runtime.memory import format_bytes
+from sepset.runtime.workers import workers_of
 
 
 @dataclass(frozen=True)
@@ -26,17 +30,28 @@ class Cost:
     width
         The most variables in any message of `order`.
     log2_operations
-        The multiply-adds of one forward pass, as a power of two. All marginals take three times as many.
+        The multiply-adds of one forward pass over all slices, as a power of two. All marginals take three
+        times as many, or more if tables are recomputed.
     bytes
-        The memory that all marginals take. Z alone takes less. Figures past 2^1020 are held there.
+        The peak memory of all marginals under the budget. Z alone takes less. If no slicing within reach of
+        the work limit fits, it is what they would take whole. Figures past 2^1020 are held there.
     order
         The order in which the plan sums out the variables.
+    slices
+        How many times the plan is run, with some variables fixed, to fit the budget or to fill an executor.
+    seconds
+        A rough time for all marginals, from counts and the speed of a recent processor.
+    is_feasible
+        Whether all marginals are within the budget and the work limit.
     """
 
     width: int
     log2_operations: float
     bytes: int
     order: tuple[Name, ...] = field(repr=False)
+    slices: int
+    seconds: float
+    is_feasible: bool
 
     @property
     def operations(self) -> int:
@@ -44,7 +59,10 @@ class Cost:
         return whole_power_of_two(self.log2_operations)
 
     def __str__(self) -> str:
-        return f"width {self.width}, 2^{self.log2_operations:.1f} operations, {format_bytes(self.bytes)}"
+        sliced = f" in each of {self.slices:,} slices" if self.slices > 1 else ""
+        time = f"about {format_seconds(self.seconds)}{'' if self.is_feasible else ', too wide'}"
+        size = f"{format_bytes(self.bytes)}{sliced}"
+        return f"width {self.width}, 2^{self.log2_operations:.1f} operations, {size}, {time}"
 
 
 def estimate(
@@ -55,6 +73,8 @@ def estimate(
     order: Order = None,
     memory: Memory = None,
     threads: int | None = None,
+    work_limit: float = WORK_LIMIT,
+    executor: Any = None,
 ) -> Cost:
     """Plan with care for this evidence, and report the cost, however large. No table is allocated.
 
@@ -64,7 +84,12 @@ def estimate(
     """
     variables, _ = arrays_of(model)
     resolved = resolve(variables, evidence, likelihoods)
-    solver = Solver(model, check_settings(variables, order, memory, threads, resolved.observed))
+    solver = Solver(
+        model,
+        check_settings(
+            variables, order, memory, threads, resolved.observed, work_limit=work_limit, executor=executor
+        ),
+    )
     return cost_of(solver, resolved, solver.planned_job(resolved, runs=REUSED))
 
 
@@ -87,7 +112,7 @@ def width(model: Model, order: Order) -> int:
     >>> width(chain, [0, 1, 2]), width(chain, [1, 0, 2])
     (1, 2)
     """
-    solver = Solver(model, check_settings(arrays_of(model)[0], order, None, None))
+    solver = Solver(model, check_settings(arrays_of(model)[0], order))
     if solver.settings.order is None:
         return estimate(model).width
     return width_of(solver.structure(NO_EVIDENCE), solver.chosen_order(NO_EVIDENCE))
@@ -97,9 +122,16 @@ def cost_of(solver: Solver, evidence: Evidence, job: Job | None) -> Cost:
     """The cost of a job that the solver made. Where it needed none, that of the unsimplified model."""
     structure, order = solver.structure(evidence), order_of(solver, evidence, job)
     plan = job.plan if job else plan_order(structure, order)
-    needed = bytes_needed(plan, solver.settings.threads)
+    settings, is_wide = solver.settings, job is not None and job.weights.linear is None
+    found = arrange(plan, settings, BOTH_WAYS, is_wide, workers_of(settings.executor))
     return Cost(
-        width_of(structure, order), plan.log2_operations, needed, solver.variables.named(order.tolist())
+        width_of(structure, order),
+        found.log2_operations,
+        found.bytes,
+        solver.variables.named(order.tolist()),
+        found.slices,
+        found.seconds,
+        found.is_within(settings.work_limit),
     )
 
 

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from sepset.engine import questions
+from sepset.engine.job import WORK_LIMIT, Progress
 from sepset.inference import decoding, diagnosis
 from sepset.inference.answers import Decoding, Marginals, Samples
 from sepset.inference.conditioned import Conditioned
@@ -21,7 +23,7 @@ from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Label, Name, state_of
 from sepset.runtime.arrays import Ints
 from sepset.runtime.errors import ModelError
-from sepset.runtime.memory import require
+from sepset.runtime.memory import require_for_rows
 
 
 def infer(
@@ -32,6 +34,9 @@ def infer(
     order: Order = None,
     memory: Memory = None,
     threads: int | None = None,
+    work_limit: float = WORK_LIMIT,
+    executor: Any = None,
+    progress: Progress | None = None,
 ) -> "Posterior":
     """Condition a model on evidence, for a one-off query. For many queries, use `JunctionTree`.
 
@@ -50,8 +55,16 @@ def infer(
         "weighted-min-fill", "min-degree" or "min-weight".
     memory
         The most that tables may take, in bytes or as text such as "2GB". By default, half of what is free.
+        A larger job recomputes tables or runs in slices.
     threads
-        The most threads to use. By default, one for each core, up to 8.
+        The most threads to use. By default, one for each core, up to 8. With an executor, one.
+    work_limit
+        A question that is estimated to take more seconds than this is refused. By default, an hour.
+    executor
+        A `concurrent.futures.Executor` or a Dask `Client`, to run slices and blocks of rows on. `memory` and
+        `threads` then apply to each task.
+    progress
+        Called with the share of the work that is done, and last with 1. An error in it stops the work.
 
     Examples
     --------
@@ -63,7 +76,20 @@ def infer(
     variables, _ = arrays_of(model)
     resolved = resolve(variables, evidence, likelihoods)
     return Posterior(
-        Solver(model, check_settings(variables, order, memory, threads, resolved.observed)), resolved
+        Solver(
+            model,
+            check_settings(
+                variables,
+                order,
+                memory,
+                threads,
+                resolved.observed,
+                work_limit=work_limit,
+                executor=executor,
+                progress=progress,
+            ),
+        ),
+        resolved,
     )
 
 
@@ -200,8 +226,8 @@ class Posterior:
         np.int32(1)
         """
         count, given = check_count(n, "n"), self._given
-        require(
-            4 * count * len(self._variables),
+        require_for_rows(
+            8 * count * len(self._variables),
             given.solver.settings.memory,
             f"Holding {count:,} samples",
             "Draw fewer at a time.",

@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from sepset.engine.domain import drop_unsupported
+from sepset.engine.footprint import bytes_needed
+from sepset.engine.job import Job, Settings
 from sepset.engine.questions import log_gradients
-from sepset.engine.run import Job, bytes_needed
 from sepset.engine.weights import Weights
 from sepset.inference.jobs import REUSED, Solver
-from sepset.inference.settings import Settings
 from sepset.inference.simplify import apply_evidence
 from sepset.model.evidence import NO_EVIDENCE
 from sepset.model.model import assemble

@@ -2,24 +2,17 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from sepset.engine.run import bytes_needed
-from sepset.inference.conditioned import Conditioned
 from sepset.inference.jobs import Solver
-from sepset.inference.row_blocks import RowBlocks, plan_blocks
+from sepset.inference.row_scores import RowScores
 from sepset.model.cells import UNOBSERVED
 from sepset.model.columns import CaseReader, ColumnMatcher
-from sepset.model.evidence import Evidence
 from sepset.model.frames import library_of
 from sepset.model.variables import Name
-from sepset.runtime.arrays import Flags, Floats, SmallInts, starts_of
 from sepset.runtime.errors import ModelError, TooWideError
-from sepset.runtime.memory import budget_for
-from sepset.runtime.threads import share_out
 
 
 class Scorer:
@@ -45,7 +38,7 @@ class Scorer:
                 "two labels of the targets are spelled alike, so their columns would have one name"
             )
         self._reader: CaseReader | None = None
-        self._blocks: RowBlocks | None = None
+        self._scores: RowScores | None = None
         self._model_log_z: float | None = None
         self.rows = self.failed = 0
 
@@ -59,13 +52,11 @@ class Scorer:
             status[row] = len(reasons)
             reasons.append(reason)
 
-        columns = list(reader.evidence.values())
-        if self.rows == 0:
-            self._blocks = plan_blocks(self._solver, columns, self._targets, max(len(frame), rows_in_all))
-        if self._blocks:
-            log_z, probabilities = self._normalized(self._blocks.log_weights(states))
-        else:
-            log_z, probabilities = self._one_at_a_time(columns, states, status == 0)
+        if self._scores is None or self.rows == 0:
+            columns, rows = list(reader.evidence.values()), max(len(frame), rows_in_all)
+            self._scores = RowScores(self._solver, columns, self._targets, rows)
+        scores = self._scores.of(states, status == 0)
+        log_z, probabilities = scores[0], scores[1:]
         status[(status == 0) & (log_z == -np.inf)] = len(reasons)
         reasons.append("impossible evidence")
         probabilities[:, status != 0], log_z[status != 0] = np.nan, np.nan
@@ -83,34 +74,6 @@ class Scorer:
             if column not in reader.evidence
         ]
         return library.assemble(frame, carried, numbers, (reasons, status))
-
-    def _normalized(self, logs: Floats) -> tuple[Floats, Floats]:
-        starts = 1 + starts_of(self._solver.variables.cardinalities[self._targets])
-        with np.errstate(all="ignore"):
-            for start, end in pairwise(starts.tolist()):
-                weights = logs[start:end]
-                np.exp(weights - weights.max(axis=0), out=weights)
-                weights /= weights.sum(axis=0)
-        return logs[0], logs[1:]
-
-    def _one_at_a_time(self, columns: list[int], states: SmallInts, readable: Flags) -> tuple[Floats, Floats]:
-        starts, variables = self._solver.variables.state_starts, np.array(columns, np.int64)
-        wanted = [state for target in self._targets for state in range(starts[target], starts[target + 1])]
-        log_z, probabilities = np.full(len(readable), -np.inf), np.zeros((len(wanted), len(readable)))
-
-        def score_row(row: int) -> None:
-            seen = np.flatnonzero(states[:, row] >= 0)
-            observed = dict(zip(variables[seen].tolist(), states[seen, row].tolist(), strict=True))
-            if found := Conditioned(self._solver, Evidence(observed, {}, {})).weigh(self._targets):
-                log_z[row], probabilities[:, row] = found[0], found[1][wanted]
-
-        rows = [(row,) for row in np.flatnonzero(readable).tolist()]
-        share_out(score_row, rows[:1], 1)  # This one makes the plan.
-        # Large rows use the threads within their steps, and side by side would each take the whole budget.
-        job, (_, memory, threads) = self._solver.known_job(), self._solver.settings
-        needed = threads * bytes_needed(job.plan, threads) if job else 0
-        share_out(score_row, rows[1:], threads if needed <= budget_for(needed, memory) else 1)
-        return log_z, probabilities
 
     def _own_log_z(self) -> float:
         if self._model_log_z is None:

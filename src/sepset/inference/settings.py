@@ -1,17 +1,19 @@
 """The options that say how to plan and run, checked once."""
 
 from collections.abc import Iterable
-from numbers import Integral
-from typing import NamedTuple, TypeAlias
+from numbers import Integral, Real
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from sepset.engine.job import WORK_LIMIT, Progress, Settings
 from sepset.model.variables import Name, Variables
 from sepset.planning.greedy import HEURISTICS
 from sepset.runtime.arrays import Ints
 from sepset.runtime.errors import ModelError, listing
 from sepset.runtime.memory import parse_bytes
 from sepset.runtime.threads import thread_count
+from sepset.runtime.workers import check_executor
 
 Order: TypeAlias = Iterable[Name] | str | None
 Memory: TypeAlias = float | str | None
@@ -19,19 +21,29 @@ Memory: TypeAlias = float | str | None
 METHODS = ("anneal", *HEURISTICS)
 
 
-class Settings(NamedTuple):
-    """`order` is the caller's own, or the name of a greedy heuristic, or None for the default search."""
-
-    order: Ints | str | None
-    memory: int | None
-    threads: int
-
-
 def check_settings(
-    variables: Variables, order: Order, memory: Memory, threads: int | None, optional: Iterable[int] = ()
+    variables: Variables,
+    order: Order,
+    memory: Memory = None,
+    threads: int | None = None,
+    optional: Iterable[int] = (),
+    *,
+    work_limit: float = WORK_LIMIT,
+    executor: Any = None,
+    progress: Progress | None = None,
 ) -> Settings:
     """An order must name every variable but the `optional` ones."""
-    return Settings(check_order(variables, order, optional), parse_bytes(memory), thread_count(threads))
+    if not isinstance(work_limit, float | Real) or isinstance(work_limit, bool) or not work_limit > 0:
+        raise ModelError(f"work_limit must be a positive number of seconds, not {work_limit!r}")
+    if not (progress is None or callable(progress)):
+        raise ModelError(f"progress must be a function of the share that is done, not {progress!r}")
+    if executor is not None:
+        check_executor(executor)
+        threads = 1 if threads is None else threads  # The executor is there to keep the cores busy.
+    checked = check_order(variables, order, optional)
+    return Settings(
+        checked, parse_bytes(memory), thread_count(threads), float(work_limit), executor, progress
+    )
 
 
 def check_order(variables: Variables, order: Order, optional: Iterable[int] = ()) -> Ints | str | None:

@@ -15,6 +15,8 @@ from sepset.planning.structure import Structure
 from sepset.runtime.arrays import Floats, Ints, Records
 from sepset.runtime.kernels import expect, helper, inlined, kernel
 
+SECONDS_PER_MOVE = 35e-9
+
 _STAGES, _QUENCH_STAGES = 32, 3
 _TOLERANCES = 256
 _SPARE_AXES = 8

@@ -7,7 +7,7 @@ import numpy as np
 
 from sepset.planning.structure import Structure
 from sepset.planning.trees import Measures, binary_tree, measure
-from sepset.runtime.arrays import Ints
+from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import kernel
 
 
@@ -42,6 +42,25 @@ def plan_tree(structure: Structure, parents: Ints) -> Plan:
     return Plan(structure, *_number_steps(parents, measure(structure, parents)))
 
 
+def with_extents(plan: Plan, extents: Ints) -> Plan:
+    """The same tree, measured for fewer live states."""
+    return plan_tree(plan.structure._replace(extents=extents), plan.parents())
+
+
+def frugal(plan: Plan) -> Plan:
+    """The same tree, with its steps in the order that keeps the fewest entries waiting to be read."""
+    parents = plan.parents()
+    measures = measure(plan.structure, parents)
+    postorder = _frugal_postorder(plan.operands, np.exp2(measures.tables - plan.log2_largest))
+    return Plan(plan.structure, *_number_steps(parents, measures._replace(postorder=postorder)))
+
+
+def width_of_plan(plan: Plan) -> int:
+    """The most variables in any table that a step makes."""
+    binary = plan.structure._replace(extents=np.where(plan.structure.extents > 0, 2, 0))
+    return round(float(measure(binary, plan.parents()).tables[len(binary.sources) :].max()))
+
+
 def plan_order(structure: Structure, order: Ints) -> Plan:
     """The plan of an elimination order. Variables that have no axis are passed over."""
     return plan_tree(structure, binary_tree(structure, order[structure.extents[order] > 0]))
@@ -68,6 +87,29 @@ def add_leaves(plan: Plan, variables: Ints, sources: Ints) -> Plan:
         parents[step] = parents[host]
         parents[host] = parents[leaves + number] = step
     return plan_tree(structure, parents)
+
+
+@kernel
+def _frugal_postorder(operands: Ints, sizes: Floats) -> Ints:
+    """Of two subtrees, the one whose peak most exceeds its result goes first, while nothing waits on it."""
+    nodes, leaves = len(sizes), len(operands) // 2 + 1
+    peaks, counts, firsts = np.empty(nodes, np.float64), np.empty(nodes, np.int64), np.empty(nodes, np.int64)
+    for node in range(leaves):
+        peaks[node], counts[node] = sizes[node], 1
+    for node in range(leaves, nodes):
+        first, second = operands[2 * (node - leaves)], operands[2 * (node - leaves) + 1]
+        if peaks[first] - sizes[first] < peaks[second] - sizes[second]:
+            first, second = second, first
+        peaks[node] = max(peaks[first], sizes[first] + max(peaks[second], sizes[second] + sizes[node]))
+        counts[node], firsts[node] = 1 + counts[first] + counts[second], first
+    postorder, ranks = np.empty(nodes, np.int64), np.empty(nodes, np.int64)
+    ranks[-1] = nodes - 1
+    for node in range(nodes - 1, -1, -1):
+        postorder[ranks[node]] = node
+        if node >= leaves:
+            second = operands[2 * (node - leaves)] + operands[2 * (node - leaves) + 1] - firsts[node]
+            ranks[second], ranks[firsts[node]] = ranks[node] - 1, ranks[node] - 1 - counts[second]
+    return postorder
 
 
 @kernel

@@ -5,18 +5,17 @@ Time is estimated from counts and never read from a clock, so a model always get
 
 from itertools import cycle
 
-from sepset.planning.annealing import Schedule, anneal
+from sepset.planning.annealing import SECONDS_PER_MOVE, Schedule, anneal
 from sepset.planning.greedy import greedy_order
 from sepset.planning.plan import Plan, plan_order
 from sepset.planning.structure import Structure
-from sepset.runtime.memory import budget_for
+from sepset.planning.timing import arithmetic_seconds
 
-# Rough nanoseconds: of running both passes, and of searching.
-_PER_OPERATION, _PER_ENTRY = 0.13, 2.5
-_PER_MOVE, _PER_LOOKUP, _PER_LEAF, _PER_CALL = 35, 12, 400, 40_000
-_LONGEST_SEARCH = 2e9
+# Rough seconds of searching.
+_PER_LOOKUP, _PER_LEAF, _PER_CALL = 12e-9, 400e-9, 40e-6
+_LONGEST_SEARCH = 2.0
 # A run this short is all overhead, and a plan this costly is beyond what annealing can rescue.
-_NEGLIGIBLE_RUN = 4_000
+_NEGLIGIBLE_RUN = 4e-6
 _HOPELESS_LOG2_OPERATIONS = 100
 
 # In moves for each step of the plan.
@@ -33,45 +32,30 @@ _ATTEMPTS = (
 )
 
 
-def search(structure: Structure, runs: float, memory: int | None) -> Plan:
-    """A good plan, found in about the time of `runs` runs. It searches on while the plan would not fit."""
+def search(structure: Structure, runs: float) -> Plan:
+    """A good plan, found in about the time of `runs` runs."""
     best, spent = _greedy_plan(structure, "weighted-min-fill", 0)
     steps = len(best.operands) // 2
-    longest = min(_LONGEST_SEARCH, _ALL_ATTEMPTS * steps * _PER_MOVE)
+    longest = min(_LONGEST_SEARCH, _ALL_ATTEMPTS * steps * SECONDS_PER_MOVE)
     moves = _FIRST_ATTEMPT * steps
     for seed, (heuristic, schedule) in enumerate(cycle(_ATTEMPTS)):
         if best.log2_operations > _HOPELESS_LOG2_OPERATIONS:
             break
-        worth = runs * _run_time(best) if _run_time(best) > _NEGLIGIBLE_RUN else 0
-        if spent + moves * _PER_MOVE > (min(worth, longest) if _fits(best, memory) else longest):
+        seconds = arithmetic_seconds(best)
+        worth = runs * seconds if seconds > _NEGLIGIBLE_RUN else 0
+        if spent + moves * SECONDS_PER_MOVE > min(worth, longest):
             break
         start, taken = _greedy_plan(structure, heuristic, seed) if heuristic else (best, 0.0)
         if start.log2_operations <= _HOPELESS_LOG2_OPERATIONS:
-            best = min(best, anneal(start, moves, seed, schedule), key=lambda plan: _rank(plan, memory))
-        spent += taken + moves * _PER_MOVE + _PER_CALL
-        moves = min(2 * moves, _LONGEST_ATTEMPT * steps, int(longest / _PER_MOVE / 2 / len(_ATTEMPTS)))
+            best = min(best, anneal(start, moves, seed, schedule), key=_rank)
+        spent += taken + moves * SECONDS_PER_MOVE + _PER_CALL
+        moves = min(2 * moves, _LONGEST_ATTEMPT * steps, int(longest / SECONDS_PER_MOVE / 2 / len(_ATTEMPTS)))
     return best
 
 
-def _rank(plan: Plan, memory: int | None) -> tuple[bool, float]:
-    """Plans that fit come first, by operations, and the others by size."""
-    if not _fits(plan, memory):
-        return True, _entries(plan)
+def _rank(plan: Plan) -> float:
     # An entry costs more than this, but plans chosen with larger weights ran no faster.
-    return False, 2**plan.log2_operations + _entries(plan) / 2
-
-
-def _entries(plan: Plan) -> float:
-    return 2**plan.log2_entries
-
-
-def _run_time(plan: Plan) -> float:
-    return _PER_OPERATION * 2**plan.log2_operations + _PER_ENTRY * _entries(plan)
-
-
-def _fits(plan: Plan, memory: int | None) -> bool:
-    needed = int(8 * (_entries(plan) + 2**plan.log2_largest))
-    return needed <= budget_for(needed, memory)
+    return 2**plan.log2_operations + 2**plan.log2_entries / 2
 
 
 def _greedy_plan(structure: Structure, heuristic: str, seed: int) -> tuple[Plan, float]:

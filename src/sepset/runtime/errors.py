@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from itertools import islice
 
+_TIMES = (("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("min", 60), ("s", 1), ("ms", 1e-3))
+
 
 class SepsetError(Exception):
     """The base of every error that sepset raises on purpose."""
@@ -32,13 +34,27 @@ class ImpossibleEvidenceError(SepsetError):
 
 
 class TooWideError(SepsetError):
-    """The exact answer needs more memory than the budget allows."""
+    """The exact answer needs more memory than the budget allows, or more time than the work limit."""
+
+
+class WorkerError(SepsetError):
+    """An executor could not be reached, or could not finish a task."""
 
 
 class UnknownNameError(ModelError, KeyError):
     """A look-up names a variable or label that does not exist."""
 
     __str__ = Exception.__str__  # KeyError would put the whole message in quotes.
+
+
+def format_seconds(seconds: float) -> str:
+    """A rough time for people to read, however long.
+
+    >>> format_seconds(0.0042), format_seconds(3600), format_seconds(1e12)
+    ('4.2 ms', '60 min', '3.2e+04 years')
+    """
+    unit, length = next(((unit, length) for unit, length in _TIMES if seconds >= 2 * length), _TIMES[-1])
+    return f"{float(f'{seconds / length:.2g}'):.4g} {unit}"
 
 
 def listing(items: Collection[object], most: int = 12) -> str:

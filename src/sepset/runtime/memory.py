@@ -12,7 +12,10 @@ from sepset.runtime.errors import ModelError, TooWideError
 
 _UNITS = ("B", "KB", "MB", "GB", "TB", "PB")
 # Asking the system takes longer than a small job does, and any process that runs Python can spare this.
-_ALWAYS_AVAILABLE = 32 * 2**20
+ALWAYS_AVAILABLE = 32 * 2**20
+# Tables are padded to whole cache lines, so even the smallest job takes about half of the least budget.
+# A number far smaller still was meant as gigabytes, and is better refused than met by endless slices.
+_LEAST_BUDGET, _LACKS_A_UNIT = 4096, 128
 
 
 def parse_bytes(size: float | str | None) -> int | None:
@@ -49,14 +52,25 @@ def format_bytes(count: int) -> str:
 def budget_for(needed: int, memory: int | None) -> int:
     """The budget that a job of `needed` bytes is held to."""
     if memory is not None:
-        return memory
-    return _ALWAYS_AVAILABLE if needed <= _ALWAYS_AVAILABLE else _default_budget(int(time.monotonic() * 10))
+        return memory if memory < _LACKS_A_UNIT else max(memory, _LEAST_BUDGET)
+    return ALWAYS_AVAILABLE if needed <= ALWAYS_AVAILABLE else default_budget()
+
+
+def fits(needed: int, memory: int | None) -> bool:
+    """Whether so many bytes are within the budget."""
+    return needed <= budget_for(needed, memory)
+
+
+def default_budget() -> int:
+    """Half of what is available, rounded down so that small changes in that do not change a plan."""
+    return _default_budget(int(time.monotonic() * 10))
 
 
 @lru_cache(maxsize=1)
 def _default_budget(moment: int) -> int:
-    """A search asks about every plan that it finds, so one answer serves for a tenth of a second."""
-    return available_bytes() // 2
+    """Asking the system is slow, so one answer serves for a tenth of a second."""
+    half = max(available_bytes() // 2, _LEAST_BUDGET)
+    return half >> (shift := half.bit_length() - 4) << shift
 
 
 def require(needed: int, memory: int | None, job: str, advice: str) -> None:
@@ -67,6 +81,11 @@ def require(needed: int, memory: int | None, job: str, advice: str) -> None:
             f"{job} needs at least {format_bytes(needed)} of memory "
             f"and the budget is {format_bytes(budget)}. {advice}"
         )
+
+
+def require_for_rows(needed: int, memory: int | None, job: str, advice: str) -> None:
+    """As `require`, for the rows that the caller asked for, which a tight budget for tables does not bar."""
+    require(needed, memory and max(memory, ALWAYS_AVAILABLE), job, advice)
 
 
 def available_bytes() -> int:

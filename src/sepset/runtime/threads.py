@@ -79,12 +79,13 @@ def stoppable(call: Callable[[Ints], Result], is_long: bool) -> Result:
         stop[0] = 1
 
 
-def interruptibly(call: Callable[[], Result]) -> Result:
+def interruptibly(call: Callable[[], Result], watch: Callable[[], object] | None = None) -> Result:
     """Make a long compiled call on another thread, so that Ctrl-C still reaches this one.
 
-    After an interrupt the call runs on until its caller tells it to stop.
+    `watch` is called here every tenth of a second. After an interrupt, or an error in `watch`, the call runs
+    on until its caller tells it to stop.
     """
-    if threading.current_thread() is not threading.main_thread():
+    if watch is None and threading.current_thread() is not threading.main_thread():
         return call()
     future: Future[Result] = Future()
 
@@ -98,4 +99,6 @@ def interruptibly(call: Callable[[], Result]) -> Result:
     thread.start()
     while thread.is_alive():
         thread.join(0.1)  # On Windows a wait with no limit cannot be interrupted.
+        if watch:
+            watch()
     return future.result()

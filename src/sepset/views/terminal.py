@@ -14,6 +14,7 @@ from sepset.inference.sensitivity import Influence
 from sepset.model.factor import Factor
 from sepset.model.printing import printable
 from sepset.model.variables import Name
+from sepset.runtime.errors import format_seconds
 from sepset.runtime.memory import format_bytes
 
 _BAR_CELLS = 24
@@ -128,6 +129,7 @@ def _findings(labels: Mapping[Name, object]) -> str:
 def show_cost(cost: Cost) -> str:
     """The figures of a plan, and the start of its order."""
     count = f" = {cost.operations:,}" if cost.log2_operations < 50 else ""
+    verdict = "" if cost.is_feasible else "; too wide for this budget and work limit"
     hidden = len(cost.order) - _MOST_IN_ORDER
     order = ", ".join(map(printable, cost.order[:_MOST_IN_ORDER])) + (
         f" and {hidden:,} more" if hidden > 0 else ""
@@ -138,6 +140,8 @@ def show_cost(cost: Cost) -> str:
             ["width", str(cost.width)],
             ["operations", f"2^{cost.log2_operations:.1f}{count} multiply-adds in a forward pass"],
             ["memory", f"{format_bytes(cost.bytes)} for all marginals"],
+            ["slices", f"{cost.slices:,}"],
+            ["time", f"about {format_seconds(cost.seconds)}{verdict}"],
             *(["" if at else "order", line] for at, line in enumerate(lines)),
         ]
     )

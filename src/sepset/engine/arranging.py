@@ -1,0 +1,133 @@
+"""Find the quickest way to run a job within its budget: whole, by recomputing tables, in slices, or both."""
+
+import math
+import pickle
+from functools import lru_cache
+from typing import NamedTuple
+
+from sepset.engine.footprint import HOPELESS_LOG2_ENTRIES, Fitted, bytes_needed, fitted
+from sepset.engine.job import Demand, Settings
+from sepset.engine.passes import slowdown_of
+from sepset.engine.run import WORTH_SPREADING
+from sepset.planning.plan import Plan, frugal
+from sepset.planning.slicing import best_to_fix, without
+from sepset.planning.timing import run_seconds
+from sepset.runtime.memory import budget_for
+from sepset.runtime.workers import Workers
+
+# Annealing between the choices of variables takes this share of the run, and in all at most so many seconds.
+_SEARCH_SHARE, _LONGEST_SEARCH = 0.15, 2.0
+# Slicing goes on this far past the work limit, so that a refusal can say what the job would take.
+_BEYOND_THE_LIMIT = 100
+_SECONDS_PER_SEGMENT = 30e-6
+_SLICES_PER_WORKER = 8
+
+
+class Arrangement(NamedTuple):
+    """`plan` runs once for each joint state of `variables`, and needs `bytes` of the `budget` each time.
+
+    If no slicing fits, it is the plan of the whole job, and `bytes` is over the budget.
+    """
+
+    plan: Plan
+    variables: tuple[int, ...]
+    slices: int
+    bytes: int
+    budget: int
+    seconds: float
+
+    @property
+    def log2_operations(self) -> float:
+        """The multiply-adds of a forward pass over all the slices."""
+        return self.plan.log2_operations + math.log2(self.slices)
+
+    def is_within(self, work_limit: float) -> bool:
+        """Whether the job will be run."""
+        return self.bytes <= self.budget and self.seconds <= work_limit
+
+
+class _Request(NamedTuple):
+    plan: Plan
+    demand: Demand
+    budget: int
+    threads: int
+    workers: int
+    slowdown: float
+    work_limit: float
+    anneals: bool
+
+
+def arrange(
+    plan: Plan, settings: Settings, demand: Demand, wide: bool, workers: Workers | None
+) -> Arrangement:
+    """`wide` says that the run is known to be in logs. This allocates no table, and never refuses."""
+    needed = bytes_needed(plan, settings.threads, demand)
+    request = _Request(
+        plan,
+        demand,
+        workers.budget(settings.memory) if workers else budget_for(needed, settings.memory),
+        settings.threads,
+        workers.count if workers else 1,
+        slowdown_of(wide),
+        settings.work_limit,
+        settings.order is None,
+    )
+    whole = Arrangement(plan, (), 1, needed, request.budget, _seconds(request, plan, 1, demand.passes))
+    if plan.log2_entries > HOPELESS_LOG2_ENTRIES or (needed <= whole.budget and not _spreads(request, whole)):
+        return whole
+    return _search(pickle.dumps(request)) or whole
+
+
+@lru_cache(maxsize=4)
+def _search(pickled: bytes) -> Arrangement | None:
+    """Fix one variable after another, for as long as that might still pay.
+
+    The request is pickled to be a key, since a tree's cost and its queries would repeat the search.
+    """
+    request: _Request = pickle.loads(pickled)
+    plan, demand, budget, threads = request[:4]
+    variables: tuple[int, ...] = ()
+    best, slices, rounds = None, 1, _expected_rounds(request)
+    while True:
+        plan = frugal(plan)
+        least = _seconds(request, plan, slices, demand.passes)
+        if least > (best.seconds if best else _BEYOND_THE_LIMIT * request.work_limit):
+            return best
+        if found := fitted(plan, plan.structure.extents, threads, False, demand, budget):
+            seconds = _seconds(request, plan, slices, _passes(demand, found), len(found.segments))
+            if best is None or seconds < best.seconds:
+                best = Arrangement(plan, variables, slices, found.bytes, budget, seconds)
+            if not found.segments and not _spreads(request, best._replace(slices=slices)):
+                return best
+        candidates = plan.structure.extents > 0
+        # A maximum of sums may be sliced on a summed variable only once every maximised one is fixed.
+        if len(plan.structure.late) and (candidates & plan.structure.late).any():
+            candidates &= plan.structure.late
+        if not candidates.any():
+            return best
+        variable = best_to_fix(plan, candidates)
+        variables, slices = (*variables, variable), slices * int(plan.structure.extents[variable])
+        effort = min(_SEARCH_SHARE * least, _LONGEST_SEARCH) / max(rounds, len(variables) ** 2 / rounds)
+        plan = without(plan, variable, effort * request.anneals)
+
+
+def _expected_rounds(request: _Request) -> float:
+    """About how many variables it takes, if each halves the tables."""
+    return max(3, request.plan.log2_entries + 3 - math.log2(request.budget))
+
+
+def _spreads(request: _Request, arrangement: Arrangement) -> bool:
+    """Whether more slices would keep the workers busier."""
+    is_short_of_tasks = request.workers > 1 and arrangement.slices < _SLICES_PER_WORKER * request.workers
+    return is_short_of_tasks and arrangement.seconds > WORTH_SPREADING
+
+
+def _passes(demand: Demand, found: Fitted) -> int:
+    depth = found.segments[0].level if found.segments else 0
+    return demand.passes + depth * max(1, demand.descents)
+
+
+def _seconds(request: _Request, plan: Plan, slices: int, passes: int, segments: int = 0) -> float:
+    each = run_seconds(plan, passes * request.slowdown, request.threads) + _SECONDS_PER_SEGMENT * segments
+    # Slices differ in length, so the last worker finishes up to a slice later than the mean.
+    return each * (1 + (slices - 1) / request.workers)

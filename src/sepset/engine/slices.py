@@ -1,0 +1,142 @@
+"""Run a job as slices, here or on an executor, and fold their answers together in a fixed order."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from sepset.engine import arena
+from sepset.engine.arranging import Arrangement, arrange
+from sepset.engine.domain import drop_unsupported
+from sepset.engine.job import Demand, Job, Progress, within
+from sepset.engine.run import require_precision
+from sepset.planning.plan import Plan, width_of_plan, with_extents
+from sepset.runtime.errors import TooWideError, format_seconds
+from sepset.runtime.memory import format_bytes
+from sepset.runtime.workers import Parcel, workers_of
+
+Answer = TypeVar("Answer")
+
+_TASK_SECONDS, _TASKS_PER_WORKER = 2.0, 16
+
+
+class _Cut(NamedTuple):
+    """A job and the variables that it is sliced on. Slices are numbered with the last variable fastest."""
+
+    job: Job
+    variables: tuple[int, ...]
+    drops_states: bool
+
+    def slice(self, number: int, progress: Progress | None) -> Job | None:
+        """None if the zeros in the tables show the slice to have no weight."""
+        job, live = self.job, self.job.domain
+        domain = live._replace(extents=live.extents.copy(), states=live.states.copy())
+        for variable in reversed(self.variables):
+            number, state = divmod(number, int(live.extents[variable]))
+            start = live.state_starts[variable]
+            domain.extents[variable], domain.states[start] = 0, live.states[start + state]
+        if self.drops_states and not drop_unsupported(domain, job.weights):
+            return None
+        return job._replace(domain=domain, settings=job.settings._replace(progress=progress))
+
+
+class Slices:
+    """A job that is within the work limit, cut into slices that are each within the budget.
+
+    The slices' weights lack the factor `exp(log_scale)` that they all share, whose log might swamp the
+    differences between theirs. With `drops_states`, each slice sheds the states that its zeros rule out.
+    """
+
+    def __init__(self, job: Job, demand: Demand, drops_states: bool = True) -> None:
+        self._job, self._workers = job, workers_of(job.settings.executor)
+        whole = with_extents(job.plan, job.domain.extents)
+        self._arrangement = found = arrange(
+            whole, job.settings, demand, job.weights.linear is None, self._workers
+        )
+        if not found.is_within(job.settings.work_limit):
+            raise _refusal(whole, found, job.settings.work_limit)
+        self.variables, self.count = found.variables, found.slices
+        plan, late = found.plan, job.plan.structure.late
+        if len(late) and (maximised := tuple(filter(late.__getitem__, found.variables))) != found.variables:
+            # Maxima come outside sums, so each slice on the late variables is left to slice itself further.
+            self.variables, self.count = maximised, math.prod(job.domain.extents[list(maximised)].tolist())
+            plan = with_extents(plan, np.where(late, 0, job.domain.extents))
+        weights, self.log_scale = job.weights.without_scale()
+        part = Job(plan, weights, job.domain, job.settings.for_a_part(found.budget), is_slice=True)
+        self._cut = _Cut(part, self.variables, drops_states and bool(self.variables))
+        self._parcel = Parcel(self._workers, self._cut) if self._workers else None
+
+    def fold(
+        self,
+        ask: Callable[[Job, int], Answer | None],
+        merge: Callable[[Answer, Answer], Answer],
+        numbers: Sequence[int] | None = None,
+        since: float = 0.0,
+        until: float = 1.0,
+    ) -> Answer | None:
+        """Merge what `ask` makes of each slice and its number. None stands for no weight.
+
+        Both functions must pickle, and `merge` may write to its first argument. Progress is reported as
+        running from `since` to `until`.
+        """
+        numbers = range(self.count) if numbers is None else numbers
+        progress = within(self._job.settings.progress, since, until)
+        if self._parcel is None:
+            return _fold(self._cut, ask, merge, numbers, progress)
+        per_worker = max(_TASKS_PER_WORKER, self._arrangement.seconds / _TASK_SECONDS)
+        count = min(len(numbers), int(per_worker * self._parcel.workers.count))
+        bounds = pairwise(len(numbers) * task // max(1, count) for task in range(count + 1))
+        tasks = [(ask, merge, numbers[start:end]) for start, end in bounds]
+        with self._parcel.results(_fold, tasks, progress) as answers:
+            return _merged(answers, merge)
+
+    def require_precision(self, log_total: float) -> None:
+        """Refuse to weigh slices against each other by logs so large that their differences were rounded."""
+        if not self._job.is_slice and log_total > -math.inf:
+            require_precision(abs(log_total))
+
+
+def _fold(
+    cut: _Cut,
+    ask: Callable[[Job, int], Answer | None],
+    merge: Callable[[Answer, Answer], Answer],
+    numbers: Sequence[int],
+    progress: Progress | None = None,
+) -> Answer | None:
+    def answer(done: int) -> Answer | None:
+        report = within(progress, done / len(numbers), (done + 1) / len(numbers))
+        if job := cut.slice(numbers[done], report):
+            return ask(job, numbers[done])
+        if report:
+            report(1.0)
+        return None
+
+    with arena.holding():
+        return _merged(map(answer, range(len(numbers))), merge)
+
+
+def _merged(answers: Iterable[Answer | None], merge: Callable[[Answer, Answer], Answer]) -> Answer | None:
+    total = None
+    for answer in answers:
+        if answer is not None:
+            total = answer if total is None else merge(total, answer)
+    return total
+
+
+def _refusal(whole: Plan, found: Arrangement, work_limit: float) -> TooWideError:
+    limit, budget = format_seconds(work_limit), format_bytes(found.budget)
+    cost = f"it needs about {format_seconds(found.seconds)}"
+    if found.bytes > found.budget:
+        cost = f"it needs {format_bytes(found.bytes)} and the budget is {budget}, which no slices fit within"
+    elif found.variables:
+        cost = f"to fit the budget of {budget} {cost} in {found.slices:,} slices, which is over"
+    else:
+        cost += ", which is over"
+    return TooWideError(
+        f"The model is too wide: the best plan found has width {width_of_plan(whole)} and "
+        f"2^{whole.log2_operations:.0f} operations; {cost} the work limit of {limit}. "
+        "Observe more variables or ask about fewer; raise memory= (--memory) or work_limit= (--work-limit); "
+        "or spread the slices with executor= (--scheduler)."
+    )

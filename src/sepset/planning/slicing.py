@@ -1,0 +1,74 @@
+"""Choose the variables to slice on: those whose fixing saves most memory for the least repeated work."""
+
+import numpy as np
+
+from sepset.planning.annealing import SECONDS_PER_MOVE, Schedule, anneal
+from sepset.planning.plan import Plan, with_extents
+from sepset.planning.timing import PER_ENTRY, PER_OPERATION, overhead_seconds
+from sepset.planning.trees import Measures, measure
+from sepset.runtime.arrays import Flags, Floats, Ints
+from sepset.runtime.kernels import expect, kernel
+
+# Added to the log of the growth in work, so that of two free variables the one that saves more is taken.
+_LEAST_GROWTH = 0.02
+# Warm enough to move the tree around a variable that has gone, and heavy on entries, since memory is short.
+_SCHEDULES = (Schedule(4, 16, 4), Schedule(8, 30, 8))
+_MOST_MOVES_PER_STEP = 5_000
+
+
+def best_to_fix(plan: Plan, candidates: Flags) -> int:
+    """The candidate to slice on next. There must be one, and each must have an axis."""
+    structure, parents = plan.structure, plan.parents()
+    measures, extents = measure(structure, parents), structure.extents[candidates].astype(float)
+    work = PER_OPERATION * np.exp2(measures.clusters) + PER_ENTRY * np.exp2(measures.tables)
+    # With checkpoints, n equal tables take the room of about the root of n, so sizes add as squares.
+    bulk = np.exp2(2 * (measures.tables - plan.log2_largest))
+    leaves = np.repeat(np.arange(len(structure.sources)), np.diff(structure.scope_starts))
+    places = np.flatnonzero(candidates[structure.scopes])
+    places = places[np.argsort(structure.scopes[places], kind="stable")]
+    work_with, bulk_with = np.zeros((2, len(candidates)))
+    expect(plan.total_axes)
+    _add_up(structure.scopes[places], leaves[places], parents, measures, work, bulk, work_with, bulk_with)
+
+    # What has the variable is divided among the slices, and the rest is repeated in each.
+    divided = work_with[candidates] / (work.sum() + overhead_seconds(plan))
+    growth = np.log(divided + extents * (1 - divided))
+    saving = -np.log1p(-np.minimum(1, bulk_with[candidates] / bulk.sum()) * (1 - extents**-2))
+    return int(np.flatnonzero(candidates)[np.argmax(saving / (growth + _LEAST_GROWTH))])
+
+
+def without(plan: Plan, variable: int, seconds: float) -> Plan:
+    """The plan of one slice on a variable, annealed for about so long."""
+    extents = plan.structure.extents.copy()
+    extents[variable] = 0
+    plan, steps = with_extents(plan, extents), len(plan.operands) // 2
+    moves = min(int(seconds / SECONDS_PER_MOVE / len(_SCHEDULES)), _MOST_MOVES_PER_STEP * steps)
+    for schedule in _SCHEDULES if moves >= 10 * steps else ():
+        plan = anneal(plan, moves, variable, schedule)
+    return plan
+
+
+@kernel
+def _add_up(
+    variables: Ints,
+    leaves: Ints,
+    parents: Ints,
+    measures: Measures,
+    work: Floats,
+    bulk: Floats,
+    work_with: Floats,
+    bulk_with: Floats,
+) -> None:
+    """Total the nodes that have each variable, by climbing from its leaves to where it is summed out."""
+    counted_for = np.empty(len(parents), np.int64)
+    for node in range(len(parents)):
+        counted_for[node] = -1
+    for at in range(len(variables)):
+        variable, node = variables[at], leaves[at]
+        while node >= 0 and counted_for[node] != variable:
+            counted_for[node] = variable
+            work_with[variable] += work[node]
+            if node == measures.summed_at[variable]:
+                break
+            bulk_with[variable] += bulk[node]
+            node = parents[node]
