@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import cuts, decoding, marginals, models, overheads, plans, questions
+from benchmarks import cuts, decoding, marginals, models, overheads, plans, questions, wide
 from benchmarks.report import publish
 
 JOBS = {
@@ -19,6 +19,7 @@ JOBS = {
     "decode": decoding.decode,
     "cuts": cuts.cuts,
     "expansion": cuts.expansion,
+    "wide": wide.wide,
     "plans": plans.plans,
     "steps": plans.steps,
     "scaling": overheads.scaling,

@@ -227,3 +227,28 @@ def grid_model(scores, smoothness, rewards=True):
     labels = scores.shape[-1]
     pairs = np.concatenate(smoothness, axis=None)[:, None, None] * (np.eye(labels) - (not rewards))
     return sepset.Model.pairwise(scores.reshape(-1, labels), grid_edges(scores.shape[:-1]), pairs, log=True)
+
+
+def random_grid(rows, columns, labels=2, seed=0):
+    random, edges = np.random.default_rng(seed), grid_edges((rows, columns))
+    return sepset.Model.pairwise(
+        random.uniform(0.2, 2, (rows * columns, labels)),
+        edges,
+        random.uniform(0.2, 2, (len(edges), labels, labels)),
+    )
+
+
+def clique_case(logs_on_first=(0, 0, 0), extra=()):
+    random, variables = np.random.default_rng(1), named_variables([3] * 8)
+    pairs = [(first, second) for first in variables for second in variables if first < second]
+    factors = [sepset.Factor(pair, random.uniform(0.5, 2, (3, 3))) for pair in pairs]
+    return Case(variables, [*factors, sepset.Factor.from_log(["v0"], logs_on_first), *extra])
+
+
+def table_of(marginals):
+    return np.concatenate([marginal.values for marginal in marginals.values()])
+
+
+def complete_graph(count):
+    edges = list(itertools.combinations(range(count), 2))
+    return sepset.Model.pairwise(np.ones((count, 3)), edges, np.eye(3) + 1)

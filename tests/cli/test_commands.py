@@ -137,7 +137,7 @@ def test_convert_and_evidence_from_files(run, tmp_path):
 
 def test_plan(run):
     found = run("plan", STUDENT, "--order", "3,0,1,2,7,4,5,6", "--memory", "1KB", "--json")
-    assert set(found) == {"width", "log2_operations", "bytes", "order"}
+    assert set(found) == {"width", "log2_operations", "bytes", "order", "slices", "seconds", "feasible"}
     assert (found["width"], found["order"]) == (5, [3, 0, 1, 2, 7, 4, 5, 6])
     assert run("plan", STUDENT, "--order", "min-fill").split()[:2] == ["width", "3"]
 
@@ -177,7 +177,8 @@ def test_awkward_names_can_be_typed_and_stay_text(run, awkward):
             3,
             "conflict: 'cancer' = 'yes', 'either'",
         ),
-        (["marginals", STUDENT, "--memory", "100B"], 4, "too wide"),
+        (["marginals", STUDENT, "--memory", "4"], 4, "the budget is 4 B"),
+        (["marginals", STUDENT, "--work-limit", "1e-9"], 4, "over the work limit"),
     ],
 )
 def test_errors_are_one_line_and_a_status(run, arguments, status, message):

@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from oracle import grid
+from oracle import complete_graph, grid
 
 import sepset
 from sepset.engine import arena
@@ -21,13 +21,8 @@ QUESTIONS = [
 ]
 
 
-def complete_graph(count):
-    edges = list(itertools.combinations(range(count), 2))
-    return sepset.Model.pairwise(np.ones((count, 3)), edges, np.eye(3) + 1)
-
-
 @pytest.mark.parametrize("question", QUESTIONS)
-@pytest.mark.parametrize(("count", "memory"), [(24, "1MB"), (30, None), (90, None), (90, "1000PB")])
+@pytest.mark.parametrize(("count", "memory"), [(29, "1MB"), (30, None), (90, None), (90, "1000PB")])
 def test_too_wide_is_refused_before_allocating(question, count, memory):
     posterior = sepset.infer(complete_graph(count), memory=memory, order="min-fill")
     sepset.infer(grid(3, 3)).marginals()  # Loading the kernels allocates too.
@@ -48,9 +43,9 @@ def test_the_stated_cost_is_the_budget_that_marginals_need():
     assert sepset.JunctionTree(model, order="min-fill", memory=needed - 1).cost.bytes < needed
 
 
-@pytest.mark.parametrize("memory", [None, "30MB", "8MB"])
+@pytest.mark.parametrize("memory", [None, "40MB", "20MB"])
 def test_the_cost_predicts_what_is_allocated(memory):
-    tree = sepset.JunctionTree(grid(18, 18), order="min-degree", memory=memory)
+    tree = sepset.JunctionTree(grid(17, 17), order=range(289), memory=memory)
     sepset.infer(grid(9, 9), memory=4096).marginals()  # Loading the kernels allocates too.
     arena._idle.clear()
     predicted = tree.cost.bytes

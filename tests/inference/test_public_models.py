@@ -10,8 +10,8 @@ from public_data import files
 
 import sepset
 
-# These need several gigabytes.
-VERY_WIDE = ("linkage_15", "linkage_23")
+# Its published answers are not those of its file. It has a test of its own.
+MISMATCHED = "linkage_15"
 
 
 @pytest.mark.parametrize("path", files("bn/*.bif.gz"))
@@ -31,18 +31,22 @@ def assert_six_digits(found, expected):
     np.testing.assert_array_less(np.abs(np.subtract(found, expected)), 0.51 * last_digit)
 
 
+def assert_published(posterior, path):
+    found = [len(posterior.model.variables)]
+    for marginal in posterior.marginals().values():
+        found += [marginal.values.size, *marginal.values]
+    assert_six_digits(found, np.array(path.with_suffix(".MAR").read_text().split()[1:], float))
+    assert_six_digits(posterior.log_z / math.log(10), float(path.with_suffix(".PR").read_text().split()[1]))
+
+
 @pytest.mark.parametrize("path", files("uai/*.uai.MAR"))
 def test_competition_models(path):
     name = path.name.split(".")[0]
-    if name in VERY_WIDE:
-        pytest.skip("needs several gigabytes")
+    if name == MISMATCHED:
+        pytest.skip("the published answers are wrong")
     model = sepset.load(path.with_suffix(".gz"))
     posterior = sepset.infer(model, sepset.load_evidence(path.with_suffix(".evid"), model))
-    found = [len(model.variables)]
-    for marginal in posterior.marginals().values():
-        found += [marginal.values.size, *marginal.values]
-    assert_six_digits(found, np.array(path.read_text().split()[1:], float))
-    assert_six_digits(posterior.log_z / math.log(10), float(path.with_suffix(".PR").read_text().split()[1]))
+    assert_published(posterior, path)
 
     decoding = posterior.decode()
     assert model.log_score(decoding.assignment) == pytest.approx(decoding.log_score, abs=1e-9)
@@ -50,6 +54,26 @@ def test_competition_models(path):
     best = next(row["best_log_score"] for row in rows if row["model"] == name)
     if best != "-":
         assert decoding.log_score == pytest.approx(float(best), abs=1e-8)
+
+
+@pytest.mark.parametrize("path", files(f"uai/{MISMATCHED}.uai.gz"))
+def test_the_model_whose_published_answers_are_wrong(path):
+    model = sepset.load(path)
+    posterior = sepset.infer(model, memory="1GB")
+    # By plain variable elimination with numpy.einsum. The competition's figure is -76.6058.
+    assert posterior.log_z / math.log(10) == pytest.approx(-73.8729074533398, abs=1e-10)
+    # The competition gives this state probability zero, yet an assignment that has it has weight.
+    witness = sepset.infer(model, {57: 0}, memory="1GB").decode().states
+    assert witness[57] == 0
+    assert all(factor.values[tuple(witness[list(factor.scope)])] > 0 for factor in model.factors)
+
+
+@pytest.mark.parametrize("path", [*files("uai/Grids_15.uai.gz"), *files("uai/linkage_11.uai.gz")])
+def test_competition_models_in_a_tight_budget(path):
+    model = sepset.load(path)
+    assert_published(
+        sepset.infer(model, sepset.load_evidence(path.with_suffix(".evid"), model), memory="8MB"), path
+    )
 
 
 @pytest.mark.parametrize("path", files("uai/relational_1.uai.gz"))

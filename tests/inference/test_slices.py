@@ -12,8 +12,9 @@ from oracle import (
     assert_answers,
     assert_logs_equal,
     assert_probabilities_equal,
-    grid_edges,
-    named_variables,
+    clique_case,
+    random_grid,
+    table_of,
     wide_cases,
 )
 
@@ -29,26 +30,6 @@ def tight(case, memory, compiled=False, order=None):
     if compiled:
         return sepset.JunctionTree(case.model, order, memory=memory).infer(case.evidence, case.likelihoods)
     return sepset.infer(case.model, case.evidence, case.likelihoods, order=order, memory=memory)
-
-
-def random_grid(rows, columns, labels=2, seed=0):
-    random, edges = np.random.default_rng(seed), grid_edges((rows, columns))
-    return sepset.Model.pairwise(
-        random.uniform(0.2, 2, (rows * columns, labels)),
-        edges,
-        random.uniform(0.2, 2, (len(edges), labels, labels)),
-    )
-
-
-def clique_case(logs_on_first=(0, 0, 0), extra=()):
-    random, variables = np.random.default_rng(1), named_variables([3] * 8)
-    pairs = [(first, second) for first in variables for second in variables if first < second]
-    factors = [sepset.Factor(pair, random.uniform(0.5, 2, (3, 3))) for pair in pairs]
-    return Case(variables, [*factors, sepset.Factor.from_log(["v0"], logs_on_first), *extra])
-
-
-def table_of(marginals):
-    return np.concatenate([marginal.values for marginal in marginals.values()])
 
 
 @FEWER

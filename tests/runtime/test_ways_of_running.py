@@ -41,7 +41,15 @@ def test_properties_hold_uncompiled():
 
 def test_properties_hold_with_bounds_checked(tmp_path):
     # A folder of its own, or unchecked machine code would be loaded from the cache.
-    python("-m", "pytest", "-qx", *PROPERTY_TESTS, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path))
+    python(
+        "-m",
+        "pytest",
+        "-qx",
+        *PROPERTY_TESTS,
+        "tests/inference/test_slices.py",
+        NUMBA_BOUNDSCHECK="1",
+        NUMBA_CACHE_DIR=str(tmp_path),
+    )
 
 
 def test_a_small_job_never_loads_numba():

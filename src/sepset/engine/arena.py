@@ -8,7 +8,7 @@ import numpy as np
 from sepset.runtime.arrays import Floats
 from sepset.runtime.machine import CACHE_LINE
 
-_MOST_KEPT_BYTES = 512 * 2**20
+MOST_KEPT_BYTES = 512 * 2**20
 _LEAST_SIZE = 1 << 14
 
 # Appending to a list and popping from it are atomic, so threads need no lock.
@@ -32,7 +32,7 @@ def borrow(size: int, is_tight: bool) -> Floats:
 
 def give_back(arena: Floats) -> None:
     """Offer an arena for reuse, once no thread can still write to it."""
-    if _holders or arena.nbytes * (len(_idle) + 1) <= _MOST_KEPT_BYTES:
+    if _holders or arena.nbytes * (len(_idle) + 1) <= MOST_KEPT_BYTES:
         _idle.append(arena)
 
 

@@ -5,13 +5,14 @@ import pickle
 from functools import lru_cache
 from typing import NamedTuple
 
+from sepset.engine.arena import MOST_KEPT_BYTES
 from sepset.engine.footprint import HOPELESS_LOG2_ENTRIES, Fitted, bytes_needed, fitted
 from sepset.engine.job import Demand, Settings
 from sepset.engine.passes import slowdown_of
 from sepset.engine.run import WORTH_SPREADING
 from sepset.planning.plan import Plan, frugal
 from sepset.planning.slicing import best_to_fix, without
-from sepset.planning.timing import run_seconds
+from sepset.planning.timing import PER_FRESH_BYTE, run_seconds
 from sepset.runtime.memory import budget_for
 from sepset.runtime.workers import Workers
 
@@ -21,6 +22,8 @@ _SEARCH_SHARE, _LONGEST_SEARCH = 0.15, 2.0
 _BEYOND_THE_LIMIT = 100
 _SECONDS_PER_SEGMENT = 30e-6
 _SLICES_PER_WORKER = 8
+# Fresh memory is slow, so a large job may do better to use less than it is allowed.
+_THRIFTY_BUDGETS = (MOST_KEPT_BYTES, 2**26)
 
 
 class Arrangement(NamedTuple):
@@ -72,8 +75,12 @@ def arrange(
         settings.work_limit,
         settings.order is None,
     )
-    whole = Arrangement(plan, (), 1, needed, request.budget, _seconds(request, plan, 1, demand.passes))
-    if plan.log2_entries > HOPELESS_LOG2_ENTRIES or (needed <= whole.budget and not _spreads(request, whole)):
+    whole = Arrangement(
+        plan, (), 1, needed, request.budget, _seconds(request, plan, 1, demand.passes, needed)
+    )
+    if plan.log2_entries > HOPELESS_LOG2_ENTRIES or (
+        needed <= min(whole.budget, MOST_KEPT_BYTES) and not _spreads(request, whole)
+    ):
         return whole
     return _search(pickle.dumps(request)) or whole
 
@@ -85,20 +92,27 @@ def _search(pickled: bytes) -> Arrangement | None:
     The request is pickled to be a key, since a tree's cost and its queries would repeat the search.
     """
     request: _Request = pickle.loads(pickled)
-    plan, demand, budget, threads = request[:4]
+    plan, demand = request.plan, request.demand
+    budgets = [request.budget, *(budget for budget in _THRIFTY_BUDGETS if budget < request.budget)]
     variables: tuple[int, ...] = ()
-    best, slices, rounds = None, 1, _expected_rounds(request)
+    best: Arrangement | None = None
+    # About how many variables it takes, if each halves the tables.
+    slices, rounds = 1, max(3, plan.log2_entries + 3 - math.log2(budgets[-1]))
     while True:
         plan = frugal(plan)
         least = _seconds(request, plan, slices, demand.passes)
         if least > (best.seconds if best else _BEYOND_THE_LIMIT * request.work_limit):
             return best
-        if found := fitted(plan, plan.structure.extents, threads, False, demand, budget):
-            seconds = _seconds(request, plan, slices, _passes(demand, found), len(found.segments))
+        for budget in budgets:
+            if not (found := fitted(plan, plan.structure.extents, request.threads, False, demand, budget)):
+                break
+            seconds = _seconds(
+                request, plan, slices, _passes(demand, found), found.bytes, len(found.segments)
+            )
             if best is None or seconds < best.seconds:
                 best = Arrangement(plan, variables, slices, found.bytes, budget, seconds)
-            if not found.segments and not _spreads(request, best._replace(slices=slices)):
-                return best
+        if best and found and not found.segments and not _spreads(request, best._replace(slices=slices)):
+            return best
         candidates = plan.structure.extents > 0
         # A maximum of sums may be sliced on a summed variable only once every maximised one is fixed.
         if len(plan.structure.late) and (candidates & plan.structure.late).any():
@@ -109,11 +123,6 @@ def _search(pickled: bytes) -> Arrangement | None:
         variables, slices = (*variables, variable), slices * int(plan.structure.extents[variable])
         effort = min(_SEARCH_SHARE * least, _LONGEST_SEARCH) / max(rounds, len(variables) ** 2 / rounds)
         plan = without(plan, variable, effort * request.anneals)
-
-
-def _expected_rounds(request: _Request) -> float:
-    """About how many variables it takes, if each halves the tables."""
-    return max(3, request.plan.log2_entries + 3 - math.log2(request.budget))
 
 
 def _spreads(request: _Request, arrangement: Arrangement) -> bool:
@@ -127,7 +136,9 @@ def _passes(demand: Demand, found: Fitted) -> int:
     return demand.passes + depth * max(1, demand.descents)
 
 
-def _seconds(request: _Request, plan: Plan, slices: int, passes: int, segments: int = 0) -> float:
+def _seconds(
+    request: _Request, plan: Plan, slices: int, passes: int, touched: int = 0, segments: int = 0
+) -> float:
     each = run_seconds(plan, passes * request.slowdown, request.threads) + _SECONDS_PER_SEGMENT * segments
     # Slices differ in length, so the last worker finishes up to a slice later than the mean.
-    return each * (1 + (slices - 1) / request.workers)
+    return each * (1 + (slices - 1) / request.workers) + PER_FRESH_BYTE * touched

@@ -17,7 +17,7 @@ from sepset.engine.operands import Leaves, Workspace
 from sepset.engine.passes import Sweeper, slowdown_of
 from sepset.engine.tape import Tape
 from sepset.planning.plan import with_extents
-from sepset.planning.timing import run_seconds
+from sepset.planning.timing import PER_FRESH_BYTE, run_seconds
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import ModelError, TooWideError, format_seconds
 from sepset.runtime.kernels import expect
@@ -138,21 +138,24 @@ def run(
 
 def _tape_for(job: Job, maximize: bool, demand: Demand) -> tuple[Tape, list[Segment]]:
     plan, weights, domain, settings, is_slice = job
-    if plan.log2_entries <= HOPELESS_LOG2_ENTRIES:
-        if is_slice:
-            if found := fitted(
-                plan, domain.extents, settings.threads, maximize, demand, settings.memory or 0
-            ):
-                return found.tape, found.segments
-        else:
-            tape = lay_out(plan, domain.extents, settings.threads, maximize, demand)
-            longest = min(settings.work_limit, math.inf if settings.executor is None else WORTH_SPREADING)
-            if (
-                fits(bytes_of(tape, demand), settings.memory)
-                and _seconds(job, tape, demand, weights.linear is None) <= longest
-            ):
-                return tape, []
-    raise NotWholeError(demand)
+    if plan.log2_entries > HOPELESS_LOG2_ENTRIES:
+        raise NotWholeError(demand)
+    if is_slice:
+        found = fitted(plan, domain.extents, settings.threads, maximize, demand, settings.memory or 0)
+        if found is None:
+            raise NotWholeError(demand)
+        return found.tape, found.segments
+    tape = lay_out(plan, domain.extents, settings.threads, maximize, demand)
+    needed = bytes_of(tape, demand)
+    seconds = _seconds(job, tape, demand, weights.linear is None) + PER_FRESH_BYTE * needed
+    is_large = needed > arena.MOST_KEPT_BYTES or not fits(needed, settings.memory)
+    if (
+        is_large
+        or seconds > settings.work_limit
+        or (seconds > WORTH_SPREADING and settings.executor is not None)
+    ):
+        raise NotWholeError(demand)
+    return tape, []
 
 
 def _seconds(job: Job, tape: Tape, demand: Demand, wide: bool) -> float:

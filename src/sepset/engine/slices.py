@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
+from random import Random
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from sepset.engine import arena
 from sepset.engine.arranging import Arrangement, arrange
 from sepset.engine.domain import drop_unsupported
-from sepset.engine.job import Demand, Job, Progress, within
+from sepset.engine.footprint import fitted
+from sepset.engine.job import BOTH_WAYS, Demand, Job, Progress, within
 from sepset.engine.run import require_precision
 from sepset.planning.plan import Plan, width_of_plan, with_extents
 from sepset.runtime.errors import TooWideError, format_seconds
@@ -19,7 +21,8 @@ from sepset.runtime.workers import Parcel, workers_of
 
 Answer = TypeVar("Answer")
 
-_TASK_SECONDS, _TASKS_PER_WORKER = 2.0, 16
+_TASK_SECONDS, _TASKS_PER_WORKER = 2.0, 8
+_MOST_SURVEYED = 256
 
 
 class _Cut(NamedTuple):
@@ -96,6 +99,23 @@ class Slices:
         """Refuse to weigh slices against each other by logs so large that their differences were rounded."""
         if not self._job.is_slice and log_total > -math.inf:
             require_precision(abs(log_total))
+
+
+def peak_bytes(job: Job, found: Arrangement) -> int:
+    """The memory that marginals will take, which is less than arranged where zeros thin out the slices."""
+    if not (found.variables and job.weights.entries_near_zeros):
+        return found.bytes
+    cut, peak = _Cut(job, found.variables, drops_states=True), 0
+    random, count = Random(0), min(found.slices, _MOST_SURVEYED)
+    for number in (
+        range(count) if count == found.slices else (random.randrange(found.slices) for _ in range(count))
+    ):
+        if part := cut.slice(number, None):
+            tape = fitted(
+                found.plan, part.domain.extents, job.settings.threads, False, BOTH_WAYS, found.budget
+            )
+            peak = max(peak, tape.bytes if tape else found.bytes)
+    return peak or found.bytes
 
 
 def _fold(

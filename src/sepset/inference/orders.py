@@ -8,6 +8,7 @@ import numpy as np
 
 from sepset.engine.arranging import arrange
 from sepset.engine.job import BOTH_WAYS, WORK_LIMIT, Job
+from sepset.engine.slices import peak_bytes
 from sepset.inference.jobs import REUSED, Solver
 from sepset.inference.settings import Memory, Order, check_settings
 from sepset.model.evidence import NO_EVIDENCE, Evidence, Findings, Likelihoods, resolve
@@ -127,7 +128,7 @@ def cost_of(solver: Solver, evidence: Evidence, job: Job | None) -> Cost:
     return Cost(
         width_of(structure, order),
         found.log2_operations,
-        found.bytes,
+        peak_bytes(job, found) if job else found.bytes,
         solver.variables.named(order.tolist()),
         found.slices,
         found.seconds,

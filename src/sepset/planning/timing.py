@@ -5,6 +5,8 @@ from sepset.runtime.arrays import whole_power_of_two
 
 # Rough seconds of one thread, for a forward and a backward pass together.
 PER_OPERATION, PER_ENTRY = 0.13e-9, 2.5e-9
+# The first touch of memory, which can cost more than all the arithmetic in it.
+PER_FRESH_BYTE = 1e-9
 _PER_STEP, _PER_RUN = 0.6e-6, 60e-6
 # Large steps are bound by memory bandwidth, so each further thread gains less.
 _THREAD_GAIN = 0.7
