@@ -1,6 +1,5 @@
 """The commands that print an answer."""
 
-import sys
 from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
@@ -10,11 +9,13 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from sepset.cli.query import Query
+from sepset.cli.showing import Plot, has_unicode
 from sepset.cli.spelling import findings_of, name_of, names_of
 from sepset.formats import load_query
 from sepset.inference.answers import Decoding
 from sepset.inference.decoding import METHODS
 from sepset.views import competition, documents, terminal
+from sepset.views.pictures import draw
 
 
 class Style(StrEnum):
@@ -36,33 +37,32 @@ Method = Annotated[
 ]
 
 
-def _has_unicode() -> bool:
-    return "utf" in sys.stdout.encoding.lower()
-
-
 def marginals(
     query: Query,
     targets: Annotated[list[str] | None, _SEVERAL] = None,
     as_json: AsJson = False,
     style: Styled = Style.TEXT,
+    plot: Plot = None,
 ) -> None:
     """The posterior probability of each label of each variable."""
     if targets and style == Style.UAI:
         raise BadParameter("a UAI result lists every variable, so it takes no --target")
-    posterior = query.posterior()
-    found = posterior.marginals(names_of(query.model, targets) if targets else None)
+    posterior, names = query.posterior(), names_of(query.model, targets or ())
+    found = posterior.marginals(names or None)
+    if plot:
+        draw(posterior, around=names).save(plot)
     if as_json or style == Style.JSON:
         print(documents.marginals_json(found, posterior.log_z))
     elif style == Style.UAI:
         print(competition.mar(found))
     else:
-        print(terminal.show_marginals(found, query.informed, posterior.log_z, _has_unicode()))
+        print(terminal.show_marginals(found, query.informed, posterior.log_z, has_unicode()))
 
 
 def joint(query: Query, targets: Annotated[list[str], _SEVERAL], as_json: AsJson = False) -> None:
     """The joint posterior of some variables."""
     table = query.posterior().joint(names_of(query.model, targets))
-    print(documents.joint_json(table) if as_json else terminal.show_joint(table, _has_unicode()))
+    print(documents.joint_json(table) if as_json else terminal.show_joint(table, has_unicode()))
 
 
 def probability(
@@ -139,7 +139,7 @@ def marginal_map(
 def information(query: Query, target: Target, as_json: AsJson = False) -> None:
     """What to observe next: the unobserved variables, by their mutual information with a target."""
     found = query.posterior().information(name_of(query.model, target))
-    print(documents.dump(information=found) if as_json else terminal.show_information(found, _has_unicode()))
+    print(documents.dump(information=found) if as_json else terminal.show_information(found, has_unicode()))
 
 
 def impacts(query: Query, target: Target, as_json: AsJson = False) -> None:

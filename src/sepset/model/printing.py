@@ -1,10 +1,11 @@
-"""Plain-text tables, for `print` and the Python prompt."""
+"""Names, numbers and tables as plain text, for `print` and for every view."""
 
 import math
 from collections.abc import Iterable, Sequence
 from itertools import islice, product
 
 _MOST_ROWS = 64
+_MOST_LETTERS = 48
 
 
 def printable(value: object) -> str:
@@ -17,6 +18,44 @@ def printable(value: object) -> str:
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def short(value: object) -> str:
+    """As `printable`, but a very long name loses its middle, since names tend to differ at their ends."""
+    text, half = printable(value), _MOST_LETTERS // 2
+    return text if len(text) <= _MOST_LETTERS else f"{text[:half]}…{text[1 - half :]}"
+
+
+def joined(names: Sequence[object], most: int = 12) -> str:
+    """The first few names.
+
+    >>> joined("ABCDE", most=2)
+    'A, B and 3 more'
+    """
+    shown = ", ".join(map(short, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """A number of things, which may be far beyond the range of a double.
+
+    >>> counted(1, "state"), counted(4096, "state"), counted(2**5000, "entry", "entries")
+    ('1 state', '4,096 states', '2^5000.0 entries')
+    """
+    number = f"{count:,}" if count < 10**12 else f"2^{math.log2(count):.1f}"
+    return f"{number} {noun if count == 1 else plural or noun + 's'}"
+
+
+def format_probability(value: float, places: int = 6) -> str:
+    """Never a plain 0 or 1 for what is merely close to it.
+
+    >>> format_probability(1e-9), format_probability(0.9999, places=3)
+    ('1.00e-09', '>0.999')
+    """
+    text = f"{value:.{places}f}"
+    if 0 < value < max(5e-5, 10.0**-places):
+        return f"{value:.2e}"
+    return ">0." + "9" * places if text.startswith("1") and value < 1 - 1e-15 else text
 
 
 def format_table(

@@ -37,7 +37,7 @@ class SuperNodes:
 
     def __init__(self, original: Variables, groups: Mapping[Name, Iterable[Name]]) -> None:
         self._original = original
-        self._groups = _checked_groups(original, groups)
+        self._groups = checked_groups(original, groups)
         states = sum(math.prod(self._shape(members)) for members in self._groups.values())
         require(states * _BYTES_PER_LABEL, None, "Listing the states of these super nodes", _ADVICE)
         group_of = {member: name for name, members in self._groups.items() for member in members}
@@ -159,7 +159,8 @@ class SuperNodes:
             return np.broadcast_to(reduce(operation, aligned), shape).flatten()
 
 
-def _checked_groups(original: Variables, groups: Mapping[Name, Iterable[Name]]) -> dict[Name, list[int]]:
+def checked_groups(original: Variables, groups: Mapping[Name, Iterable[Name]]) -> dict[Name, list[int]]:
+    """The positions of each group's members, once the groups are known to be disjoint and well named."""
     if not isinstance(groups, Mapping):
         raise ModelError("groups must be a mapping from each super node's name to its variables")
     checked = {name: original.positions(members, f"group {name!r}") for name, members in groups.items()}

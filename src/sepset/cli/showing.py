@@ -1,0 +1,123 @@
+"""The commands that show the work, and the option by which others draw their answer."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from sepset.cli.query import Query
+from sepset.cli.spelling import names_of
+from sepset.inference.junction_tree import JunctionTree
+from sepset.inference.orders import estimate
+from sepset.model.conditioning import conditioned
+from sepset.model.model import Model
+from sepset.model.variables import Name
+from sepset.views import explanation, pictures
+
+
+def _picture_file(path: Path | None) -> Path | None:
+    """Refuse now, and not after a long run."""
+    if path:
+        from sepset.views.graphviz import require_graphviz
+
+        pictures.check_extension(path)
+        require_graphviz()
+    return path
+
+
+Plot = Annotated[
+    Path | None, Option(metavar="FILE", callback=_picture_file, help="Also draw it, as SVG, PNG or DOT.")
+]
+Around = Annotated[
+    list[str] | None, Option(metavar="VAR", help="Where to centre, if not all is shown. May be repeated.")
+]
+
+
+def has_unicode() -> bool:
+    """Whether standard output can take any character."""
+    return "utf" in sys.stdout.encoding.lower()
+
+
+def explain(
+    query: Query,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="PAGE", help="An HTML page to step through, in place of text."),
+    ] = None,
+    maximize: Annotated[bool, Option("--max", help="Maximise, and trace back a best assignment.")] = False,
+    around: Around = None,
+    limit: Annotated[int, Option(metavar="COUNT", help="The most steps to show.")] = explanation.MOST_SHOWN,
+) -> None:
+    """Variable elimination and the junction tree, step by step."""
+    if output:
+        pictures.check_extension(output, explanation.PAGE_EXTENSIONS)
+    steps = explanation.explain(
+        query.model,
+        evidence=query.findings,
+        likelihoods=query.likelihoods,
+        maximize=maximize,
+        around=names_of(query.model, around or ()),
+        limit=limit,
+        **query.options,
+    )
+    if output:
+        steps.save(output)
+    else:
+        print(steps.text(has_unicode()))
+
+
+def draw(
+    query: Query,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--plot",
+            "--output",
+            "-o",
+            metavar="FILE",
+            callback=_picture_file,
+            help="An SVG, PNG or DOT file, in place of DOT on standard output.",
+        ),
+    ] = None,
+    kind: Annotated[str | None, Option(help=f"One of: {', '.join(pictures.KINDS)}.")] = None,
+    group: Annotated[
+        list[str] | None, Option(metavar="VAR,VAR,...", help="The members of a super node. May be repeated.")
+    ] = None,
+    around: Around = None,
+    limit: Annotated[int, Option(metavar="COUNT", help="The most nodes to draw.")] = pictures.MOST_NODES,
+) -> None:
+    """A picture of the model, its posterior, super nodes, fill-in edges or junction tree."""
+    model, centre = query.model, names_of(query.model, around or ())
+    subject: pictures.Subject = model
+    if kind in pictures.ORDER_KINDS:
+        subject = _tree(
+            query, estimate(model, query.findings, likelihoods=query.likelihoods, **query.options).order
+        )
+        explanation.unobserved(model, subject.model, centre)
+    elif kind == "posterior" or (query.informed and kind is None and not group):
+        subject = query.posterior()
+    elif query.informed:
+        raise BadParameter("evidence shows only in the kinds posterior, fill-in and junction-tree")
+    picture = pictures.draw(subject, kind, groups=_groups(model, group), around=centre, limit=limit)
+    if output:
+        picture.save(output)
+    else:
+        print(picture.dot, end="")
+
+
+def plot_tree(query: Query, order: Iterable[Name], path: Path | None) -> None:
+    """Draw the junction tree of an order under the query's evidence, if a file was named."""
+    if path:
+        pictures.draw(_tree(query, order)).save(path)
+
+
+def _tree(query: Query, order: Iterable[Name]) -> JunctionTree:
+    return JunctionTree(conditioned(query.model, query.findings, query.likelihoods), order)
+
+
+def _groups(model: Model, arguments: list[str] | None) -> pictures.Groups | None:
+    """Each group is named after its members, as `propose_groups` names them."""
+    groups = [names_of(model, argument.split(",")) for argument in arguments or ()]
+    return {"+".join(map(str, members)): members for members in groups} or None

@@ -1,0 +1,115 @@
+"""`explain`: variable elimination step by step, as text or as a page."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from sepset.inference.junction_tree import JunctionTree
+from sepset.inference.orders import estimate
+from sepset.inference.posterior import infer
+from sepset.inference.settings import Memory, Order
+from sepset.model.conditioning import conditioned
+from sepset.model.evidence import Findings, Likelihoods
+from sepset.model.model import Model, arrays_of
+from sepset.model.variables import Name
+from sepset.runtime.errors import ModelError
+from sepset.runtime.files import PathLike, replacing
+from sepset.views.pictures import check_extension, focus_on
+
+if TYPE_CHECKING:
+    from sepset.views.scenes import Scene
+    from sepset.views.story import Story
+
+MOST_SHOWN = 40
+PAGE_EXTENSIONS = (".html", ".htm")
+_MOST_VARIABLES = 20_000
+
+
+class Explanation:
+    """The steps of an elimination. Print it, save it as a page, or let a notebook show that page."""
+
+    def __init__(self, story: "Story", scenes: "list[Scene]") -> None:
+        self._story, self._scenes = story, scenes
+
+    def text(self, unicode: bool = True) -> str:
+        """The steps for a terminal. Without `unicode`, Greek letters are spelled out."""
+        from sepset.views.transcript import transcript
+
+        return transcript(self._scenes, unicode)
+
+    def html(self) -> str:
+        """One page that needs no other file and no network. This needs the `plot` extra."""
+        from sepset.views.page import page
+
+        return page(self._story, self._scenes)
+
+    def save(self, path: PathLike) -> None:
+        """Write the page to an .html file. A failure leaves any old file as it was."""
+        check_extension(path, PAGE_EXTENSIONS)
+        content = self.html().encode()
+        with replacing(path) as draft:
+            draft.write_bytes(content)
+
+    def _repr_html_(self) -> str | None:
+        from sepset.views.page import framed
+
+        return framed(self._story, self._scenes)
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+def explain(
+    model: Model,
+    order: Order = None,
+    evidence: Findings | None = None,
+    *,
+    likelihoods: Likelihoods | None = None,
+    maximize: bool = False,
+    around: Iterable[Name] = (),
+    limit: int = MOST_SHOWN,
+    memory: Memory = None,
+    threads: int | None = None,
+) -> Explanation:
+    """Go through variable elimination, then the return sweep and the marginals, or the trace back.
+
+    Parameters
+    ----------
+    model
+        Any model of up to 20,000 variables.
+    order, evidence, likelihoods, memory, threads
+        As in `infer`.
+    maximize
+        Whether to find a best assignment in place of the marginals.
+    around, limit
+        At most `limit` steps are shown: in the tree, those nearest the steps that remove some variables, or
+        by default nearest the largest cluster.
+
+    Examples
+    --------
+    >>> from sepset import Factor, Model
+    >>> model = Model({"C": 2, "D": 2}, [Factor(["C"], [2, 1.2]), Factor(["C", "D"], [[0.5, 1], [1, 2]])])
+    >>> "Z = Σ[D] τ1(D)" in explain(model, ["C", "D"]).text()
+    True
+    """
+    from sepset.views.scenes import scenes_of
+    from sepset.views.story import Story
+
+    if (count := len(arrays_of(model)[0])) > _MOST_VARIABLES:
+        raise ModelError(
+            f"the model has {count:,} variables, and at most {_MOST_VARIABLES:,} can be explained"
+        )
+    steps = estimate(model, evidence, likelihoods=likelihoods, order=order, memory=memory).order
+    posterior = infer(model, evidence, likelihoods, order=steps, memory=memory, threads=threads)
+    tree = JunctionTree(conditioned(model, evidence, likelihoods), steps, memory=memory, threads=threads)
+    focus = focus_on(tree.model, unobserved(model, tree.model, around), limit)
+    story = Story(posterior, tree, maximize, focus, memory, threads)
+    return Explanation(story, scenes_of(story))
+
+
+def unobserved(model: Model, rest: Model, around: Iterable[Name]) -> tuple[Name, ...]:
+    """Variables of `model` to centre on, which must be in the `rest` that evidence has left of it."""
+    variables = arrays_of(model)[0]
+    names = variables.named(variables.positions(around, "around"))
+    if observed := [name for name in names if name not in rest.variables]:
+        raise ModelError(f"around: {observed[0]!r} is observed, so no step removes it")
+    return names

@@ -1,0 +1,122 @@
+"""The textbook's notation: φ for factors, λ for products and τ for messages, primed if sent back."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
+
+from sepset.inference.outline import Outline
+from sepset.model.printing import joined, short
+
+# About how many letters a product may take, and the variables of a sum.
+_PRODUCT_LETTERS, _SUM_LETTERS = 90, 30
+RETURNED = "τ\N{PRIME}"
+
+Item = TypeVar("Item")
+
+
+class Term(NamedTuple):
+    """A piece of a formula. `role` is "input", "product" or "result" if the step at hand is about it."""
+
+    symbol: str
+    subscript: str = ""
+    arguments: str = ""
+    role: str = ""
+
+    def __str__(self) -> str:
+        is_operator = self.symbol in ("Σ", "max", "argmax")
+        return self.symbol + (f"[{self.subscript}]" if is_operator else self.subscript) + self.arguments
+
+
+Formula = list[Term]
+EQUALS, PROPORTIONAL = Term("="), Term("∝")
+
+
+class Notation:
+    """Terms and formulas for the steps of one order. Steps and factors are shown counted from 1."""
+
+    def __init__(self, outline: Outline, maximize: bool, has_evidence: bool) -> None:
+        self._outline, self._buckets = outline, outline.buckets
+        self._operator = "max" if maximize else "Σ"
+        self._given = " | e" if has_evidence else ""
+        self.total = Term("Z*" if maximize else "Z")
+
+    def names(self, scope: list[int], most: int = 12) -> str:
+        """Some variables, with commas."""
+        return joined(self._outline.variables.named(scope), most)
+
+    def _table(self, symbol: str, index: int, scope: list[int], role: str) -> Term:
+        return Term(symbol, str(index + 1), f"({self.names(scope)})" if scope else "", role)
+
+    def probability(self, scope: list[int], role: str) -> Term:
+        """A posterior."""
+        return Term("P", "", f"({self.names(scope)}{self._given})", role)
+
+    def factor(self, number: int, role: str = "") -> Term:
+        """φ."""
+        return self._table("φ", number, self._outline.tables.scope(number), role)
+
+    def product(self, index: int, role: str) -> Term:
+        """λ."""
+        return self._table("λ", index, self._buckets[index].cluster, role)
+
+    def message(self, index: int, role: str = "") -> Term:
+        """τ."""
+        return self._table("τ", index, self._buckets[index].separator, role)
+
+    def returned(self, index: int, role: str) -> Term:
+        """The message that answers τ."""
+        return self._table(RETURNED, index, self._buckets[index].separator, role)
+
+    def over(self, scope: list[int], role: str = "") -> Formula:
+        """The sum or maximum over some variables, if there are any."""
+        most = len(_fitting(map(short, self._outline.variables.named(scope)), _SUM_LETTERS))
+        return [Term(self._operator, self.names(scope, most), role=role)] if scope else []
+
+    def _inputs(self, index: int) -> list[Term]:
+        bucket = self._buckets[index]
+        factors = [self.factor(number, "input") for number in bucket.factors]
+        return factors + [self.message(sender, "input") for sender in bucket.senders]
+
+    def whole(self) -> Formula:
+        """Z before any step."""
+        count = len(self._outline.tables.sizes)
+        factors = product_of(map(self.factor, range(count)), count)
+        return [self.total, EQUALS, *self._over_steps_from(0), *factors]
+
+    def shrinking(self, index: int) -> list[Formula]:
+        """Z with a step's sum pushed in as far as it will go, and Z once that sum is done."""
+        later = self._buckets[index + 1 :]
+        waiting = [
+            (make, number)
+            for bucket in later
+            for make, numbers in (
+                (self.factor, bucket.factors),
+                (self.message, [sender for sender in bucket.senders if sender < index]),
+            )
+            for number in numbers
+        ]
+        others = product_of((make(number) for make, number in waiting), len(waiting)) if waiting else []
+        start = [self.total, EQUALS, *self._over_steps_from(index + 1), *others]
+        inputs = self._inputs(index)
+        return [
+            [*start, *self.over([self._buckets[index].variable], "input"), *product_of(inputs, len(inputs))],
+            [*start, self.message(index, "result")],
+        ]
+
+    def _over_steps_from(self, index: int) -> Formula:
+        return self.over([bucket.variable for bucket in self._buckets[index:]])
+
+
+def product_of(terms: Iterable[Term], count: int) -> Formula:
+    """The first few of `count` terms. The product of none is 1."""
+    shown = _fitting(terms, _PRODUCT_LETTERS) or [Term("1")]
+    return shown + [Term(f"[{count - len(shown):,} more]")] * (count > len(shown))
+
+
+def _fitting(items: Iterable[Item], letters: int) -> list[Item]:
+    """Items until they have used up some letters."""
+    shown = []
+    for item in items:
+        shown.append(item)
+        if (letters := letters - len(str(item)) - 1) <= 0:
+            break
+    return shown

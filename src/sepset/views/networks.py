@@ -1,0 +1,201 @@
+"""Pictures of a model: its graph, its factors, its posterior and its super nodes."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import cycle
+
+import numpy as np
+
+from sepset.inference.posterior import Posterior
+from sepset.model.factor import Factor
+from sepset.model.model import Model, arrays_of
+from sepset.model.printing import counted, format_probability, short
+from sepset.model.supernodes import checked_groups
+from sepset.model.variables import Name
+from sepset.views.excerpts import Excerpt, Focus, Scopes, excerpt
+from sepset.views.graphviz import (
+    BLUE,
+    INK,
+    LINE,
+    ORANGE,
+    PALE_BLUE,
+    PALE_GREY,
+    PALE_ORANGE,
+    Dot,
+    escaped,
+    small,
+    stacked,
+)
+
+_MOST_BARS, _BAR_POINTS = 8, 60
+_MOST_ON_SPRINGS = 16
+_GROUP_COLOURS = ["#fbd9b5", "#c9e7c4", "#e0d0f0", "#fbeaa7", "#f7cbd5", "#bfe5e6", "#dfd3c3", "#c8d5f7"]
+
+
+def undirected_layout(part: Excerpt) -> dict[str, object]:
+    """Springs give a small graph its familiar shape. Layers keep a larger one's edges clear of its nodes."""
+    if len(part.nodes) > _MOST_ON_SPRINGS:
+        return {}
+    return {"layout": "neato", "overlap": "scale", "splines": "true", "sep": "+12", "esep": "+4"}
+
+
+def network(model: Model, focus: Focus, directed: bool) -> Dot:
+    """The variables, joined from parent to child or else wherever they share a factor."""
+    dot, part = _skeleton(model, focus, directed, on_springs=not directed)
+    names = arrays_of(model)[0].names
+    for variable in part.nodes:
+        dot.node(f"v{variable}", escaped(short(names[variable])), variable in part.cut)
+    return dot
+
+
+def _skeleton(model: Model, focus: Focus, directed: bool, on_springs: bool) -> tuple[Dot, Excerpt]:
+    """The edges of a model's graph, and the variables that the caller is to add."""
+    variables, tables = arrays_of(model)
+    scopes = Scopes(variables, tables)
+    centre = focus.around or scopes.busiest()
+    part = excerpt(scopes.family if directed else scopes.neighbours, len(variables), centre, focus.limit)
+    caption = part.caption("variables", variables, centre)
+    dot = Dot(caption, undirected_layout(part) if on_springs else {}, directed)
+    for first, second in part.edges:
+        tail, head = (second, first) if directed and second in scopes.parents(first) else (first, second)
+        dot.edge(f"v{tail}", f"v{head}")
+    return dot, part
+
+
+def factor_graph(model: Model, focus: Focus) -> Dot:
+    """A square for each factor, joined to the variables of its scope."""
+    variables, tables = arrays_of(model)
+    scopes, count = Scopes(variables, tables), len(variables)
+
+    def neighbours(node: int) -> list[int]:
+        return (
+            [count + factor for factor in scopes.holders(node)]
+            if node < count
+            else tables.scope(node - count)
+        )
+
+    centre = focus.around or scopes.busiest()
+    part = excerpt(neighbours, count + len(tables.sizes), centre, focus.limit)
+    layout = {} if model.is_bayesian else undirected_layout(part)
+    dot = Dot(part.caption("variables and factors", variables, centre), layout | {"ranksep": 0.25})
+    square = {"style": "filled", "color": INK, "fillcolor": PALE_GREY, "width": 0.3, "height": 0.3}
+    for node in part.nodes:
+        if node < count:
+            dot.node(f"v{node}", escaped(short(variables.names[node])), node in part.cut)
+        else:
+            label = f"φ{node - count + 1}"
+            dot.node(f"f{node - count}", label, node in part.cut, fontsize=11, margin=0.03, **square)
+    for variable, node in part.edges:
+        ends = [f"v{variable}", f"f{node - count}"]
+        # The last variable hangs below its factor, so that a Bayesian network keeps its shape.
+        dot.edge(*(ends[::-1] if tables.scope(node - count)[-1] == variable else ends))
+    return dot
+
+
+def posterior_bars(posterior: Posterior, focus: Focus) -> Dot:
+    """The model's graph, with each variable's posterior as bars, and the evidence in another colour."""
+    model, variables = posterior.model, arrays_of(posterior.model)[0]
+    marks = evidence_marks(posterior)
+    focus = focus._replace(around=focus.around or list(map(variables.position, marks))[:1])
+    dot, part = _skeleton(model, focus, model.is_bayesian, on_springs=False)
+    marginals = posterior.marginals(variables.named(part.nodes))
+    for variable, (name, marginal) in zip(part.nodes, marginals.items(), strict=True):
+        colour, pale = (ORANGE, PALE_ORANGE) if name in marks else (BLUE, PALE_BLUE)
+        label = _bars(marginal, marks.get(name), colour)
+        dot.node(f"v{variable}", label, variable in part.cut, color=colour, fillcolor=pale, margin=0.05)
+    return dot
+
+
+def evidence_marks(posterior: Posterior) -> dict[Name, str]:
+    """The kind of evidence on each variable that has any."""
+    findings = posterior.evidence.items()
+    return dict.fromkeys(posterior.likelihoods, "likelihood") | {
+        name: "one of several" if isinstance(finding, set) else "observed" for name, finding in findings
+    }
+
+
+def _bars(marginal: Factor, mark: str | None, colour: str) -> str:
+    values, labels = marginal.values, marginal.labels[0]
+    ranked = np.argsort(-values, kind="stable")
+    shown = len(values) if len(values) <= _MOST_BARS else _MOST_BARS - 1
+    bars = [(short(labels[state]), values[state]) for state in sorted(ranked[:shown])]
+    if shown < len(values):
+        bars.append((f"({len(values) - shown:,} others)", values[ranked[shown:]].sum()))
+    headings = [f"<b>{escaped(short(marginal.scope[0]))}</b>", *([small(mark)] if mark else [])]
+    rows = [f'<td colspan="3">{heading}</td>' for heading in headings]
+    rows += [
+        f'<td align="right"><font point-size="11">{escaped(label)}</font></td><td>{_bar(value, colour)}</td>'
+        f'<td align="right"><font point-size="11">{escaped(format_probability(value, 3))}</font></td>'
+        for label, value in bars
+    ]
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    return f'<table border="0" cellspacing="1" cellpadding="1">{body}</table>'
+
+
+def _bar(probability: float, colour: str) -> str:
+    filled = round(probability * _BAR_POINTS)
+    cells = "".join(
+        f'<td width="{width}" height="9" fixedsize="true" bgcolor="{fill}"></td>'
+        for width, fill in ((filled, colour), (_BAR_POINTS - filled, "white"))
+        if width
+    )
+    size = f'width="{_BAR_POINTS}" height="9" fixedsize="true"'
+    return f'<table border="0" cellspacing="0" cellpadding="0" {size}><tr>{cells}</tr></table>'
+
+
+def super_nodes(model: Model, groups: Mapping[Name, Iterable[Name]], focus: Focus) -> Dot:
+    """The model's graph with a box around each group, and beside it the graph that merging would give."""
+    variables, tables = arrays_of(model)
+    members = checked_groups(variables, groups)
+    scopes = Scopes(variables, tables)
+    centre = focus.around or scopes.busiest()
+    part = excerpt(scopes.neighbours, len(variables), centre, focus.limit)
+    # A super node goes by the position of its first member.
+    names = {group[0]: name for name, group in members.items()}
+    node_of = {variable: variable for variable in part.nodes}
+    node_of |= {variable: group[0] for group in members.values() for variable in group if variable in node_of}
+    links = {(node_of[a], node_of[b]) for edge in part.edges for a, b in (edge, edge[::-1])}
+    rank = _outwards(list(node_of.values()), links)
+    colours = dict(zip((node for node in rank if node in names), cycle(_GROUP_COLOURS), strict=False))
+
+    dot = Dot(part.caption("variables", variables, centre), {})
+
+    def add(key: str, variable: int) -> None:
+        dot.node(f"{key}{variable}", escaped(short(variables.names[variable])), variable in part.cut)
+
+    with dot.box("groups", "<b>Groups</b>", color=PALE_GREY, style="rounded", margin=14):
+        for node in rank:
+            if node not in names:
+                add("v", node)
+                continue
+            with dot.box(str(node), "", style="rounded,filled", color=colours[node], margin=8):
+                for variable in part.nodes:
+                    if node_of[variable] == node:
+                        add("v", variable)
+    with dot.box("merged", "<b>Merged</b>", color=PALE_GREY, style="rounded", margin=14):
+        for node in rank:
+            if node not in names:
+                add("m", node)
+                continue
+            states = math.prod(variables.cardinalities[members[names[node]]].tolist())
+            label = stacked(escaped(short(names[node])), small(counted(states, "state")))
+            dot.node(f"m{node}", label, color=LINE, fillcolor=colours[node])
+    for edge in part.edges:
+        tail, head = sorted(edge, key=lambda variable: rank[node_of[variable]])
+        dot.edge(f"v{tail}", f"v{head}")
+    for tail, head in sorted(links):
+        if rank[tail] < rank[head]:
+            dot.edge(f"m{tail}", f"m{head}")
+    return dot
+
+
+def _outwards(nodes: list[int], links: set[tuple[int, int]]) -> dict[int, int]:
+    """Number nodes breadth first, so that a merged graph that is a tree is drawn as one."""
+    rank: dict[int, int] = {}
+    for start in nodes:
+        queue = [start]
+        for node in queue:
+            if node not in rank:
+                rank[node] = len(rank)
+                queue += sorted(head for tail, head in links if tail == node)
+    return rank

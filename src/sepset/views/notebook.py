@@ -1,0 +1,118 @@
+"""What a notebook shows: a picture of what is small, a table of what is not, and never a long wait."""
+
+from base64 import b64encode
+from html import escape
+
+from sepset.inference.elimination import Elimination
+from sepset.inference.junction_tree import JunctionTree
+from sepset.inference.orders import estimate
+from sepset.inference.outline import Outline
+from sepset.inference.posterior import Posterior, infer
+from sepset.model.display import Displayed
+from sepset.model.factor import Factor
+from sepset.model.model import Model, arrays_of
+from sepset.model.printing import joined, printable, short
+from sepset.runtime.errors import SepsetError
+from sepset.views.clusters import entries
+from sepset.views.graphviz import has_graphviz
+from sepset.views.networks import evidence_marks
+from sepset.views.pictures import Subject, draw
+from sepset.views.tables import MOST_ROWS, Table, factor_table, marginals_table, rows_shown, screenful
+
+_MOST_DRAWN = 50
+# Past these, a display plans nothing, or runs nothing. The first is counted over all factors' scopes.
+_MOST_TO_PLAN, _MOST_LOG2_OPERATIONS = 20_000, 27
+_MOST_MARGINAL_ROWS = 100
+
+
+def display(subject: Displayed) -> str:
+    """HTML for any of the classes that notebooks show."""
+    parts = []
+    try:
+        if isinstance(subject, Factor):
+            parts = [factor_table(subject, across=-1).html()]
+        elif isinstance(subject, Model):
+            parts = _model(subject)
+        elif isinstance(subject, Posterior):
+            parts = _posterior(subject)
+        elif isinstance(subject, JunctionTree | Elimination):
+            parts = _steps(subject)
+    except SepsetError as error:
+        parts = [_heading(subject), _note(f"Nothing to show: {error}")]
+    # The classes keep MathJax from reading the text between two dollar signs as TeX.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _model(model: Model) -> list[str]:
+    if _suits_a_picture(model):
+        return [_heading(model), _picture(model)]
+    variables = arrays_of(model)[0]
+    shown = screenful(len(variables))
+    rows = [
+        [
+            short(variables.names[at]),
+            joined(variables.labels[at].values, 6),
+            f"{variables.cardinalities[at]:,}",
+        ]
+        for at in shown
+    ]
+    table = Table(["variable", "labels", "states"], rows, 2, rows_shown(shown, len(variables)))
+    return [_heading(model), table.html()]
+
+
+def _posterior(posterior: Posterior) -> list[str]:
+    model, evidence, likelihoods = posterior.model, posterior.evidence, posterior.likelihoods
+    if not _is_quick_to_plan(model) or (
+        estimate(model, evidence, likelihoods=likelihoods, order="min-fill").log2_operations
+        > _MOST_LOG2_OPERATIONS
+    ):
+        return [_heading(posterior), _note("This may take a while, so nothing was run. Call .marginals().")]
+    # The plan that was just judged quick, in place of the posterior's own, which may have any order.
+    quick = infer(model, evidence, likelihoods, order="min-fill")
+    if _suits_a_picture(model):
+        return [_heading(posterior), _picture(quick)]
+    table = marginals_table(quick.marginals(), evidence_marks(quick), _MOST_MARGINAL_ROWS)
+    return [_heading(posterior), table.html()]
+
+
+def _steps(source: JunctionTree | Elimination) -> list[str]:
+    if not _is_quick_to_plan(source.model):
+        return [_heading(source), _note("This is too large to list at once. sepset.draw shows part of it.")]
+    outline = Outline(source)
+    if isinstance(source, JunctionTree) and _suits_a_picture(source.model):
+        return [_heading(source), _picture(source)]
+    by_size = sorted(range(len(outline.buckets)), key=outline.sizes.__getitem__, reverse=True)
+    rows = []
+    for index in sorted(by_size[:MOST_ROWS]):
+        bucket = outline.buckets[index]
+        inputs = [f"φ{number + 1}" for number in bucket.factors] + [f"τ{at + 1}" for at in bucket.senders]
+        names = [[bucket.variable], bucket.cluster, bucket.separator]
+        removes, cluster, separator = (joined(outline.variables.named(scope)) for scope in names)
+        size = entries(outline.sizes[index])
+        rows.append([str(index + 1), removes, joined(inputs), cluster, separator, size])
+    footer = f"The {len(rows)} largest of {len(by_size):,} steps" if len(rows) < len(by_size) else ""
+    header = ["step", "removes", "multiplies", "cluster", "τ over", "size"]
+    return [_heading(source), Table(header, rows, 5, footer).html()]
+
+
+def _is_quick_to_plan(model: Model) -> bool:
+    variables, tables = arrays_of(model)
+    return max(len(variables), len(tables.scopes)) <= _MOST_TO_PLAN
+
+
+def _suits_a_picture(model: Model) -> bool:
+    return 0 < len(model.variables) <= _MOST_DRAWN and _is_quick_to_plan(model) and has_graphviz()
+
+
+def _picture(subject: Subject) -> str:
+    """An image, since notebooks strip inline SVG from outputs that they do not trust."""
+    source = "data:image/svg+xml;base64," + b64encode(draw(subject).svg().encode()).decode()
+    return f'<img alt="{escape(repr(subject))}" style="max-width:100%" src="{source}">'
+
+
+def _heading(subject: object) -> str:
+    return f"<p><b>{escape(printable(repr(subject)[1:-1]))}</b></p>"
+
+
+def _note(text: str) -> str:
+    return f"<p>{escape(printable(text))}</p>"

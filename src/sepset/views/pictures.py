@@ -1,0 +1,161 @@
+"""`draw`: which picture suits what, and the picture as a file."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sepset.inference.elimination import Elimination
+from sepset.inference.junction_tree import JunctionTree
+from sepset.inference.posterior import Posterior, infer
+from sepset.inference.settings import check_count
+from sepset.model.grouping import propose_groups
+from sepset.model.model import Model, arrays_of
+from sepset.model.variables import Name
+from sepset.runtime.errors import FormatError, ModelError, listing
+from sepset.runtime.files import PathLike, replacing
+
+if TYPE_CHECKING:
+    from sepset.views.excerpts import Focus
+    from sepset.views.graphviz import Dot
+
+MODEL_KINDS = ("directed", "undirected", "factor-graph", "super-nodes")
+ORDER_KINDS = ("fill-in", "junction-tree")
+KINDS = (*MODEL_KINDS, "posterior", *ORDER_KINDS)
+MOST_NODES = 100
+_EXTENSIONS = (".svg", ".png", ".dot", ".gv")
+
+Subject = Model | Posterior | JunctionTree | Elimination
+Groups = Mapping[Name, Iterable[Name]]
+
+
+class Picture:
+    """A drawing, which a notebook shows as it is. `dot` is its source, in Graphviz's language."""
+
+    def __init__(self, dot: str) -> None:
+        self.dot = dot
+
+    def svg(self) -> str:
+        """The picture as SVG."""
+        from sepset.views.graphviz import render_svg
+
+        return render_svg(self.dot)
+
+    def png(self) -> bytes:
+        """The picture as PNG, at 144 dots to the inch, or fewer if a side would pass 8,000 pixels."""
+        from sepset.views.graphviz import render
+
+        return render(self.dot, "png", "-Gdpi=144 -Gsize=55,55")
+
+    def save(self, path: PathLike) -> None:
+        """Write a .svg, .png, or .dot or .gv file. A failure leaves any old file as it was."""
+        extension = check_extension(path, _EXTENSIONS)
+        if extension == ".png":
+            content = self.png()
+        else:
+            content = (self.svg() if extension == ".svg" else self.dot).encode()
+        with replacing(path) as draft:
+            draft.write_bytes(content)
+
+    def _repr_svg_(self) -> str:
+        return self.svg()
+
+    def __repr__(self) -> str:
+        return "<Picture: see .save(path), .svg(), .png() and .dot>"
+
+
+def check_extension(path: PathLike, known: tuple[str, ...] = _EXTENSIONS) -> str:
+    """The extension of a file to be written, in lower case."""
+    if not isinstance(path, str | os.PathLike):
+        raise FormatError(f"expected the path of a file, not a {type(path).__name__}")
+    if (extension := Path(path).suffix.lower()) not in known:
+        raise FormatError(f"{path}: cannot be written: its name must end in one of {listing(known)}")
+    return extension
+
+
+def draw(
+    subject: Subject,
+    kind: str | None = None,
+    *,
+    groups: Groups | None = None,
+    around: Iterable[Name] = (),
+    limit: int = MOST_NODES,
+) -> Picture:
+    """Draw a model, a posterior, a junction tree or an elimination. This needs the `plot` extra.
+
+    Parameters
+    ----------
+    subject
+        By default a model is drawn as its graph, a posterior as bars, a tree as its clusters, and an
+        elimination as its fill-in edges.
+    kind
+        "directed", "undirected", "factor-graph", "super-nodes", "posterior", "fill-in" or "junction-tree".
+    groups
+        The super nodes to draw, as for `Model.merge`. By default, those of `propose_groups`.
+    around
+        The variables to start from, if not all is drawn. By default, the largest cluster, the first evidence,
+        or the variable in the most factors.
+    limit
+        The most nodes to draw, with three times as many edges. A caption says what was left out.
+
+    Examples
+    --------
+    >>> draw(asia(xray="yes")).svg()[:4]
+    '<svg'
+    """
+    from sepset.views.graphviz import require_graphviz
+
+    require_graphviz()
+    if not isinstance(subject, Subject):
+        raise ModelError(
+            f"expected a model, posterior, junction tree or elimination, not a {type(subject).__name__}"
+        )
+    model = subject if isinstance(subject, Model) else subject.model
+    kind = _usual_kind(subject, groups) if kind is None else kind
+    if kind not in KINDS:
+        raise ModelError(f"kind must be one of {listing(KINDS)}, not {kind!r}")
+    if groups is not None and kind != "super-nodes":
+        raise ModelError(f"groups are drawn only in the kind 'super-nodes', not in {kind!r}")
+    if kind == "directed" and not model.is_bayesian:
+        raise ModelError("only a Bayesian network has a directed graph; try 'undirected' or 'factor-graph'")
+    return Picture(str(_drawing(subject, model, kind, groups, focus_on(model, around, limit))))
+
+
+def focus_on(model: Model, around: Iterable[Name], limit: int) -> "Focus":
+    """Check which part of a model is to be shown."""
+    from sepset.views.excerpts import Focus
+
+    if check_count(limit, "limit") == 0:
+        raise ModelError("limit must be at least 1")
+    return Focus(arrays_of(model)[0].positions(around, "around"), limit)
+
+
+def _usual_kind(subject: Subject, groups: Groups | None) -> str:
+    if groups is not None:
+        return "super-nodes"
+    if isinstance(subject, Model):
+        return "directed" if subject.is_bayesian else "undirected"
+    if isinstance(subject, Posterior):
+        return "posterior"
+    return "junction-tree" if isinstance(subject, JunctionTree) else "fill-in"
+
+
+def _drawing(subject: Subject, model: Model, kind: str, groups: Groups | None, focus: "Focus") -> "Dot":
+    from sepset.inference.outline import Outline
+    from sepset.views import clusters, networks
+
+    if kind in ORDER_KINDS:
+        if isinstance(subject, Posterior):
+            raise ModelError(f"a posterior has no {kind!r} picture; draw a junction tree or an elimination")
+        outline = Outline(JunctionTree(model) if isinstance(subject, Model) else subject)
+        return (clusters.fill_in if kind == "fill-in" else clusters.junction_tree)(outline, focus)
+    if kind == "posterior":
+        if isinstance(subject, Elimination):
+            raise ModelError("an elimination has no 'posterior' picture; draw what sepset.infer returns")
+        given = infer(subject) if isinstance(subject, Model) else subject
+        return networks.posterior_bars(given.infer() if isinstance(given, JunctionTree) else given, focus)
+    if kind == "super-nodes":
+        return networks.super_nodes(model, propose_groups(model) if groups is None else groups, focus)
+    if kind == "factor-graph":
+        return networks.factor_graph(model, focus)
+    return networks.network(model, focus, directed=kind == "directed")

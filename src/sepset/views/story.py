@@ -1,0 +1,58 @@
+"""What an explanation is about: the steps that it shows, and the engine's tables for them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from sepset.inference.elimination import Step, eliminate
+from sepset.inference.junction_tree import JunctionTree
+from sepset.inference.outline import Outline
+from sepset.inference.posterior import Posterior
+from sepset.inference.settings import Memory
+from sepset.views.clusters import filled, nearest_clusters
+from sepset.views.excerpts import Focus
+from sepset.views.formulas import Notation
+from sepset.views.networks import evidence_marks
+
+# Past either of these, the steps are shown without their numbers.
+MOST_STEPS, MOST_ENTRIES = 2_000, 2**25
+
+
+class Story:
+    """`tree` is of the model with the evidence of `posterior` written into its tables."""
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        tree: JunctionTree,
+        maximize: bool,
+        focus: Focus,
+        memory: Memory,
+        threads: int | None,
+    ) -> None:
+        self.posterior, self.tree, self.maximize = posterior, tree, maximize
+        self._memory, self._threads = memory, threads
+        self.marks, self.messages = evidence_marks(posterior), tree.messages()
+        self.outline = outline = Outline(tree)
+        self.notation = Notation(outline, maximize, has_evidence=bool(self.marks))
+        self.has_numbers = len(outline.buckets) <= MOST_STEPS and sum(outline.sizes) <= MOST_ENTRIES
+        self.clusters = nearest_clusters(outline, focus)
+        shown = [outline.buckets[index] for index in self.clusters.nodes]
+        seeds = [bucket.variable for bucket in shown] + [at for bucket in shown for at in bucket.separator]
+        self.graph = filled(outline, seeds, 2 * focus.limit)
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        """The forward pass."""
+        model, order = self.tree.model, self.tree.order
+        return eliminate(
+            model, order, maximize=self.maximize, memory=self._memory, threads=self._threads
+        ).steps
+
+    @cached_property
+    def best_states(self) -> dict[int, int]:
+        """The trace back, through the very tables that are shown: a decoding may break a tie the other way."""
+        states: dict[int, int] = {}
+        for bucket, step in zip(self.outline.buckets[::-1], self.steps[::-1], strict=True):
+            states[bucket.variable] = int(np.asarray(step.best)[tuple(states[at] for at in bucket.separator)])
+        return states
