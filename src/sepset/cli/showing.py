@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Option
 
 from sepset.cli.query import Query
 from sepset.cli.spelling import names_of
@@ -14,6 +14,7 @@ from sepset.inference.orders import estimate
 from sepset.model.conditioning import conditioned
 from sepset.model.model import Model
 from sepset.model.variables import Name
+from sepset.runtime.errors import ModelError
 from sepset.views import explanation, pictures
 
 
@@ -98,8 +99,8 @@ def draw(
         explanation.unobserved(model, subject.model, centre)
     elif kind == "posterior" or (query.informed and kind is None and not group):
         subject = query.posterior()
-    elif query.informed:
-        raise BadParameter("evidence shows only in the kinds posterior, fill-in and junction-tree")
+    elif query.informed and kind in (None, *pictures.MODEL_KINDS):
+        raise ModelError("evidence shows only in the kinds 'posterior', 'fill-in' and 'junction-tree'")
     picture = pictures.draw(subject, kind, groups=_groups(model, group), around=centre, limit=limit)
     if output:
         picture.save(output)

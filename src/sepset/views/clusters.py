@@ -6,8 +6,8 @@ from typing import NamedTuple
 from sepset.inference.outline import Outline
 from sepset.model.printing import counted, joined, short
 from sepset.views.excerpts import Excerpt, Focus, Scopes, excerpt
-from sepset.views.graphviz import LINE, ORANGE, PALE_GREY, PALE_ORANGE, Dot, escaped, small, stacked
-from sepset.views.networks import undirected_layout
+from sepset.views.graphviz import LINE, ORANGE, PALE_GREY, PALE_ORANGE, Dot, aside, escaped, smaller, stacked
+from sepset.views.layouts import layers, springs
 
 _LINE_LETTERS, _MOST_NAMES, _MOST_FACTORS = 24, 24, 4
 
@@ -47,18 +47,17 @@ def fill_in(outline: Outline, focus: Focus) -> Dot:
 
 def filled_graph(outline: Outline, graph: Filled, caption: list[str]) -> Dot:
     """Variable i is the node `vi`."""
-    dot = Dot(caption, undirected_layout(graph.part))
+    dot = Dot(caption, springs(graph.part))
     for variable in graph.part.nodes:
         name, is_cut = escaped(short(outline.variables.names[variable])), variable in graph.part.cut
         if variable in outline.step_of:
-            dot.node(f"v{variable}", f"{name}<br/>{small(str(outline.step_of[variable] + 1))}", is_cut)
+            dot.node(f"v{variable}", f"{name}<br/>{aside(str(outline.step_of[variable] + 1))}", is_cut)
         else:
             dot.node(f"v{variable}", name, is_cut, color=LINE, fillcolor=PALE_GREY)
+    # Slack springs leave the model its own shape. But fill-in may be all that joins a part of it.
+    dashed = {"color": ORANGE, "style": "dashed", "penwidth": 1.6, "len": 99 if graph.part.is_whole else 2}
     for first, second in graph.part.edges:
-        style = (
-            {"color": ORANGE, "style": "dashed", "penwidth": 1.6} if (first, second) in graph.added else {}
-        )
-        dot.edge(f"v{first}", f"v{second}", **style)
+        dot.edge(f"v{first}", f"v{second}", **(dashed if (first, second) in graph.added else {}))
     return dot
 
 
@@ -77,7 +76,7 @@ def junction_tree(outline: Outline, focus: Focus) -> Dot:
         *part.caption("clusters", outline.variables, _centre(outline, focus)),
     ]
     largest = [index for index in part.nodes if outline.sizes[index] == outline.sizes[outline.largest[0]]]
-    return cluster_tree(outline, part, Dot(caption, {"ranksep": 0.18}), largest)
+    return cluster_tree(outline, part, Dot(caption, layers(part, gap=0.18)), largest)
 
 
 def cluster_tree(outline: Outline, part: Excerpt, dot: Dot, marked: Sequence[int] = ()) -> Dot:
@@ -86,16 +85,16 @@ def cluster_tree(outline: Outline, part: Excerpt, dot: Dot, marked: Sequence[int
         bucket = outline.buckets[index]
         factors = [joined([f"φ{number + 1}" for number in bucket.factors], _MOST_FACTORS)]
         label = stacked(
-            small(f"Cluster {index + 1}"),
+            aside(f"Cluster {index + 1}"),
             *_name_lines(outline, bucket.separator, bucket.variable),
-            small(*(factors if bucket.factors else []), entries(outline.sizes[index])),
+            aside(*(factors if bucket.factors else []), entries(outline.sizes[index])),
         )
         colours = {"color": ORANGE, "fillcolor": PALE_ORANGE} if index in marked else {}
         dot.node(f"c{index}", label, index in part.cut, margin="0.08,0.04", **colours)
     for sender, receiver in part.edges:
         separator = outline.buckets[sender].separator
-        names = [f'<font point-size="11">{line}</font>' for line in _name_lines(outline, separator)]
-        label = stacked(*names, small(f"τ{sender + 1}: {entries(outline.entries(separator))}"))
+        names = map(smaller, _name_lines(outline, separator))
+        label = stacked(*names, aside(f"τ{sender + 1}: {entries(outline.entries(separator))}"))
         dot.node(
             f"s{sender}", label, style="filled", color=LINE, fillcolor="white", margin="0.05,0.01", height=0
         )

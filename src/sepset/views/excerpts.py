@@ -30,12 +30,17 @@ class Excerpt(NamedTuple):
     cut: set[int]
     total: int
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether nothing has been left out."""
+        return len(self.nodes) == self.total
+
     def caption(self, things: str, variables: Variables, centre: list[int]) -> list[str]:
         """What has been left out, if anything."""
-        if len(self.nodes) == self.total:
+        if self.is_whole:
             return []
         place = joined(variables.named(centre), 3)
-        more = " Dashed ones have more neighbours." if self.cut else ""
+        more = " A dashed outline has more neighbours." if self.cut else ""
         return [f"The {len(self.nodes):,} of {self.total:,} {things} nearest {place}.{more}"]
 
 

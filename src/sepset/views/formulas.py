@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeVar
 from sepset.inference.outline import Outline
 from sepset.model.printing import joined, short
 
-# About how many letters a product may take, and the variables of a sum.
-_PRODUCT_LETTERS, _SUM_LETTERS = 90, 30
+# About how many letters may go to the tables at hand, to those that wait, and to the variables of a sum.
+_INPUT_LETTERS, _WAITING_LETTERS, _SUM_LETTERS = 300, 90, 30
 RETURNED = "τ\N{PRIME}"
 
 Item = TypeVar("Item")
@@ -94,7 +94,8 @@ class Notation:
             )
             for number in numbers
         ]
-        others = product_of((make(number) for make, number in waiting), len(waiting)) if waiting else []
+        terms = (make(number) for make, number in waiting)
+        others = product_of(terms, len(waiting), _WAITING_LETTERS) if waiting else []
         start = [self.total, EQUALS, *self._over_steps_from(index + 1), *others]
         inputs = self._inputs(index)
         return [
@@ -106,9 +107,9 @@ class Notation:
         return self.over([bucket.variable for bucket in self._buckets[index:]])
 
 
-def product_of(terms: Iterable[Term], count: int) -> Formula:
+def product_of(terms: Iterable[Term], count: int, letters: int = _INPUT_LETTERS) -> Formula:
     """The first few of `count` terms. The product of none is 1."""
-    shown = _fitting(terms, _PRODUCT_LETTERS) or [Term("1")]
+    shown = _fitting(terms, letters) or [Term("1")]
     return shown + [Term(f"[{count - len(shown):,} more]")] * (count > len(shown))
 
 

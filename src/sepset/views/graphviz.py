@@ -17,7 +17,8 @@ INK, GREY, LINE = "#1f2933", "#5f6b7a", "#8793a1"
 BLUE, PALE_BLUE, ORANGE, PALE_ORANGE, PALE_GREY = "#2f6fb3", "#e8f1fb", "#c8570b", "#fdebd7", "#eef0f3"
 
 # These have the same widths, so an SVG that is laid out on one machine fits its text on another.
-_FONT = {"fontname": "Arial,Liberation Sans,Helvetica,sans-serif", "fontcolor": INK, "fontsize": 13}
+# Graphviz measures text in whole pixels, so sizes are multiples of 3 points.
+_FONT = {"fontname": "Arial,Liberation Sans,Helvetica,sans-serif", "fontcolor": INK, "fontsize": 15}
 # Graphviz has global state.
 _LOCK = threading.Lock()
 
@@ -27,9 +28,14 @@ def escaped(text: str) -> str:
     return escape(printable(text)).replace("\\", "\\\\") or " "
 
 
-def small(*lines: str) -> str:
+def smaller(markup: str, colour: str = INK) -> str:
+    """Part of a label, in smaller letters."""
+    return f'<font point-size="12" color="{colour}">{markup}</font>'
+
+
+def aside(*lines: str) -> str:
     """Lines of plain text, as the minor part of a label."""
-    return f'<font point-size="11" color="{GREY}">{"<br/>".join(map(escaped, lines))}</font>'
+    return smaller("<br/>".join(map(escaped, lines)), GREY)
 
 
 def stacked(*rows: str) -> str:
@@ -44,8 +50,8 @@ class Dot:
     def __init__(self, caption: list[str], layout: dict[str, object], directed: bool = False) -> None:
         self._kind, self._link = ("digraph", "->") if directed else ("graph", "--")
         self._lines: list[str] = []
-        label = stacked(" ", *map(small, caption)) if caption else ""
-        self._add("graph", _FONT | {"pad": 0.15, "nodesep": 0.25, "ranksep": 0.4, "label": label} | layout)
+        label = stacked(" ", *map(aside, caption)) if caption else ""
+        self._add("graph", _FONT | {"pad": 0.15, "nodesep": 0.25, "label": label} | layout)
         shape = {"shape": "box", "style": "rounded,filled", "width": 0.4, "height": 0.4, "margin": "0.1,0.04"}
         self._add("node", _FONT | shape | {"color": BLUE, "fillcolor": PALE_BLUE})
         self._add("edge", {"color": LINE, "arrowsize": 0.7})

@@ -22,21 +22,15 @@ from sepset.views.graphviz import (
     PALE_GREY,
     PALE_ORANGE,
     Dot,
+    aside,
     escaped,
-    small,
+    smaller,
     stacked,
 )
+from sepset.views.layouts import layers, springs
 
 _MOST_BARS, _BAR_POINTS = 8, 60
-_MOST_ON_SPRINGS = 16
 _GROUP_COLOURS = ["#fbd9b5", "#c9e7c4", "#e0d0f0", "#fbeaa7", "#f7cbd5", "#bfe5e6", "#dfd3c3", "#c8d5f7"]
-
-
-def undirected_layout(part: Excerpt) -> dict[str, object]:
-    """Springs give a small graph its familiar shape. Layers keep a larger one's edges clear of its nodes."""
-    if len(part.nodes) > _MOST_ON_SPRINGS:
-        return {}
-    return {"layout": "neato", "overlap": "scale", "splines": "true", "sep": "+12", "esep": "+4"}
 
 
 def network(model: Model, focus: Focus, directed: bool) -> Dot:
@@ -55,7 +49,7 @@ def _skeleton(model: Model, focus: Focus, directed: bool, on_springs: bool) -> t
     centre = focus.around or scopes.busiest()
     part = excerpt(scopes.family if directed else scopes.neighbours, len(variables), centre, focus.limit)
     caption = part.caption("variables", variables, centre)
-    dot = Dot(caption, undirected_layout(part) if on_springs else {}, directed)
+    dot = Dot(caption, springs(part) if on_springs else layers(part), directed)
     for first, second in part.edges:
         tail, head = (second, first) if directed and second in scopes.parents(first) else (first, second)
         dot.edge(f"v{tail}", f"v{head}")
@@ -76,15 +70,15 @@ def factor_graph(model: Model, focus: Focus) -> Dot:
 
     centre = focus.around or scopes.busiest()
     part = excerpt(neighbours, count + len(tables.sizes), centre, focus.limit)
-    layout = {} if model.is_bayesian else undirected_layout(part)
-    dot = Dot(part.caption("variables and factors", variables, centre), layout | {"ranksep": 0.25})
+    layout = layers(part, gap=0.25) if model.is_bayesian else springs(part)
+    dot = Dot(part.caption("variables and factors", variables, centre), layout)
     square = {"style": "filled", "color": INK, "fillcolor": PALE_GREY, "width": 0.3, "height": 0.3}
     for node in part.nodes:
         if node < count:
             dot.node(f"v{node}", escaped(short(variables.names[node])), node in part.cut)
         else:
             label = f"φ{node - count + 1}"
-            dot.node(f"f{node - count}", label, node in part.cut, fontsize=11, margin=0.03, **square)
+            dot.node(f"f{node - count}", smaller(label), node in part.cut, margin=0.03, **square)
     for variable, node in part.edges:
         ends = [f"v{variable}", f"f{node - count}"]
         # The last variable hangs below its factor, so that a Bayesian network keeps its shape.
@@ -102,7 +96,7 @@ def posterior_bars(posterior: Posterior, focus: Focus) -> Dot:
     for variable, (name, marginal) in zip(part.nodes, marginals.items(), strict=True):
         colour, pale = (ORANGE, PALE_ORANGE) if name in marks else (BLUE, PALE_BLUE)
         label = _bars(marginal, marks.get(name), colour)
-        dot.node(f"v{variable}", label, variable in part.cut, color=colour, fillcolor=pale, margin=0.05)
+        dot.node(f"v{variable}", label, variable in part.cut, color=colour, fillcolor=pale, margin=0.06)
     return dot
 
 
@@ -121,11 +115,11 @@ def _bars(marginal: Factor, mark: str | None, colour: str) -> str:
     bars = [(short(labels[state]), values[state]) for state in sorted(ranked[:shown])]
     if shown < len(values):
         bars.append((f"({len(values) - shown:,} others)", values[ranked[shown:]].sum()))
-    headings = [f"<b>{escaped(short(marginal.scope[0]))}</b>", *([small(mark)] if mark else [])]
+    headings = [f"<b>{escaped(short(marginal.scope[0]))}</b>", *([aside(mark)] if mark else [])]
     rows = [f'<td colspan="3">{heading}</td>' for heading in headings]
     rows += [
-        f'<td align="right"><font point-size="11">{escaped(label)}</font></td><td>{_bar(value, colour)}</td>'
-        f'<td align="right"><font point-size="11">{escaped(format_probability(value, 3))}</font></td>'
+        f'<td align="right">{smaller(escaped(label))}</td><td>{_bar(value, colour)}</td>'
+        f'<td align="right">{smaller(escaped(format_probability(value, 3)))}</td>'
         for label, value in bars
     ]
     body = "".join(f"<tr>{row}</tr>" for row in rows)
@@ -158,7 +152,7 @@ def super_nodes(model: Model, groups: Mapping[Name, Iterable[Name]], focus: Focu
     rank = _outwards(list(node_of.values()), links)
     colours = dict(zip((node for node in rank if node in names), cycle(_GROUP_COLOURS), strict=False))
 
-    dot = Dot(part.caption("variables", variables, centre), {})
+    dot = Dot(part.caption("variables", variables, centre), {"ranksep": 0.4})
 
     def add(key: str, variable: int) -> None:
         dot.node(f"{key}{variable}", escaped(short(variables.names[variable])), variable in part.cut)
@@ -178,7 +172,7 @@ def super_nodes(model: Model, groups: Mapping[Name, Iterable[Name]], focus: Focu
                 add("m", node)
                 continue
             states = math.prod(variables.cardinalities[members[names[node]]].tolist())
-            label = stacked(escaped(short(names[node])), small(counted(states, "state")))
+            label = stacked(escaped(short(names[node])), aside(counted(states, "state")))
             dot.node(f"m{node}", label, color=LINE, fillcolor=colours[node])
     for edge in part.edges:
         tail, head = sorted(edge, key=lambda variable: rank[node_of[variable]])

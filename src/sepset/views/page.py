@@ -30,8 +30,10 @@ def page(story: Story, scenes: list[Scene]) -> str:
     return templates.get_template("page.html").render(
         scenes=scenes,
         is_large=len(story.graph.part.nodes) > _MOST_IN_A_SMALL_FRAME,
-        graph=render_svg(str(graph)),
-        tree=render_svg(str(tree)),
+        figures=[
+            ("graph", "Graph, with fill-in dashed", story.graph.part, render_svg(str(graph))),
+            ("clusters", "Junction tree, a cluster for each step", story.clusters, render_svg(str(tree))),
+        ],
         lives=_lives(story),
         marks=[_marks(story, scene) for scene in scenes],
     )

@@ -76,9 +76,8 @@ def _forward(story: Story, index: int) -> Scene:
     if bucket.receiver >= 0:
         text += f" The result τ{index + 1} goes to cluster {bucket.receiver + 1}."
     if added := [f"({notation.names(list(edge))})" for edge in story.graph.added_at(index)]:
-        text += (
-            f" Fill-in joins {', '.join(added[:_MOST_FILL_IN])}{' and more' * (len(added) > _MOST_FILL_IN)}."
-        )
+        opening = "Fill-in joins" if story.graph.part.is_whole else "In the part that is drawn, fill-in joins"
+        text += f" {opening} {', '.join(added[:_MOST_FILL_IN])}{' and more' * (len(added) > _MOST_FILL_IN)}."
     panels = _input_panels(story, _inputs(story, index))
     if story.has_numbers:
         # With the variable across the top, each row of λ comes to one row of τ.
@@ -93,8 +92,9 @@ def _return(story: Story, index: int) -> Scene:
     joint = notation.probability(bucket.cluster, "product")
     marginal = notation.probability([bucket.variable], "result")
     belief = [joint if bucket.separator else marginal, PROPORTIONAL, notation.product(index, "")]
+    panels: list[Panel] = []
     if bucket.receiver < 0:
-        text, formulas, panels = "The root has heard from every other cluster.", [belief], []
+        text, formulas = "The root has heard from every other cluster.", [belief]
     else:
         text = (
             f"Cluster {bucket.receiver + 1} sends back the product of all that it has, except τ{index + 1}."

@@ -51,7 +51,7 @@ class Story:
 
     @cached_property
     def best_states(self) -> dict[int, int]:
-        """The trace back, through the very tables that are shown: a decoding may break a tie the other way."""
+        """The trace back, through the tables that are shown, since a decoding may break ties otherwise."""
         states: dict[int, int] = {}
         for bucket, step in zip(self.outline.buckets[::-1], self.steps[::-1], strict=True):
             states[bucket.variable] = int(np.asarray(step.best)[tuple(states[at] for at in bucket.separator)])

@@ -20,13 +20,15 @@ _BAR_PIXELS = 80
 class Table(NamedTuple):
     """Cells of printable text. The first `keys` columns say what a row is, and the rest are its numbers.
 
-    `marked` is a row to point out, and `bars`, if given, has a probability for each row.
+    `across` is a heading over those numbers, `marked` is a row to point out, and `bars`, if given, has a
+    probability for each row.
     """
 
     header: list[str]
     rows: list[list[str]]
     keys: int
     footer: str = ""
+    across: str | None = None
     marked: int | None = None
     bars: Sequence[float] = ()
 
@@ -36,13 +38,16 @@ class Table(NamedTuple):
         for at, probability in enumerate(self.bars):
             style = f"display:block;height:.8em;width:{probability * _BAR_PIXELS:.1f}px;background:#2f6fb3"
             rows[at] += f'<td style="min-width:{_BAR_PIXELS}px"><span style="{style}"></span></td>'
-        head = self._cells("th", self.header + [""] * bool(self.bars))
+        head = f"<tr>{self._cells('th', self.header + [''] * bool(self.bars))}</tr>"
+        if self.across is not None:
+            span = f'colspan="{len(self.header) - self.keys}" style="text-align:center"'
+            head = f'<tr><td colspan="{self.keys}"></td><th {span}>{escape(self.across)}</th></tr>{head}'
         body = "".join(
             f'<tr class="marked">{row}</tr>' if at == self.marked else f"<tr>{row}</tr>"
             for at, row in enumerate(rows)
         )
         footer = f"<p><small>{escape(self.footer)}</small></p>" if self.footer else ""
-        return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{footer}"
+        return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{footer}"
 
     def _cells(self, tag: str, row: list[str]) -> str:
         return "".join(
@@ -67,10 +72,10 @@ def factor_table(factor: Factor, across: int | None = None, marked: int | None =
     names, labels = list(factor.scope), list(factor.labels)
     values = factor.log_values if factor.is_log else factor.values
     if across is not None and values.ndim > 1 and values.shape[across] <= _MOST_ACROSS:
-        name, values = names.pop(across), np.moveaxis(values, across, -1)
-        columns = [f"{short(name)}={short(label)}" for label in labels.pop(across)]
+        heading, columns = short(names.pop(across)), list(map(short, labels.pop(across)))
+        values = np.moveaxis(values, across, -1)
     else:
-        columns, values = ["value"], values[..., np.newaxis]
+        heading, columns, values = None, ["value"], values[..., np.newaxis]
     total = math.prod(values.shape[:-1])
     shown = screenful(total, marked)
     rows = []
@@ -80,7 +85,9 @@ def factor_table(factor: Factor, across: int | None = None, marked: int | None =
         rows.append(key + [f"{value:.6g}" for value in values[states]])
     notes = ["Natural logs of the weights" * factor.is_log, rows_shown(shown, total)]
     footer = ". ".join(filter(None, notes))
-    return Table([*map(short, names), *columns], rows, len(names), footer, marked and marked - shown.start)
+    return Table(
+        [*map(short, names), *columns], rows, len(names), footer, heading, marked and marked - shown.start
+    )
 
 
 def marked_name(name: Name, marks: Mapping[Name, str]) -> str:

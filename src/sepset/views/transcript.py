@@ -29,6 +29,9 @@ def _panel(panel: Panel, unicode: bool) -> str:
     remarks = [bar(probability, unicode) for probability in table.bars] or [
         "<-" * (at == table.marked) for at in range(len(table.rows))
     ]
-    rows = [[*row, remark] for row, remark in zip([table.header, *table.rows], ["", *remarks], strict=True)]
+    header = list(table.header)
+    if table.across is not None:
+        header[table.keys :] = [f"{table.across}={label}" for label in header[table.keys :]]
+    rows = [[*row, remark] for row, remark in zip([header, *table.rows], ["", *remarks], strict=True)]
     body = "\n".join(filter(None, [align(rows), table.footer]))
     return f"  {term}\n{textwrap.indent(body, '    ')}"

@@ -5,8 +5,8 @@ const sections = [...document.querySelectorAll("section")];
 const figures = [...document.querySelectorAll("figure")];
 const [previous, menu, next] = ["previous", "scenes", "next"].map((id) => document.getElementById(id));
 // Pixels for each point of a picture. Below the least its text is hard to read, so it scrolls instead.
-const LEAST_SCALE = 0.75;
-const MOST_SCALE = 1.4;
+const LEAST_SCALE = 0.66;
+const MOST_SCALE = 1.2;
 
 function show(wanted) {
   const scene = Math.max(0, Math.min(sections.length - 1, wanted));

@@ -1,0 +1,133 @@
+"""The page, in a real browser."""
+
+import shutil
+
+import awkward
+import pytest
+from oracle import Case
+from playwright.sync_api import sync_playwright
+from student import ORDER, STUDENT
+
+import sepset
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
+
+# Nodes whose text leaves their outline, or that overlap another.
+FIND_CLASHES = """() => [...document.querySelectorAll("svg")].flatMap((svg) => {
+  const nodes = [...svg.querySelectorAll(".node")];
+  const boxes = nodes.map((node) => node.querySelector("path, polygon").getBBox());
+  const meet = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width
+    && a.y < b.y + b.height && b.y < a.y + a.height;
+  const spills = (text, box) => text.x < box.x || text.x + text.width > box.x + box.width;
+  const clashes = (node, at) => boxes.some((box, other) => other !== at && meet(box, boxes[at]))
+    || [...node.querySelectorAll("text")].some((text) => spills(text.getBBox(), boxes[at]));
+  return nodes.filter(clashes).map((node) => node.id);
+})"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens HTML, and afterwards checks that it asked for nothing else and reported nothing."""
+    page, path, events = browser.new_page(), tmp_path / "page.html", []
+    page.on("request", lambda request: events.append(request.url))
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, events.append)
+
+    def visit(html, width=1280):
+        path.write_text(html, "utf-8")
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(path.as_uri())
+        return page
+
+    yield visit
+    page.close()
+    assert events == [path.as_uri()]
+
+
+def rows(page, title):
+    panel = page.locator(".panel:visible", has=page.locator("h3", has_text=title))
+    return [row.split() for row in panel.locator("tbody tr").all_inner_texts()]
+
+
+def clusters(page):
+    shown = page.locator("#clusters .node[id^=c]:visible").all()
+    texts = sorted(node.locator("text").all_text_contents() for node in shown)
+    return [
+        {name for text in parts[1:3] for name in text.replace(",", "").split()} & set(ORDER)
+        for parts in texts
+    ]
+
+
+def test_stepping_through_the_student_network(visit):
+    page = visit(sepset.explain(STUDENT, ORDER).html())
+    expected = [set(cluster) for cluster in ["CD", "DIG", "GIS", "GHJ", "GJLS", "JLS", "JL", "J"]]
+    assert clusters(page) == []
+    assert page.get_by_role("button", name="Back").is_disabled()
+
+    page.get_by_role("button", name="Next").click()
+    assert rows(page, "τ1(D)") == [["T", "2.2"], ["F", "4.4"]]
+    for step, name in enumerate(ORDER, 1):
+        assert page.locator("h2:visible").inner_text() == f"Step {step}: sum out {name}"
+        assert clusters(page) == expected[:step]
+        assert page.locator("#graph .current text").first.text_content() == name
+        assert page.locator("#graph .node.gone").count() == step - 1
+        assert page.locator("#graph .edge.unborn").count() == (step < 3)  # G and S are joined when I goes.
+        assert page.locator("#graph .edge.new").count() == (step == 3)
+        page.keyboard.press("ArrowRight")
+
+    case = Case(dict(STUDENT.variables), list(STUDENT.factors))
+    for name in ORDER[::-1]:
+        assert [float(row[1]) for row in rows(page, f"P({name})")] == pytest.approx(
+            case.joint([name]), rel=1e-5
+        )
+        page.keyboard.press("ArrowRight")
+    marginals = [probability for name in case.names for probability in case.joint([name])]
+    assert [float(row[-1]) for row in rows(page, "Posterior")] == pytest.approx(marginals, abs=1e-6)
+    assert page.get_by_role("button", name="Next").is_disabled()
+
+    page.keyboard.press("ArrowLeft")
+    assert page.locator("h2:visible").inner_text() == "Return to cluster 1"
+    page.get_by_role("combobox").select_option("Step 2: sum out D")
+    page.get_by_role("button", name="Back").click()
+    assert clusters(page) == expected[:1]
+
+
+def test_the_trace_back_points_at_its_rows(visit):
+    page = visit(sepset.explain(STUDENT, ORDER, {"D": "T"}, maximize=True).html())
+    page.get_by_role("combobox").select_option("Trace back to C")
+    assert [row.split() for row in page.locator("tr.marked:visible").all_inner_texts()] == [
+        ["F", "1.2"],
+        ["1.2", "F"],
+    ]
+
+
+def test_names_stay_text_and_a_narrow_page_does_not_spill(visit):
+    page = visit(sepset.explain(awkward.MODEL, awkward.NAMES[::-1]).html(), width=360)
+    for shown in list(awkward.SHOWN.values())[::-1]:
+        page.keyboard.press("ArrowRight")
+        assert page.locator("h2:visible").inner_text().endswith(f"sum out {shown}")
+        assert page.locator("#graph .current text").first.text_content() == shown
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator("img, b").count() == 0
+
+
+def test_the_page_works_in_a_notebooks_frame(visit):
+    frame = visit("<meta charset=utf-8>" + sepset.explain(STUDENT, ORDER)._repr_html_()).frame_locator(
+        "iframe"
+    )
+    frame.get_by_role("button", name="Next").click()
+    assert frame.locator("h2:visible").inner_text() == "Step 1: sum out C"
+
+
+def test_no_nodes_overlap_and_no_text_spills(visit):
+    asia = sepset.load("examples/asia.bif")
+    kinds = ["undirected", "factor-graph", "super-nodes", "posterior", "fill-in", "junction-tree"]
+    pictures = [sepset.draw(model, kind).svg() for model in (STUDENT, asia) for kind in kinds]
+    assert visit("<meta charset=utf-8>" + "".join(pictures)).evaluate(FIND_CLASHES) == []
