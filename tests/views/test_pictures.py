@@ -180,6 +180,7 @@ def test_each_extension_gives_its_format(asia, tmp_path):
         (lambda: sepset.draw(STUDENT, "fill-in", groups={}), "only in the kind 'super-nodes'"),
         (lambda: sepset.draw(STUDENT, groups={"x": ["C"], "y": ["C"]}), "'C' is in two groups"),
         (lambda: sepset.draw(STUDENT, around=["Q"]), "around: there is no variable 'Q'"),
+        (lambda: sepset.draw(sepset.eliminate(STUDENT, keep="J"), "junction-tree", around="J"), "no step"),
         (lambda: sepset.draw(STUDENT, limit=0), "limit must be"),
         (lambda: sepset.draw(sepset.infer(STUDENT), "fill-in"), "a posterior has no"),
         (lambda: sepset.draw(sepset.eliminate(STUDENT), "posterior"), "an elimination has no"),

@@ -96,7 +96,7 @@ def draw(
         subject = _tree(
             query, estimate(model, query.findings, likelihoods=query.likelihoods, **query.options).order
         )
-        explanation.unobserved(model, subject.model, centre)
+        explanation.check_unobserved(model, subject.model, centre)
     elif kind == "posterior" or (query.informed and kind is None and not group):
         subject = query.posterior()
     elif query.informed and kind in (None, *pictures.MODEL_KINDS):

@@ -21,8 +21,14 @@ def printable(value: object) -> str:
 
 
 def short(value: object) -> str:
-    """As `printable`, but a very long name loses its middle, since names tend to differ at their ends."""
+    """As `printable`, but a blank name gets quotes, and a long one loses its middle, since ends differ more.
+
+    >>> short(""), short("left" + "-" * 60 + "right")
+    ("''", 'left--------------------…------------------right')
+    """
     text, half = printable(value), _MOST_LETTERS // 2
+    if not text.strip():
+        text = repr(text)
     return text if len(text) <= _MOST_LETTERS else f"{text[:half]}…{text[1 - half :]}"
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sepset.inference.outline import Outline
 from sepset.model.printing import counted, joined, short
+from sepset.runtime.errors import ModelError
 from sepset.views.excerpts import Excerpt, Focus, Scopes, excerpt
 from sepset.views.graphviz import LINE, ORANGE, PALE_GREY, PALE_ORANGE, Dot, aside, escaped, smaller, stacked
 from sepset.views.layouts import layers, springs
@@ -63,7 +64,9 @@ def filled_graph(outline: Outline, graph: Filled, caption: list[str]) -> Dot:
 
 def nearest_clusters(outline: Outline, focus: Focus) -> Excerpt:
     """The clusters around those of some variables, or else around the largest."""
-    seeds = [outline.step_of[variable] for variable in focus.around if variable in outline.step_of]
+    if stays := [variable for variable in focus.around if variable not in outline.step_of]:
+        raise ModelError(f"around: no step removes {outline.variables.names[stays[0]]!r}")
+    seeds = [outline.step_of[variable] for variable in focus.around]
     return excerpt(outline.neighbours, len(outline.buckets), seeds or outline.largest, focus.limit)
 
 

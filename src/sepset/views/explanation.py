@@ -101,12 +101,12 @@ def explain(
     steps = estimate(model, evidence, likelihoods=likelihoods, order=order, memory=memory).order
     posterior = infer(model, evidence, likelihoods, order=steps, memory=memory, threads=threads)
     tree = JunctionTree(conditioned(model, evidence, likelihoods), steps, memory=memory, threads=threads)
-    focus = focus_on(tree.model, unobserved(model, tree.model, around), limit)
+    focus = focus_on(tree.model, check_unobserved(model, tree.model, around), limit)
     story = Story(posterior, tree, maximize, focus, memory, threads)
     return Explanation(story, scenes_of(story))
 
 
-def unobserved(model: Model, rest: Model, around: Iterable[Name]) -> tuple[Name, ...]:
+def check_unobserved(model: Model, rest: Model, around: Iterable[Name]) -> tuple[Name, ...]:
     """Variables of `model` to centre on, which must be in the `rest` that evidence has left of it."""
     variables = arrays_of(model)[0]
     names = variables.named(variables.positions(around, "around"))

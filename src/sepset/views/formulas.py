@@ -7,7 +7,7 @@ from sepset.inference.outline import Outline
 from sepset.model.printing import joined, short
 
 # About how many letters may go to the tables at hand, to those that wait, and to the variables of a sum.
-_INPUT_LETTERS, _WAITING_LETTERS, _SUM_LETTERS = 300, 90, 30
+_INPUT_LETTERS, _WAITING_LETTERS, _SUM_LETTERS = 300, 120, 60
 RETURNED = "τ\N{PRIME}"
 
 Item = TypeVar("Item")

@@ -24,8 +24,8 @@ _LOCK = threading.Lock()
 
 
 def escaped(text: str) -> str:
-    r"""Text for a label. Graphviz expands \N and the like even there, and refuses an empty one."""
-    return escape(printable(text)).replace("\\", "\\\\") or " "
+    r"""Text for a label. Graphviz expands \N and the like even there."""
+    return escape(printable(text)).replace("\\", "\\\\")
 
 
 def smaller(markup: str, colour: str = INK) -> str:

@@ -173,7 +173,7 @@ def super_nodes(model: Model, groups: Mapping[Name, Iterable[Name]], focus: Focu
                 continue
             states = math.prod(variables.cardinalities[members[names[node]]].tolist())
             label = stacked(escaped(short(names[node])), aside(counted(states, "state")))
-            dot.node(f"m{node}", label, color=LINE, fillcolor=colours[node])
+            dot.node(f"m{node}", label, color=LINE, fillcolor=colours[node], margin="0.18,0.04")
     for edge in part.edges:
         tail, head = sorted(edge, key=lambda variable: rank[node_of[variable]])
         dot.edge(f"v{tail}", f"v{head}")

@@ -32,7 +32,7 @@ def page(story: Story, scenes: list[Scene]) -> str:
         is_large=len(story.graph.part.nodes) > _MOST_IN_A_SMALL_FRAME,
         figures=[
             ("graph", "Graph, with fill-in dashed", story.graph.part, render_svg(str(graph))),
-            ("clusters", "Junction tree, a cluster for each step", story.clusters, render_svg(str(tree))),
+            ("clusters", "Junction tree", story.clusters, render_svg(str(tree))),
         ],
         lives=_lives(story),
         marks=[_marks(story, scene) for scene in scenes],
