@@ -19,26 +19,32 @@ from sepset.runtime.errors import (
     SepsetError,
     TooWideError,
 )
+from sepset.views.explanation import Explanation, explain
+from sepset.views.pictures import Picture, draw
 
 __all__ = [
     "Cost",
     "Decoding",
     "Elimination",
     "EvidenceError",
+    "Explanation",
     "Factor",
     "FormatError",
     "ImpossibleEvidenceError",
     "JunctionTree",
     "Model",
     "ModelError",
+    "Picture",
     "Posterior",
     "Samples",
     "SepsetError",
     "TooWideError",
     "decode_grid",
+    "draw",
     "eliminate",
     "elimination_order",
     "estimate",
+    "explain",
     "from_pgmpy",
     "from_pyagrum",
     "infer",

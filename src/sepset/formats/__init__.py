@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from typing import Literal
 
 from sepset.formats import bif, dne, fg, native, net, uai, xdsl, xmlbif
-from sepset.formats.source import PathLike, Source, extension, read_source, replacing
+from sepset.formats.source import Source, extension, read_source
 from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Label, Name
 from sepset.runtime.errors import FormatError, listing
+from sepset.runtime.files import PathLike, replacing
 
 _XMLBIF = (".xml", ".xmlbif", ".bifxml")
 # The readers whose one option is `normalize`.

@@ -16,10 +16,11 @@ from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 from sepset.formats.rows import ROWS_ABOVE_HEADER, Row, find_header, frames_of
-from sepset.formats.source import cause_of, encoding_of, extension
+from sepset.formats.source import encoding_of, extension
 from sepset.model.columns import ColumnMatcher
 from sepset.runtime.errors import FormatError, listing
 from sepset.runtime.extras import require_extra
+from sepset.runtime.files import cause_of
 
 _PARQUET_BATCH_CELLS = 4_000_000
 _DELIMITERS = ",;\t|"

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.formats.source import PathLike, cause_of, replacing
 from sepset.runtime.errors import FormatError
 from sepset.runtime.extras import require_extra
+from sepset.runtime.files import PathLike, cause_of, replacing
 
 # The modes that Pillow takes back from an array as they were.
 _PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L")

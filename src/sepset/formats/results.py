@@ -11,10 +11,10 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from sepset.formats.source import replacing
 from sepset.inference.answers import Samples
 from sepset.model.printing import printable
 from sepset.runtime.errors import FormatError
+from sepset.runtime.files import replacing
 
 # In the syntax that Python and Polars share.
 _FORMULA = r"^[\t\r]|^\s*[=+\-@]"

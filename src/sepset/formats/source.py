@@ -1,21 +1,18 @@
-"""Files: their text, errors that say where in it they are, and writing one whole or not at all."""
+"""Files: their text, and errors that say where in it they are."""
 
 import gzip
 import math
 import os
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from sepset.model.printing import printable
 from sepset.runtime.errors import FormatError
+from sepset.runtime.files import PathLike, cause_of
 from sepset.runtime.memory import format_bytes
-
-PathLike: TypeAlias = str | os.PathLike[str]
 
 MOST_BYTES = 1_000_000_000
 MOST_ENTRIES = 100_000_000
@@ -49,11 +46,6 @@ def _name_of(path: PathLike) -> str:
     if not isinstance(path, str | os.PathLike):
         raise FormatError(f"expected the path of a file, not a {type(path).__name__}")
     return printable(os.fspath(path))
-
-
-def cause_of(error: Exception) -> object:
-    """An error's own words, without the number and the path that the system adds."""
-    return getattr(error, "strerror", None) or error
 
 
 def read_source(path: PathLike) -> Source:
@@ -90,20 +82,3 @@ def _decoded(text: bytes, name: str) -> Any:
     if not fits:
         raise FormatError(f"{name}: is not text in UTF-8, UTF-16 or Windows-1252")
     return min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding))
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Gives a path to write in a folder of its own. Only a whole file then takes the place of `path`."""
-    from tempfile import TemporaryDirectory
-
-    target = Path(path).resolve()
-    try:
-        with TemporaryDirectory(dir=target.parent, prefix=".sepset-") as folder:
-            draft = Path(folder, Path(path).name)
-            yield draft
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
-    except OSError as error:
-        raise FormatError(f"{path}: cannot be written: {cause_of(error)}") from None

@@ -13,6 +13,7 @@ from sepset.inference.orders import order_of
 from sepset.inference.posterior import Posterior
 from sepset.inference.settings import Memory, Order, check_settings
 from sepset.inference.textbook import Textbook
+from sepset.model.display import Displayed
 from sepset.model.evidence import Evidence, Findings, resolve
 from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of
@@ -74,7 +75,7 @@ def eliminate(
     return Elimination(Solver(model, settings), resolved, kept, maximize)
 
 
-class Elimination:
+class Elimination(Displayed):
     """A finished run of variable elimination. Its steps' tables are computed when they are looked at."""
 
     def __init__(self, solver: Solver, evidence: Evidence, keep: list[int], maximize: bool) -> None:
@@ -82,6 +83,11 @@ class Elimination:
         job = solver.planned_job(evidence, keep)
         self._table = solver.table_over(job, keep, maximize)
         self._order = order_of(solver, evidence, job, keep)
+
+    @property
+    def model(self) -> Model:
+        """The model."""
+        return self._solver.model
 
     @property
     def order(self) -> tuple[Name, ...]:
@@ -140,6 +146,11 @@ class Step:
     def variable(self) -> Name:
         """The variable that this step removes."""
         return self._variables.names[self._bucket.variable]
+
+    @property
+    def scope(self) -> tuple[Name, ...]:
+        """The variables of its product, known without computing it."""
+        return self._variables.named(self._bucket.cluster)
 
     @property
     def factors(self) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ from sepset.inference.posterior import Posterior
 from sepset.inference.scoring import Scorer
 from sepset.inference.settings import Memory, Order, check_settings
 from sepset.inference.textbook import Textbook
+from sepset.model.display import Displayed
 from sepset.model.evidence import NO_EVIDENCE, Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of
@@ -21,7 +22,7 @@ from sepset.planning.clusters import Bucket, buckets_of
 from sepset.runtime.errors import UnknownNameError
 
 
-class JunctionTree:
+class JunctionTree(Displayed):
     """Plan once, then answer any evidence quickly. The plan is made by the first question that needs it.
 
     Cluster i belongs to the variable `order[i]`. The variables of a cluster are in the model's order.

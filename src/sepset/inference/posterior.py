@@ -15,6 +15,7 @@ from sepset.inference.diagnosis import Impact
 from sepset.inference.jobs import Solver
 from sepset.inference.sensitivity import Sensitivity, sensitivity
 from sepset.inference.settings import Memory, Order, check_count, check_settings
+from sepset.model.display import Displayed
 from sepset.model.evidence import Evidence, Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of
@@ -67,7 +68,7 @@ def infer(
     )
 
 
-class Posterior:
+class Posterior(Displayed):
     """The answers for one set of evidence, each worked out when it is first asked for.
 
     If the evidence is impossible, `log_z` and `log_evidence` are -inf, and every other question raises
@@ -88,6 +89,21 @@ class Posterior:
     def model(self) -> Model:
         """The model."""
         return self._given.solver.model
+
+    @property
+    def evidence(self) -> dict[Name, Label]:
+        """The findings: a label for each observed variable, and a set for "one of these"."""
+        evidence, names, labels = self._given.evidence, self._variables.names, self._variables.labels
+        return {names[at]: labels[at].values[state] for at, state in evidence.observed.items()} | {
+            names[at]: {labels[at].values[state] for state in states}
+            for at, states in evidence.one_of.items()
+        }
+
+    @property
+    def likelihoods(self) -> dict[Name, list[float]]:
+        """The weight of each state, for the variables that were given a likelihood."""
+        given = self._given.evidence.likelihoods
+        return {self._variables.names[at]: weights.tolist() for at, weights in given.items()}
 
     @property
     def log_z(self) -> float:

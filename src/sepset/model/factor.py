@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sepset.model.display import Displayed
 from sepset.model.printing import format_table
 from sepset.model.variables import Index, Label, Name, states_at
 from sepset.runtime.arrays import Floats, read_only
@@ -17,7 +18,7 @@ _LARGEST_LOG = 1e290
 _new = object.__new__
 
 
-class Factor:
+class Factor(Displayed):
     """A table with one axis for each variable of its scope.
 
     Parameters

@@ -6,6 +6,7 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 
 from sepset.model.bayesian import conditional_tables
+from sepset.model.display import Displayed
 from sepset.model.evidence import Findings, states_of
 from sepset.model.factor import Factor
 from sepset.model.pairwise import pairwise_tables
@@ -17,7 +18,7 @@ from sepset.runtime.errors import ModelError
 Declared: TypeAlias = Mapping[Name, int | Iterable[Label]]
 
 
-class Model:
+class Model(Displayed):
     """A Markov network, factor graph or Bayesian network. It never changes once made.
 
     Parameters

@@ -12,7 +12,7 @@ from sepset.inference.diagnosis import Impact
 from sepset.inference.orders import Cost
 from sepset.inference.sensitivity import Influence
 from sepset.model.factor import Factor
-from sepset.model.printing import printable
+from sepset.model.printing import format_probability, printable
 from sepset.model.variables import Name
 from sepset.runtime.memory import format_bytes
 
@@ -27,10 +27,12 @@ def show_marginals(marginals: Mapping[Name, Factor], observed: Set[Name], log_z:
     for name, marginal in marginals.items():
         heading = printable(name) + " *" * (name in observed)
         for label, probability in marginal.items():
-            rows.append([heading, printable(label), _probability(probability), _bar(probability, unicode)])
+            rows.append(
+                [heading, printable(label), format_probability(probability), bar(probability, unicode)]
+            )
             heading = ""
     legend = "* evidence\n" if any(name in marginals for name in observed) else ""
-    return f"{_align(rows)}\n\n{legend}log Z = {_log(log_z)}"
+    return f"{align(rows)}\n\n{legend}log Z = {_log(log_z)}"
 
 
 def show_z(log_z: float) -> str:
@@ -40,7 +42,7 @@ def show_z(log_z: float) -> str:
         z = f"{math.exp(log_z):.10g}"
     else:
         z = f"{10 ** (log10_z % 1):.6g}e{math.floor(log10_z):+d}"
-    return _align([["Z", z], ["log Z", _log(log_z)], ["log10 Z", _log(log10_z)]])
+    return align([["Z", z], ["log Z", _log(log_z)], ["log10 Z", _log(log10_z)]])
 
 
 def show_decoding(decoding: Decoding, observed: Set[Name]) -> str:
@@ -53,17 +55,17 @@ def show_decoding(decoding: Decoding, observed: Set[Name]) -> str:
     proof = "exact" if decoding.exact else "not proven best"
     score = f"log score = {_log(decoding.log_score)} ({decoding.method}, {proof})"
     if decoding.probability is not None:
-        score += f"\nprobability = {_probability(decoding.probability)}"
-    return _align([["variable", "label"], *rows]) + f"\n\n{legend}{score}"
+        score += f"\nprobability = {format_probability(decoding.probability)}"
+    return align([["variable", "label"], *rows]) + f"\n\n{legend}{score}"
 
 
 def show_joint(joint: Factor, unicode: bool) -> str:
     """A row for each joint state."""
     rows = [
-        [*map(printable, labels), _probability(probability), _bar(probability, unicode)]
+        [*map(printable, labels), format_probability(probability), bar(probability, unicode)]
         for labels, probability in zip(product(*joint.labels), joint.values.ravel().tolist(), strict=True)
     ]
-    return _align([[*map(printable, joint.scope), "probability", ""], *rows])
+    return align([[*map(printable, joint.scope), "probability", ""], *rows])
 
 
 def show_top(decodings: Sequence[Decoding]) -> str:
@@ -76,9 +78,9 @@ def show_top(decodings: Sequence[Decoding]) -> str:
         }
         described = "as 1, but " * (rank > 1) + _findings(changes)
         rows.append(
-            [str(rank), _probability(decoding.probability or 0), f"{decoding.log_score:.6f}", described]
+            [str(rank), format_probability(decoding.probability or 0), f"{decoding.log_score:.6f}", described]
         )
-    return _align(rows)
+    return align(rows)
 
 
 def show_max_marginals(tables: Mapping[Name, Factor]) -> str:
@@ -88,25 +90,29 @@ def show_max_marginals(tables: Mapping[Name, Factor]) -> str:
         for name, table in tables.items()
         for state, (label, log) in enumerate(zip(table.labels[0], table.log_values.tolist(), strict=True))
     ]
-    return _align([["variable", "label", "best log score"], *rows])
+    return align([["variable", "label", "best log score"], *rows])
 
 
 def show_information(ranked: Mapping[Name, float], unicode: bool) -> str:
     """A row for each variable, with bars in proportion to the first."""
     most = max([*ranked.values(), 1e-12])
-    rows = [[printable(name), f"{nats:.6f}", _bar(nats / most, unicode)] for name, nats in ranked.items()]
-    return _align([["variable", "nats", ""], *rows])
+    rows = [[printable(name), f"{nats:.6f}", bar(nats / most, unicode)] for name, nats in ranked.items()]
+    return align([["variable", "nats", ""], *rows])
 
 
 def show_impacts(impacts: Sequence[Impact], now: Factor) -> str:
     """The target's posterior under all the evidence, and without each finding."""
     rows = [["evidence", "distance", *(f"P({_findings({now.scope[0]: label})})" for label in now.labels[0])]]
-    rows.append(["all", "", *map(_probability, now.values.tolist())])
+    rows.append(["all", "", *map(format_probability, now.values.tolist())])
     for variable, distance, without in impacts:
         rows.append(
-            [f"without {printable(variable)}", f"{distance:.6f}", *map(_probability, without.values.tolist())]
+            [
+                f"without {printable(variable)}",
+                f"{distance:.6f}",
+                *map(format_probability, without.values.tolist()),
+            ]
         )
-    return _align(rows)
+    return align(rows)
 
 
 def show_sensitivity(probability: float, entries: Sequence[Influence]) -> str:
@@ -116,8 +122,8 @@ def show_sensitivity(probability: float, entries: Sequence[Influence]) -> str:
         for found in entries
     ]
     return (
-        _align([["derivative", "value", "factor", "entry"], *rows])
-        + f"\n\nprobability = {_probability(probability)}"
+        align([["derivative", "value", "factor", "entry"], *rows])
+        + f"\n\nprobability = {format_probability(probability)}"
     )
 
 
@@ -133,7 +139,7 @@ def show_cost(cost: Cost) -> str:
         f" and {hidden:,} more" if hidden > 0 else ""
     )
     lines = textwrap.wrap(order, 68, break_long_words=False, break_on_hyphens=False)
-    return _align(
+    return align(
         [
             ["width", str(cost.width)],
             ["operations", f"2^{cost.log2_operations:.1f}{count} multiply-adds in a forward pass"],
@@ -147,19 +153,14 @@ def _log(value: float) -> str:
     return f"{round(value, 12) + 0.0:.12g}"  # Rounding error alone should not show as -1e-16.
 
 
-def _probability(value: float) -> str:
-    """Never a plain 0 or 1 for what is merely close to it."""
-    if 0 < value < 5e-5:
-        return f"{value:.2e}"
-    return ">0.999999" if 0.9999995 <= value < 1 - 1e-15 else f"{value:.6f}"
-
-
-def _bar(probability: float, unicode: bool) -> str:
+def bar(probability: float, unicode: bool) -> str:
+    """A bar as long as a probability."""
     whole, eighths = divmod(round(probability * _BAR_CELLS * 8), 8)
     return "█" * whole + _EIGHTHS[eighths] if unicode else "#" * round(probability * _BAR_CELLS)
 
 
-def _align(rows: Sequence[Sequence[str]]) -> str:
+def align(rows: Sequence[Sequence[str]]) -> str:
+    """Rows of cells, in columns."""
     widths = [max(map(_cells, column)) for column in list(zip(*rows, strict=True))[:-1]]
     return "\n".join(
         (
