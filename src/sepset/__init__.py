@@ -20,27 +20,33 @@ from sepset.runtime.errors import (
     TooWideError,
     WorkerError,
 )
+from sepset.views.explanation import Explanation, explain
+from sepset.views.pictures import Picture, draw
 
 __all__ = [
     "Cost",
     "Decoding",
     "Elimination",
     "EvidenceError",
+    "Explanation",
     "Factor",
     "FormatError",
     "ImpossibleEvidenceError",
     "JunctionTree",
     "Model",
     "ModelError",
+    "Picture",
     "Posterior",
     "Samples",
     "SepsetError",
     "TooWideError",
     "WorkerError",
     "decode_grid",
+    "draw",
     "eliminate",
     "elimination_order",
     "estimate",
+    "explain",
     "from_pgmpy",
     "from_pyagrum",
     "infer",
