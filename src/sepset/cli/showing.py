@@ -10,7 +10,7 @@ from typer import Option
 from sepset.cli.query import Query
 from sepset.cli.spelling import names_of
 from sepset.inference.junction_tree import JunctionTree
-from sepset.inference.orders import estimate
+from sepset.inference.orders import elimination_order
 from sepset.model.conditioning import conditioned
 from sepset.model.model import Model
 from sepset.model.variables import Name
@@ -93,9 +93,10 @@ def draw(
     model, centre = query.model, names_of(query.model, around or ())
     subject: pictures.Subject = model
     if kind in pictures.ORDER_KINDS:
-        subject = _tree(
-            query, estimate(model, query.findings, likelihoods=query.likelihoods, **query.options).order
+        order = elimination_order(
+            model, query.options["order"], query.findings, likelihoods=query.likelihoods
         )
+        subject = _tree(query, order)
         explanation.check_unobserved(model, subject.model, centre)
     elif kind == "posterior" or (query.informed and kind is None and not group):
         subject = query.posterior()

@@ -3,16 +3,15 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from sepset.engine.job import WORK_LIMIT, Progress
 from sepset.inference.conflicts import impossible
 from sepset.inference.jobs import Solver
 from sepset.inference.orders import order_of
 from sepset.inference.posterior import Posterior
-from sepset.inference.settings import Memory, Order, check_settings
+from sepset.inference.settings import Limits, Order, check_settings
 from sepset.inference.textbook import Textbook
 from sepset.model.display import Displayed
 from sepset.model.evidence import Evidence, Findings, resolve
@@ -33,12 +32,7 @@ def eliminate(
     evidence: Findings | None = None,
     keep: Iterable[Name] = (),
     maximize: bool = False,
-    *,
-    memory: Memory = None,
-    threads: int | None = None,
-    work_limit: float = WORK_LIMIT,
-    executor: Any = None,
-    progress: Progress | None = None,
+    **limits: Unpack[Limits],
 ) -> "Elimination":
     """Sum out, or maximise out, one variable after another.
 
@@ -75,16 +69,7 @@ def eliminate(
     """
     variables, _ = arrays_of(model)
     resolved, kept = resolve(variables, evidence), variables.positions(keep, "keep")
-    settings = check_settings(
-        variables,
-        order,
-        memory,
-        threads,
-        [*resolved.observed, *kept],
-        work_limit=work_limit,
-        executor=executor,
-        progress=progress,
-    )
+    settings = check_settings(variables, order, optional=[*resolved.observed, *kept], **limits)
     return Elimination(Solver(model, settings), resolved, kept, maximize)
 
 

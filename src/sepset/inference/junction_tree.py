@@ -9,7 +9,7 @@ import numpy as np
 from sepset.engine.job import WORK_LIMIT, Progress
 from sepset.inference.conflicts import normalized
 from sepset.inference.jobs import CompiledSolver
-from sepset.inference.orders import Cost, cost_of
+from sepset.inference.orders import Cost, cost_of, order_of
 from sepset.inference.posterior import Posterior
 from sepset.inference.scoring import Scorer
 from sepset.inference.settings import Memory, Order, check_settings
@@ -20,6 +20,8 @@ from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Name
 from sepset.planning.clusters import Bucket, buckets_of
+from sepset.planning.trees import width_of
+from sepset.runtime.arrays import Ints
 from sepset.runtime.errors import UnknownNameError
 
 
@@ -132,15 +134,15 @@ class JunctionTree(Displayed):
         """What a query with no evidence takes. Evidence only lowers it. This never raises `TooWideError`."""
         return cost_of(self._solver, NO_EVIDENCE, self._solver.compiled().job)
 
-    @property
+    @cached_property
     def order(self) -> tuple[Name, ...]:
         """The elimination order."""
-        return self.cost.order
+        return self._solver.variables.named(self._order.tolist())
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The most variables in any separator."""
-        return self.cost.width
+        return width_of(self._solver.structure(NO_EVIDENCE), self._order)
 
     @cached_property
     def clusters(self) -> tuple[tuple[Name, ...], ...]:
@@ -173,12 +175,16 @@ class JunctionTree(Displayed):
         return tuple(cluster for index, cluster in enumerate(self.clusters) if index not in absorbed)
 
     @cached_property
+    def _order(self) -> Ints:
+        return order_of(self._solver, NO_EVIDENCE, self._solver.compiled().job)
+
+    @cached_property
     def _buckets(self) -> list[Bucket]:
-        order = np.array(self._solver.variables.positions(self.order, "the order"), np.int64)
-        return buckets_of(self._solver.structure(NO_EVIDENCE), order)
+        return buckets_of(self._solver.structure(NO_EVIDENCE), self._order)
 
     def __repr__(self) -> str:
-        cost = f", {self.cost}" if "cost" in vars(self) else ""
+        known = vars(self)
+        cost = f", {self.cost}" if "cost" in known else f", width {self.width}" if "_order" in known else ""
         return f"<JunctionTree: {len(self._solver.variables):,} clusters{cost}>"
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from sepset.engine.arranging import arrange
-from sepset.engine.job import BOTH_WAYS, WORK_LIMIT, Job
+from sepset.engine.job import BOTH_WAYS, Job
 from sepset.engine.slices import peak_bytes
 from sepset.inference.jobs import REUSED, Solver
-from sepset.inference.settings import Memory, Order, check_settings
+from sepset.inference.settings import Limits, Order, check_settings
 from sepset.model.evidence import NO_EVIDENCE, Evidence, Findings, Likelihoods, resolve
 from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Name
@@ -72,10 +72,7 @@ def estimate(
     *,
     likelihoods: Likelihoods | None = None,
     order: Order = None,
-    memory: Memory = None,
-    threads: int | None = None,
-    work_limit: float = WORK_LIMIT,
-    executor: Any = None,
+    **limits: Unpack[Limits],
 ) -> Cost:
     """Plan with care for this evidence, and report the cost, however large. No table is allocated.
 
@@ -83,26 +80,36 @@ def estimate(
     >>> estimate(sepset.load("examples/asia.bif")).width
     2
     """
+    return cost_of(*_planned(model, evidence, likelihoods, order, limits))
+
+
+def _planned(
+    model: Model, evidence: Findings | None, likelihoods: Likelihoods | None, order: Order, limits: Limits
+) -> tuple[Solver, Evidence, Job | None]:
     variables, _ = arrays_of(model)
     resolved = resolve(variables, evidence, likelihoods)
-    solver = Solver(
-        model,
-        check_settings(
-            variables, order, memory, threads, resolved.observed, work_limit=work_limit, executor=executor
-        ),
-    )
-    return cost_of(solver, resolved, solver.planned_job(resolved, runs=REUSED))
+    solver = Solver(model, check_settings(variables, order, optional=resolved.observed, **limits))
+    return solver, resolved, solver.planned_job(resolved, runs=REUSED)
 
 
-def elimination_order(model: Model, method: str = "anneal") -> tuple[Name, ...]:
+def elimination_order(
+    model: Model,
+    method: Order = "anneal",
+    evidence: Findings | None = None,
+    *,
+    likelihoods: Likelihoods | None = None,
+) -> tuple[Name, ...]:
     """An order by one method: "anneal", "min-fill", "weighted-min-fill", "min-degree" or "min-weight".
+
+    Observed variables are left out.
 
     >>> import sepset
     >>> chain = sepset.Model.pairwise([[1, 1]] * 3, [(0, 2), (2, 1)], [[2, 1], [1, 2]])
     >>> elimination_order(chain, "min-degree")
     (0, 1, 2)
     """
-    return estimate(model, order=method).order
+    solver, resolved, job = _planned(model, evidence, likelihoods, method, {})
+    return solver.variables.named(order_of(solver, resolved, job).tolist())
 
 
 def width(model: Model, order: Order) -> int:
@@ -114,9 +121,8 @@ def width(model: Model, order: Order) -> int:
     (1, 2)
     """
     solver = Solver(model, check_settings(arrays_of(model)[0], order))
-    if solver.settings.order is None:
-        return estimate(model).width
-    return width_of(solver.structure(NO_EVIDENCE), solver.chosen_order(NO_EVIDENCE))
+    job = solver.planned_job(NO_EVIDENCE, runs=REUSED) if solver.settings.order is None else None
+    return width_of(solver.structure(NO_EVIDENCE), order_of(solver, NO_EVIDENCE, job))
 
 
 def cost_of(solver: Solver, evidence: Evidence, job: Job | None) -> Cost:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -19,6 +19,16 @@ Order: TypeAlias = Iterable[Name] | str | None
 Memory: TypeAlias = float | str | None
 
 METHODS = ("anneal", *HEURISTICS)
+
+
+class Limits(TypedDict, total=False):
+    """The keywords that say how to run, as `infer` describes them."""
+
+    memory: Memory
+    threads: int | None
+    work_limit: float
+    executor: Any
+    progress: Progress | None
 
 
 def check_settings(

@@ -1,12 +1,12 @@
 """`explain`: variable elimination step by step, as text or as a page."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from sepset.inference.junction_tree import JunctionTree
-from sepset.inference.orders import estimate
+from sepset.inference.orders import elimination_order
 from sepset.inference.posterior import infer
-from sepset.inference.settings import Memory, Order
+from sepset.inference.settings import Limits, Order
 from sepset.model.conditioning import conditioned
 from sepset.model.evidence import Findings, Likelihoods
 from sepset.model.model import Model, arrays_of
@@ -67,8 +67,7 @@ def explain(
     maximize: bool = False,
     around: Iterable[Name] = (),
     limit: int = MOST_SHOWN,
-    memory: Memory = None,
-    threads: int | None = None,
+    **limits: Unpack[Limits],
 ) -> Explanation:
     """Go through variable elimination, then the return sweep and the marginals, or the trace back.
 
@@ -76,7 +75,7 @@ def explain(
     ----------
     model
         Any model of up to 20,000 variables.
-    order, evidence, likelihoods, memory, threads
+    order, evidence, likelihoods, limits
         As in `infer`.
     maximize
         Whether to find a best assignment in place of the marginals.
@@ -98,11 +97,11 @@ def explain(
         raise ModelError(
             f"the model has {count:,} variables, and at most {_MOST_VARIABLES:,} can be explained"
         )
-    steps = estimate(model, evidence, likelihoods=likelihoods, order=order, memory=memory).order
-    posterior = infer(model, evidence, likelihoods, order=steps, memory=memory, threads=threads)
-    tree = JunctionTree(conditioned(model, evidence, likelihoods), steps, memory=memory, threads=threads)
+    steps = elimination_order(model, order, evidence, likelihoods=likelihoods)
+    posterior = infer(model, evidence, likelihoods, order=steps, **limits)
+    tree = JunctionTree(conditioned(model, evidence, likelihoods), steps, **limits)
     focus = focus_on(tree.model, check_unobserved(model, tree.model, around), limit)
-    story = Story(posterior, tree, maximize, focus, memory, threads)
+    story = Story(posterior, tree, maximize, focus, limits)
     return Explanation(story, scenes_of(story))
 
 

@@ -8,7 +8,7 @@ from sepset.inference.elimination import Step, eliminate
 from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.outline import Outline
 from sepset.inference.posterior import Posterior
-from sepset.inference.settings import Memory
+from sepset.inference.settings import Limits
 from sepset.views.clusters import filled, nearest_clusters
 from sepset.views.excerpts import Focus
 from sepset.views.formulas import Notation
@@ -27,11 +27,10 @@ class Story:
         tree: JunctionTree,
         maximize: bool,
         focus: Focus,
-        memory: Memory,
-        threads: int | None,
+        limits: Limits,
     ) -> None:
         self.posterior, self.tree, self.maximize = posterior, tree, maximize
-        self._memory, self._threads = memory, threads
+        self._limits = limits
         self.marks, self.messages = evidence_marks(posterior), tree.messages()
         self.outline = outline = Outline(tree)
         self.notation = Notation(outline, maximize, has_evidence=bool(self.marks))
@@ -45,9 +44,7 @@ class Story:
     def steps(self) -> tuple[Step, ...]:
         """The forward pass."""
         model, order = self.tree.model, self.tree.order
-        return eliminate(
-            model, order, maximize=self.maximize, memory=self._memory, threads=self._threads
-        ).steps
+        return eliminate(model, order, maximize=self.maximize, **self._limits).steps
 
     @cached_property
     def best_states(self) -> dict[int, int]:
