@@ -59,12 +59,17 @@ def read_json(source: Source, normalize: bool) -> Model:
     for number, entry in enumerate(entries):
         place = places[number] if number < len(places) else 0
         key = "log_table" if isinstance(entry, dict) and "log_table" in entry else "table"
-        _check_keys(source, place, entry, f"factor {number}", {"scope", key}, {"comment"})
+        is_blank = isinstance(entry, dict) and entry.keys() <= {"scope", "comment"}
+        needed = {"scope"} if is_blank else {"scope", key}
+        _check_keys(source, place, entry, f"factor {number}", needed, {"comment"})
         try:
             scope = _value(entry["scope"])
-            factors.append(
-                Factor(scope, entry[key]) if key == "table" else Factor.from_log(scope, _logs(entry[key]))
-            )
+            if is_blank:
+                factors.append(Factor.blank(scope))
+            elif key == "table":
+                factors.append(Factor(scope, entry[key]))
+            else:
+                factors.append(Factor.from_log(scope, _logs(entry[key])))
         except (ModelError, RecursionError) as error:
             raise source.error(place, str(error)) from None
     try:
@@ -115,7 +120,7 @@ def write_json(model: Model) -> Iterator[str]:
             logs[factor.log_values == -np.inf] = None
             table = {"log_table": logs.tolist()}
         else:
-            table = {"table": factor.values.tolist()}
+            table = {} if factor.is_blank else {"table": factor.values.tolist()}
         yield f"{',' * (number > 0)}\n    {_dump({'scope': factor.scope, **table})}"
     yield "\n  ]\n}\n"
 

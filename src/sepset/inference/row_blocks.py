@@ -1,7 +1,8 @@
-"""Score many cases in one sweep, where a model is so small that starting a sweep costs more than running it.
+"""Take many cases in one sweep, where a model is so small that starting a sweep costs more than running it.
 
 The case becomes one more variable, which is kept. Each evidence column is a factor of zeros and ones over its
 variable and the case. The gradient by a factor of ones over a target and the case is that target's weights.
+With each case weighted by one over its own Z, the gradients by the model's tables give their expected counts.
 """
 
 import math
@@ -9,7 +10,7 @@ import math
 import numpy as np
 
 from sepset.engine.domain import drop_unsupported
-from sepset.engine.questions import log_gradients
+from sepset.engine.questions import kept_table, log_gradients
 from sepset.engine.run import Job, bytes_needed
 from sepset.engine.weights import Weights
 from sepset.inference.jobs import REUSED, Solver
@@ -31,6 +32,8 @@ _PER_QUERY, _PER_FACTOR = 60_000, 250
 _TRIALS = ((0, 4), (3, 1))
 # Cases share a scale, so with logs beyond this one case's precision could not be vouched for.
 _LARGEST_LOG = 1e6
+# Counts take a second forward pass and the gradient of every table, and a fit asks about this many times.
+_COUNTS_SLOWDOWN, FIT_PASSES = 3, 20
 
 
 class RowBlocks:
@@ -39,7 +42,7 @@ class RowBlocks:
     def __init__(self, job: Job, columns: list[int], threads: int) -> None:
         self._job, self._threads = job, threads
         cardinalities, tables = job.domain.cardinalities, job.weights.tables
-        self._block = int(cardinalities[-1])
+        self.size = int(cardinalities[-1])
         self._column_of = np.repeat(np.arange(len(columns)), cardinalities[columns])
         self._state_of = np.concatenate(
             [np.empty(0, np.int32), *(np.arange(count, dtype=np.int32) for count in cardinalities[columns])]
@@ -52,30 +55,57 @@ class RowBlocks:
             )
             - 1
         ] = True
+        self._is_own = ~has_case
         has_case[len(has_case) - len(columns) :] = False
         self._wanted = has_case
 
     def log_weights(self, states: SmallInts) -> Floats:
         """A column for each case: its log Z, and then the log weight of each state of each target."""
         count = states.shape[1]
-        logs = np.empty((self._job.weights.tables.sizes[self._wanted].sum() // self._block, count))
+        logs = np.empty((self._job.weights.tables.sizes[self._wanted].sum() // self.size, count))
 
         def run(start: int) -> None:
-            tables, part = self._job.weights.tables, states[:, start : start + self._block][self._column_of]
-            values = tables.values.copy()
-            indicators = values[len(values) - len(part) * self._block :].reshape(-1, self._block)
-            indicators[:, : part.shape[1]] = (part == self._state_of[:, None]) | (part < 0)
-            _, found = log_gradients(
-                self._job._replace(weights=Weights(tables._replace(values=values))), self._wanted
-            )
-            logs[:, start : start + self._block] = found.reshape(-1, self._block)[:, : count - start]
+            tables = self._tables_for(states[:, start : start + self.size])
+            _, found = log_gradients(self._job._replace(weights=Weights(tables)), self._wanted)
+            logs[:, start : start + self.size] = found.reshape(-1, self.size)[:, : count - start]
 
-        share_out(run, [(start,) for start in range(0, count, self._block)], self._threads)
+        share_out(run, [(start,) for start in range(0, count, self.size)], self._threads)
         return logs
 
+    def expected_counts(self, logs: Floats, states: SmallInts, weights: Floats) -> tuple[Floats, Floats]:
+        """For one block, each case's log Z, and the weighted count of each entry of the model's tables.
 
-def plan_blocks(solver: Solver, columns: list[int], targets: list[int], cases: int) -> RowBlocks | None:
+        Those must be log tables that lie end to end, and `logs` takes their place.
+        """
+        tables = self._tables_for(states)
+        tables.values[: len(logs)] = logs
+        totals, are_logs = kept_table(
+            self._job._replace(weights=Weights(tables)), [len(self._job.domain.extents) - 1]
+        ).unscaled()
+        with np.errstate(divide="ignore"):
+            log_z = (totals if are_logs else np.log(totals))[: len(weights)]
+        # The first factor after the model's own is over the case alone.
+        by_case, is_log = tables.values[len(logs) :][: self.size], tables.is_log.copy()
+        by_case[:], is_log[np.count_nonzero(self._is_own)] = -np.inf, True
+        np.subtract(np.log(weights), log_z, out=by_case[: len(weights)], where=log_z > -np.inf)
+        job = self._job._replace(weights=Weights(tables._replace(is_log=is_log)))
+        return log_z, np.exp(log_gradients(job, self._is_own)[1] + logs)
+
+    def _tables_for(self, states: SmallInts) -> Tables:
+        """A short block is filled with its last case, since an empty one might be far out of scale."""
+        tables, part = self._job.weights.tables, states[self._column_of]
+        values = tables.values.copy()
+        indicators = values[len(values) - len(part) * self.size :].reshape(-1, self.size)
+        indicators[:, : part.shape[1]] = (part == self._state_of[:, None]) | (part < 0)
+        indicators[:, part.shape[1] :] = indicators[:, part.shape[1] - 1, None]
+        return tables._replace(values=values)
+
+
+def plan_blocks(
+    solver: Solver, columns: list[int], targets: list[int], cases: int, is_for_counts: bool = False
+) -> RowBlocks | None:
     """A plan for about so many cases, or None if they are better taken one at a time."""
+    passes, slowdown = (FIT_PASSES, _COUNTS_SLOWDOWN) if is_for_counts else (1, 1)
     logs = solver.tables.values if solver.tables.is_log.any() else np.empty(0)
     if cases < _LEAST_BLOCK or (abs(logs[np.isfinite(logs)]) > _LARGEST_LOG).any():
         return None
@@ -88,11 +118,11 @@ def plan_blocks(solver: Solver, columns: list[int], targets: list[int], cases: i
         operations, entries = (
             2**bits / _LEAST_BLOCK for bits in (trial.plan.log2_operations, trial.plan.log2_entries)
         )
-        if _PER_OPERATION * operations + _PER_ENTRY * entries > saving * alone:
+        if slowdown * (_PER_OPERATION * operations + _PER_ENTRY * entries) > saving * alone:
             return None
     block = 1 << round(math.log2(max(_LEAST_BLOCK, min(_MOST_BLOCK, _CACHED_ENTRIES / entries, cases))))
     job, threads = (
-        _job(solver, columns, targets, block, min(REUSED, cases / block / 20)),
+        _job(solver, columns, targets, block, min(REUSED, passes * cases / block / 20)),
         solver.settings.threads,
     )
     if job is None or (needed := threads * bytes_needed(job.plan, 1)) > budget_for(

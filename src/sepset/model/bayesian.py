@@ -26,6 +26,12 @@ def children_of(tables: Tables) -> Ints:
     return tables.scopes[tables.scope_starts[1:] - 1]
 
 
+def row_lengths(variables: Variables, tables: Tables) -> Ints:
+    """The length of each row of each conditional table, in order."""
+    lengths = variables.cardinalities[children_of(tables)]
+    return np.repeat(lengths, tables.sizes // lengths)
+
+
 def conditional_tables(variables: Variables, tables: Tables, normalize: bool) -> Tables:
     """Check tables that lie end to end as a Bayesian network, and divide each row by its sum."""
     if (empty := np.flatnonzero(np.diff(tables.scope_starts) == 0)).size:
@@ -54,17 +60,16 @@ def _refuse_cycles(variables: Variables, tables: Tables) -> None:
 
 
 def _divide_rows(variables: Variables, tables: Tables, children: Ints, normalize: bool) -> Tables:
-    row_counts = tables.sizes // variables.cardinalities[children]
-    row_lengths = np.repeat(variables.cardinalities[children], row_counts)
+    lengths = row_lengths(variables, tables)
     is_log = np.repeat(tables.is_log, tables.sizes)
     with np.errstate(over="ignore", under="ignore"):
         weights = (
             np.exp(tables.values, where=is_log, out=tables.values.copy()) if is_log.any() else tables.values
         )
-        sums = np.add.reduceat(weights, starts_of(row_lengths)[:-1])
+        sums = np.add.reduceat(weights, starts_of(lengths)[:-1])
     is_divisible = (sums > 0) & (sums < np.inf)
     if (wrong := np.flatnonzero(~is_divisible if normalize else abs(sums - 1) > ROW_TOLERANCE + 1e-12)).size:
-        first_rows = starts_of(row_counts)
+        first_rows = starts_of(tables.sizes // variables.cardinalities[children])
         factor = int(np.searchsorted(first_rows, wrong[0], side="right")) - 1
         *parents, child = tables.scope(factor)
         row = describe_row(variables, parents, int(wrong[0] - first_rows[factor]))
@@ -74,7 +79,7 @@ def _divide_rows(variables: Variables, tables: Tables, children: Ints, normalize
             child,
         )
     # A row that is off by rounding alone is left, so that saving and loading changes no digit.
-    values = np.repeat(np.where(abs(sums - 1) < 1e-14, 1.0, sums), row_lengths)
+    values = np.repeat(np.where(abs(sums - 1) < 1e-14, 1.0, sums), lengths)
     logs = tables.values[is_log] - np.log(values[is_log])
     np.divide(tables.values, values, out=values)
     values[is_log] = logs

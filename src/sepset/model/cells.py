@@ -88,6 +88,11 @@ class CellReader:
         ]
 
 
+def number_in(cell: Any) -> float:
+    """The number that a cell holds or spells, or NaN."""
+    return float(dict(_spellings_of(str(cell))).get("number", math.nan))
+
+
 def _spellings_of(text: str) -> list[_Spelling]:
     """From the strictest to the loosest."""
     spellings: list[_Spelling] = [("trimmed", text.strip()), ("folded", " ".join(text.casefold().split()))]

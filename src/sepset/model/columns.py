@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepset.model.cells import UNKNOWN, UNOBSERVED, CellReader
-from sepset.model.frames import Coded, Library, Pandas, library_of
+from sepset.model.frames import Coded, Pandas, library_of
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import SmallInts
 from sepset.runtime.errors import EvidenceError, UnknownNameError, listing
@@ -109,9 +109,15 @@ class Cases(NamedTuple):
 
 
 class CaseReader:
-    """Reads frames that have one set of columns. The targets' own columns are not evidence."""
+    """Reads frames that have one set of columns. The targets' own columns are not evidence.
 
-    def __init__(self, matcher: ColumnMatcher, names: Sequence[Any], targets: Collection[int]) -> None:
+    A `wary` reader refuses a stray column that has either a close name or the labels of a variable with no
+    column. Otherwise it takes both.
+    """
+
+    def __init__(
+        self, matcher: ColumnMatcher, names: Sequence[Any], targets: Collection[int], wary: bool = False
+    ) -> None:
         matched, self._variables, self._names = matcher.match(names), matcher.variables, names
         self.evidence = {column: variable for column, variable in matched.items() if variable not in targets}
         claimed = {*targets, *matched.values()}
@@ -120,9 +126,9 @@ class CaseReader:
             column: close
             for column, name in enumerate(names)
             if column not in matched and name not in matcher.ignored
-            if (close := _close_to(name, unclaimed))
+            if (close := _close_to(name, unclaimed)) or (wary and unclaimed)
         }
-        self._matcher, self._unclaimed = matcher, unclaimed
+        self._matcher, self._unclaimed, self._is_wary = matcher, unclaimed, wary
 
     def read(self, frame: Any) -> Cases:
         """Raises an error for what would make every answer doubtful, and gives a status for a bad cell."""
@@ -133,16 +139,16 @@ class CaseReader:
                     f"the index {level!r} is a variable. Make it a column with reset_index(), "
                     "or take its name away with rename_axis(None) if it is not evidence"
                 )
-        for column, variables in self._suspects.items():
+        for column, close in self._suspects.items():
             with suppress(_NotPlainError):
-                coded = self._encode(library, frame, column)
-                for variable in variables:
-                    self._refuse_near_miss(column, variable, coded)
+                coded = self.encode(frame, column)
+                for variable in [*close, *(self._unclaimed if self._is_wary else ())]:
+                    self._refuse_near_miss(column, variable, variable in close, coded)
         cases = Cases(
             np.empty((len(self.evidence), len(frame)), np.int32), ["ok"], np.zeros(len(frame), np.int32)
         )
         for row, (column, variable) in zip(cases.states, self.evidence.items(), strict=True):
-            values, codes = self._encode(library, frame, column)
+            values, codes = self.encode(frame, column)
             states = self._matcher.cells(variable).states(values)
             if (
                 isinstance(library, Pandas)
@@ -169,7 +175,9 @@ class CaseReader:
                 )
         return cases
 
-    def _encode(self, library: Library, frame: Any, column: int) -> Coded:
+    def encode(self, frame: Any, column: int) -> Coded:
+        """A column's distinct values, and each cell's position among them."""
+        library = library_of(frame)
         try:
             return library.encode(frame, column)
         except Exception as error:  # Each library has errors of its own for what it cannot hash.
@@ -177,14 +185,20 @@ class CaseReader:
                 f"the column {self._names[column]!r} does not hold plain values: {error}"
             ) from error
 
-    def _refuse_near_miss(self, column: int, variable: int, coded: Coded) -> None:
+    def _refuse_near_miss(self, column: int, variable: int, is_close: bool, coded: Coded) -> None:
         if len(coded[0]) > 2 * self._variables.cardinalities[variable] + _MOST_ODD_VALUES:
             return
         states = np.array(self._matcher.cells(variable).states(coded[0]))[coded[1]]
-        if (states >= 0).sum() > _MOSTLY_LABELS * (states != UNOBSERVED).sum():
+        has_labels = (states >= 0).sum() > _MOSTLY_LABELS * (states != UNOBSERVED).sum()
+        if has_labels or (is_close and self._is_wary):
+            name = repr(self._variables.names[variable])
+            likeness = (
+                f"looks like {name}{' and holds its labels' if has_labels else ', which has no column'}"
+                if is_close
+                else f"holds the labels of {name}, which has no column"
+            )
             raise EvidenceError(
-                f"the column {self._names[column]!r} is no variable, but it looks like "
-                f"{self._variables.names[variable]!r} and holds its labels; {_ADVICE}"
+                f"the column {self._names[column]!r} is no variable, but it {likeness}; {_ADVICE}"
             )
 
 

@@ -14,6 +14,7 @@ from sepset.runtime.errors import ModelError, listing
 
 # Logs are added together, and beyond this their sum could overflow.
 _LARGEST_LOG = 1e290
+FIT_FIRST = "fit the model to a table of cases first, with sepset.fit (sepset fit)"
 _new = object.__new__
 
 
@@ -61,12 +62,28 @@ class Factor:
         factor._fill(scope, log_values, is_log=True)
         return factor
 
+    @staticmethod
+    def blank(scope: Iterable[Name]) -> "Factor":
+        """A factor with no numbers yet. A model that has one answers no question until it is fitted.
+
+        >>> Factor.blank(["Rain", "Wet"])
+        <blank factor over ('Rain', 'Wet')>
+        """
+        return _Blank(scope)
+
     def _fill(self, scope: Iterable[Name], values: ArrayLike, is_log: bool) -> None:
+        place = self._set_scope(scope)
+        self._is_log = is_log
+        self._table = checked_table(values, is_log, place)
+        if self._table.ndim != len(self._scope):
+            raise ModelError(f"{place} needs one axis for each variable, but has shape {self._table.shape}")
+        self._table.setflags(write=False)
+
+    def _set_scope(self, scope: Iterable[Name]) -> "_Place":
         if isinstance(scope, str | bytes | set | frozenset) or not isinstance(scope, Iterable):
             raise ModelError(f"a factor's scope must be a list of variable names, not {scope!r}")
         self._scope = tuple(scope.tolist() if isinstance(scope, np.ndarray) else scope)
         self._labels = None
-        self._is_log = is_log
         place = _Place(self._scope)
         try:
             repeated = Index(self._scope).repeated()
@@ -74,10 +91,7 @@ class Factor:
             raise ModelError(f"{place} has a name that is not hashable: {error}") from None
         if repeated:
             raise ModelError(f"{place} has {repeated[0]!r} twice in its scope")
-        self._table = checked_table(values, is_log, place)
-        if self._table.ndim != len(self._scope):
-            raise ModelError(f"{place} needs one axis for each variable, but has shape {self._table.shape}")
-        self._table.setflags(write=False)
+        return place
 
     @property
     def scope(self) -> tuple[Name, ...]:
@@ -109,6 +123,11 @@ class Factor:
     def is_log(self) -> bool:
         """Whether the table is kept as logs."""
         return self._is_log
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether the factor has no numbers yet."""
+        return isinstance(self, _Blank)
 
     def normalized(self) -> "Factor":
         """The same table divided by its sum.
@@ -152,6 +171,26 @@ class Factor:
         axes = [index.values for index in self._indexes()]
         cells = (f"{value:.6g}" for value in self._table.flat)
         return format_table(self._scope, axes, "log value" if self._is_log else "value", cells)
+
+
+class _Blank(Factor):
+    """Whatever reads its table is refused."""
+
+    __slots__ = ()
+
+    def __init__(self, scope: Iterable[Name]) -> None:
+        self._set_scope(scope)
+        self._is_log = False
+
+    @property
+    def _table(self) -> Floats:  # type: ignore[override]
+        raise ModelError(f"{_Place(self._scope)} has no numbers; {FIT_FIRST}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Blank, (self._scope,)
+
+    def __repr__(self) -> str:
+        return f"<blank factor over ({listing(self._scope)})>"
 
 
 def view(scope: tuple[Name, ...], labels: tuple[Index, ...] | None, table: Floats, is_log: bool) -> Factor:

@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike
 
 from sepset.model.bayesian import conditional_tables
 from sepset.model.evidence import Findings, states_of
-from sepset.model.factor import Factor
+from sepset.model.factor import FIT_FIRST, Factor
+from sepset.model.fit_report import FitReport
 from sepset.model.pairwise import pairwise_tables
 from sepset.model.supernodes import SuperNodes
 from sepset.model.tables import Factors, Tables, flatten
 from sepset.model.variables import Label, Name, Variables
-from sepset.runtime.errors import ModelError
+from sepset.runtime.errors import ModelError, listing
 
 Declared: TypeAlias = Mapping[Name, int | Iterable[Label]]
 
@@ -25,7 +26,7 @@ class Model:
     variables
         Each name with its labels, or with a count k for the labels 0..k-1.
     factors
-        Tables whose product is the weight of a joint state.
+        Tables whose product is the weight of a joint state. Those made by `Factor.blank` are left for `fit`.
 
     Examples
     --------
@@ -42,10 +43,16 @@ class Model:
     _is_bayesian = False
     _saved_evidence: Findings | None = None
     _super_nodes: SuperNodes | None = None
+    _blanks: frozenset[int] = frozenset()
+    _fit_report: FitReport | None = None
 
     def __init__(self, variables: Declared, factors: Iterable[Factor]) -> None:
         self._variables = Variables.declare(variables)
-        self._tables = flatten(self._variables, factors)
+        if not isinstance(factors, Iterable):
+            raise ModelError(f"factors must be a list of sepset.Factor, not a {type(factors).__name__}")
+        listed = list(factors)
+        self._tables = flatten(self._variables, listed)
+        self._blanks = frozenset(number for number, factor in enumerate(listed) if factor.is_blank)
 
     @classmethod
     def bayesian(cls, variables: Declared, factors: Iterable[Factor], normalize: bool = False) -> "Model":
@@ -57,8 +64,10 @@ class Model:
         >>> Model.bayesian({"Rain": 2}, [Factor(["Rain"], [0.2, 0.8])])
         <Bayesian network: 1 variable, 1 factor>
         """
-        declared = Variables.declare(variables)
-        return assemble(declared, flatten(declared, factors), bayesian=True, normalize=normalize)
+        model = Model(variables, factors)
+        model._tables = conditional_tables(model._variables, model._tables, normalize)
+        model._is_bayesian = True
+        return model
 
     @classmethod
     def pairwise(cls, nodes: ArrayLike, edges: ArrayLike, pairs: ArrayLike, log: bool = False) -> "Model":
@@ -90,7 +99,7 @@ class Model:
     @property
     def factors(self) -> Sequence[Factor]:
         """The factors, in the order given."""
-        return Factors(self._variables, self._tables)
+        return Factors(self._variables, self._tables, self._blanks)
 
     @property
     def is_bayesian(self) -> bool:
@@ -107,9 +116,15 @@ class Model:
         """The way between this model's variables and those of the model that `merge` made it from."""
         return self._super_nodes or SuperNodes(self._variables, {})
 
+    @property
+    def fit_report(self) -> FitReport | None:
+        """How the fit went, if `fit` made this model."""
+        return self._fit_report
+
     def log_score(self, assignment: Findings) -> float:
         """The natural log of the product of all factors, given a label for every variable."""
-        return self._tables.log_score(self._variables.cardinalities, states_of(self._variables, assignment))
+        variables, tables = arrays_of(self)
+        return tables.log_score(variables.cardinalities, states_of(variables, assignment))
 
     def merge(self, groups: Mapping[Name, Iterable[Name]]) -> "Model":
         """The same distribution with each group of variables as one super node.
@@ -121,14 +136,16 @@ class Model:
         >>> model.merge({"CD": ["C", "D"]}).factors[0]["F", "T"]
         3.0
         """
-        super_nodes = SuperNodes(self._variables, groups)
-        merged = assemble(*super_nodes.merge_tables(self._tables))
+        variables, tables = arrays_of(self)
+        super_nodes = SuperNodes(variables, groups)
+        merged = assemble(*super_nodes.merge_tables(tables))
         merged._super_nodes = super_nodes
         return merged
 
     def __repr__(self) -> str:
         counts = {"variable": len(self._variables), "factor": len(self._tables.sizes)}
         parts = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+        parts += f", {len(self._blanks):,} blank" * bool(self._blanks)
         return f"<{'Bayesian' if self._is_bayesian else 'Markov'} network: {parts}>"
 
 
@@ -147,8 +164,24 @@ def assemble(
     return model
 
 
+def with_tables(model: Model, tables: Tables, report: FitReport | None = None) -> Model:
+    """A model of the same kind and structure, with other numbers that lie end to end."""
+    changed = assemble(model._variables, tables, model._is_bayesian, saved_evidence=model._saved_evidence)
+    changed._super_nodes, changed._fit_report = model._super_nodes, report
+    return changed
+
+
 def arrays_of(model: Model) -> tuple[Variables, Tables]:
     """The flat arrays behind a model, for the other packages. They must not be written to."""
+    variables, tables, blanks = outline_of(model)
+    if blanks:
+        scope = listing(variables.named(tables.scope(min(blanks))))
+        raise ModelError(f"the model has no numbers for factor {min(blanks)}, over ({scope}); {FIT_FIRST}")
+    return variables, tables
+
+
+def outline_of(model: Model) -> tuple[Variables, Tables, frozenset[int]]:
+    """The same, and the positions of any blank factors, whose tables only hold their places."""
     if not isinstance(model, Model):
         raise ModelError(f"expected a sepset.Model, not a {type(model).__name__}; sepset.load reads a file")
-    return model._variables, model._tables
+    return model._variables, model._tables, model._blanks

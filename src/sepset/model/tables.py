@@ -13,6 +13,7 @@ from sepset.runtime.arrays import Flags, Floats, Ints, owned, read_only, starts_
 from sepset.runtime.errors import ModelError, TooWideError, listing
 from sepset.runtime.kernels import expect, kernel
 from sepset.runtime.machine import unsigned
+from sepset.runtime.memory import require
 
 Item = TypeVar("Item")
 
@@ -64,6 +65,17 @@ class Tables(NamedTuple):
             self.is_log[chosen],
             self.values,
         )
+
+    def end_to_end(self) -> "Tables":
+        """The same factors, with entries of their own that lie in order and with no gaps."""
+        starts = starts_of(self.sizes)
+        entries = np.arange(starts[-1]) + np.repeat(self.value_starts - starts[:-1], self.sizes)
+        return self._replace(value_starts=starts[:-1], values=self.values[entries])
+
+    def touching(self, variables: Flags) -> Flags:
+        """A flag for each factor that is over any of the flagged variables."""
+        touched: Flags = np.diff(starts_of(variables[self.scopes].astype(np.int64))[self.scope_starts]) > 0
+        return touched
 
     def extend(self, more: "Tables") -> "Tables":
         """These factors and then `more`."""
@@ -123,16 +135,18 @@ def _unpickle(*arrays: Any) -> Tables:
 
 
 def flatten(variables: Variables, factors: Iterable[Factor]) -> Tables:
-    """Check each factor against the variables, and lay them out."""
-    if not isinstance(factors, Iterable):
-        raise ModelError(f"factors must be a list of sepset.Factor, not a {type(factors).__name__}")
+    """Check each factor against the variables, and lay them out. A blank one gets uniform rows."""
     scopes, tables, is_log = [], [], []
     for number, factor in enumerate(factors):
         if not isinstance(factor, Factor):
             raise ModelError(f"factor {number} is a {type(factor).__name__}, not a sepset.Factor")
         scope = variables.positions(factor.scope, f"factor {number}")
-        table = factor.log_values if factor.is_log else factor.values
         shape = tuple(table_shape(variables, scope))
+        if factor.is_blank:
+            require(8 * math.prod(shape), None, f"The table of factor {number}", "Give it fewer variables.")
+            table = np.broadcast_to(1 / math.prod(shape[-1:]), shape)
+        else:
+            table = factor.log_values if factor.is_log else factor.values
         if table.shape != shape:
             raise ModelError(
                 f"factor {number}, over ({listing(factor.scope)}), has shape {table.shape} but needs {shape}"
@@ -183,12 +197,15 @@ class OnDemand(Sequence[Item]):
 class Factors(OnDemand[Factor]):
     """A model's factors."""
 
-    def __init__(self, variables: Variables, tables: Tables) -> None:
+    def __init__(self, variables: Variables, tables: Tables, blanks: frozenset[int] = frozenset()) -> None:
         self._variables = variables
         self._tables = tables
+        self._blanks = blanks
 
     def _make(self, number: int) -> Factor:
         tables = self._tables
+        if number in self._blanks:
+            return Factor.blank(self._variables.named(tables.scope(number)))
         entries = tables.values[tables.value_starts[number] :][: tables.sizes[number]]
         return labelled(self._variables, tables.scope(number), entries, bool(tables.is_log[number]))
 

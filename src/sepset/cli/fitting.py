@@ -1,0 +1,131 @@
+"""The command that fits a model to a table of cases."""
+
+import re
+import sys
+import warnings
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+from typer import Context, Option
+
+from sepset.cli.cases import Cases, Columns, Ignored, Sheet, refuse_overwriting
+from sepset.cli.query import PlannedModel
+from sepset.cli.questions import AsJson
+from sepset.cli.spelling import columns_of
+from sepset.formats import save
+from sepset.formats.cases import read_cases
+from sepset.formats.source import cause_of
+from sepset.inference.fitting import MAX_ITERATIONS, PENALTY, PRIOR, TOLERANCE, Fitter
+from sepset.model.model import Model, outline_of, with_tables
+from sepset.model.observations import ObservationReader
+from sepset.runtime.errors import FormatError, ModelError, listing
+from sepset.views.fitting import report_json
+from sepset.views.progress import progress_bar
+
+_NAMING = "each a child, a scope such as A+B, a pattern such as '*+*', or positions such as @4 or @4-9"
+
+
+def _fitting(*flags: str, metavar: str, help: str) -> Any:
+    return Option(*flags, metavar=metavar, help=help, rich_help_panel="Fitting")
+
+
+def fit(
+    source: PlannedModel,
+    context: Context,
+    cases: Cases,
+    output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="A file for the fitted model.")],
+    weights: Annotated[
+        str | None, _fitting(metavar="COLUMN", help="How many cases each row stands for.")
+    ] = None,
+    fixed: Annotated[
+        list[str] | None, _fitting(metavar="FACTOR,...", help=f"Factors to leave as they are: {_NAMING}.")
+    ] = None,
+    tied: Annotated[
+        list[str] | None, _fitting(metavar="FACTOR,...", help="Factors that get one table. May be repeated.")
+    ] = None,
+    prior: Annotated[
+        float | None,
+        _fitting(metavar="COUNT", help=f"Added to each count of a Bayesian network. By default, {PRIOR:g}."),
+    ] = None,
+    penalty: Annotated[
+        float | None,
+        _fitting(metavar="WEIGHT", help=f"The L2 penalty of a Markov network. By default, {PENALTY:g}."),
+    ] = None,
+    tolerance: Annotated[float, _fitting(metavar="SLOPE", help="Stop at this slope.")] = TOLERANCE,
+    max_iterations: Annotated[int, _fitting(metavar="COUNT", help="Stop after so many.")] = MAX_ITERATIONS,
+    seed: Annotated[int, _fitting("--seed", metavar="SEED", help="Chooses hidden variables' start.")] = 0,
+    column: Columns = None,
+    ignore: Ignored = None,
+    sheet: Sheet = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Do not list the iterations.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a model's tables to a table of cases."""
+    model = source.model
+    refuse_overwriting(output, cases, "cases")
+    refuse_overwriting(output, Path(context.params["model"]), "given tables")
+    fitter = Fitter(
+        model,
+        [number for text in fixed or [] for number in _factors_of(model, text)],
+        [_factors_of(model, text) for text in tied or []],
+        prior,
+        penalty,
+        tolerance,
+        max_iterations,
+        seed,
+        **source.options,
+    )
+    _rehearse_saving(model, output)
+    reader = ObservationReader(
+        fitter.variables,
+        weights,
+        columns_of(model, column or []),
+        ignore or [],
+        lambda row: f"{cases}, row {row + 1} below the header",
+    )
+    with progress_bar("Reading") as show, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "left out .* empty rows")  # They would change nothing here.
+        for frame, unreadable, done in read_cases(cases, reader.matcher, sheet):
+            reader.add(frame, unreadable)
+            show(done)
+    fitted, report = fitter.fit(reader, None if quiet else partial(print, file=sys.stderr))
+    save(fitted, output)
+    print(report_json(report) if as_json else report)
+
+
+def _factors_of(model: Model, text: str) -> list[int]:
+    """The positions of the factors that an argument names."""
+    variables, tables, _ = outline_of(model)
+    scopes = [[*map(str, variables.named(tables.scope(number)))] for number in range(len(tables.sizes))]
+    names = [scope[-1] if model.is_bayesian else "+".join(scope) for scope in scopes]
+
+    def named_by(part: str) -> list[int]:
+        if found := [at for at, scope in enumerate(scopes) if part in (names[at], "+".join(scope))]:
+            return found
+        if span := re.fullmatch(r"@(\d{1,18})(?:-(\d{1,18}))?", part):
+            first, last = int(span[1]), int(span[2] or span[1])
+            return list(range(first, last + 1)) if last < len(names) else []
+        return [at for at, name in enumerate(names) if fnmatchcase(name, part)]
+
+    numbers = []
+    for part in [text] if text in names else map(str.strip, text.split(",")):
+        if not (found := named_by(part)):
+            raise ModelError(f"{part!r} names no factor; they are @0-{len(names) - 1}, or {listing(names)}")
+        numbers += found
+    return numbers
+
+
+def _rehearse_saving(model: Model, output: Path) -> None:
+    """A name or a folder that cannot take the model must be refused before a long fit, not after it."""
+    if output.is_dir():
+        raise FormatError(f"{output}: is a folder")
+    try:
+        with TemporaryDirectory(dir=output.parent) as folder, warnings.catch_warnings(action="ignore"):
+            save(with_tables(model, outline_of(model)[1]), Path(folder, output.name))
+    except OSError as error:
+        raise FormatError(f"{output}: cannot be written: {cause_of(error)}") from None
+    except FormatError as error:
+        raise FormatError(str(error).replace(str(Path(folder, output.name)), str(output))) from None

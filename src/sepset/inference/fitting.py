@@ -1,0 +1,188 @@
+"""Fit a model's tables to a table of cases."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from sepset.inference.ascent import ExpectationMaximisation, PenalisedLikelihood, Record
+from sepset.inference.likelihood import Likelihood, bearing_on
+from sepset.inference.settings import Memory, Order, check_count, check_settings
+from sepset.inference.starts import guesses
+from sepset.model.bayesian import row_lengths
+from sepset.model.cells import UNOBSERVED
+from sepset.model.fit_report import FitReport, Iteration
+from sepset.model.model import Model, outline_of, with_tables
+from sepset.model.observations import ObservationReader
+from sepset.model.parameters import Constraints, FactorName, Parameters
+from sepset.model.variables import Name
+from sepset.runtime.arrays import Flags, starts_of
+from sepset.runtime.errors import EvidenceError, ModelError, listing
+from sepset.runtime.extras import require_extra
+from sepset.runtime.memory import require
+
+PRIOR, PENALTY = 1.0, 0.1
+TOLERANCE, MAX_ITERATIONS = 1e-6, 1000
+
+# About the bytes that each method holds for an entry of the tables.
+_EM_BYTES, _LBFGS_BYTES = 250, 800
+
+
+def fit(
+    model: Model,
+    frame: Any,
+    *,
+    weights: Any = None,
+    fixed: Iterable[FactorName] = (),
+    tied: Iterable[Iterable[FactorName]] = (),
+    prior: float | None = None,
+    penalty: float | None = None,
+    tolerance: float = TOLERANCE,
+    max_iterations: int = MAX_ITERATIONS,
+    seed: int = 0,
+    progress: Callable[[Iteration], object] | None = None,
+    columns: Mapping[Any, Name] | None = None,
+    ignore: Iterable[Any] = (),
+    order: Order = None,
+    memory: Memory = None,
+    threads: int | None = None,
+) -> Model:
+    """A new model of the same structure, with its tables fitted to some cases. See its `fit_report`.
+
+    Parameters
+    ----------
+    model
+        The structure. Its factors may be blank, and any zeros in them stay zeros.
+    frame
+        A pandas, Polars or PyArrow table with a case in each row. Cells may be empty, and a variable with no
+        column is hidden.
+    weights
+        How many cases each row stands for: a column's name, or a number for each row.
+    fixed
+        The factors to leave as they are, each as a position in `model.factors`, a scope, or a child's name.
+    tied
+        Groups of factors, named likewise, that each get one table.
+    prior
+        For a Bayesian network, the count added to every entry. It is 1 by default.
+    penalty
+        For a Markov network, the weight of half the sum of the entries' squared logs. It is 0.1 by default.
+    tolerance, max_iterations
+        The fit stops when its slope is this small, or with a warning after this many iterations.
+    seed
+        Chooses the random start of a hidden variable.
+    progress
+        Is called with each iteration. `print` will do.
+    columns, ignore
+        As for `JunctionTree.score`.
+    order, memory, threads
+        As for `infer`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sepset import Factor
+    >>> coin = Model.bayesian({"Side": ["heads", "tails"]}, [Factor.blank(["Side"])])
+    >>> fit(coin, pd.DataFrame({"Side": ["heads", "heads", "tails"]})).factors[0]
+    Side   value
+    heads    0.6
+    tails    0.4
+    """
+    fitter = Fitter(
+        model, fixed, tied, prior, penalty, tolerance, max_iterations, seed, order, memory, threads
+    )
+    reader = ObservationReader(fitter.variables, weights, columns, ignore, "row {} (counting from 0)".format)
+    reader.add(frame)
+    return fitter.fit(reader, progress)[0]
+
+
+class Fitter:
+    """A model and the options of a fit, checked before any case is read."""
+
+    def __init__(
+        self,
+        model: Model,
+        fixed: Iterable[FactorName],
+        tied: Iterable[Iterable[FactorName]],
+        prior: float | None,
+        penalty: float | None,
+        tolerance: float,
+        max_iterations: int,
+        seed: int,
+        order: Order,
+        memory: Memory,
+        threads: int | None,
+    ) -> None:
+        self._model, (self.variables, self._tables, _) = model, outline_of(model)
+        self._settings = check_settings(self.variables, order, memory, threads)
+        self._constraints = Constraints(model, fixed, tied)
+        if model.is_bayesian and penalty is not None:
+            raise ModelError("a Bayesian network is smoothed by prior= (--prior), and takes no penalty")
+        if not model.is_bayesian and prior is not None:
+            raise ModelError("a Markov network is smoothed by penalty= (--penalty), and takes no prior")
+        self._prior = _check_amount(PRIOR if prior is None else prior, "prior")
+        self._penalty = _check_amount(PENALTY if penalty is None else penalty, "penalty")
+        self._tolerance, self._seed = _check_amount(tolerance, "tolerance"), check_count(seed, "seed")
+        self._max_iterations = check_count(max_iterations, "max_iterations")
+        if not self._max_iterations:
+            raise ModelError("max_iterations must be at least 1")
+        if not model.is_bayesian:
+            require_extra("scipy", "fit")
+        needed = int(self._tables.sizes.sum()) * (_EM_BYTES if model.is_bayesian else _LBFGS_BYTES)
+        require(needed, self._settings.memory, "Fitting these tables", "Raise it with memory= (--memory).")
+
+    def fit(
+        self, reader: ObservationReader, progress: Callable[[Iteration], object] | None
+    ) -> tuple[Model, FitReport]:
+        """Fit to what has been read."""
+        cases = reader.observations()
+        is_seen = (cases.states != UNOBSERVED).any(axis=0)
+        matter = bearing_on(self._model, is_seen)
+        parameters = Parameters(self._tables, self._free_factors(matter), self._constraints.leaders)
+        likelihood = Likelihood(self._model, parameters, cases, matter, self._settings, reader.place)
+        start = guesses(self.variables, parameters, likelihood, self._seed)
+        scales = parameters.shares * cases.weights.sum()
+        record = Record(scales, self._tolerance, self._max_iterations, progress)
+        if self._model.is_bayesian:
+            method = "EM" if likelihood.has_gaps.any() else "counting"
+            row_starts = starts_of(row_lengths(self.variables, self._tables))
+            rows = np.searchsorted(row_starts, parameters.entries, "right")
+            # A guess weighs as much as the lightest case.
+            counts = likelihood.seen + cases.weights.min() * np.exp(start)
+            logs = ExpectationMaximisation(likelihood.counts, rows, self._prior).climb(counts, record)
+        else:
+            method = "L-BFGS"
+            logs = PenalisedLikelihood(likelihood.gradient, self._penalty).climb(start, record)
+        if not record.converged:
+            warnings.warn(record.shortfall(), stacklevel=3)
+        hidden = self.variables.named(np.flatnonzero(~is_seen).tolist())
+        report = FitReport(
+            method,
+            record.converged,
+            tuple(record.iterations),
+            reader.rows_used,
+            hidden,
+            reader.unused_columns(),
+        )
+        return with_tables(self._model, parameters.tables_at(logs), report), report
+
+    def _free_factors(self, matter: Flags) -> Flags:
+        """Those that are not fixed, and that the cases bear on. The others must have numbers to keep."""
+        constraints, leaders = self._constraints, self._constraints.leaders
+        is_informed = np.isin(leaders, leaders[~self._tables.touching(~matter)])
+        if unknown := np.flatnonzero(~is_informed & ~constraints.is_fixed).tolist():
+            names = listing(self.variables.named(np.flatnonzero(~matter).tolist()))
+            cause = f"no row observes {names}, or any variable that depends on them"
+            if blank := constraints.blanks.intersection(unknown):
+                raise EvidenceError(f"{constraints.describe(min(blank))} cannot be fitted, because {cause}")
+            warnings.warn(f"{cause}, so their tables are left as given", stacklevel=4)
+        is_free: Flags = is_informed & ~constraints.is_fixed
+        return is_free
+
+
+def _check_amount(given: float, name: str) -> float:
+    if not isinstance(given, Real) or isinstance(given, bool) or not 0 <= given < math.inf:
+        raise ModelError(f"{name} must be a finite number of at least 0, not {given!r}")
+    return float(given)

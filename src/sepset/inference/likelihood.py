@@ -1,0 +1,98 @@
+"""The log-likelihood of some cases, as a function of a model's free entries."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from sepset.inference.conflicts import impossible
+from sepset.inference.expected_counts import Expectation, Expected
+from sepset.inference.jobs import Solver
+from sepset.inference.settings import Settings
+from sepset.inference.simplify import ancestors
+from sepset.model.cells import UNOBSERVED
+from sepset.model.evidence import Evidence
+from sepset.model.model import Model, assemble, outline_of
+from sepset.model.observations import Observations
+from sepset.model.parameters import Parameters
+from sepset.runtime.arrays import Flags, Floats
+from sepset.runtime.errors import ImpossibleEvidenceError
+
+
+def bearing_on(model: Model, is_seen: Flags) -> Flags:
+    """The variables whose tables bear on some others: their ancestors, or all that are linked to them."""
+    variables, tables, _ = outline_of(model)
+    if is_seen.all():
+        return is_seen
+    if model.is_bayesian:
+        return ancestors(tables, np.flatnonzero(is_seen).tolist())
+    from scipy.sparse import coo_array, csgraph
+
+    firsts = tables.scopes[np.repeat(tables.scope_starts[:-1], np.diff(tables.scope_starts))]
+    links = coo_array((np.ones(len(firsts)), (firsts, tables.scopes)), shape=(len(variables),) * 2)
+    _, parts = csgraph.connected_components(links, directed=False)
+    return np.isin(parts, parts[is_seen])
+
+
+class Likelihood:
+    """Only the variables that `matter` take part. `place` words a row and the columns of some variables."""
+
+    def __init__(
+        self,
+        model: Model,
+        parameters: Parameters,
+        cases: Observations,
+        matter: Flags,
+        settings: Settings,
+        place: Callable[[int, list[int]], str],
+    ) -> None:
+        self._variables, self._parameters, self._settings = outline_of(model)[0], parameters, settings
+        self._cases, self._matter, self._place = cases, matter, place
+        is_used = ~parameters.tables.touching(~matter)
+        self._tables = parameters.tables.select(is_used).end_to_end()
+        self._is_used = np.repeat(is_used, parameters.tables.sizes)
+        self._given_cases = self._expectation(cases)
+        self.has_gaps = self._given_cases.has_gaps
+        # For each parameter, the count in the cases that observe all of its factor's variables.
+        self.seen = self._pooled(self._given_cases.seen)
+
+    def counts(self, logs: Floats) -> Expected:
+        """The cases' log weight, which in a Bayesian network is the log-likelihood, and expected counts."""
+        log_weight, counts = self._given_cases(self._parameters.spread(logs)[self._is_used])
+        if log_weight == -math.inf:
+            raise self._impossible()
+        return Expected(log_weight, self._pooled(counts))
+
+    def gradient(self, logs: Floats) -> Expected:
+        """The log-likelihood in a Markov network, and its gradient: the cases' counts less the model's."""
+        log_weight, counts = self.counts(logs)
+        log_z, own_counts = self._given_nothing(self._parameters.spread(logs)[self._is_used])
+        return Expected(log_weight - log_z, counts - self._pooled(own_counts))
+
+    @cached_property
+    def _given_nothing(self) -> Expectation:
+        """One case that observes nothing, and weighs as much as all the real ones."""
+        states, weights, rows = self._cases
+        empty = np.full_like(states[:1], UNOBSERVED)
+        return self._expectation(Observations(empty, weights.sum(keepdims=True), rows[:1]))
+
+    def _expectation(self, cases: Observations) -> Expectation:
+        # A variable that does not matter is in no table, and any state stops it from being summed over.
+        filled = cases if self._matter.all() else cases._replace(states=cases.states * self._matter)
+        return Expectation(self._variables.cardinalities, self._tables, filled, self._settings)
+
+    def _pooled(self, used_counts: Floats) -> Floats:
+        counts = np.zeros(len(self._is_used))
+        counts[self._is_used] = used_counts
+        return self._parameters.pool(counts)
+
+    def _impossible(self) -> ImpossibleEvidenceError:
+        row = self._given_cases.first_impossible()
+        states = self._cases.states[self._cases.rows == row][0].tolist()
+        evidence = Evidence({at: state for at, state in enumerate(states) if state != UNOBSERVED}, {}, {})
+        error = impossible(Solver(assemble(self._variables, self._tables), self._settings), evidence)
+        place = self._place(row, self._variables.positions(error.conflict, "the conflict"))
+        return ImpossibleEvidenceError(
+            f"{place}: {error}. A zero in a given table stays zero", error.conflict
+        )

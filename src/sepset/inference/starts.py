@@ -1,0 +1,42 @@
+"""Where a fit starts: from what can be counted, and elsewhere from the given numbers, made asymmetric."""
+
+import numpy as np
+
+from sepset.inference.likelihood import Likelihood
+from sepset.model.parameters import Parameters
+from sepset.model.tables import table_shape
+from sepset.model.variables import Variables
+from sepset.runtime.arrays import Floats
+
+# A start is kept within this, in logs, of its table's largest entry, since further out there is no slope.
+_WIDEST = 10.0
+# In logs: how far a symmetric table is shaken, and the decimals to which states must differ to be distinct.
+_NOISE, _DECIMALS = 0.7, 2
+
+
+def guesses(variables: Variables, parameters: Parameters, likelihood: Likelihood, seed: int) -> Floats:
+    """A log for each parameter. It is 0 where the cases have a count, or leave nothing to guess."""
+    tables, random = parameters.tables, np.random.default_rng(seed)
+    is_guessed = np.zeros(len(tables.values), np.bool_)
+    is_guessed[parameters.entries] = likelihood.seen == 0
+    is_guessed &= np.repeat(tables.touching(likelihood.has_gaps), tables.sizes)
+    logs = np.zeros(len(tables.values))
+    for factor in np.flatnonzero(np.logical_or.reduceat(is_guessed, tables.value_starts)).tolist():
+        scope, start = tables.scope(factor), tables.value_starts[factor]
+        entries = slice(start, start + tables.sizes[factor])
+        given = tables.values[entries].reshape(table_shape(variables, scope))
+        table = np.maximum(given - given.max(), -_WIDEST)
+        if any(_has_twins(table, axis) for axis in np.flatnonzero(likelihood.has_gaps[scope]).tolist()):
+            table += random.normal(0, _NOISE, table.shape)
+        logs[entries] = table.ravel()
+    logs[~is_guessed] = 0
+    return logs[parameters.entries]
+
+
+def _has_twins(table: Floats, axis: int) -> bool:
+    """Whether two states of one variable say the same of the others. No step would ever part them."""
+    if table.ndim == 1:
+        return False
+    slices = np.moveaxis(table, axis, 0).reshape(table.shape[axis], -1)
+    shapes = (slices - slices.max(axis=1, keepdims=True)).round(_DECIMALS)
+    return len({*map(tuple, shapes.tolist())}) < len(shapes)

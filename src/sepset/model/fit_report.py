@@ -1,0 +1,58 @@
+"""What a fit tells its caller, as it goes and at the end."""
+
+from typing import Any, NamedTuple
+
+from sepset.model.variables import Name
+from sepset.runtime.errors import listing
+
+
+class Iteration(NamedTuple):
+    """One step of a fit.
+
+    `objective` is `log_likelihood` with the prior or the penalty. `slope` is its largest derivative by the
+    log of any entry, for each unit of row weight, and the fit has converged when that is small enough.
+    """
+
+    number: int
+    log_likelihood: float
+    objective: float
+    slope: float
+
+    def __str__(self) -> str:
+        return (
+            f"iteration {self.number}: log-likelihood {self.log_likelihood:.4f}, "
+            f"objective {self.objective:.4f}, slope {self.slope:.1e}"
+        )
+
+
+class FitReport(NamedTuple):
+    """How a fit went. The last of its `iterations` describes the fitted model.
+
+    `method` is "counting", "EM" or "L-BFGS". `rows` counts those that observe something and have weight.
+    `hidden` names the variables that none of them observes.
+    """
+
+    method: str
+    converged: bool
+    iterations: tuple[Iteration, ...]
+    rows: int
+    hidden: tuple[Name, ...]
+    unused_columns: tuple[Any, ...]
+
+    @property
+    def log_likelihood(self) -> float:
+        """The natural log of the probability of the cases under the fitted model, weights included."""
+        return self.iterations[-1].log_likelihood
+
+    def __repr__(self) -> str:
+        count = len(self.iterations)
+        ending = "converged" if self.converged else "did not converge"
+        steps = f", which {ending} in {count:,} iteration{'s' * (count != 1)}" * (self.method != "counting")
+        notes = {"Hidden variables": self.hidden, "Unused columns": self.unused_columns}
+        return "\n".join(
+            [
+                f"Fitted to {self.rows:,} row{'s' * (self.rows != 1)} by {self.method}{steps}",
+                f"Log-likelihood: {self.log_likelihood:.4f}",
+                *(f"{title}: {listing(names)}" for title, names in notes.items() if names),
+            ]
+        )
