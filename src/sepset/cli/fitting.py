@@ -18,7 +18,7 @@ from sepset.cli.spelling import columns_of
 from sepset.formats import save
 from sepset.formats.cases import read_cases
 from sepset.formats.source import cause_of
-from sepset.inference.fitting import MAX_ITERATIONS, PENALTY, PRIOR, TOLERANCE, Fitter
+from sepset.inference.fitting import MAX_ITERATIONS, PENALTY, PRIOR, STARTS, TOLERANCE, Fitter
 from sepset.model.model import Model, outline_of, with_tables
 from sepset.model.observations import ObservationReader
 from sepset.runtime.errors import FormatError, ModelError, listing
@@ -28,8 +28,8 @@ from sepset.views.progress import progress_bar
 _NAMING = "each a child, a scope such as A+B, a pattern such as '*+*', or positions such as @4 or @4-9"
 
 
-def _fitting(*flags: str, metavar: str, help: str) -> Any:
-    return Option(*flags, metavar=metavar, help=help, rich_help_panel="Fitting")
+def _fitting(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, rich_help_panel="Fitting")
 
 
 def fit(
@@ -56,7 +56,8 @@ def fit(
     ] = None,
     tolerance: Annotated[float, _fitting(metavar="SLOPE", help="Stop at this slope.")] = TOLERANCE,
     max_iterations: Annotated[int, _fitting(metavar="COUNT", help="Stop after so many.")] = MAX_ITERATIONS,
-    seed: Annotated[int, _fitting("--seed", metavar="SEED", help="Chooses hidden variables' start.")] = 0,
+    starts: Annotated[int, _fitting(metavar="COUNT", help="Random starts for hidden variables.")] = STARTS,
+    seed: Annotated[int, _fitting(metavar="NUMBER", help="Chooses those starts.")] = 0,
     column: Columns = None,
     ignore: Ignored = None,
     sheet: Sheet = None,
@@ -75,6 +76,7 @@ def fit(
         penalty,
         tolerance,
         max_iterations,
+        starts,
         seed,
         **source.options,
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,10 @@ from sepset.runtime.arrays import Floats, Ints
 # A leap may move an entry's log this far beyond the plain step, so that none is thrown to nearly zero.
 _LONGEST_LEAP = 2.0
 _LEAP_GROWTH = 4.0
-_REMEMBERED_STEPS = 30
+_TRIAL_ITERATIONS = 15
+_KEPT_STEPS, _NO_LIMIT = 20, 2**31 - 1
+# An entry that is never seen is scaled as if this share of the cases had it.
+_LEAST_SHARE = 1e-4
 # A slope this small is rounding error.
 _NO_SLOPE = 1e-14
 
@@ -30,35 +33,62 @@ class Point(NamedTuple):
     gradient: Floats
 
 
+class Goal(NamedTuple):
+    """When to stop, and whom to tell. `scales` has the total row weight behind each parameter."""
+
+    scales: Floats
+    tolerance: float
+    max_iterations: int
+    progress: Callable[[Iteration], object] | None
+
+
 class Record:
-    """The iterations so far. `scales` has the total row weight behind each parameter."""
+    """The iterations from one start."""
 
-    def __init__(
-        self, scales: Floats, tolerance: float, most: int, progress: Callable[[Iteration], object] | None
-    ) -> None:
-        self.scales, self._tolerance, self._most, self._progress = scales, tolerance, most, progress
+    def __init__(self, goal: Goal, start: int | None) -> None:
+        self.goal, self._start = goal, start
         self.iterations: list[Iteration] = []
-        self.converged = False
 
-    def is_last(self, point: Point) -> bool:
+    def add(self, point: Point) -> bool:
         """Note an iteration, and say whether to stop there."""
-        slope = float(np.max(abs(point.gradient) / self.scales, initial=0))
-        self.iterations.append(
-            Iteration(len(self.iterations) + 1, point.log_likelihood, point.objective, slope)
-        )
-        if self._progress:
-            self._progress(self.iterations[-1])
-        self.converged = slope <= max(self._tolerance, _NO_SLOPE)
-        return self.converged or len(self.iterations) >= self._most
+        slope = float(np.max(abs(point.gradient) / self.goal.scales, initial=0))
+        number = len(self.iterations) + 1
+        self.iterations.append(Iteration(number, point.log_likelihood, point.objective, slope, self._start))
+        if self.goal.progress:
+            self.goal.progress(self.iterations[-1])
+        return self.is_over()
+
+    def has_converged(self) -> bool:
+        """Whether the last slope is within the tolerance."""
+        return self.iterations[-1].slope <= max(self.goal.tolerance, _NO_SLOPE)
+
+    def is_over(self) -> bool:
+        """Whether it has converged or run out of iterations."""
+        return self.has_converged() or len(self.iterations) >= self.goal.max_iterations
 
     def shortfall(self) -> str:
         """Why the fit stopped before it converged."""
-        number, _, _, slope = self.iterations[-1]
-        return f"the fit did not converge: its slope is still {slope:.1e} at iteration {number:,}, " + (
+        last = self.iterations[-1]
+        return f"the fit did not converge: its slope is still {last.slope:.1e} at iteration {last.number:,}, " + (
             "the last that max_iterations= (--max-iterations) allows"
-            if number >= self._most
+            if self.is_over()
             else "and doubles are too coarse to find a better step"
         )
+
+
+def best_climb(
+    climb: Callable[[Floats, Record], Floats], starts: list[Floats], goal: Goal
+) -> tuple[Floats, Record]:
+    """Of several starts, each gets a few iterations, and only the one that is then highest goes on."""
+    if len(starts) == 1:
+        record = Record(goal, None)
+        return climb(starts[0], record), record
+    trial = goal._replace(max_iterations=min(goal.max_iterations, _TRIAL_ITERATIONS))
+    records = [Record(trial, number + 1) for number in range(len(starts))]
+    ends = zip(map(climb, starts, records), records, strict=True)
+    logs, record = max(ends, key=lambda end: end[1].iterations[-1].objective)
+    record.goal = goal
+    return logs if record.is_over() else climb(logs, record), record
 
 
 class ExpectationMaximisation:
@@ -68,21 +98,21 @@ class ExpectationMaximisation:
         self._expect, self._rows, self._prior = expect, rows, prior
 
     def climb(self, start: Floats, record: Record) -> Floats:
-        """From some positive counts. After two plain steps comes a leap along them (SQUAREM), if it gains."""
-        _, logs = self.step(self._maximise(start))
+        """After every two plain steps comes a leap along them (SQUAREM), which is kept if it gains."""
+        _, logs = self.step(self._maximise(np.exp(start)))
         reach = 1.0
         while True:
             first, logs = self.step(logs)
-            if record.is_last(first):
+            if record.add(first):
                 return first.logs
             second, logs = self.step(logs)
-            if record.is_last(second):
+            if record.add(second):
                 return second.logs
             stride, target = self._leap(first, second, logs, reach)
             leap, onward = self.step(target)
             if leap.objective >= second.objective:
                 logs, reach = onward, reach * _LEAP_GROWTH if stride == reach else reach
-                if record.is_last(leap):
+                if record.add(leap):
                     return leap.logs
             else:
                 reach = max(1.0, stride / _LEAP_GROWTH)
@@ -115,10 +145,16 @@ class ExpectationMaximisation:
 
 
 class PenalisedLikelihood:
-    """The log-likelihood less half of `penalty` times the sum of the parameters' squares."""
+    """The log-likelihood less half of `penalty` times the sum of the parameters' squares.
 
-    def __init__(self, differentiate: Evaluate, penalty: float) -> None:
+    `counts` says about how often each parameter occurs, and `balance` lowers the penalty at no cost.
+    """
+
+    def __init__(
+        self, differentiate: Evaluate, penalty: float, counts: Evaluate, balance: Callable[[Floats], Floats]
+    ) -> None:
         self._differentiate, self._penalty = differentiate, penalty
+        self._counts, self._balance = counts, balance
 
     def at(self, logs: Floats) -> Point:
         """The point at some parameters."""
@@ -127,32 +163,26 @@ class PenalisedLikelihood:
         return Point(logs, log_likelihood, objective, gradient - self._penalty * logs)
 
     def climb(self, start: Floats, record: Record) -> Floats:
-        """The record says when to stop, so SciPy's own tests are turned off."""
+        """By SciPy's L-BFGS. The record says when to stop, so SciPy's own tests are turned off."""
         from scipy.optimize import minimize
 
-        best = latest = self.at(start)
-        if record.is_last(best):
-            return start
-        # In these units every parameter has about the same curvature, however many factors share it.
-        units = np.sqrt(record.scales)
+        best = latest = self.at(self._balance(start))
+        if not record.iterations and record.add(best):
+            return best.logs
+        # In these units every parameter has about the same curvature, however rare it is.
+        units = np.sqrt(self._counts(start).counts + self._penalty + _LEAST_SHARE * record.goal.scales)
 
         def loss(scaled: Floats) -> tuple[float, Floats]:
             nonlocal latest
-            latest = self.at(scaled / units)
+            latest = self.at(self._balance(scaled / units))
             return -latest.objective, -latest.gradient / units
 
-        def watch(intermediate_result: Any) -> None:  # SciPy goes by this name.
+        def watch(_: Floats) -> None:
             nonlocal best
             best = latest
-            if record.is_last(best):
+            if record.add(best):
                 raise StopIteration
 
-        options = {
-            "ftol": 0,
-            "gtol": 0,
-            "maxiter": 2**31 - 1,
-            "maxfun": 2**31 - 1,
-            "maxcor": _REMEMBERED_STEPS,
-        }
-        minimize(loss, start * units, jac=True, method="L-BFGS-B", callback=watch, options=options)
+        options = {"ftol": 0, "gtol": 0, "maxiter": _NO_LIMIT, "maxfun": _NO_LIMIT, "maxcor": _KEPT_STEPS}
+        minimize(loss, best.logs * units, jac=True, method="L-BFGS-B", callback=watch, options=options)
         return best.logs

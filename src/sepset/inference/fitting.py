@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from sepset.inference.ascent import ExpectationMaximisation, PenalisedLikelihood, Record
+from sepset.inference.ascent import ExpectationMaximisation, Goal, PenalisedLikelihood, best_climb
+from sepset.inference.balancing import Balancer
 from sepset.inference.likelihood import Likelihood, bearing_on
 from sepset.inference.settings import Memory, Order, check_count, check_settings
-from sepset.inference.starts import guesses
+from sepset.inference.starts import starting_points
 from sepset.model.bayesian import row_lengths
 from sepset.model.cells import UNOBSERVED
 from sepset.model.fit_report import FitReport, Iteration
@@ -25,7 +26,7 @@ from sepset.runtime.extras import require_extra
 from sepset.runtime.memory import require
 
 PRIOR, PENALTY = 1.0, 0.1
-TOLERANCE, MAX_ITERATIONS = 1e-6, 1000
+TOLERANCE, MAX_ITERATIONS, STARTS = 1e-6, 1000, 8
 
 # About the bytes that each method holds for an entry of the tables.
 _EM_BYTES, _LBFGS_BYTES = 250, 800
@@ -42,6 +43,7 @@ def fit(
     penalty: float | None = None,
     tolerance: float = TOLERANCE,
     max_iterations: int = MAX_ITERATIONS,
+    starts: int = STARTS,
     seed: int = 0,
     progress: Callable[[Iteration], object] | None = None,
     columns: Mapping[Any, Name] | None = None,
@@ -71,8 +73,8 @@ def fit(
         For a Markov network, the weight of half the sum of the entries' squared logs. It is 0.1 by default.
     tolerance, max_iterations
         The fit stops when its slope is this small, or with a warning after this many iterations.
-    seed
-        Chooses the random start of a hidden variable.
+    starts, seed
+        How many random starts to try where hidden variables need them, and which.
     progress
         Is called with each iteration. `print` will do.
     columns, ignore
@@ -91,7 +93,7 @@ def fit(
     tails    0.4
     """
     fitter = Fitter(
-        model, fixed, tied, prior, penalty, tolerance, max_iterations, seed, order, memory, threads
+        model, fixed, tied, prior, penalty, tolerance, max_iterations, starts, seed, order, memory, threads
     )
     reader = ObservationReader(fitter.variables, weights, columns, ignore, "row {} (counting from 0)".format)
     reader.add(frame)
@@ -110,6 +112,7 @@ class Fitter:
         penalty: float | None,
         tolerance: float,
         max_iterations: int,
+        starts: int,
         seed: int,
         order: Order,
         memory: Memory,
@@ -126,8 +129,9 @@ class Fitter:
         self._penalty = _check_amount(PENALTY if penalty is None else penalty, "penalty")
         self._tolerance, self._seed = _check_amount(tolerance, "tolerance"), check_count(seed, "seed")
         self._max_iterations = check_count(max_iterations, "max_iterations")
-        if not self._max_iterations:
-            raise ModelError("max_iterations must be at least 1")
+        self._starts = check_count(starts, "starts")
+        if not (self._max_iterations and self._starts):
+            raise ModelError("max_iterations and starts must each be at least 1")
         if not model.is_bayesian:
             require_extra("scipy", "fit")
         needed = int(self._tables.sizes.sum()) * (_EM_BYTES if model.is_bayesian else _LBFGS_BYTES)
@@ -142,25 +146,26 @@ class Fitter:
         matter = bearing_on(self._model, is_seen)
         parameters = Parameters(self._tables, self._free_factors(matter), self._constraints.leaders)
         likelihood = Likelihood(self._model, parameters, cases, matter, self._settings, reader.place)
-        start = guesses(self.variables, parameters, likelihood, self._seed)
-        scales = parameters.shares * cases.weights.sum()
-        record = Record(scales, self._tolerance, self._max_iterations, progress)
+        most_starts = self._starts if (matter & ~is_seen).any() else 1
+        starts = starting_points(self.variables, parameters, likelihood, most_starts, self._seed)
+        goal = Goal(parameters.shares * cases.weights.sum(), self._tolerance, self._max_iterations, progress)
         if self._model.is_bayesian:
             method = "EM" if likelihood.has_gaps.any() else "counting"
             row_starts = starts_of(row_lengths(self.variables, self._tables))
             rows = np.searchsorted(row_starts, parameters.entries, "right")
-            # A guess weighs as much as the lightest case.
-            counts = likelihood.seen + cases.weights.min() * np.exp(start)
-            logs = ExpectationMaximisation(likelihood.counts, rows, self._prior).climb(counts, record)
+            climb = ExpectationMaximisation(likelihood.counts, rows, self._prior).climb
+            # What can be counted comes first, and a guess weighs as much as the lightest case.
+            starts = [np.log(likelihood.seen + cases.weights.min() * np.exp(start)) for start in starts]
         else:
-            method = "L-BFGS"
-            logs = PenalisedLikelihood(likelihood.gradient, self._penalty).climb(start, record)
-        if not record.converged:
+            method, balance = "L-BFGS", Balancer(self.variables, parameters)
+            climb = PenalisedLikelihood(likelihood.gradient, self._penalty, likelihood.counts, balance).climb
+        logs, record = best_climb(climb, starts, goal)
+        if not record.has_converged():
             warnings.warn(record.shortfall(), stacklevel=3)
         hidden = self.variables.named(np.flatnonzero(~is_seen).tolist())
         report = FitReport(
             method,
-            record.converged,
+            record.has_converged(),
             tuple(record.iterations),
             reader.rows_used,
             hidden,

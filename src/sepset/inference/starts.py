@@ -14,9 +14,20 @@ _WIDEST = 10.0
 _NOISE, _DECIMALS = 0.7, 2
 
 
-def guesses(variables: Variables, parameters: Parameters, likelihood: Likelihood, seed: int) -> Floats:
+def starting_points(
+    variables: Variables, parameters: Parameters, likelihood: Likelihood, most: int, seed: int
+) -> list[Floats]:
+    """So many random starts, or just one if nothing is left to chance."""
+    random = np.random.default_rng(seed)
+    starts = [_guess(variables, parameters, likelihood, random) for _ in range(most)]
+    return starts[:1] if np.array_equal(starts[0], starts[-1]) else starts
+
+
+def _guess(
+    variables: Variables, parameters: Parameters, likelihood: Likelihood, random: np.random.Generator
+) -> Floats:
     """A log for each parameter. It is 0 where the cases have a count, or leave nothing to guess."""
-    tables, random = parameters.tables, np.random.default_rng(seed)
+    tables = parameters.tables
     is_guessed = np.zeros(len(tables.values), np.bool_)
     is_guessed[parameters.entries] = likelihood.seen == 0
     is_guessed &= np.repeat(tables.touching(likelihood.has_gaps), tables.sizes)

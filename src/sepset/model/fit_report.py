@@ -11,15 +11,17 @@ class Iteration(NamedTuple):
 
     `objective` is `log_likelihood` with the prior or the penalty. `slope` is its largest derivative by the
     log of any entry, for each unit of row weight, and the fit has converged when that is small enough.
+    `start` says which start it came from, if there were several.
     """
 
     number: int
     log_likelihood: float
     objective: float
     slope: float
+    start: int | None
 
     def __str__(self) -> str:
-        return (
+        return f"start {self.start}, " * bool(self.start) + (
             f"iteration {self.number}: log-likelihood {self.log_likelihood:.4f}, "
             f"objective {self.objective:.4f}, slope {self.slope:.1e}"
         )

@@ -62,6 +62,7 @@ class ObservationReader:
             self.matcher.ignored.add(weights)
         self._reader: CaseReader | None = None
         self._names: list[Any] = []
+        self._decimal_marks: set[str] = set()
         self._parts: list[Observations] = []
         self._rows_read = self.rows_used = 0
 
@@ -112,6 +113,7 @@ class ObservationReader:
             if self._names.count(self._weight_column) > 1:
                 raise EvidenceError(f"the table has two columns named {self._weight_column!r}")
             values, codes = reader.encode(frame, self._names.index(self._weight_column))
+            self._decimal_marks |= {mark for value in values for mark in ".," if mark in str(value)}
             cells = np.array([*values, ""], object)[codes]
             weights = np.array([*map(number_in, values), np.nan])[codes]
         elif self._listed_weights is not None:
@@ -122,6 +124,11 @@ class ObservationReader:
             cell = cells.item(wrong[0])
             fault = "is empty" if cell == "" else f"is {cell!r}"
             raise self._error(int(wrong[0]), self._weight_column, f"the weight {fault}; {_WEIGHT_RULE}")
+        if len(self._decimal_marks) > 1:
+            raise EvidenceError(
+                f"the weights in the column {self._weight_column!r} use both a point and a comma, "
+                "so one of them may mark thousands; write them with a decimal mark only"
+            )
         return weights
 
     def _error(self, row: int, column: Any, cause: str) -> EvidenceError:
