@@ -120,7 +120,10 @@ def test_expected_counts_are_those_of_enumeration(way, case, seed):
 def test_gradients_match_finite_differences(empty, is_tied):
     random = np.random.default_rng(0)
     model = small_grid(random)
-    states, leaders = draw(enumerated(model), 60, random, empty), np.minimum(np.arange(13), 6 if is_tied else 13)
+    states, leaders = (
+        draw(enumerated(model), 60, random, empty),
+        np.minimum(np.arange(13), 6 if is_tied else 13),
+    )
     likelihood, logs = likelihood_of(model, states, random.uniform(0.5, 2, len(states)), leaders)
     objective = PenalisedLikelihood(likelihood.gradient, 0.7, None, None)
     differences = [
@@ -207,7 +210,12 @@ def test_complete_rows_are_counted_under_the_prior(library):
     np.testing.assert_allclose(fitted.factors[0].values, [3 / 7, 4 / 7])
     np.testing.assert_allclose(fitted.factors[1].values, [[3 / 5, 1 / 5, 1 / 5], [1 / 6, 2 / 6, 3 / 6]])
     report = fitted.fit_report
-    assert (report.method, report.converged, report.rows, report.unused_columns) == ("counting", True, 5, ("day",))
+    assert (report.method, report.converged, report.rows, report.unused_columns) == (
+        "counting",
+        True,
+        5,
+        ("day",),
+    )
     assert pickle.loads(pickle.dumps(fitted)).fit_report == report
     assert STRUCTURE.factors[0].is_blank
 
@@ -222,11 +230,13 @@ def test_with_no_prior_an_unseen_row_is_uniform():
 def test_a_weight_is_a_number_of_rows(library, kind):
     model, counts = kind(WEATHER, STRUCTURE.factors), [3, 0, 1, 2, 5]
     days = {**DAYS, "Rain": [None, *DAYS["Rain"][1:]]}
-    repeated = sepset.fit(model, library({name: np.repeat(cells, counts).tolist() for name, cells in days.items()}))
+    repeated = sepset.fit(
+        model, library({name: np.repeat(cells, counts).tolist() for name, cells in days.items()})
+    )
     for fitted in (
         sepset.fit(model, library(days), weights=counts),
         sepset.fit(model, library({**days, "n": counts}), weights="n"),
-        sepset.fit(model, library({**days, "n": [" 3", "0", "1,0", "2,0", "5e0"]}), weights="n"),
+        sepset.fit(model, library({**days, "n": [" 3", "0", "1.000", "2.0", "5e0"]}), weights="N"),
     ):
         np.testing.assert_allclose(joint(fitted), joint(repeated), atol=1e-6)
 
@@ -246,7 +256,7 @@ def test_fixed_factors_keep_every_digit_and_the_rest_adapt():
 def test_tied_edges_get_one_table():
     model = small_grid(np.random.default_rng(6), shared=True)
     frame, weights = whole_distribution(model, list(model.variables), 1e9)
-    fitted = sepset.fit(blank(model), frame, weights=weights, tied=[range(6, 13)])
+    fitted = sepset.fit(blank(model), frame, weights=weights, tied=[grid_edges((2, 3))])
     assert all(np.array_equal(factor.values, fitted.factors[6].values) for factor in fitted.factors[7:])
     np.testing.assert_allclose(joint(fitted), joint(model), atol=1e-5)
 
@@ -274,6 +284,23 @@ def test_a_hidden_variable_leaves_a_symmetric_start(kind, start):
     np.testing.assert_allclose(sorted(joint(fitted, ["class"])), [0.3, 0.7], atol=0.01)
 
 
+def test_two_hidden_variables_that_start_alike_come_apart():
+    names = [*"abcdef"]
+
+    def model(table_of):
+        causes = [Factor([name], [0.5, 0.5]) for name in "gh"]
+        effects = [
+            Factor(["g", "h", name], np.stack([table_of(name), 1 - table_of(name)], -1)) for name in names
+        ]
+        return Model.bayesian(dict.fromkeys([*"gh", *names], 2), causes + effects)
+
+    by_first = np.array([[0.9, 0.9], [0.2, 0.2]])
+    truth = model(lambda name: by_first if name in "abc" else by_first.T)
+    frame, weights = whole_distribution(truth, names, 1e7)
+    fitted = sepset.fit(model(lambda _: np.array([[0.8, 0.5], [0.5, 0.2]])), frame, weights=weights)
+    np.testing.assert_allclose(joint(fitted, names), joint(truth, names), atol=1e-4)
+
+
 def test_given_numbers_decide_which_hidden_state_is_which():
     names = [*"abc"]
 
@@ -283,7 +310,9 @@ def test_given_numbers_decide_which_hidden_state_is_which():
 
     frame, weights = whole_distribution(model([[0.9, 0.1], [0.2, 0.8]]), names, 1e7)
     for start, first in (([[0.6, 0.4], [0.4, 0.6]], 0.9), ([[0.4, 0.6], [0.6, 0.4]], 0.2)):
-        assert sepset.fit(model(start), frame, weights=weights).factors[1][0, 0] == pytest.approx(first, abs=1e-3)
+        assert sepset.fit(model(start), frame, weights=weights).factors[1][0, 0] == pytest.approx(
+            first, abs=1e-3
+        )
 
 
 @pytest.mark.parametrize("count", [3, 20])
@@ -291,10 +320,15 @@ def test_rows_far_below_the_range_of_a_double(count):
     """One hidden class with many children, whose posterior has a closed form. Rows differ by far too."""
     random, children = np.random.default_rng(7), 1200
     tables = random.dirichlet([3, 3, 0.3], (children, 2))
-    factors = [Factor([children], [0.4, 0.6]), *(Factor([children, at], tables[at]) for at in range(children))]
+    factors = [
+        Factor([children], [0.4, 0.6]),
+        *(Factor([children, at], tables[at]) for at in range(children)),
+    ]
     model = Model.bayesian({**dict.fromkeys(range(children), 3), children: 2}, factors)
     states = np.array([random.choice([0, 1, 2] if row % 2 else [0, 1], children) for row in range(count)])
-    likelihood, logs = likelihood_of(model, np.pad(states, [(0, 0), (0, 1)], constant_values=-1), np.ones(count))
+    likelihood, logs = likelihood_of(
+        model, np.pad(states, [(0, 0), (0, 1)], constant_values=-1), np.ones(count)
+    )
     scores = np.log([0.4, 0.6]) + np.log(tables[np.arange(children), :, states]).sum(axis=1)
     totals = log_sum(scores, axis=1)
     assert totals.max() < -800
@@ -308,10 +342,14 @@ def test_a_network_too_wide_to_query_is_fitted_through_its_rows():
     random, count = np.random.default_rng(8), 150
     scopes = [[*random.permutation(child)[:3].tolist(), child] for child in range(count)]
     model = Model.bayesian(dict.fromkeys(range(count), 3), map(Factor.blank, scopes))
-    frame = frame_of(model, np.where(random.random((20, count)) < 0.05, -1, random.integers(3, size=(20, count))))
+    frame = frame_of(
+        model, np.where(random.random((20, count)) < 0.05, -1, random.integers(3, size=(20, count)))
+    )
     fitted = sepset.fit(model, frame, order="min-fill", memory="5MB")
     rows = [row.dropna().to_dict() for _, row in frame.iterrows()]
-    assert fitted.fit_report.log_likelihood == pytest.approx(sum(sepset.infer(fitted, row).log_z for row in rows))
+    assert fitted.fit_report.log_likelihood == pytest.approx(
+        sum(sepset.infer(fitted, row).log_z for row in rows)
+    )
     with pytest.raises(sepset.TooWideError):
         sepset.fit(Model(model.variables, model.factors), frame, order="min-fill", memory="50MB")
 
@@ -351,7 +389,9 @@ def test_an_impossible_row_is_named_with_its_columns(asia, kind, empty):
     frame = frame_of(asia, draw(enumerated(asia), 300, np.random.default_rng(11), 0.3 * bool(empty)))
     frame.loc[[17, 40], ["cancer", "either", *empty]] = ["yes", "no", *[None] * len(empty)]
     model, frame = kind(asia.variables, asia.factors), frame.rename(columns={"cancer": "Cancer"})
-    with pytest.raises(sepset.ImpossibleEvidenceError, match=r"row 17 .*columns 'Cancer', 'either':") as caught:
+    with pytest.raises(
+        sepset.ImpossibleEvidenceError, match=r"row 17 .*columns 'Cancer', 'either':"
+    ) as caught:
         sepset.fit(model, frame)
     assert set(caught.value.conflict) == {"cancer", "either"}
     assert sepset.fit(model, frame, weights=~frame.index.isin([17, 40])).fit_report.converged
@@ -360,14 +400,20 @@ def test_an_impossible_row_is_named_with_its_columns(asia, kind, empty):
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
-        ({"Grass": ["wet", "wet", "dry", "soggy", "dry"]}, {}, "row 3 .*column 'Grass': unknown label 'soggy'"),
+        (
+            {"Grass": ["wet", "wet", "dry", "soggy", "dry"]},
+            {},
+            "row 3 .*column 'Grass': unknown label 'soggy'",
+        ),
         ({"n": [1, 1, -2, 1, 1]}, {"weights": "n"}, "row 2 .*column 'n': the weight is -2"),
         ({"n": [1, None, 1, 1, 1]}, {"weights": "n"}, "row 1 .*column 'n': the weight is empty"),
         ({"n": ["1", "1,000", "1", "1", "1"]}, {"weights": "n"}, "row 1 .*the weight is '1,000'"),
-        ({"n": ["1", "1.000", "2,5", "1", "1"]}, {"weights": "n"}, "both a point and a comma"),
+        ({"n": ["1", "1.000", "2,5", "1", "1"]}, {"weights": "n"}, "'1.000'.*may mark thousands"),
+        ({"n": ["1", "1.250", "25", "1", "1"]}, {"weights": "n"}, "'1.250'.*may mark thousands"),
         ({}, {"weights": [1, 1, 1, 1, np.inf]}, "row 4 .*the weight is inf"),
         ({}, {"weights": [0] * 5}, "nothing to fit"),
         ({}, {"weights": [1, 2]}, "5 rows"),
+        ({}, {"weights": [0.2] * 5}, "default prior would swamp"),
         ({}, {"weights": pd.Series(range(5))[::-1]}, "index"),
         ({}, {"weights": "n"}, "no column 'n'"),
         ({}, {"weights": "Rain"}, "is a variable's column"),
@@ -412,7 +458,9 @@ def test_ties_that_would_change_a_tables_meaning_are_refused(options, message):
 
 def test_a_stray_column_can_be_mapped_or_set_aside():
     frame = pd.DataFrame({"Precipitation": DAYS["Rain"], "Grass": DAYS["Grass"]})
-    assert sepset.fit(STRUCTURE, frame, columns={"Precipitation": "Rain"}).factors[0]["yes"] == pytest.approx(3 / 7)
+    assert sepset.fit(STRUCTURE, frame, columns={"Precipitation": "Rain"}).factors[0]["yes"] == pytest.approx(
+        3 / 7
+    )
     assert sepset.fit(STRUCTURE, frame, ignore=["Precipitation"]).fit_report.hidden == ("Rain",)
 
 
@@ -430,5 +478,5 @@ def test_a_stray_column_can_be_mapped_or_set_aside():
     ],
 )
 def test_a_structure_answers_nothing(question):
-    with pytest.raises(sepset.ModelError, match="no numbers.*sepset.fit"):
+    with pytest.raises(sepset.ModelError, match=r"no numbers.*sepset.fit"):
         question(STRUCTURE)

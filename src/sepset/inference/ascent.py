@@ -34,7 +34,7 @@ class Point(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """When to stop, and whom to tell. `scales` has the total row weight behind each parameter."""
+    """When to stop, and whom to tell. `scales` has the weight, smoothing included, behind each parameter."""
 
     scales: Floats
     tolerance: float
@@ -69,10 +69,13 @@ class Record:
     def shortfall(self) -> str:
         """Why the fit stopped before it converged."""
         last = self.iterations[-1]
-        return f"the fit did not converge: its slope is still {last.slope:.1e} at iteration {last.number:,}, " + (
-            "the last that max_iterations= (--max-iterations) allows"
-            if self.is_over()
-            else "and doubles are too coarse to find a better step"
+        return (
+            f"the fit did not converge: its slope is still {last.slope:.1e} at iteration {last.number:,}, "
+            + (
+                "the last that max_iterations= (--max-iterations) allows"
+                if self.is_over()
+                else "and doubles are too coarse to find a better step"
+            )
         )
 
 
@@ -165,17 +168,20 @@ class PenalisedLikelihood:
     def climb(self, start: Floats, record: Record) -> Floats:
         """By SciPy's L-BFGS. The record says when to stop, so SciPy's own tests are turned off."""
         from scipy.optimize import minimize
+        from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
         best = latest = self.at(self._balance(start))
         if not record.iterations and record.add(best):
             return best.logs
         # In these units every parameter has about the same curvature, however rare it is.
-        units = np.sqrt(self._counts(start).counts + self._penalty + _LEAST_SHARE * record.goal.scales)
+        curvatures = self._counts(start).counts + self._penalty + _LEAST_SHARE * record.goal.scales
+        size = curvatures.max()  # SciPy's first step is of length 1, whatever the rows weigh.
+        units = np.sqrt(curvatures / size)
 
         def loss(scaled: Floats) -> tuple[float, Floats]:
             nonlocal latest
             latest = self.at(self._balance(scaled / units))
-            return -latest.objective, -latest.gradient / units
+            return -latest.objective / size, -latest.gradient / size / units
 
         def watch(_: Floats) -> None:
             nonlocal best
@@ -184,5 +190,7 @@ class PenalisedLikelihood:
                 raise StopIteration
 
         options = {"ftol": 0, "gtol": 0, "maxiter": _NO_LIMIT, "maxfun": _NO_LIMIT, "maxcor": _KEPT_STEPS}
-        minimize(loss, best.logs * units, jac=True, method="L-BFGS-B", callback=watch, options=options)
+        # Its matrices are tiny, and idle BLAS threads spin, which on a busy machine takes most of the time.
+        with threadpool_limits(1, "blas"):
+            minimize(loss, best.logs * units, jac=True, method="L-BFGS-B", callback=watch, options=options)
         return best.logs

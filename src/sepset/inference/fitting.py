@@ -30,6 +30,10 @@ TOLERANCE, MAX_ITERATIONS, STARTS = 1e-6, 1000, 8
 
 # About the bytes that each method holds for an entry of the tables.
 _EM_BYTES, _LBFGS_BYTES = 250, 800
+# Weights that add up to less than this are shares of a whole, and not numbers of cases.
+_SHARES_TOTAL = 1.5
+# As a share of all the weight. Less might underflow.
+_LIGHTEST_GUESS = 1e-12
 
 
 def fit(
@@ -92,6 +96,8 @@ def fit(
     heads    0.6
     tails    0.4
     """
+    if not (progress is None or callable(progress)):
+        raise ModelError(f"progress must be a function, such as print, not {progress!r}")
     fitter = Fitter(
         model, fixed, tied, prior, penalty, tolerance, max_iterations, starts, seed, order, memory, threads
     )
@@ -125,8 +131,11 @@ class Fitter:
             raise ModelError("a Bayesian network is smoothed by prior= (--prior), and takes no penalty")
         if not model.is_bayesian and prior is not None:
             raise ModelError("a Markov network is smoothed by penalty= (--penalty), and takes no prior")
-        self._prior = _check_amount(PRIOR if prior is None else prior, "prior")
-        self._penalty = _check_amount(PENALTY if penalty is None else penalty, "penalty")
+        self._is_smoothed_by_default = prior is None and penalty is None
+        self._smoothing_name, given, default = (
+            ("prior", prior, PRIOR) if model.is_bayesian else ("penalty", penalty, PENALTY)
+        )
+        self._smoothing = _check_amount(default if given is None else given, self._smoothing_name)
         self._tolerance, self._seed = _check_amount(tolerance, "tolerance"), check_count(seed, "seed")
         self._max_iterations = check_count(max_iterations, "max_iterations")
         self._starts = check_count(starts, "starts")
@@ -134,6 +143,7 @@ class Fitter:
             raise ModelError("max_iterations and starts must each be at least 1")
         if not model.is_bayesian:
             require_extra("scipy", "fit")
+            require_extra("threadpoolctl", "fit")
         needed = int(self._tables.sizes.sum()) * (_EM_BYTES if model.is_bayesian else _LBFGS_BYTES)
         require(needed, self._settings.memory, "Fitting these tables", "Raise it with memory= (--memory).")
 
@@ -142,23 +152,34 @@ class Fitter:
     ) -> tuple[Model, FitReport]:
         """Fit to what has been read."""
         cases = reader.observations()
+        total = float(cases.weights.sum())
+        if self._is_smoothed_by_default and total < min(reader.rows_used, _SHARES_TOTAL):
+            option = self._smoothing_name
+            raise EvidenceError(
+                f"the weights add up to {total:.3g}, so the default {option} would swamp them. A weight is a "
+                f"number of cases: scale them up, or choose {option}= (--{option}), which may be 0"
+            )
         is_seen = (cases.states != UNOBSERVED).any(axis=0)
         matter = bearing_on(self._model, is_seen)
         parameters = Parameters(self._tables, self._free_factors(matter), self._constraints.leaders)
         likelihood = Likelihood(self._model, parameters, cases, matter, self._settings, reader.place)
         most_starts = self._starts if (matter & ~is_seen).any() else 1
         starts = starting_points(self.variables, parameters, likelihood, most_starts, self._seed)
-        goal = Goal(parameters.shares * cases.weights.sum(), self._tolerance, self._max_iterations, progress)
+        scales = np.asarray(parameters.shares * total + self._smoothing)
+        goal = Goal(scales, self._tolerance, self._max_iterations, progress)
         if self._model.is_bayesian:
             method = "EM" if likelihood.has_gaps.any() else "counting"
             row_starts = starts_of(row_lengths(self.variables, self._tables))
             rows = np.searchsorted(row_starts, parameters.entries, "right")
-            climb = ExpectationMaximisation(likelihood.counts, rows, self._prior).climb
+            climb = ExpectationMaximisation(likelihood.counts, rows, self._smoothing).climb
             # What can be counted comes first, and a guess weighs as much as the lightest case.
-            starts = [np.log(likelihood.seen + cases.weights.min() * np.exp(start)) for start in starts]
+            lightest = max(cases.weights.min(), total * _LIGHTEST_GUESS)
+            starts = [np.log(likelihood.seen + lightest * np.exp(start)) for start in starts]
         else:
             method, balance = "L-BFGS", Balancer(self.variables, parameters)
-            climb = PenalisedLikelihood(likelihood.gradient, self._penalty, likelihood.counts, balance).climb
+            climb = PenalisedLikelihood(
+                likelihood.gradient, self._smoothing, likelihood.counts, balance
+            ).climb
         logs, record = best_climb(climb, starts, goal)
         if not record.has_converged():
             warnings.warn(record.shortfall(), stacklevel=3)

@@ -149,5 +149,5 @@ def _job(solver: Solver, columns: list[int], targets: list[int], block: int, run
     if not drop_unsupported(domain, weights := Weights(tables)):
         return None
     # The caller checks the memory, so the search need not go on for a plan that fits.
-    planner = Solver(assemble(variables, tables), Settings(None, 2**62, 1))
+    planner = Solver(assemble(variables, tables), Settings(None, 2**128, 1))
     return planner.job_over(weights, domain, NO_EVIDENCE, keep=[case], runs=runs)

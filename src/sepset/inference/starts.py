@@ -12,15 +12,17 @@ from sepset.runtime.arrays import Floats
 _WIDEST = 10.0
 # In logs: how far a symmetric table is shaken, and the decimals to which states must differ to be distinct.
 _NOISE, _DECIMALS = 0.7, 2
+# Any other table is nudged, since it may have a subtler symmetry, as between two variables.
+_NUDGE = 0.02
 
 
 def starting_points(
     variables: Variables, parameters: Parameters, likelihood: Likelihood, most: int, seed: int
 ) -> list[Floats]:
-    """So many random starts, or just one if nothing is left to chance."""
+    """So many random starts, or just one if they would differ by no more than a nudge."""
     random = np.random.default_rng(seed)
     starts = [_guess(variables, parameters, likelihood, random) for _ in range(most)]
-    return starts[:1] if np.array_equal(starts[0], starts[-1]) else starts
+    return starts[:1] if np.allclose(starts[0], starts[-1], rtol=0, atol=2 * _NUDGE) else starts
 
 
 def _guess(
@@ -39,9 +41,11 @@ def _guess(
         table = np.maximum(given - given.max(), -_WIDEST)
         if any(_has_twins(table, axis) for axis in np.flatnonzero(likelihood.has_gaps[scope]).tolist()):
             table += random.normal(0, _NOISE, table.shape)
+        else:
+            table += random.uniform(-_NUDGE, _NUDGE, table.shape)
         logs[entries] = table.ravel()
     logs[~is_guessed] = 0
-    return logs[parameters.entries]
+    return logs.take(parameters.entries)
 
 
 def _has_twins(table: Floats, axis: int) -> bool:

@@ -28,6 +28,15 @@ def _folded(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name)).casefold()
 
 
+def column_named(name: Any, names: Sequence[Any]) -> Any:
+    """The one column that has a name, or failing that, has it after folding."""
+    fits = [own for own in names if own == name] or [own for own in names if _folded(own) == _folded(name)]
+    if len(fits) != 1:
+        fault = "more than one" if fits else "no"
+        raise EvidenceError(f"the table has {fault} column {name!r}; its columns are {listing(names)}")
+    return fits[0]
+
+
 class ColumnMatcher:
     """Finds the variable that a column's name stands for. `columns` and `ignore` overrule the name."""
 

@@ -10,7 +10,7 @@ class Iteration(NamedTuple):
     """One step of a fit.
 
     `objective` is `log_likelihood` with the prior or the penalty. `slope` is its largest derivative by the
-    log of any entry, for each unit of row weight, and the fit has converged when that is small enough.
+    log of any entry, for each case, and the fit has converged when that is small enough.
     `start` says which start it came from, if there were several.
     """
 

@@ -59,8 +59,10 @@ class Constraints:
             if not 0 <= int(name) < len(self._tables.sizes):
                 raise ModelError(f"there is no factor {name}; the model has {len(self._tables.sizes):,}")
             return [int(name)]
-        if not isinstance(name, str | list | tuple):
-            raise ModelError(f"name a factor by its position, its scope or its child, not by {name!r}")
+        if not isinstance(name, str | list | tuple | np.ndarray):
+            raise ModelError(
+                f"name a factor by its position, its scope or its child, not by a {type(name).__name__}"
+            )
         scope = self._variables.positions(name, "a factor to fix or tie")
         if not (found := self._by_scope.get(tuple(scope))):
             raise ModelError(f"no factor is over ({listing(self._variables.named(scope))}), in that order")
