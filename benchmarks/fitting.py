@@ -120,6 +120,7 @@ def fitting() -> str:
     for count, most in ((_ROWS, 1), (_FEW_ROWS, 1000)):
         ours, theirs = measure("sepset", "alarm", count), measure("pyAgrum", "alarm", count, most)
         goal = f"50x pyAgrum for each iteration on alarm, {count:,} rows, at no worse a held-out likelihood"
+        goal += " (pyAgrum stopped after one)" * (most == 1)
         if isinstance(ours, Failure) or isinstance(theirs, Failure):
             section.target(goal, "not measured", False)
         else:

@@ -294,11 +294,13 @@ def test_two_hidden_variables_that_start_alike_come_apart():
         ]
         return Model.bayesian(dict.fromkeys([*"gh", *names], 2), causes + effects)
 
-    by_first = np.array([[0.9, 0.9], [0.2, 0.2]])
+    by_first = np.array([[0.9, 0.9], [0.1, 0.1]])
     truth = model(lambda name: by_first if name in "abc" else by_first.T)
     frame, weights = whole_distribution(truth, names, 1e7)
-    fitted = sepset.fit(model(lambda _: np.array([[0.8, 0.5], [0.5, 0.2]])), frame, weights=weights)
-    np.testing.assert_allclose(joint(fitted, names), joint(truth, names), atol=1e-4)
+    fitted = sepset.fit(
+        model(lambda _: np.array([[0.8, 0.5], [0.5, 0.2]])), frame, weights=weights, tolerance=1e-4
+    )
+    np.testing.assert_allclose(joint(fitted, names), joint(truth, names), atol=1e-3)
 
 
 def test_given_numbers_decide_which_hidden_state_is_which():

@@ -18,9 +18,8 @@ from sepset.cli.spelling import columns_of
 from sepset.formats import save
 from sepset.formats.cases import read_cases
 from sepset.formats.source import cause_of
-from sepset.inference.fitting import MAX_ITERATIONS, PENALTY, PRIOR, STARTS, TOLERANCE, Fitter
+from sepset.model.fit_options import MAX_ITERATIONS, PENALTY, PRIOR, STARTS, TOLERANCE
 from sepset.model.model import Model, outline_of, with_tables
-from sepset.model.observations import ObservationReader
 from sepset.runtime.errors import FormatError, ModelError, listing
 from sepset.views.fitting import report_json
 from sepset.views.progress import progress_bar
@@ -65,6 +64,9 @@ def fit(
     as_json: AsJson = False,
 ) -> None:
     """Fit a model's tables to a table of cases."""
+    from sepset.inference.fitter import Fitter
+    from sepset.model.observations import ObservationReader
+
     model = source.model
     refuse_overwriting(output, cases, "cases")
     refuse_overwriting(output, Path(context.params["model"]), "given tables")

@@ -4,18 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
+from sepset.model.fit_options import FactorName
 from sepset.model.model import Model, outline_of
 from sepset.model.tables import Tables
-from sepset.model.variables import Name
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.errors import ModelError, listing
-
-# A position in `model.factors`, a scope, or the name of a child.
-FactorName: TypeAlias = int | str | Iterable[Name]
 
 # exp() of anything within this of zero is a normal double.
 _LOG_REACH = 700.0
