@@ -8,13 +8,14 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import cuts, decoding, marginals, models, overheads, plans, questions
+from benchmarks import cuts, decoding, fitting, marginals, models, overheads, plans, questions
 from benchmarks.report import publish
 
 JOBS = {
     "repeated": marginals.repeated,
     "one-off": marginals.one_off,
     "scoring": questions.scoring,
+    "fitting": fitting.fitting,
     "questions": questions.questions,
     "decode": decoding.decode,
     "cuts": cuts.cuts,

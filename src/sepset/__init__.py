@@ -4,6 +4,7 @@ from sepset.formats import load, load_evidence, load_query, save
 from sepset.formats.interop import from_pgmpy, from_pyagrum, to_networkx, to_pgmpy, to_pyagrum
 from sepset.inference.answers import Decoding, Samples
 from sepset.inference.elimination import Elimination, eliminate
+from sepset.inference.fitting import fit
 from sepset.inference.grids import decode_grid
 from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.orders import Cost, elimination_order, estimate, width
@@ -39,6 +40,7 @@ __all__ = [
     "eliminate",
     "elimination_order",
     "estimate",
+    "fit",
     "from_pgmpy",
     "from_pyagrum",
     "infer",

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from typer import Typer
 
-from sepset.cli import files, planning, questions
+from sepset.cli import files, fitting, planning, questions
 from sepset.cli.query import with_shared_arguments
 
 app = Typer(
@@ -20,7 +20,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Best assignments": [questions.decode, questions.top, questions.max_marginals, questions.marginal_map],
     "Diagnosis": [questions.information, questions.impacts, questions.sensitivity],
     "Structure": [planning.plan],
-    "Files": [files.score, files.sample, files.convert],
+    "Files": [files.score, fitting.fit, files.sample, files.convert],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
