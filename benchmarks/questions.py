@@ -35,7 +35,7 @@ def _cases(model: sepset.Model, count: int) -> tuple[dict[Any, np.ndarray], list
     }, targets
 
 
-def _frame(model: sepset.Model, cases: dict[Any, np.ndarray]) -> Any:
+def frame_of(model: sepset.Model, cases: dict[Any, np.ndarray]) -> Any:
     import pandas as pd
 
     return pd.DataFrame(
@@ -49,7 +49,7 @@ def _frame(model: sepset.Model, cases: dict[Any, np.ndarray]) -> Any:
 def _sepset(model: sepset.Model, count: int) -> tuple[float, np.ndarray]:
     models.warm_up()
     cases, targets = _cases(model, count)
-    frame = _frame(model, cases)
+    frame = frame_of(model, cases)
     seconds, scored = typical(lambda: sepset.JunctionTree(model).score(frame, targets), at_least=3)
     return seconds / count, scored.iloc[:, :-2].to_numpy()
 
@@ -74,7 +74,7 @@ def _pyagrum(model: sepset.Model, count: int, algorithm: str, threads: int) -> t
 
 def _write_distinct_cases(model: sepset.Model, count: int, path: Path) -> list[Any]:
     cases, targets = _cases(model, count + count // 50)
-    frame = _frame(model, cases).drop_duplicates().head(count)
+    frame = frame_of(model, cases).drop_duplicates().head(count)
     assert len(frame) == count
     frame.to_csv(path, index_label="id")
     return targets

@@ -4,7 +4,7 @@ from typing import Any
 
 from typer import Typer
 
-from sepset.cli import files, planning, questions, showing
+from sepset.cli import files, fitting, planning, questions, showing
 from sepset.cli.query import with_shared_arguments
 
 app = Typer(
@@ -21,7 +21,7 @@ _PANELS: dict[str, list[Any]] = {
     "Diagnosis": [questions.information, questions.impacts, questions.sensitivity],
     "Structure": [planning.plan],
     "Showing the work": [showing.explain, showing.draw],
-    "Files": [files.score, files.sample, files.convert],
+    "Files": [files.score, fitting.fit, files.sample, files.convert],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from sepset.cli.cases import Cases, Columns, Ignored, Sheet, refuse_overwriting
 from sepset.cli.query import ModelFile, PlannedModel, Query
 from sepset.cli.spelling import columns_of, names_of
 from sepset.formats import save
@@ -15,7 +16,6 @@ from sepset.formats.images import read_image, write_image
 from sepset.formats.results import write_frames, write_samples
 from sepset.inference.denoising import DEFAULT_SMOOTHNESS, two_tones
 from sepset.inference.junction_tree import JunctionTree
-from sepset.runtime.errors import FormatError
 from sepset.runtime.extras import require_extra
 from sepset.views.progress import progress_bar
 
@@ -26,26 +26,19 @@ Output = Annotated[
 
 def score(
     source: PlannedModel,
-    cases: Annotated[
-        Path, Argument(metavar="CASES", help="A CSV, TSV, xlsx or Parquet file, with a case in each row.")
-    ],
+    cases: Cases,
     targets: Annotated[
         list[str] | None,
         Option("--target", "-t", metavar="VAR", help="A variable to score. May be repeated."),
     ] = None,
     output: Output = None,
-    column: Annotated[
-        list[str] | None, Option(metavar="COLUMN=VAR", help="The variable that a column holds.")
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A column that is not evidence.")
-    ] = None,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+    column: Columns = None,
+    ignore: Ignored = None,
+    sheet: Sheet = None,
 ) -> None:
     """The targets' posteriors and the log evidence, for each row of a table."""
     require_extra("polars", "tables")
-    if output and output.exists() and cases.exists() and output.samefile(cases):
-        raise FormatError(f"{output}: is the input too, and its evidence would be lost")
+    refuse_overwriting(output, cases, "evidence")
     model = source.model
     # The frame in hand takes the file from one share to another.
     since = until = 0.0

@@ -9,7 +9,7 @@ from typing import Literal
 
 from sepset.formats import bif, dne, fg, native, net, uai, xdsl, xmlbif
 from sepset.formats.source import Source, extension, read_source
-from sepset.model.model import Model, arrays_of
+from sepset.model.model import Model, outline_of
 from sepset.model.variables import Label, Name
 from sepset.runtime.errors import FormatError, listing
 from sepset.runtime.files import PathLike, replacing
@@ -91,7 +91,7 @@ def save(model: Model, path: PathLike) -> None:
     What the format cannot hold is refused or, if only names are lost, reported by a warning. JSON holds
     any model. An old file is replaced only by a whole new one.
     """
-    arrays_of(model)
+    outline_of(model)
     if (write := _WRITERS.get(extension(path))) is None:
         raise _unknown_extension(path, list(_WRITERS))
     with replacing(path) as draft:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sepset.engine.domain import allowed_states, drop_unsupported
+from sepset.engine.footprint import bytes_needed
 from sepset.engine.job import Job, Settings
 from sepset.engine.offsets import Domain
 from sepset.engine.questions import kept_table, log_total
@@ -19,7 +20,7 @@ from sepset.model.evidence import NO_EVIDENCE, Evidence
 from sepset.model.model import Model, arrays_of
 from sepset.model.tables import Tables, table_shape
 from sepset.planning.greedy import greedy_order
-from sepset.planning.plan import add_leaves, plan_order, with_extents
+from sepset.planning.plan import Plan, add_leaves, plan_order, with_extents
 from sepset.planning.search import search
 from sepset.planning.structure import Structure, structure_of
 from sepset.planning.timing import run_seconds
@@ -30,6 +31,7 @@ from sepset.runtime.memory import fits, require
 ONE_OFF, REUSED = 0.5, 1000.0
 # A scan for zeros is worth it in a run of this many multiply-adds, plus that many for each entry.
 _WORTH_A_SCAN, _WORTH_AN_ENTRY = 10_000, 40
+_SHORT_SECONDS = 0.5
 
 
 class Solver:
@@ -204,7 +206,7 @@ class CompiledSolver(Solver):
             return None
         job = Job(base.plan, base.weights, domain, self.settings)
         if not is_base_light and evidence.variables():
-            job = job._replace(plan=with_extents(job.plan, domain.extents))
+            job = with_live_extents(job)
             if not is_light(job):
                 # A plan made for this evidence may be far better than what it leaves of the general one.
                 replanned = self.planned_job(evidence)
@@ -218,6 +220,22 @@ def is_light(job: Job) -> bool:
     plan, settings = job.plan, job.settings
     entries = whole_power_of_two(plan.log2_entries) + whole_power_of_two(plan.log2_largest)
     return fits(10 * entries, settings.memory) and run_seconds(plan, 3, 1) <= settings.work_limit
+
+
+def with_live_extents(job: Job) -> Job:
+    """The job with its plan measured for the states that are live."""
+    return job._replace(plan=with_extents(job.plan, job.domain.extents))
+
+
+def side_by_side(plan: Plan, settings: Settings) -> int:
+    """How many runs of a plan to make at once.
+
+    Large ones use the threads within their steps. Side by side they would each take the whole budget, and
+    Ctrl-C would have to wait for them.
+    """
+    threads = settings.threads
+    is_short = run_seconds(plan, 3, 1) < _SHORT_SECONDS
+    return threads if is_short and fits(threads * bytes_needed(plan, threads), settings.memory) else 1
 
 
 def with_factors(job: Job, more: Tables) -> Job:

@@ -12,7 +12,7 @@ from sepset.engine.slices import peak_bytes
 from sepset.inference.jobs import REUSED, Solver
 from sepset.inference.settings import Limits, Order, check_settings
 from sepset.model.evidence import NO_EVIDENCE, Evidence, Findings, Likelihoods, resolve
-from sepset.model.model import Model, arrays_of
+from sepset.model.model import Model, arrays_of, as_structure
 from sepset.model.variables import Name
 from sepset.planning.plan import plan_order
 from sepset.planning.trees import width_of
@@ -86,7 +86,7 @@ def estimate(
 def _planned(
     model: Model, evidence: Findings | None, likelihoods: Likelihoods | None, order: Order, limits: Limits
 ) -> tuple[Solver, Evidence, Job | None]:
-    variables, _ = arrays_of(model)
+    variables, _ = arrays_of(model := as_structure(model))
     resolved = resolve(variables, evidence, likelihoods)
     solver = Solver(model, check_settings(variables, order, optional=resolved.observed, **limits))
     return solver, resolved, solver.planned_job(resolved, runs=REUSED)
@@ -120,6 +120,7 @@ def width(model: Model, order: Order) -> int:
     >>> width(chain, [0, 1, 2]), width(chain, [1, 0, 2])
     (1, 2)
     """
+    model = as_structure(model)
     solver = Solver(model, check_settings(arrays_of(model)[0], order))
     job = solver.planned_job(NO_EVIDENCE, runs=REUSED) if solver.settings.order is None else None
     return width_of(solver.structure(NO_EVIDENCE), order_of(solver, NO_EVIDENCE, job))

@@ -5,22 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.engine.footprint import bytes_needed
 from sepset.engine.job import Progress, within
 from sepset.inference.conditioned import Conditioned
-from sepset.inference.jobs import Solver
+from sepset.inference.jobs import Solver, side_by_side
 from sepset.inference.row_blocks import RowBlocks, plan_blocks
 from sepset.model.evidence import NO_EVIDENCE, Evidence
-from sepset.planning.timing import run_seconds
 from sepset.runtime.arrays import Flags, Floats, SmallInts, starts_of
-from sepset.runtime.memory import fits
 from sepset.runtime.threads import share_out
 from sepset.runtime.workers import Parcel, workers_of
 
 # The most rows between reports of progress, and in one task: of those taken in blocks, and of the others.
 _QUICK_ROWS, _SLOW_ROWS = 1 << 15, 256
 _TASKS_PER_WORKER = 4
-_SHORT_SECONDS = 0.5
 
 
 class _Method(NamedTuple):
@@ -56,22 +52,13 @@ class _Method(NamedTuple):
                 scores[0, row], scores[1:, row] = found[0], found[1][wanted]
 
         rows, settings = np.flatnonzero(readable).tolist(), self.solver.settings
-        if self._are_small():
+        if (job := self.solver.known_job()) and side_by_side(job.plan, settings) > 1:
             share_out(score_row, [(row,) for row in rows], settings.threads)
             return scores
-        # Large rows use the threads within their steps, and side by side would each take the whole budget.
         for done, row in enumerate(rows):
             part = within(progress, done / len(rows), (done + 1) / len(rows))
-            score_row(row, self.solver.under(settings._replace(progress=part)))
+            score_row(row, self.solver.under(settings._replace(progress=part)) if part else self.solver)
         return scores
-
-    def _are_small(self) -> bool:
-        """Whether rows fit the budget side by side, and end soon enough for Ctrl-C to wait for them."""
-        job, (_, memory, threads, *_) = self.solver.known_job(), self.solver.settings
-        return job is None or (
-            run_seconds(job.plan, 3, 1) < _SHORT_SECONDS
-            and fits(threads * bytes_needed(job.plan, threads), memory)
-        )
 
 
 class RowScores:

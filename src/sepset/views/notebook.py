@@ -10,7 +10,7 @@ from sepset.inference.outline import Outline
 from sepset.inference.posterior import Posterior, infer
 from sepset.model.display import Displayed
 from sepset.model.factor import Factor
-from sepset.model.model import Model, arrays_of
+from sepset.model.model import Model, arrays_of, as_structure
 from sepset.model.printing import joined, printable, short
 from sepset.runtime.errors import SepsetError
 from sepset.views.clusters import entries
@@ -32,7 +32,7 @@ def display(subject: Displayed) -> str:
         if isinstance(subject, Factor):
             parts = [factor_table(subject, across=-1).html()]
         elif isinstance(subject, Model):
-            parts = _model(subject)
+            parts = [_heading(subject), _model(as_structure(subject))]
         elif isinstance(subject, Posterior):
             parts = _posterior(subject)
         elif isinstance(subject, JunctionTree | Elimination):
@@ -43,9 +43,9 @@ def display(subject: Displayed) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _model(model: Model) -> list[str]:
+def _model(model: Model) -> str:
     if _suits_a_picture(model):
-        return [_heading(model), _picture(model)]
+        return _picture(model)
     variables = arrays_of(model)[0]
     shown = screenful(len(variables))
     rows = [
@@ -57,7 +57,7 @@ def _model(model: Model) -> list[str]:
         for at in shown
     ]
     table = Table(["variable", "labels", "states"], rows, 2, rows_shown(shown, len(variables)))
-    return [_heading(model), table.html()]
+    return table.html()
 
 
 def _posterior(posterior: Posterior) -> list[str]:

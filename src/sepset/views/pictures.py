@@ -10,7 +10,7 @@ from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.posterior import Posterior, infer
 from sepset.inference.settings import check_count
 from sepset.model.grouping import propose_groups
-from sepset.model.model import Model, arrays_of
+from sepset.model.model import Model, arrays_of, as_structure
 from sepset.model.variables import Name
 from sepset.runtime.errors import FormatError, ModelError, listing
 from sepset.runtime.files import PathLike, replacing
@@ -110,6 +110,7 @@ def draw(
         raise ModelError(
             f"expected a model, posterior, junction tree or elimination, not a {type(subject).__name__}"
         )
+    subject = as_structure(subject) if isinstance(subject, Model) else subject
     model = subject if isinstance(subject, Model) else subject.model
     kind = _usual_kind(subject, groups) if kind is None else kind
     if kind not in KINDS:
