@@ -106,7 +106,7 @@ def test_expected_counts_are_those_of_enumeration(way, case, seed):
         if way != "blocks":
             patch.setattr(expected_counts, "plan_blocks", lambda *_, **__: None)
         if way == "a plan for each":
-            patch.setattr(expected_counts, "_MOST_SHARED_LOG2_OPERATIONS", -1)
+            patch.setattr(expected_counts, "is_light", lambda job: False)
         likelihood, logs = likelihood_of(case.model, states, weights)
         found, counts = likelihood.gradient(logs).log_weight, likelihood.counts(logs).counts
     log_likelihood, mixture = expected_by_enumeration(case, states, weights)
@@ -484,6 +484,7 @@ def test_a_structure_answers_nothing(question):
         question(STRUCTURE)
 
 
+@pytest.mark.filterwarnings("ignore:.*has no names or labels")
 def test_a_blank_structure_can_be_saved_costed_and_drawn(tmp_path):
     structure = sepset.Model.bayesian(
         {"A": 2, "B": 3}, [sepset.Factor.blank(["A"]), sepset.Factor.blank(["A", "B"])]

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Option
 
 from sepset.cli.cases import Cases, Columns, Ignored, Sheet, refuse_overwriting
 from sepset.cli.query import PlannedModel
@@ -33,7 +33,6 @@ def _fitting(metavar: str, help: str) -> Any:
 
 def fit(
     source: PlannedModel,
-    context: Context,
     cases: Cases,
     output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="A file for the fitted model.")],
     weights: Annotated[
@@ -69,7 +68,7 @@ def fit(
 
     model = source.model
     refuse_overwriting(output, cases, "cases")
-    refuse_overwriting(output, Path(context.params["model"]), "given tables")
+    refuse_overwriting(output, source.path, "given tables")
     fitter = Fitter(
         model,
         [number for text in fixed or [] for number in _factors_of(model, text)],

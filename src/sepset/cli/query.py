@@ -48,6 +48,7 @@ class ModelFile:
             ParentOrder | None, Option(help="For UAI BAYES and XDSL files. aGrUM writes them reversed.")
         ] = None,
     ) -> None:
+        self.path = model
         self.model = load(
             model, normalize=normalize, parent_order=parent_order.value if parent_order else None
         )
@@ -74,7 +75,7 @@ class PlannedModel:
             str | None, _planning("ADDRESS", "A Dask scheduler, to run slices and blocks of rows on.")
         ] = None,
     ) -> None:
-        self.model = source.model
+        self.model, self.path = source.model, source.path
         self.options: dict[str, Any] = {
             "order": spelling.order_of(self.model, order),
             "memory": memory,
