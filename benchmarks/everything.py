@@ -1,6 +1,8 @@
 """Every public function and every command, on generated inputs of three sizes."""
 
 import compileall
+import ctypes
+import gc
 import multiprocessing
 import pickle
 import subprocess
@@ -19,6 +21,7 @@ from benchmarks import models
 from benchmarks.isolation import peak_bytes, reset_peak, timed
 from benchmarks.questions import frame_of
 from benchmarks.report import Section, duration, times
+from sepset.engine import arena
 from sepset.runtime.memory import format_bytes
 
 SIZES = (30, 10_000, 100_000)
@@ -143,6 +146,10 @@ def _call(function: Callable[[], Any]) -> Measured:
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def measure() -> None:
+        # What this process has freed would otherwise be reused unseen.
+        arena._idle.clear()
+        ctypes.CDLL(None).malloc_trim(0)
+        gc.freeze()
         idle = reset_peak()
         try:
             sender.send((timed(function, _LIMIT)[0], peak_bytes() - idle))

@@ -110,6 +110,18 @@ def test_an_executor_that_fails_is_named_as_the_cause():
         posterior.marginals()
 
 
+def test_a_closed_client_is_named_as_the_cause(client):
+    with Client(client.scheduler.address, set_as_default=False) as other:
+        posterior = sepset.infer(clique_case().model, memory=4096, executor=other)
+    with pytest.raises(sepset.WorkerError, match="closed"):
+        posterior.marginals()
+
+
+def test_many_threads_share_a_tiny_budget():
+    with ThreadPoolExecutor(64) as pool:
+        assert_answers(sepset.infer(clique_case().model, memory="4KB", executor=pool), clique_case())
+
+
 def run_marginals(*arguments):
     command = [sys.executable, "-m", "sepset", "marginals", *map(str, arguments), "--json"]
     return subprocess.run(command, capture_output=True, text=True)

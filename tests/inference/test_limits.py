@@ -5,6 +5,7 @@ import math
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracle import complete_graph, grid
 
@@ -80,6 +81,36 @@ def test_a_wide_bayesian_network_answers_what_needs_only_a_narrow_part(compiled)
     assert math.exp(posterior.log_evidence) == pytest.approx(7 / 16)
     with pytest.raises(sepset.TooWideError):
         posterior.marginals()
+    states = posterior.sample(3000, seed=0).states
+    assert states[:, :3].mean(axis=0) == pytest.approx([3 / 7, 3 / 7, 3 / 4], abs=0.04)
+    assert np.array_equal(states[:, 120:], states[:, pairs].prod(axis=-1))
+
+
+def test_a_budget_that_no_slicing_could_meet_is_named_as_the_cause():
+    with pytest.raises(sepset.TooWideError, match=r"However it is sliced.*budget is 2 MB"):
+        sepset.infer(grid(1, 20_000), memory="2MB").marginals()
+
+
+def test_slices_that_fall_back_to_logs_are_held_to_the_work_limit():
+    edges = list(itertools.combinations(range(16), 2))
+    model = sepset.Model.pairwise(np.zeros((16, 3)), edges, 300 * np.eye(3), log=True)
+    limit = 3 * sepset.JunctionTree(model, "min-fill", memory="1MB").cost.seconds
+    with pytest.raises(sepset.TooWideError, match="as logs"):
+        sepset.infer(model, order="min-fill", memory="1MB", work_limit=limit).marginals()
+
+
+def test_scoring_does_not_wait_long_for_the_models_own_z():
+    tree = sepset.JunctionTree(complete_graph(25), "min-fill")
+    assert tree.cost.is_feasible
+    with pytest.warns(UserWarning, match="log_evidence is left empty"):
+        scored = tree.score(pd.DataFrame(np.zeros((1, 24), int)), [24])
+    assert scored["P(24=1)"][0] == pytest.approx(1 / (2**24 + 2))
+
+
+def test_sensitivities_too_large_for_the_budget_are_refused():
+    model = sepset.Model({0: 1000, 1: 1000}, [sepset.Factor([0, 1], np.ones((1000, 1000)))])
+    with pytest.raises(sepset.TooWideError, match="derivatives by 1,000,000 entries"):
+        sepset.infer(model, memory="60MB").sensitivity(0, 0)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sepset.engine.arena import MOST_KEPT_BYTES
-from sepset.engine.footprint import HOPELESS_LOG2_ENTRIES, Fitted, bytes_needed, fitted
+from sepset.engine.footprint import HOPELESS_LOG2_ENTRIES, Fitted, bytes_needed, fitted, least_bytes
 from sepset.engine.job import Demand, Settings
-from sepset.engine.passes import slowdown_of
 from sepset.engine.run import WORTH_SPREADING
 from sepset.planning.plan import Plan, frugal
 from sepset.planning.slicing import best_to_fix, without
@@ -19,7 +18,8 @@ from sepset.runtime.workers import Workers
 # Annealing between the choices of variables takes this share of the run, and in all at most so many seconds.
 _SEARCH_SHARE, _LONGEST_SEARCH = 0.15, 2.0
 # Slicing goes on this far past the work limit, so that a refusal can say what the job would take.
-_BEYOND_THE_LIMIT = 100
+# Annealing stops much sooner, once it could no longer bring the job back within the limit.
+_BEYOND_THE_LIMIT, _IN_REACH = 100, 3
 _SECONDS_PER_SEGMENT = 30e-6
 _SLICES_PER_WORKER = 8
 # Fresh memory is slow, so a large job may do better to use less than it is allowed.
@@ -55,7 +55,7 @@ class _Request(NamedTuple):
     budget: int
     threads: int
     workers: int
-    slowdown: float
+    wide: bool
     work_limit: float
     anneals: bool
 
@@ -71,16 +71,15 @@ def arrange(
         workers.budget(settings.memory) if workers else budget_for(needed, settings.memory),
         settings.threads,
         workers.count if workers else 1,
-        slowdown_of(wide),
+        wide,
         settings.work_limit,
         settings.order is None,
     )
     whole = Arrangement(
         plan, (), 1, needed, request.budget, _seconds(request, plan, 1, demand.passes, needed)
     )
-    if plan.log2_entries > HOPELESS_LOG2_ENTRIES or (
-        needed <= min(whole.budget, MOST_KEPT_BYTES) and not _spreads(request, whole)
-    ):
+    is_hopeless = plan.log2_entries > HOPELESS_LOG2_ENTRIES or least_bytes(plan, demand) > request.budget
+    if is_hopeless or (needed <= min(whole.budget, MOST_KEPT_BYTES) and not _spreads(request, whole)):
         return whole
     return _search(pickle.dumps(request)) or whole
 
@@ -122,7 +121,7 @@ def _search(pickled: bytes) -> Arrangement | None:
         variable = best_to_fix(plan, candidates)
         variables, slices = (*variables, variable), slices * int(plan.structure.extents[variable])
         effort = min(_SEARCH_SHARE * least, _LONGEST_SEARCH) / max(rounds, len(variables) ** 2 / rounds)
-        plan = without(plan, variable, effort * request.anneals)
+        plan = without(plan, variable, effort * (request.anneals and least < _IN_REACH * request.work_limit))
 
 
 def _spreads(request: _Request, arrangement: Arrangement) -> bool:
@@ -139,6 +138,6 @@ def _passes(demand: Demand, found: Fitted) -> int:
 def _seconds(
     request: _Request, plan: Plan, slices: int, passes: int, touched: int = 0, segments: int = 0
 ) -> float:
-    each = run_seconds(plan, passes * request.slowdown, request.threads) + _SECONDS_PER_SEGMENT * segments
+    each = run_seconds(plan, passes, request.threads, request.wide) + _SECONDS_PER_SEGMENT * segments
     # Slices differ in length, so the last worker finishes up to a slice later than the mean.
     return each * (1 + (slices - 1) / request.workers) + PER_FRESH_BYTE * touched

@@ -8,6 +8,7 @@ from sepset.engine.layout import lay_out
 from sepset.engine.tape import STEP, TABLE, Tape
 from sepset.planning.plan import Plan
 from sepset.runtime.arrays import Ints, whole_power_of_two
+from sepset.runtime.memory import LEAST_BUDGET
 
 # Past this, even the sizes of a plan's tables might overflow.
 HOPELESS_LOG2_ENTRIES = 56
@@ -30,6 +31,11 @@ def bytes_of(tape: Tape, demand: Demand) -> int:
     tables = 8 * int(tape.memory_size + tape.offset_count)
     rest = _STEP_BYTES * len(tape.steps) + tape.axes.nbytes + demand.answer_bytes
     return tables + max(0, rest - _UNCOUNTED_BYTES) + min(tables // _MARGIN_SHARE, _LARGEST_MARGIN)
+
+
+def least_bytes(plan: Plan, demand: Demand) -> int:
+    """The memory that neither slices nor checkpoints can save."""
+    return max(LEAST_BUDGET, _STEP_BYTES * (len(plan.operands) // 2) + demand.answer_bytes - _UNCOUNTED_BYTES)
 
 
 def bytes_needed(plan: Plan, threads: int, demand: Demand = BOTH_WAYS) -> int:

@@ -12,6 +12,7 @@ from sepset.engine.job import Demand, Settings
 from sepset.engine.operands import Leaves, Workspace
 from sepset.engine.sweeps import sweep
 from sepset.engine.tape import Tape
+from sepset.planning.timing import WIDE_SLOWDOWN
 from sepset.runtime.arrays import Floats
 from sepset.runtime.kernels import compiling
 from sepset.runtime.threads import enlist, interruptibly
@@ -19,16 +20,11 @@ from sepset.runtime.threads import enlist, interruptibly
 # In multiply-adds: the least work that is worth waking a thread for, and the most that Ctrl-C may wait for.
 _WORTH_SHARING = 2_000_000
 _LONG_RUN = 200_000_000
-# A step costs about this many multiply-adds to start, and in logs a run is about this many times slower.
-_STEP_OVERHEAD, _WIDE_SLOWDOWN = 1000, 50
+# A step costs about this many multiply-adds to start.
+_STEP_OVERHEAD = 1000
 _EVERY_LEVEL = 127
 
 Outcome = tuple[bool, float, float, float]
-
-
-def slowdown_of(wide: bool) -> int:
-    """How many times longer a run takes for being in logs."""
-    return _WIDE_SLOWDOWN if wide else 1
 
 
 class Sweeper:
@@ -85,7 +81,7 @@ class Sweeper:
 
     def _visit(self, first: int, last: int, level: int = _EVERY_LEVEL) -> Outcome:
         tape, space, wide, settings = self._tape, self._space, self._wide, self._settings
-        slowdown = slowdown_of(wide)
+        slowdown = WIDE_SLOWDOWN if wide else 1
         is_shared = tape.shareable_operations * slowdown > _WORTH_SHARING and compiling()
         is_long = tape.operations * slowdown + _STEP_OVERHEAD * len(tape.steps) > _LONG_RUN
         if not (is_shared or is_long):

@@ -14,12 +14,12 @@ from sepset.engine.gradients import want_only
 from sepset.engine.job import Demand, Job
 from sepset.engine.layout import lay_out
 from sepset.engine.operands import Leaves, Workspace
-from sepset.engine.passes import Sweeper, slowdown_of
+from sepset.engine.passes import Sweeper
 from sepset.engine.tape import Tape
 from sepset.planning.plan import with_extents
-from sepset.planning.timing import PER_FRESH_BYTE, run_seconds
+from sepset.planning.timing import PER_FRESH_BYTE, WIDE_SLOWDOWN, run_seconds
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.errors import ModelError, TooWideError, format_seconds
+from sepset.runtime.errors import ModelError, TooWideError
 from sepset.runtime.kernels import expect
 from sepset.runtime.memory import fits
 
@@ -121,10 +121,10 @@ def run(
     for wide in (False, True):
         if (entries := weights.logs if wide else weights.linear) is None:
             continue
-        if wide and (seconds := _seconds(job, tape, demand, wide)) > settings.work_limit:
+        if wide and _seconds(job, tape, demand, wide) > settings.work_limit:
             raise TooWideError(
-                f"The weights span so wide a range that they must be summed as logs, which needs about "
-                f"{format_seconds(seconds)}; raise work_limit= (--work-limit) to allow that."
+                "The weights span so wide a range that they must be summed as logs, which is about "
+                f"{WIDE_SLOWDOWN} times slower and so over the work limit. Raise work_limit= (--work-limit)."
             )
         leaves = Leaves(structure.scope_starts, structure.scopes, structure.sources, entries, domain)
         strides = np.empty(len(domain.extents), np.int64)
@@ -161,8 +161,10 @@ def _tape_for(job: Job, maximize: bool, demand: Demand) -> tuple[Tape, list[Segm
 def _seconds(job: Job, tape: Tape, demand: Demand, wide: bool) -> float:
     if tape.operations < _INSTANT and job.settings.work_limit >= 1:
         return 0.0
-    passes, threads = demand.passes * slowdown_of(wide), job.settings.threads
+    passes, threads = demand.passes, job.settings.threads
     # The plan's own figure is a bound, and saves measuring it under the evidence unless that could matter.
-    if (seconds := run_seconds(job.plan, passes, threads)) <= min(job.settings.work_limit, WORTH_SPREADING):
+    if (seconds := run_seconds(job.plan, passes, threads, wide)) <= min(
+        job.settings.work_limit, WORTH_SPREADING
+    ):
         return seconds
-    return run_seconds(with_extents(job.plan, job.domain.extents), passes, threads)
+    return run_seconds(with_extents(job.plan, job.domain.extents), passes, threads, wide)

@@ -13,16 +13,17 @@ from sepset.engine.arranging import Arrangement, arrange
 from sepset.engine.domain import drop_unsupported
 from sepset.engine.footprint import fitted
 from sepset.engine.job import BOTH_WAYS, Demand, Job, Progress, within
+from sepset.engine.refusals import refusal
 from sepset.engine.run import require_precision
-from sepset.planning.plan import Plan, width_of_plan, with_extents
-from sepset.runtime.errors import TooWideError, format_seconds
-from sepset.runtime.memory import format_bytes
+from sepset.planning.plan import with_extents
 from sepset.runtime.workers import Parcel, workers_of
 
 Answer = TypeVar("Answer")
 
 _TASK_SECONDS, _TASKS_PER_WORKER = 2.0, 8
 _MOST_SURVEYED = 256
+# A slice may take this many times its share of the work limit.
+_UNEVENNESS = 2
 
 
 class _Cut(NamedTuple):
@@ -59,7 +60,7 @@ class Slices:
             whole, job.settings, demand, job.weights.linear is None, self._workers
         )
         if not found.is_within(job.settings.work_limit):
-            raise _refusal(whole, found, job.settings.work_limit)
+            raise refusal(whole, demand, found, job.settings.work_limit)
         self.variables, self.count = found.variables, found.slices
         plan, late = found.plan, job.plan.structure.late
         if len(late) and (maximised := tuple(filter(late.__getitem__, found.variables))) != found.variables:
@@ -67,7 +68,10 @@ class Slices:
             self.variables, self.count = maximised, math.prod(job.domain.extents[list(maximised)].tolist())
             plan = with_extents(plan, np.where(late, 0, job.domain.extents))
         weights, self.log_scale = job.weights.without_scale()
-        part = Job(plan, weights, job.domain, job.settings.for_a_part(found.budget), is_slice=True)
+        # A slice may yet find that it must run in logs, and the others are then likely to as well.
+        share = min(1, _UNEVENNESS * (self._workers.count if self._workers else 1) / self.count)
+        settings = job.settings.for_a_part(found.budget)._replace(work_limit=share * job.settings.work_limit)
+        part = Job(plan, weights, job.domain, settings, is_slice=True)
         self._cut = _Cut(part, self.variables, drops_states and bool(self.variables))
         self._parcel = Parcel(self._workers, self._cut) if self._workers else None
 
@@ -103,13 +107,10 @@ class Slices:
 
 def peak_bytes(job: Job, found: Arrangement) -> int:
     """The memory that marginals will take, which is less than arranged where zeros thin out the slices."""
-    if not (found.variables and job.weights.entries_near_zeros):
+    if not (found.variables and job.weights.entries_near_zeros and found.is_within(job.settings.work_limit)):
         return found.bytes
     cut, peak = _Cut(job, found.variables, drops_states=True), 0
-    random, count = Random(0), min(found.slices, _MOST_SURVEYED)
-    for number in (
-        range(count) if count == found.slices else (random.randrange(found.slices) for _ in range(count))
-    ):
+    for number in Random(0).sample(range(found.slices), min(found.slices, _MOST_SURVEYED)):
         if part := cut.slice(number, None):
             tape = fitted(
                 found.plan, part.domain.extents, job.settings.threads, False, BOTH_WAYS, found.budget
@@ -143,20 +144,3 @@ def _merged(answers: Iterable[Answer | None], merge: Callable[[Answer, Answer], 
         if answer is not None:
             total = answer if total is None else merge(total, answer)
     return total
-
-
-def _refusal(whole: Plan, found: Arrangement, work_limit: float) -> TooWideError:
-    limit, budget = format_seconds(work_limit), format_bytes(found.budget)
-    cost = f"it needs about {format_seconds(found.seconds)}"
-    if found.bytes > found.budget:
-        cost = f"it needs {format_bytes(found.bytes)} and the budget is {budget}, which no slices fit within"
-    elif found.variables:
-        cost = f"to fit the budget of {budget} {cost} in {found.slices:,} slices, which is over"
-    else:
-        cost += ", which is over"
-    return TooWideError(
-        f"The model is too wide: the best plan found has width {width_of_plan(whole)} and "
-        f"2^{whole.log2_operations:.0f} operations; {cost} the work limit of {limit}. "
-        "Observe more variables or ask about fewer; raise memory= (--memory) or work_limit= (--work-limit); "
-        "or spread the slices with executor= (--scheduler)."
-    )

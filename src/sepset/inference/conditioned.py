@@ -46,7 +46,7 @@ class Conditioned:
     def log_z(self) -> float:
         """-inf if the evidence is impossible."""
         if self._log_z is None:
-            log_z, _ = self._sum(questions.log_total, [], whole=False)
+            log_z, _ = self.sum_over(questions.log_total, [], whole=False)
             self._log_z = -math.inf if log_z is None else log_z
         return self._log_z
 
@@ -66,7 +66,7 @@ class Conditioned:
             answer, is_whole = self.ask(questions.marginals), True
         else:
             question = partial(questions.marginals, targets=None if whole else np.array(targets, np.int64))
-            answer, is_unpruned = self._sum(question, targets, whole)
+            answer, is_unpruned = self.sum_over(question, targets, whole)
             is_whole = whole and is_unpruned
         if answer and answer[0] > -math.inf:
             self._log_z = answer[0] if self._log_z is None else self._log_z
@@ -82,7 +82,7 @@ class Conditioned:
             narrowed.job = self.job._replace(domain=domain)
         return narrowed
 
-    def _sum(
+    def sum_over(
         self, question: Callable[[Job], Answer], targets: list[int], whole: bool
     ) -> tuple[Answer | None, bool]:
         """Ask the whole model, or just the part of a Bayesian network that matters, and say which."""

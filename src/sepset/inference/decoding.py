@@ -21,7 +21,7 @@ from sepset.model.tables import Tables
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import ModelError, listing
-from sepset.runtime.memory import require_for_rows
+from sepset.runtime.memory import require_for_answer
 
 METHODS = ("junction-tree", "graph-cut", "expansion", "icm")
 _LOCAL_SEARCHES = {"expansion": decode_by_expansion, "icm": decode_by_conditional_modes}
@@ -53,7 +53,9 @@ def top(given: Conditioned, count: int) -> list[Decoding]:
     with np.errstate(over="ignore"):
         count = int(min(count, np.prod(variables.cardinalities, dtype=float)))
     needed = count * (1000 + 8 * (len(variables) + len(given.solver.tables.sizes)))
-    require_for_rows(needed, given.solver.settings.memory, f"Listing {count:,} assignments", "Ask for fewer.")
+    require_for_answer(
+        needed, given.solver.settings.memory, f"Listing {count:,} assignments", "Ask for fewer."
+    )
     _, found = given.possible(given.ask(partial(questions.top_states, count=count)))
     return [_decoding(given, variables, states, log_score) for log_score, states in found]
 

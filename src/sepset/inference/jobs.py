@@ -41,7 +41,7 @@ class Solver:
         self.model = model
         self.variables, self.tables = arrays_of(model)
         self.settings = settings
-        self._log_z: float | None = 0.0 if model.is_bayesian else None
+        self._log_z = [0.0] if model.is_bayesian else []  # In a list, so that copies share it.
 
     def job(self, evidence: Evidence) -> Job | None:
         """A job over the whole model."""
@@ -135,10 +135,10 @@ class Solver:
 
     def log_z(self) -> float:
         """The model's own log Z."""
-        if self._log_z is None:
+        if not self._log_z:
             job = self.for_any_evidence().job(NO_EVIDENCE)
-            self._log_z = log_total(job) if job else -math.inf
-        return self._log_z
+            self._log_z.append(log_total(job) if job else -math.inf)
+        return self._log_z[0]
 
     def table_over(self, job: Job | None, keep: list[int], maximize: bool = False) -> Scaled:
         """Run a job that keeps some variables, for the weight of every joint state of theirs."""

@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sepset.engine import questions
 from sepset.engine.job import WORK_LIMIT, Progress
-from sepset.inference import decoding, diagnosis
+from sepset.inference import decoding, diagnosis, sampling
 from sepset.inference.answers import Decoding, Marginals, Samples
 from sepset.inference.conditioned import Conditioned
 from sepset.inference.conflicts import normalized
@@ -23,8 +21,6 @@ from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Label, Name, state_of
 from sepset.runtime.arrays import Ints
-from sepset.runtime.errors import ModelError
-from sepset.runtime.memory import require_for_rows
 
 
 def infer(
@@ -241,21 +237,7 @@ class Posterior(Displayed):
         >>> asia(either="no").sample(1000, seed=0).states[:, 3].min()  # Nobody has cancer.
         np.int32(1)
         """
-        count, given = check_count(n, "n"), self._given
-        require_for_rows(
-            8 * count * len(self._variables),
-            given.solver.settings.memory,
-            f"Holding {count:,} samples",
-            "Draw fewer at a time.",
-        )
-        try:
-            random = np.random.default_rng(seed)
-        except (TypeError, ValueError) as error:
-            raise ModelError(f"seed must be a whole number of at least 0, or a Generator: {error}") from None
-        return Samples(
-            self._variables,
-            given.possible(given.ask(partial(questions.samples, count=count, random=random)))[1],
-        )
+        return Samples(self._variables, sampling.sample(self._given, check_count(n, "n"), seed))
 
     def information(self, target: Name) -> dict[Name, float]:
         """The unobserved variables, ranked by their mutual information with a target, in nats.

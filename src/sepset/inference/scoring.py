@@ -14,6 +14,9 @@ from sepset.model.frames import library_of
 from sepset.model.variables import Name
 from sepset.runtime.errors import ModelError, TooWideError
 
+# Evidence may make each row quick where the model's own Z, which only one column needs, would take an hour.
+_OWN_Z_SHARE = 1 / 60
+
 
 class Scorer:
     """Scores frames that all have the same columns, and counts the rows."""
@@ -77,11 +80,14 @@ class Scorer:
 
     def _own_log_z(self) -> float:
         if self._model_log_z is None:
+            settings = self._solver.settings
+            brief = settings._replace(work_limit=settings.work_limit * _OWN_Z_SHARE, progress=None)
             try:
-                self._model_log_z = self._solver.log_z()
+                self._model_log_z = self._solver.under(brief).log_z()
             except TooWideError:
                 warnings.warn(
-                    "log_evidence is left empty, because the model's own Z is too wide to compute",
+                    "log_evidence is left empty, because the model's own Z is too wide to compute in a "
+                    "sixtieth of the work limit; work_limit= (--work-limit) raises that",
                     stacklevel=4,
                 )
                 self._model_log_z = np.nan

@@ -16,6 +16,11 @@ from sepset.model.model import Model, arrays_of
 from sepset.model.tables import OnDemand, table_shape
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats, read_only, starts_of
+from sepset.runtime.memory import require_for_answer
+
+# About this many arrays with an entry for each derivative are held at once.
+_COPIES = 10
+_ROUNDING = 1e-15
 
 
 class Influence(NamedTuple):
@@ -67,6 +72,10 @@ def sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
     others = [other for other in range(solver.variables.cardinalities[target]) if other != state]
     sides = [evidence.narrowed(Evidence({}, {target: states}, {})) for states in ([state], others)]
     size = int(solver.tables.sizes.sum())
+    needed, memory = _COPIES * 8 * size, solver.settings.memory
+    require_for_answer(
+        2 * needed, memory, f"The derivatives by {size:,} entries", "Raise memory= (--memory)."
+    )
     results = [(-math.inf, np.full(size, -np.inf))] * 2
     # States that zeros rule out are kept, since the derivative by such a zero need not be zero.
     if size and (domain := apply_evidence(solver.variables, evidence)):
@@ -74,6 +83,9 @@ def sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
         job, is_own = (
             solver.job_over(weights, domain, evidence),
             np.arange(len(weights.tables.sizes)) < len(solver.tables.sizes),
+        )
+        job = job._replace(
+            settings=job.settings._replace(memory=memory and max(memory - needed, memory // 2))
         )
         for at, side in enumerate(sides):
             if narrowed := apply_evidence(solver.variables, side):
@@ -90,11 +102,15 @@ def sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
 
 
 def _difference(first: Floats, second: Floats) -> Floats:
-    """exp(first) - exp(second), where either alone might overflow."""
+    """exp(first) - exp(second), where either alone might overflow. Logs that agree to rounding give 0."""
     larger = np.maximum(first, second)
     with np.errstate(all="ignore"):
         magnitude = np.exp(larger + np.log(-np.expm1(-abs(first - second))))
-        return np.where(first == second, 0.0, np.sign(first - second) * magnitude)
+        return np.where(
+            (first == second) | (abs(first - second) < _ROUNDING * (1 + abs(larger))),
+            0.0,
+            np.sign(first - second) * magnitude,
+        )
 
 
 def _covaried(model: Model, derivatives: Floats) -> Floats:

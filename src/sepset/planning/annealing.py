@@ -15,8 +15,8 @@ from sepset.planning.structure import Structure
 from sepset.runtime.arrays import Floats, Ints, Records
 from sepset.runtime.kernels import expect, helper, inlined, kernel
 
-SECONDS_PER_MOVE = 35e-9
-
+# A move is up to a few times slower in a tree of many more steps than the cache holds.
+_PER_MOVE, _CACHED_STEPS, _MOST_SLOWDOWN = 35e-9, 20_000, 3
 _STAGES, _QUENCH_STAGES = 32, 3
 _TOLERANCES = 256
 _SPARE_AXES = 8
@@ -51,6 +51,11 @@ class Schedule(NamedTuple):
     first_beta: float
     last_beta: float
     entry_cost: float
+
+
+def seconds_per_move(plan: Plan) -> float:
+    """A rough time for one move."""
+    return _PER_MOVE * min(_MOST_SLOWDOWN, max(1, len(plan.operands) / 2 / _CACHED_STEPS))
 
 
 def anneal(plan: Plan, moves: int, seed: int, schedule: Schedule) -> Plan:

@@ -5,7 +5,7 @@ Time is estimated from counts and never read from a clock, so a model always get
 
 from itertools import cycle
 
-from sepset.planning.annealing import SECONDS_PER_MOVE, Schedule, anneal
+from sepset.planning.annealing import Schedule, anneal, seconds_per_move
 from sepset.planning.greedy import greedy_order
 from sepset.planning.plan import Plan, plan_order
 from sepset.planning.structure import Structure
@@ -36,20 +36,21 @@ def search(structure: Structure, runs: float) -> Plan:
     """A good plan, found in about the time of `runs` runs."""
     best, spent = _greedy_plan(structure, "weighted-min-fill", 0)
     steps = len(best.operands) // 2
-    longest = min(_LONGEST_SEARCH, _ALL_ATTEMPTS * steps * SECONDS_PER_MOVE)
+    per_move = seconds_per_move(best)
+    longest = min(_LONGEST_SEARCH, _ALL_ATTEMPTS * steps * per_move)
     moves = _FIRST_ATTEMPT * steps
     for seed, (heuristic, schedule) in enumerate(cycle(_ATTEMPTS)):
         if best.log2_operations > _HOPELESS_LOG2_OPERATIONS:
             break
         seconds = arithmetic_seconds(best)
         worth = runs * seconds if seconds > _NEGLIGIBLE_RUN else 0
-        if spent + moves * SECONDS_PER_MOVE > min(worth, longest):
+        if spent + moves * per_move > min(worth, longest):
             break
         start, taken = _greedy_plan(structure, heuristic, seed) if heuristic else (best, 0.0)
         if start.log2_operations <= _HOPELESS_LOG2_OPERATIONS:
             best = min(best, anneal(start, moves, seed, schedule), key=_rank)
-        spent += taken + moves * SECONDS_PER_MOVE + _PER_CALL
-        moves = min(2 * moves, _LONGEST_ATTEMPT * steps, int(longest / SECONDS_PER_MOVE / 2 / len(_ATTEMPTS)))
+        spent += taken + moves * per_move + _PER_CALL
+        moves = min(2 * moves, _LONGEST_ATTEMPT * steps, int(longest / per_move / 2 / len(_ATTEMPTS)))
     return best
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sepset.planning.annealing import SECONDS_PER_MOVE, Schedule, anneal
+from sepset.planning.annealing import Schedule, anneal, seconds_per_move
 from sepset.planning.plan import Plan, with_extents
 from sepset.planning.timing import PER_ENTRY, PER_OPERATION, overhead_seconds
 from sepset.planning.trees import Measures, measure
@@ -42,7 +42,7 @@ def without(plan: Plan, variable: int, seconds: float) -> Plan:
     extents = plan.structure.extents.copy()
     extents[variable] = 0
     plan, steps = with_extents(plan, extents), len(plan.operands) // 2
-    moves = min(int(seconds / SECONDS_PER_MOVE / len(_SCHEDULES)), _MOST_MOVES_PER_STEP * steps)
+    moves = min(int(seconds / seconds_per_move(plan) / len(_SCHEDULES)), _MOST_MOVES_PER_STEP * steps)
     for schedule in _SCHEDULES if moves >= 10 * steps else ():
         plan = anneal(plan, moves, variable, schedule)
     return plan

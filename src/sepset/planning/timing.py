@@ -10,6 +10,8 @@ PER_FRESH_BYTE = 1e-9
 _PER_STEP, _PER_RUN = 0.6e-6, 60e-6
 # Large steps are bound by memory bandwidth, so each further thread gains less.
 _THREAD_GAIN = 0.7
+# Arithmetic in logs is about this many times slower.
+WIDE_SLOWDOWN = 50
 
 
 def arithmetic_seconds(plan: Plan) -> float:
@@ -23,6 +25,7 @@ def overhead_seconds(plan: Plan) -> float:
     return _PER_RUN + _PER_STEP * len(plan.operands) / 2
 
 
-def run_seconds(plan: Plan, passes: float, threads: int) -> float:
+def run_seconds(plan: Plan, passes: float, threads: int, wide: bool = False) -> float:
     """The time of a run that is worth some forward passes. A backward pass is worth two."""
-    return float(passes / 3 * (arithmetic_seconds(plan) / threads**_THREAD_GAIN + overhead_seconds(plan)))
+    arithmetic = arithmetic_seconds(plan) * (WIDE_SLOWDOWN if wide else 1) / threads**_THREAD_GAIN
+    return float(passes / 3 * (arithmetic + overhead_seconds(plan)))

@@ -71,7 +71,13 @@ class _FirstCompilation(event.Listener):  # type: ignore[misc]
             return
         self.explained = True
         if not any(dispatcher.stats.cache_hits for dispatcher in _dispatchers):
-            logging.getLogger("sepset").warning("sepset: compiling for this machine; this happens once.")
+            is_saved = started.data["dispatcher"].stats.cache_path is not None
+            when = (
+                "this happens once"
+                if is_saved
+                else "to keep the result, set NUMBA_CACHE_DIR to a writable folder"
+            )
+            logging.getLogger("sepset").warning("sepset: compiling for this machine; %s.", when)
 
     def on_end(self, ended: Any) -> None:
         pass

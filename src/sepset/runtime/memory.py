@@ -15,7 +15,7 @@ _UNITS = ("B", "KB", "MB", "GB", "TB", "PB")
 ALWAYS_AVAILABLE = 32 * 2**20
 # Tables are padded to whole cache lines, so even the smallest job takes about half of the least budget.
 # A number far smaller still was meant as gigabytes, and is better refused than met by endless slices.
-_LEAST_BUDGET, _LACKS_A_UNIT = 4096, 128
+LEAST_BUDGET, _LACKS_A_UNIT = 4096, 128
 
 
 def parse_bytes(size: float | str | None) -> int | None:
@@ -52,7 +52,7 @@ def format_bytes(count: int) -> str:
 def budget_for(needed: int, memory: int | None) -> int:
     """The budget that a job of `needed` bytes is held to."""
     if memory is not None:
-        return memory if memory < _LACKS_A_UNIT else max(memory, _LEAST_BUDGET)
+        return memory if memory < _LACKS_A_UNIT else max(memory, LEAST_BUDGET)
     return ALWAYS_AVAILABLE if needed <= ALWAYS_AVAILABLE else default_budget()
 
 
@@ -69,7 +69,7 @@ def default_budget() -> int:
 @lru_cache(maxsize=1)
 def _default_budget(moment: int) -> int:
     """Asking the system is slow, so one answer serves for a tenth of a second."""
-    half = max(available_bytes() // 2, _LEAST_BUDGET)
+    half = max(available_bytes() // 2, LEAST_BUDGET)
     return half >> (shift := half.bit_length() - 4) << shift
 
 
@@ -83,8 +83,8 @@ def require(needed: int, memory: int | None, job: str, advice: str) -> None:
         )
 
 
-def require_for_rows(needed: int, memory: int | None, job: str, advice: str) -> None:
-    """As `require`, for the rows that the caller asked for, which a tight budget for tables does not bar."""
+def require_for_answer(needed: int, memory: int | None, job: str, advice: str) -> None:
+    """As `require`, for an answer whose size the caller chose, which a tiny budget does not bar."""
     require(needed, memory and max(memory, ALWAYS_AVAILABLE), job, advice)
 
 

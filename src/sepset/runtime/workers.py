@@ -2,6 +2,7 @@
 
 import pickle
 import uuid
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 
 from sepset.runtime.errors import ModelError, SepsetError, WorkerError
 from sepset.runtime.extras import require_extra
-from sepset.runtime.memory import budget_for, default_budget
+from sepset.runtime.memory import LEAST_BUDGET, budget_for, default_budget
 from sepset.runtime.threads import CORES
 
 Result = TypeVar("Result")
@@ -54,10 +55,17 @@ class Workers:
         if not _is_dask(executor):
             self.count = int(getattr(executor, "_max_workers", None) or CORES)
             return
-        self.count = max(1, sum(executor.nthreads().values()))
+        with _blaming_workers():
+            if executor.status != "running":
+                raise WorkerError(f"the Dask client is {executor.status}")
+            threads, workers = executor.nthreads(), executor.scheduler_info()["workers"]
+        if not threads:
+            # An adaptive cluster starts its workers only once it has tasks.
+            warnings.warn("the Dask cluster has no workers, so tasks will wait for some", stacklevel=2)
+        self.count = max(1, sum(threads.values()))
         self._limits = [
             worker["memory_limit"] // worker["nthreads"]
-            for worker in executor.scheduler_info()["workers"].values()
+            for worker in workers.values()
             if worker["memory_limit"]
         ]
 
@@ -65,7 +73,7 @@ class Workers:
         """The budget of one task. A stated one is for each process, and so threads share it."""
         if memory is not None:
             sharing = self.count if isinstance(self.executor, ThreadPoolExecutor) else 1
-            return budget_for(0, memory // sharing)
+            return min(budget_for(0, memory), max(LEAST_BUDGET, memory // sharing))
         return int(min(self._limits) // 2 if self._limits else default_budget() // self.count)
 
 
@@ -123,9 +131,9 @@ class Parcel:
                 if progress:
                     progress(done / len(tasks))
         finally:
-            if self._is_dask:
+            if self._is_dask and self.workers.executor.status == "running":
                 executor.shutdown(wait=False)  # This is our own view of the client, which stays open.
-            else:
+            elif not self._is_dask:
                 for future in running:
                     future.cancel()
 
@@ -140,7 +148,7 @@ def _blaming_workers() -> Iterator[None]:
     except SepsetError:
         raise
     except Exception as error:
-        raise WorkerError(f"the executor could not finish a task: {type(error).__name__}: {error}") from error
+        raise WorkerError(f"the executor failed: {type(error).__name__}: {error}") from error
 
 
 def _work(
