@@ -4,13 +4,15 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.runtime import rtsys
 
 from sepset.runtime import instructions
 
@@ -30,8 +32,17 @@ def entry_point(function: Callable[..., Any]) -> Any:
         dispatcher = numba.njit(**_FLAGS, nogil=True, cache="SEPSET_NO_CACHE" not in os.environ)(twin)
     except RuntimeError:  # No folder is writable.
         dispatcher = numba.njit(**_FLAGS, nogil=True)(twin)
+    if dispatcher.stats.cache_path is not None:
+        dispatcher._cache.load_overload = partial(_load_machine_code, dispatcher._cache)
     _dispatchers.append(dispatcher)
     return dispatcher
+
+
+def _load_machine_code(saved: Any, signature: Any, context: Any) -> Any:
+    """As Numba does, less its import of everything that compiling needs, which is half of a short command."""
+    rtsys.initialize(context)
+    with suppress(OSError):
+        return saved._load_overload(signature, context)
 
 
 def _twin(function: Callable[..., Any]) -> FunctionType:
