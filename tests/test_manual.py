@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import sepset
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These run the tests themselves, or take most of an hour.
@@ -44,3 +46,16 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), name
         assert not anchor or anchor in anchors_of(target), anchor
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```json" in page.read_text(encoding="utf-8")],
+    ids=lambda page: page.name,
+)
+def test_json_models_load(page, tmp_path):
+    for block in re.findall(
+        r"^```json\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    ):
+        (tmp_path / "model.json").write_text(block, encoding="utf-8")
+        assert sepset.load(tmp_path / "model.json").factors

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -193,3 +194,8 @@ def test_the_installed_command_in_an_ascii_terminal(awkward):
         command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True
     )
     assert b"0.500000     ############\n" in done.stdout.replace(b"\r", b"")
+
+
+def test_convert_will_not_overwrite_its_input(run, tmp_path):
+    path = shutil.copy(ASIA, tmp_path)
+    assert "is the input too" in run("convert", path, path, status=2)

@@ -202,13 +202,23 @@ def test_pyagrums_logical_and_discretised_nodes(tmp_path):
     assert sepset.load(tmp_path / "m.net").variables["e"] == ("[0.5;1.5[", "[1.5;3]")
 
 
-def test_saved_findings_that_are_left_out_are_reported(write, tmp_path):
+def test_saved_findings_are_kept_by_json_and_otherwise_reported(write, tmp_path):
     with pytest.warns(UserWarning, match="findings were saved"):
         model = sepset.load(
             write("m.dne", "bnet N { node A { states=(x, y); probs=(1, 0); evidence=x; }; };")
         )
     with pytest.warns(UserWarning, match="'A' are left out"):
-        sepset.save(model, tmp_path / "m.json")
+        sepset.save(model, tmp_path / "m.bif")
+    sepset.save(model, tmp_path / "m.json")
+    with pytest.warns(UserWarning, match="findings were saved"):
+        assert sepset.load(tmp_path / "m.json").saved_evidence == {"A": "x"}
+
+
+@peers
+def test_a_constant_factor_keeps_its_part_in_z_in_other_libraries():
+    model = sepset.Model({"A": 2, "B": 3}, [sepset.Factor([], 5), sepset.Factor(["A"], [1, 2])])
+    assert sepset.to_pgmpy(model).get_partition_function() == pytest.approx(45)
+    assert sepset.infer(sepset.from_pyagrum(sepset.to_pyagrum(model))).log_z == pytest.approx(np.log(45))
 
 
 def test_a_very_long_name_comes_back_from_bif(tmp_path):

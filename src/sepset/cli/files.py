@@ -78,6 +78,7 @@ def convert(
     output: Annotated[Path, Argument(metavar="OUT", help="A BIF, XMLBIF, NET, XDSL, UAI, FG or JSON file.")],
 ) -> None:
     """Write a model in another format."""
+    refuse_overwriting(output, source.path, "layout and notes")
     save(source.model, output)
 
 

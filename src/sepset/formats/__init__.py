@@ -102,9 +102,10 @@ def save(model: Model, path: PathLike) -> None:
                 file.writelines(write(model))
         except (FormatError, UnicodeError) as error:
             raise FormatError(f"{path}: {error}") from None
-    if model.saved_evidence:
+    if model.saved_evidence and write is not native.write_json:
         warnings.warn(
-            f"{path}: the findings saved on {listing(model.saved_evidence)} are left out", stacklevel=2
+            f"{path}: the findings saved on {listing(model.saved_evidence)} are left out; .json keeps them",
+            stacklevel=2,
         )
 
 

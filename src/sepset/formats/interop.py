@@ -1,6 +1,5 @@
 """Models to and from the objects of pgmpy, pyAgrum and NetworkX, each imported only when it is used."""
 
-import warnings
 from itertools import combinations
 from typing import Any
 
@@ -141,11 +140,14 @@ def _distinct_factors(model: Model) -> list[Factor]:
     """Both peers want each variable in some factor, no two factors on one scope, and none on no variable."""
     if model.is_bayesian:
         return list(model.factors)
-    factors = list(model.merge({}).factors)
-    if any(not factor.scope for factor in factors):
-        warnings.warn("a constant factor is left out, which changes Z but no probability", stacklevel=3)
+    variables, factors = model.variables, list(model.factors)
+    for number, factor in enumerate(factors):
+        if not factor.scope:
+            if not variables:
+                raise ModelError("a model with no variables cannot be converted, since its Z would be lost")
+            name = next(iter(variables))
+            make, entry = (Factor.from_log, factor.log_values) if factor.is_log else (Factor, factor.values)
+            factors[number] = make([name], np.full(len(variables[name]), entry))
     used = {name for factor in factors for name in factor.scope}
-    ones = [
-        Factor([name], np.ones(len(labels))) for name, labels in model.variables.items() if name not in used
-    ]
-    return [factor for factor in factors if factor.scope] + ones
+    ones = [Factor([name], np.ones(len(labels))) for name, labels in variables.items() if name not in used]
+    return list(Model(variables, factors + ones).merge({}).factors)

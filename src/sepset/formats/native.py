@@ -4,17 +4,19 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from sepset.formats.network import report_saved
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import Source
 from sepset.model.bayesian import FamilyError
 from sepset.model.evidence import resolve
 from sepset.model.factor import Factor
-from sepset.model.model import Model, arrays_of
+from sepset.model.model import Model, arrays_of, with_saved_evidence
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.errors import EvidenceError, FormatError, ModelError, listing
 
@@ -31,7 +33,9 @@ def read_json(source: Source, normalize: bool) -> Model:
         raise source.error(
             0, f"the file is of version {document['version']!r}, and this sepset reads version {VERSION}"
         )
-    _check_keys(source, 0, document, "the model", {"version", "variables", "factors"}, {"kind", "comment"})
+    _check_keys(
+        source, 0, document, "the model", {"version", "variables", "factors"}, {"kind", "evidence", "comment"}
+    )
     kind = str(document.get("kind", "markov")).strip().lower()
     declared, entries = document["variables"], document["factors"]
     if kind not in _KINDS or not isinstance(entries, list):
@@ -73,7 +77,7 @@ def read_json(source: Source, normalize: bool) -> Model:
         except (ModelError, RecursionError) as error:
             raise source.error(place, str(error)) from None
     try:
-        return (
+        model = (
             Model.bayesian(variables, factors, normalize) if kind == "bayesian" else Model(variables, factors)
         )
     except ModelError as error:
@@ -82,15 +86,20 @@ def read_json(source: Source, normalize: bool) -> Model:
             child = (variables.names[error.child],)
             number = next((at for at, factor in enumerate(factors) if factor.scope[-1:] == child), 0)
         raise source.error(next(islice(places, number, None), 0), str(error)) from None
+    if findings := _findings(source, document.get("evidence", {}), variables):
+        report_saved(partial(source.error, source.text.rfind('"evidence"')), findings)
+    return with_saved_evidence(model, findings)
 
 
 def read_json_evidence(source: Source, model: Model) -> dict[Name, Label]:
     """An object with a label, or a list of labels that may hold, for each variable. Keys spell names."""
-    variables, _ = arrays_of(model)
-    document, names = _parse(source), {str(name): name for name in variables}
+    return _findings(source, _parse(source), arrays_of(model)[0])
+
+
+def _findings(source: Source, document: object, variables: Variables) -> dict[Name, Label]:
     if not isinstance(document, dict):
         raise source.error(0, "expected an object with a label for each observed variable")
-    findings = {}
+    findings, names = {}, {str(name): name for name in variables} if document else {}
     for key, given in document.items():
         name = key if key in variables else names.get(key, key)
         try:
@@ -122,7 +131,13 @@ def write_json(model: Model) -> Iterator[str]:
         else:
             table = {} if factor.is_blank else {"table": factor.values.tolist()}
         yield f"{',' * (number > 0)}\n    {_dump({'scope': factor.scope, **table})}"
-    yield "\n  ]\n}\n"
+    yield "\n  ]"
+    if saved := model.saved_evidence:
+        findings = {
+            str(name): list(given) if isinstance(given, set) else given for name, given in saved.items()
+        }
+        yield f',\n  "evidence": {_dump(findings)}'
+    yield "\n}\n"
 
 
 def _dump(value: object) -> str:

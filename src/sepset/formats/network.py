@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import MOST_ENTRIES
 from sepset.model.bayesian import FamilyError
-from sepset.model.model import Model, assemble
+from sepset.model.model import Model, assemble, with_saved_evidence
 from sepset.model.tables import Tables, table_shape
 from sepset.model.variables import Index, Name, Variables
 from sepset.runtime.arrays import Floats
@@ -80,16 +80,19 @@ def build_network(nodes: Sequence[Node], families: Sequence[Family], fault: Faul
     findings = {node.name: node.finding for node in nodes if node.finding is not None}
     try:
         packed = Tables.pack(scopes, tables, [False] * len(scopes))
-        model = assemble(variables, packed, bayesian=True, normalize=normalize, saved_evidence=findings)
+        model = assemble(variables, packed, bayesian=True, normalize=normalize)
     except FamilyError as error:
         raise tables_of[variables.names[error.child]].fault(str(error)) from None
     if findings:
         first = next(node for node in nodes if node.name in findings)
-        advice = "they apply only if you give model.saved_evidence (--saved-evidence) as evidence"
-        warnings.warn(
-            str(first.fault(f"findings were saved on {listing(findings)}, and {advice}")), stacklevel=4
-        )
-    return model
+        report_saved(first.fault, findings)
+    return with_saved_evidence(model, findings)
+
+
+def report_saved(fault: Fault, findings: Mapping[Name, object]) -> None:
+    """Say that a file has findings, since a tool that showed it would have applied them."""
+    advice = "they apply only if you give model.saved_evidence (--saved-evidence) as evidence"
+    warnings.warn(str(fault(f"findings were saved on {listing(findings)}, and {advice}")), stacklevel=5)
 
 
 def _variables_of(nodes: Sequence[Node], fault: Fault) -> Variables:

@@ -1,14 +1,12 @@
-"""A model compiled once for many queries, and its clusters and messages as a textbook draws them."""
+"""A model compiled once for many queries, and its clusters as a textbook draws them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from sepset.engine.job import WORK_LIMIT, Progress
-from sepset.inference.conflicts import normalized
 from sepset.inference.jobs import CompiledSolver
+from sepset.inference.messages import Messages
 from sepset.inference.orders import Cost, cost_of, order_of
 from sepset.inference.posterior import Posterior
 from sepset.inference.scoring import Scorer
@@ -16,13 +14,11 @@ from sepset.inference.settings import Memory, Order, check_settings
 from sepset.inference.textbook import Textbook
 from sepset.model.display import Displayed
 from sepset.model.evidence import NO_EVIDENCE, Findings, Likelihoods, resolve
-from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Name
 from sepset.planning.clusters import Bucket, buckets_of
 from sepset.planning.trees import width_of
 from sepset.runtime.arrays import Ints
-from sepset.runtime.errors import UnknownNameError
 
 
 class JunctionTree(Displayed):
@@ -116,9 +112,7 @@ class JunctionTree(Displayed):
         """What `score` uses, for a table that arrives in several frames."""
         return Scorer(self._solver, targets, columns, ignore)
 
-    def messages(
-        self, evidence: Findings | None = None, likelihoods: Likelihoods | None = None
-    ) -> "Messages":
+    def messages(self, evidence: Findings | None = None, likelihoods: Likelihoods | None = None) -> Messages:
         """The messages of both sweeps under some evidence, and with them any cluster's joint."""
         return Messages(
             Textbook(self._solver, resolve(self._solver.variables, evidence, likelihoods), self._buckets)
@@ -186,55 +180,3 @@ class JunctionTree(Displayed):
         known = vars(self)
         cost = f", {self.cost}" if "cost" in known else f", width {self.width}" if "_order" in known else ""
         return f"<JunctionTree: {len(self._solver.variables):,} clusters{cost}>"
-
-
-class Messages(Mapping[tuple[int, int], Factor]):
-    """`messages[i, j]` is the unnormalised message from cluster i to its neighbour j, computed on demand.
-
-    Examples
-    --------
-    >>> from sepset import Factor, Model
-    >>> model = Model({"C": 2, "D": 2}, [Factor(["C", "D"], [[1, 2], [3, 4]]), Factor(["D"], [5, 0])])
-    >>> messages = JunctionTree(model, order=["C", "D"]).messages()
-    >>> messages[0, 1].values, messages[1, 0].values
-    (array([4., 6.]), array([5., 0.]))
-    >>> messages.joint(0).values
-    array([[0.25, 0.  ],
-           [0.75, 0.  ]])
-    """
-
-    def __init__(self, textbook: Textbook) -> None:
-        self._textbook = textbook
-
-    def joint(self, cluster: int) -> Factor:
-        """A cluster's posterior: its own factors times all its incoming messages, normalised."""
-        textbook = self._textbook
-        if not self._is_cluster(cluster):
-            raise UnknownNameError(
-                f"there is no cluster {cluster!r}; they are 0..{len(textbook.buckets) - 1}"
-            )
-        scope = textbook.buckets[cluster].cluster
-        table = textbook.scaled([*textbook.inputs(cluster), textbook.downward(cluster)], scope)
-        return normalized(textbook.solver, table, scope, textbook.evidence)
-
-    def _is_cluster(self, index: object) -> bool:
-        return isinstance(index, int | np.integer) and bool(0 <= index < len(self._textbook.buckets))
-
-    def __getitem__(self, edge: tuple[int, int]) -> Factor:
-        if edge not in self:
-            raise UnknownNameError(f"{edge!r} is not a pair of neighbouring clusters")
-        sender, receiver = edge
-        return self._textbook.upward(sender) if sender < receiver else self._textbook.downward(receiver)
-
-    def __contains__(self, edge: object) -> bool:
-        if not (isinstance(edge, tuple) and len(edge) == 2 and all(map(self._is_cluster, edge))):
-            return False
-        return bool(self._textbook.buckets[min(edge)].receiver == max(edge))
-
-    def __iter__(self) -> Iterator[tuple[int, int]]:
-        """The edges in the order of the two sweeps."""
-        inward = [(index, bucket.receiver) for index, bucket in enumerate(self._textbook.buckets[:-1])]
-        return iter(inward + [(receiver, sender) for sender, receiver in reversed(inward)])
-
-    def __len__(self) -> int:
-        return 2 * max(0, len(self._textbook.buckets) - 1)

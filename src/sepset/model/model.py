@@ -150,25 +150,26 @@ class Model(Displayed):
         return f"<{'Bayesian' if self._is_bayesian else 'Markov'} network: {parts}>"
 
 
-def assemble(
-    variables: Variables,
-    tables: Tables,
-    bayesian: bool = False,
-    normalize: bool = False,
-    saved_evidence: Findings | None = None,
-) -> Model:
+def assemble(variables: Variables, tables: Tables, bayesian: bool = False, normalize: bool = False) -> Model:
     """A model from flat arrays whose scopes, shapes and entries are already checked."""
     model = Model.__new__(Model)
     model._variables = variables
     model._tables = conditional_tables(variables, tables, normalize) if bayesian else tables
-    model._is_bayesian, model._saved_evidence = bayesian, saved_evidence
+    model._is_bayesian = bayesian
+    return model
+
+
+def with_saved_evidence(model: Model, findings: Findings) -> Model:
+    """Give a model that is still being read the findings that its file holds."""
+    model._saved_evidence = findings
     return model
 
 
 def with_tables(model: Model, tables: Tables, report: FitReport | None = None) -> Model:
     """A model of the same kind and structure, with other numbers that lie end to end."""
-    changed = assemble(model._variables, tables, model._is_bayesian, saved_evidence=model._saved_evidence)
-    changed._super_nodes, changed._fit_report = model._super_nodes, report
+    changed = assemble(model._variables, tables, model._is_bayesian)
+    changed._saved_evidence, changed._super_nodes = model._saved_evidence, model._super_nodes
+    changed._fit_report = report
     return changed
 
 
