@@ -3,7 +3,9 @@
 import csv
 from collections.abc import Container, Iterable, Iterator
 
+from sepset.formats import load_decomposition
 from sepset.formats.numbers import parse_weights
+from sepset.formats.source import extension
 from sepset.inference.settings import METHODS
 from sepset.model.model import Model
 from sepset.model.variables import Label, Name
@@ -29,7 +31,9 @@ def columns_of(model: Model, arguments: Iterable[str]) -> dict[str, Name]:
 
 
 def order_of(model: Model, text: str | None) -> list[Name] | str | None:
-    """A method, or variables with commas between them."""
+    """A method, a PACE `.td` file, or variables with commas between them."""
+    if text and extension(text) == ".td" and text.rpartition(",")[2].strip() not in model.variables:
+        return list(load_decomposition(text, model))
     if text is None or text in METHODS or ("," not in text and name_of(model, text) not in model.variables):
         return text
     return [name_of(model, part) for part in text.split(",")]

@@ -3,15 +3,19 @@
 import gc
 import gzip
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from sepset.formats import bif, dne, fg, native, net, uai, xdsl, xmlbif
+import numpy as np
+
+from sepset.formats import bif, dne, fg, gr, native, net, uai, xdsl, xmlbif
 from sepset.formats.source import PathLike, Source, extension, read_source, replacing
+from sepset.inference.orders import elimination_order
+from sepset.inference.settings import check_order
 from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Label, Name
-from sepset.runtime.errors import FormatError, listing
+from sepset.runtime.errors import FormatError, ModelError, listing
 
 _XMLBIF = (".xml", ".xmlbif", ".bifxml")
 # The readers whose one option is `normalize`.
@@ -23,6 +27,8 @@ _NETWORK_READERS: dict[str, Callable[[Source, bool], Model]] = {
     ".dnet": dne.read_dne,
     ".json": native.read_json,
 }
+# The readers that have no option.
+_PLAIN_READERS: dict[str, Callable[[Source], Model]] = {".fg": fg.read_fg, ".gr": gr.read_gr}
 _WRITERS: dict[str, Callable[[Model], Iterator[str]]] = {
     ".bif": bif.write_bif,
     **dict.fromkeys(_XMLBIF, xmlbif.write_xmlbif),
@@ -31,6 +37,7 @@ _WRITERS: dict[str, Callable[[Model], Iterator[str]]] = {
     ".json": native.write_json,
     ".uai": uai.write_uai,
     ".fg": fg.write_fg,
+    ".gr": gr.write_gr,
 }
 
 
@@ -49,7 +56,7 @@ def _collector_paused() -> Iterator[None]:
 def load(
     path: PathLike, *, normalize: bool = False, parent_order: Literal["standard", "reversed"] | None = None
 ) -> Model:
-    """Read a model: BIF, XMLBIF, NET, XDSL, DNE, UAI, FG or JSON, by its extension, with `.gz` if gzipped.
+    """Read a model: BIF, XMLBIF, NET, XDSL, DNE, UAI, FG, GR or JSON, by its extension, gzipped or not.
 
     Parameters
     ----------
@@ -71,36 +78,33 @@ def load(
         raise FormatError(f"parent_order must be 'standard' or 'reversed', not {parent_order!r}")
     if parent_order == "reversed" and kind not in (".uai", ".xdsl"):
         raise FormatError(f"{path}: only UAI and XDSL files have a parent order to choose")
-    if kind not in (known := [*_NETWORK_READERS, ".xdsl", ".uai", ".fg"]):
+    if kind not in (known := [*_NETWORK_READERS, ".xdsl", ".uai", *_PLAIN_READERS]):
         raise _unknown_extension(path, known)
-    if normalize and kind in (".uai", ".fg"):
-        raise FormatError(f"{path}: UAI and FG tables are taken as written, and have no rows to normalize")
+    if normalize and kind in (".uai", *_PLAIN_READERS):
+        raise FormatError(f"{path}: UAI, FG and GR files are taken as written, and have no rows to normalize")
     source = read_source(path)
     with _collector_paused():
         if kind == ".xdsl":
             return xdsl.read_xdsl(source, normalize, parent_order)
         if kind == ".uai":
             return uai.read_uai(source, parent_order)
-        return fg.read_fg(source) if kind == ".fg" else _NETWORK_READERS[kind](source, normalize)
+        return (
+            _PLAIN_READERS[kind](source)
+            if kind in _PLAIN_READERS
+            else _NETWORK_READERS[kind](source, normalize)
+        )
 
 
 def save(model: Model, path: PathLike) -> None:
     """Write a model: BIF, XMLBIF, NET, XDSL, UAI, FG or JSON, by the extension, with `.gz` to gzip it.
 
     What the format cannot hold is refused or, if only names are lost, reported by a warning. JSON holds
-    any model. An old file is replaced only by a whole new one.
+    any model, and a PACE `.gr` file only its graph. An old file is replaced only by a whole new one.
     """
     arrays_of(model)
     if (write := _WRITERS.get(extension(path))) is None:
         raise _unknown_extension(path, list(_WRITERS))
-    with replacing(path) as draft:
-        try:
-            with (gzip.open if draft.suffix.lower() == ".gz" else open)(
-                draft, "wt", encoding="utf-8", newline=""
-            ) as file:
-                file.writelines(write(model))
-        except (FormatError, UnicodeError) as error:
-            raise FormatError(f"{path}: {error}") from None
+    _write_text(write(model), path)
     if model.saved_evidence:
         warnings.warn(
             f"{path}: the findings saved on {listing(model.saved_evidence)} are left out", stacklevel=2
@@ -120,6 +124,48 @@ def load_evidence(path: PathLike, model: Model) -> dict[Name, Label]:
 def load_query(path: PathLike, model: Model) -> list[Name]:
     """Read the variables of a UAI query file, for `marginal_map`."""
     return uai.read_uai_query(read_source(path), model)
+
+
+def load_decomposition(path: PathLike, model: Model) -> tuple[Name, ...]:
+    """Read a PACE `.td` file, check that it is a tree decomposition of `model`, and give it as an order.
+
+    Vertex i is the model's i-th variable. Every cluster of the order lies within one of the file's bags.
+    """
+    from sepset.formats.td import read_td
+
+    source = read_source(path)
+    with _collector_paused():
+        return arrays_of(model)[0].named(read_td(source, model).tolist())
+
+
+def save_decomposition(model: Model, order: Iterable[Name] | str, path: PathLike) -> None:
+    """Write the junction tree of an order, or of a method's order, as a PACE `.td` file."""
+    from sepset.formats.td import write_td
+
+    check_decomposition_name(path)
+    variables, _ = arrays_of(model)
+    positions = check_order(variables, elimination_order(model, order) if isinstance(order, str) else order)
+    if not isinstance(positions, np.ndarray):
+        raise ModelError("order must be a list of variables or the name of a method, not None")
+    with _collector_paused():
+        _write_text(write_td(model, positions), path)
+
+
+def check_decomposition_name(path: PathLike) -> None:
+    """Refuse a path that `save_decomposition` would, so that a model's file is never written over."""
+    if extension(path) != ".td":
+        raise _unknown_extension(path, [".td"])
+
+
+def _write_text(pieces: Iterable[str], path: PathLike) -> None:
+    with replacing(path) as draft:
+        try:
+            with (gzip.open if draft.suffix.lower() == ".gz" else open)(
+                draft, "wt", encoding="utf-8", newline=""
+            ) as file:
+                file.writelines(pieces)
+        except (FormatError, UnicodeError) as error:
+            raise FormatError(f"{path}: {error}") from None
 
 
 def _unknown_extension(path: PathLike, known: list[str]) -> FormatError:

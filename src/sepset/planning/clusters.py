@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from sepset.planning.structure import ONES, Structure
 from sepset.planning.trees import measure_buckets
 from sepset.runtime.arrays import Ints
@@ -54,3 +56,19 @@ def buckets_of(structure: Structure, order: Ints) -> list[Bucket]:
             buckets[bucket.receiver].cluster.extend(bucket.separator)
             buckets[bucket.receiver].senders.append(turn)
     return buckets
+
+
+def costliest_cluster(structure: Structure, order: Ints) -> Ints:
+    """The variables of the cluster with the most joint states, found without listing the other clusters."""
+    if not len(order):
+        return order
+    parents, measures = measure_buckets(structure, order)
+    leaves, ranks = len(structure.sources), np.argsort(measures.postorder)
+    turn = int(measures.clusters[leaves:-1].argmax())
+    # The bucket's subtree is a run of the postorder, which starts after the last node that is passed over it.
+    last = ranks[leaves + turn]
+    first = ranks[(ranks < last) & (ranks[parents] > last)].max(initial=-1) + 1
+    is_below = (first <= ranks[:leaves]) & (ranks[:leaves] < last)
+    return np.intersect1d(
+        structure.scopes[np.repeat(is_below, np.diff(structure.scope_starts))], order[turn:]
+    )

@@ -39,6 +39,19 @@ class Graph(NamedTuple):
     counts: Ints
 
 
+def empty_graph(vertices: int, room: int) -> Graph:
+    """A graph with no edges, and room for at least `room` of them."""
+    slots = 1 << (2 * room).bit_length()
+    return Graph(
+        np.zeros(vertices, VERTEX),
+        np.empty(slots, np.int64),
+        np.empty(slots, np.int64),
+        np.zeros(slots, np.int64),
+        np.empty(vertices, np.int64),
+        np.zeros(3, np.int64),
+    )
+
+
 @inlined
 def fill_in(vertex: Record) -> float:
     """The total weight of the edges that eliminating a vertex would add."""
@@ -59,6 +72,12 @@ def _edge_slot(edges: Ints, first: int, second: int) -> int:
     while edges[slot] != 0 and edges[slot] != key:
         slot = (slot + 1) & mask
     return slot
+
+
+@inlined
+def are_joined(graph: Graph, first: int, second: int) -> bool:
+    """Whether there is an edge between two vertices that are not eliminated."""
+    return bool(graph.edges[_edge_slot(graph.edges, first, second)] != 0)
 
 
 @inlined
@@ -113,7 +132,7 @@ def _close_triangles(graph: Graph, first: int, second: int) -> None:
         third, following = graph.arc_targets[arc], graph.next_arcs[arc]
         if not vertices[third]["eliminated"]:
             previous = arc
-            if graph.edges[_edge_slot(graph.edges, second, third)] != 0:
+            if are_joined(graph, second, third):
                 shared_weight += vertices[third]["weight"]
                 vertices[third]["joined_weight"] += vertices[first]["weight"] * vertices[second]["weight"]
                 _note_change(graph, third)

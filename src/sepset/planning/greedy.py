@@ -5,10 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.planning.chance import RANDOM_RANGE, next_random, random_state
-from sepset.planning.graph import CHANGES, VERTEX, WORK, Graph, fill_in, join_all, list_neighbours, remove
+from sepset.planning.graph import (
+    CHANGES,
+    WORK,
+    Graph,
+    empty_graph,
+    fill_in,
+    join_all,
+    list_neighbours,
+    remove,
+)
+from sepset.planning.queue import Queue, settle
 from sepset.planning.structure import Structure
 from sepset.runtime.arrays import Floats, Ints, Record
-from sepset.runtime.kernels import helper, inlined, kernel
+from sepset.runtime.kernels import inlined, kernel
 
 HEURISTICS = ("min-fill", "weighted-min-fill", "min-degree", "min-weight")
 
@@ -37,29 +47,13 @@ def greedy_order(structure: Structure, heuristic: str, seed: int = 0) -> Greedy:
     incidences = len(structure.scopes)
     room = min(len(extents) ** 2 // 2, 2 * incidences + min(6 * incidences, 100_000)) + 2
     while True:
-        slots = 1 << (2 * room).bit_length()
-        graph = Graph(
-            np.zeros(len(extents), VERTEX),
-            np.empty(slots, np.int64),
-            np.empty(slots, np.int64),
-            np.zeros(slots, np.int64),
-            np.empty(len(extents), np.int64),
-            np.zeros(3, np.int64),
-        )
+        graph = empty_graph(len(extents), room)
         order, finished = _eliminate(
             structure, graph, weights, heuristic.endswith("fill"), random_state(seed)
         )
         if finished:
             return Greedy(order, int(graph.counts[WORK]))
         room *= 4
-
-
-class _Queue(NamedTuple):
-    """A binary heap of variables, each of which knows its place in it."""
-
-    heap: Ints
-    places: Ints
-    keys: Floats
 
 
 @kernel
@@ -86,7 +80,7 @@ def _eliminate(
         if not join_all(graph, members, count, by_fill):
             return order, False
 
-    queue = _Queue(
+    queue = Queue(
         np.empty(waiting, np.int64), np.empty(len(extents), np.int64), np.empty(len(extents), np.float64)
     )
     jitter = np.empty(len(extents), np.float64)
@@ -97,13 +91,13 @@ def _eliminate(
         if extents[variable] > 0 and not structure.kept[variable]:
             queue.keys[variable] = _key(structure, vertices[variable], variable, by_fill, jitter)
             waiting += 1
-            _settle(queue, waiting, variable, waiting - 1)
+            settle(queue, waiting, variable, waiting - 1)
 
     hopeless = False
     for turn in range(len(order)):
         chosen = order[turn] = queue.heap[0]
         waiting -= 1
-        _settle(queue, waiting, queue.heap[waiting], queue.places[chosen])
+        settle(queue, waiting, queue.heap[waiting], queue.places[chosen])
         hopeless |= vertices[chosen]["degree"] > _HOPELESS_DEGREE and graph.counts[WORK] > _PATIENCE
         if hopeless:
             continue
@@ -116,7 +110,7 @@ def _eliminate(
             vertices[variable]["changed"] = 0
             if variable != chosen and not structure.kept[variable]:
                 queue.keys[variable] = _key(structure, vertices[variable], variable, by_fill, jitter)
-                _settle(queue, waiting, variable, queue.places[variable])
+                settle(queue, waiting, variable, queue.places[variable])
         graph.counts[CHANGES] = 0
     return order, True
 
@@ -128,31 +122,3 @@ def _key(structure: Structure, vertex: Record, variable: int, by_fill: bool, jit
     key: float = (fill_in(vertex) + around / (2 * around + 64) if by_fill else around) + jitter[variable]
     # This keeps the order of the keys, and puts them all below those of late variables.
     return -1 / (1 + key) if len(structure.late) and not structure.late[variable] else key
-
-
-@inlined
-def _precedes(queue: _Queue, first: int, second: int) -> bool:
-    return bool(
-        queue.keys[first] < queue.keys[second] or (queue.keys[first] == queue.keys[second] and first < second)
-    )
-
-
-@helper
-def _settle(queue: _Queue, length: int, variable: int, place: int) -> None:
-    """Put a variable into the hole at `place`, and move it up or down to where it belongs."""
-    heap = queue.heap
-    while place > 0 and _precedes(queue, variable, heap[(place - 1) >> 1]):
-        heap[place] = heap[(place - 1) >> 1]
-        queue.places[heap[place]] = place
-        place = (place - 1) >> 1
-    while 2 * place + 1 < length:
-        child = 2 * place + 1
-        if child + 1 < length and _precedes(queue, heap[child + 1], heap[child]):
-            child += 1
-        if not _precedes(queue, heap[child], variable):
-            break
-        heap[place] = heap[child]
-        queue.places[heap[place]] = place
-        place = child
-    heap[place] = variable
-    queue.places[variable] = place

@@ -1,0 +1,56 @@
+"""The ordering methods side by side."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sepset.inference.orders import Cost, estimate
+from sepset.inference.settings import METHODS, Order
+from sepset.model.evidence import Findings
+from sepset.model.model import Model, arrays_of
+from sepset.model.variables import Name
+from sepset.planning.clusters import costliest_cluster
+from sepset.planning.structure import structure_of
+
+
+class Ordering(NamedTuple):
+    """What a method's order costs, and its cluster with the most joint states, of which there are
+    2 ** `log2_states`."""
+
+    method: str
+    cost: Cost
+    cluster: tuple[Name, ...]
+    log2_states: float
+
+
+def compare_orders(
+    model: Model, evidence: Findings | None = None, *, order: Order = None, **options: Any
+) -> list[Ordering]:
+    """Plan by every method, and list the plans with the fewest operations first.
+
+    The arguments are those of `estimate`. An `order` of your own is listed too, as the method "given".
+
+    >>> import sepset
+    >>> star = sepset.Model.pairwise([[1, 1]] * 4, [(0, 1), (0, 2), (0, 3)], [[2, 1], [1, 2]])
+    >>> worst = compare_orders(star, order=[0, 1, 2, 3])[-1]
+    >>> worst.method, worst.cost.width, worst.cluster
+    ('given', 3, (0, 1, 2, 3))
+    """
+    orders: dict[str, Order] = {}
+    if order is not None and not (isinstance(order, str) and order in METHODS):
+        orders["given"] = order
+    orders |= {method: method for method in METHODS}
+    found = [
+        _ordering(model, method, estimate(model, evidence, order=each, **options))
+        for method, each in orders.items()
+    ]
+    return sorted(found, key=lambda ordering: round(ordering.cost.log2_operations, 9))
+
+
+def _ordering(model: Model, method: str, cost: Cost) -> Ordering:
+    variables, tables = arrays_of(model)
+    order = np.array(variables.positions(cost.order, "the order"), np.int64)
+    extents = np.zeros(len(variables), np.int64)  # Observed variables are not in the order.
+    extents[order] = variables.cardinalities[order]
+    cluster = costliest_cluster(structure_of(tables, extents, np.zeros(len(variables), np.bool_)), order)
+    return Ordering(method, cost, variables.named(cluster.tolist()), float(np.log2(extents[cluster]).sum()))

@@ -1,0 +1,82 @@
+"""Treewidth: the least width of any elimination order, proven or bounded."""
+
+from dataclasses import dataclass, field
+from numbers import Real
+
+from sepset.model.model import Model, arrays_of
+from sepset.model.variables import Name
+from sepset.runtime.errors import ModelError
+
+DEFAULT_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Treewidth:
+    """What is known of a model's treewidth.
+
+    Attributes
+    ----------
+    lower
+        No order is narrower than this.
+    upper
+        The width of `order`.
+    order
+        The narrowest elimination order found.
+    """
+
+    lower: int
+    upper: int
+    order: tuple[Name, ...] = field(repr=False)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the bounds meet, which proves that `order` is as narrow as any."""
+        return self.lower == self.upper
+
+    def __str__(self) -> str:
+        return f"treewidth {self.upper}" if self.exact else f"treewidth from {self.lower} to {self.upper}"
+
+
+def treewidth(model: Model, seconds: float = DEFAULT_SECONDS) -> Treewidth:
+    """Bound the treewidth of the graph that joins variables which share a factor.
+
+    Parameters
+    ----------
+    model
+        Any model. Its tables and its numbers of states play no part.
+    seconds
+        How long to search, unless the bounds meet sooner. `math.inf` waits for a proof.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> asia = sepset.load("examples/asia.bif")
+    >>> found = treewidth(asia)
+    >>> found, found.exact, sepset.width(asia, found.order)
+    (Treewidth(lower=2, upper=2), True, 2)
+    """
+    search = TreewidthSearch(model, seconds)
+    search.run()
+    return search.best()
+
+
+class TreewidthSearch:
+    """`treewidth` in two steps, for a caller who wants the bounds so far after an interrupt."""
+
+    def __init__(self, model: Model, seconds: float) -> None:
+        from sepset.planning.adjacency import graph_of
+        from sepset.planning.bounds import Search
+
+        self._variables, tables = arrays_of(model)
+        if not isinstance(seconds, Real) or isinstance(seconds, bool) or not float(seconds) >= 0:
+            raise ModelError(f"seconds must be a number of at least 0, not {seconds!r}")
+        self._search, self._seconds = Search(graph_of(tables, len(self._variables))), float(seconds)
+
+    def run(self) -> None:
+        """Search until the bounds meet or the time is up."""
+        self._search.run(self._seconds)
+
+    def best(self) -> Treewidth:
+        """The bounds so far."""
+        lower, upper, order = self._search.best
+        return Treewidth(lower, upper, self._variables.named(order.tolist()))
