@@ -61,7 +61,7 @@ def read_td(source: Source, model: Model) -> Ints:
 
 
 def _vertex(variables: Variables, position: int | np.integer) -> str:
-    name = variables.names[position]
+    name = variables.names[int(position)]
     return f"vertex {position + 1}" + ("" if str(name) == str(position + 1) else f" ({name!r})")
 
 

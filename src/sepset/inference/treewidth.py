@@ -1,7 +1,8 @@
 """Treewidth: the least width of any elimination order, proven or bounded."""
 
 from dataclasses import dataclass, field
-from numbers import Real
+
+import numpy as np
 
 from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Name
@@ -64,13 +65,13 @@ class TreewidthSearch:
     """`treewidth` in two steps, for a caller who wants the bounds so far after an interrupt."""
 
     def __init__(self, model: Model, seconds: float) -> None:
-        from sepset.planning.adjacency import graph_of
-        from sepset.planning.bounds import Search
+        from sepset.planning.bounds import Search  # Late, so that importing sepset stays quick.
 
         self._variables, tables = arrays_of(model)
-        if not isinstance(seconds, Real) or isinstance(seconds, bool) or not float(seconds) >= 0:
+        if not isinstance(seconds, int | float | np.integer | np.floating) or not seconds >= 0:
             raise ModelError(f"seconds must be a number of at least 0, not {seconds!r}")
-        self._search, self._seconds = Search(graph_of(tables, len(self._variables))), float(seconds)
+        self._seconds = float(seconds)
+        self._search = Search(tables, len(self._variables))
 
     def run(self) -> None:
         """Search until the bounds meet or the time is up."""

@@ -6,6 +6,7 @@ time only decides how far along it gets.
 
 import math
 import threading
+import time
 from collections.abc import Generator, Iterator
 from functools import cache, partial
 from itertools import count, product
@@ -13,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.planning.adjacency import Adjacency, elimination_tree, joining, places_in
+from sepset.model.tables import Tables
+from sepset.planning.adjacency import Adjacency, elimination_tree, graph_of, joining, places_in
 from sepset.planning.exact import FEASIBLE, INFEASIBLE, RUNNING, Decision
 from sepset.planning.greedy import greedy_order
 from sepset.planning.reductions import contract, reduce_safely
@@ -30,7 +32,7 @@ _PER_ARC, _PER_PASS, _PER_MOVE, _PER_WORD, _TURN = 150, 500_000, 20, 1, 5_000_00
 # How much more work goes to the upper bound than to the lower.
 _UPPER_SHARE = 1.5
 
-_MOST_GREEDY_ARCS, _LARGEST_MINOR, _WIDEST_WINDOW = 400_000, 1024, 4096
+_MOST_GREEDY_PAIRS, _LARGEST_MINOR, _WIDEST_WINDOW = 30_000_000, 1024, 4096
 _FIRST_SWEEPS, _MOST_SWEEPS = 100, 300_000
 # Where each attempt starts, None being the best order so far, and the size of its window. Heat finds other
 # kinds of tree, and cold refines the one in hand.
@@ -54,22 +56,25 @@ class Bracket(NamedTuple):
 class Search:
     """`best` is valid at every moment, so it can be read after an interrupt."""
 
-    def __init__(self, graph: Adjacency) -> None:
-        self._graph = graph
-        expect(100 * (graph.size + len(graph.neighbours)))
+    def __init__(self, tables: Tables, size: int) -> None:
+        expect(50 * (size + len(tables.scopes)))
+        _load_first_kernels()
+        started, graph = time.monotonic(), graph_of(tables, size)
+        expect(50 * len(graph.neighbours))
         self._focus_on(graph, np.arange(graph.size), np.empty(0, np.int64))
         self.best = Bracket(int(len(graph.neighbours) > 0), self._tree.width, self._tree.order)
+        self._spent = time.monotonic() - started
 
     def run(self, seconds: float) -> None:
         """Search until the bounds meet or the time is up. Loading machine code does not count."""
-        if seconds <= 0 or self._is_proven():
+        if seconds <= self._spent or self._is_proven():
             return
         if not compiling():  # The reductions alone prove most small models, and sooner than Numba loads.
             self._reduce(np.zeros(1, np.int64))
             if self._is_proven():
                 return
         _load_kernels()
-        stoppable(partial(self._run_for, seconds), is_long=True)
+        stoppable(partial(self._run_for, seconds - self._spent), is_long=True)
 
     def _run_for(self, seconds: float, stop: Ints) -> None:
         timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), stop.fill, [1])
@@ -90,7 +95,7 @@ class Search:
         yield
         self._offer(least_degree_order(self._core, stop))
         yield
-        if len(self._core.neighbours) <= _MOST_GREEDY_ARCS:
+        if _is_quick_for_greedy(self._core.size, self._tree.width):
             self._offer(greedy_order(self._structure, "min-fill").order)
             yield
         raising, lowering, lead = self._raise_lower(stop), self._lower_upper(stop), 0.0
@@ -147,11 +152,9 @@ class Search:
             centre = int(random.choice(np.flatnonzero(tree.widths == tree.width)))
             window = window_around(self._core, tree, centre, size)
             structure = window.structure
-            start = (
-                greedy_order(structure, heuristic, seed).order
-                if heuristic
-                else np.arange(len(window.vertices))
-            )
+            start = np.arange(len(window.vertices))
+            if heuristic and _is_quick_for_greedy(len(structure.extents), tree.width):
+                start = greedy_order(structure, heuristic, seed).order
             self._offer(
                 window.spliced(tree.order, narrow(structure, start, int(sweeps), cooling, seed, stop))
             )
@@ -204,6 +207,11 @@ class Search:
             del decision  # Its memory is wanted for the next.
 
 
+def _is_quick_for_greedy(size: int, width: int) -> bool:
+    """A greedy order looks at each pair in each cluster, and cannot be stopped."""
+    return size * (width + 8) ** 2 <= _MOST_GREEDY_PAIRS
+
+
 def _work_of(graph: Adjacency) -> float:
     return _PER_PASS + _PER_ARC * len(graph.neighbours)
 
@@ -217,12 +225,19 @@ def _roots(order: Ints, parents: Ints) -> Ints:
     return roots
 
 
+def _load_first_kernels() -> None:
+    """Call the kernels that the first order needs."""
+    graph = joining(2, np.array([[0, 1]]))
+    elimination_tree(graph.structure(), sweep_order(graph))
+
+
 @cache
 def _load_kernels() -> None:
-    """Call every kernel, on a graph that no reduction touches."""
-    expect(math.inf)
-    graph, stop = joining(8, np.array(list(product(range(4), range(4, 8))))), np.zeros(1, np.int64)
-    search = Search(graph)
+    """Call every other kernel, on a graph that no reduction touches."""
+    expect(1e9)
+    edges, stop = list(product(range(4), range(4, 8))), np.zeros(1, np.int64)
+    search = Search(Tables.pack(edges, [np.ones(4)] * len(edges), [False] * len(edges)), 8)
+    graph = search._core
     reduce_safely(graph, contract(graph, 0, 0, stop)[1], stop)
     greedy_order(search._structure, "min-fill")
     least_degree_order(graph, stop)

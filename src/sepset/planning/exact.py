@@ -5,7 +5,7 @@ can be eliminated within the width. That is so if some bag holds its border and 
 it, and the only bags that need trying are the potential maximal cliques. They are built from the borders of
 blocks already known to be feasible, so the search never visits the far greater number that are not.
 
-Of the blocks that share a border, the one with the least vertex is taken to face the root, and is never solved.
+Of the blocks that share a border, the one with the least vertex faces the root, and is never solved.
 """
 
 from typing import NamedTuple
@@ -121,7 +121,7 @@ class Decision:
 
     def order(self) -> Ints:
         """An order within the width, once the verdict is `FEASIBLE`."""
-        return self._vertices[_read_order(self._state)]
+        return self._vertices.take(_read_order(self._state))
 
 
 @kernel

@@ -10,11 +10,11 @@ from sepset.runtime.kernels import helper, inlined
 
 
 class SetTable(NamedTuple):
-    """`sets[:count[0]]` are the sets. A slot holds a set's number plus one, with open addressing."""
+    """`sets[:entered[0]]` are the sets. A slot holds a set's number plus one, with open addressing."""
 
     sets: Ints
     slots: Ints
-    count: Ints
+    entered: Ints
 
 
 def empty_table(capacity: int, words: int) -> SetTable:
@@ -52,15 +52,15 @@ def enter(table: SetTable, members: Ints) -> int:
     """A set's number, which is the next one if it is new. A full table only counts it, and gives 0."""
     slot = _slot_of(table, members)
     if table.slots[slot] == 0:
-        table.count[0] += 1
+        table.entered[0] += 1
         if has_overflowed(table):
             return 0
-        assign(table.sets[table.count[0] - 1], members)
-        table.slots[slot] = table.count[0]
+        assign(table.sets[table.entered[0] - 1], members)
+        table.slots[slot] = table.entered[0]
     return int(table.slots[slot] - 1)
 
 
 @inlined
 def has_overflowed(table: SetTable) -> bool:
     """Whether some set was lost."""
-    return bool(table.count[0] > len(table.sets))
+    return bool(table.entered[0] > len(table.sets))
