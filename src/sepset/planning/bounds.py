@@ -33,15 +33,15 @@ _PER_ARC, _PER_PASS, _PER_MOVE, _PER_WORD, _TURN = 150, 500_000, 20, 1, 5_000_00
 _UPPER_SHARE = 1.5
 
 _MOST_GREEDY_PAIRS, _LARGEST_MINOR, _WIDEST_WINDOW = 30_000_000, 1024, 4096
-_FIRST_SWEEPS, _MOST_SWEEPS = 100, 300_000
+_FIRST_SWEEPS, _LENGTHENING, _MOST_LENGTHENINGS = 100, 1.2, 45
 # Where each attempt starts, None being the best order so far, and the size of its window. Heat finds other
 # kinds of tree, and cold refines the one in hand.
 _ATTEMPTS = (
     (None, Cooling(1, 4, 0.5), 2048),
-    (None, Cooling(3, 8, 0.5), 2048),
-    ("min-fill", Cooling(1.5, 5, 0.2), 1024),
+    ("min-fill", Cooling(2, 3, 1), 1024),
     (None, Cooling(1.5, 5, 0), 512),
-    ("min-degree", Cooling(1, 4, 0.5), 2048),
+    ("min-degree", Cooling(1.3, 3, 2), 1024),
+    (None, Cooling(3, 8, 0.5), 2048),
 )
 
 
@@ -142,26 +142,24 @@ class Search:
             self.best = Bracket(self.best.lower, upper, order)
 
     def _lower_upper(self, stop: Ints) -> Iterator[float]:
-        """Anneal around a widest bag, for longer after each failure. Yields the work of each attempt."""
-        random, sweeps = np.random.default_rng(0), float(_FIRST_SWEEPS)
+        """Anneal around a widest bag, and after a failure in another way and for longer. Yields its work."""
+        random, failures = np.random.default_rng(0), 0
         for seed in count(1):
             tree = self._tree
             if tree.width > _WIDEST_WINDOW:
                 return
-            heuristic, cooling, size = _ATTEMPTS[(seed - 1) % len(_ATTEMPTS)]
+            heuristic, cooling, size = _ATTEMPTS[failures % len(_ATTEMPTS)]
+            sweeps = int(_FIRST_SWEEPS * _LENGTHENING ** min(failures, _MOST_LENGTHENINGS))
             centre = int(random.choice(np.flatnonzero(tree.widths == tree.width)))
             window = window_around(self._core, tree, centre, size)
             structure = window.structure
             start = np.arange(len(window.vertices))
             if heuristic and _is_quick_for_greedy(len(structure.extents), tree.width):
                 start = greedy_order(structure, heuristic, seed).order
-            self._offer(
-                window.spliced(tree.order, narrow(structure, start, int(sweeps), cooling, seed, stop))
-            )
+            self._offer(window.spliced(tree.order, narrow(structure, start, sweeps, cooling, seed, stop)))
             per_move = _PER_MOVE + _PER_WORD * len(structure.extents) / 64
             yield 2 * _work_of(self._core) + sweeps * len(structure.sources) * per_move
-            if self._tree.rank == tree.rank:
-                sweeps = min(1.25 * sweeps, _MOST_SWEEPS)
+            failures += self._tree.rank == tree.rank
 
     def _raise_lower(self, stop: Ints) -> Iterator[float]:
         """Solve ever larger minors of the widest component, and at last the component. Yields its work."""
