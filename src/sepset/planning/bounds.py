@@ -30,18 +30,22 @@ from sepset.runtime.threads import stoppable
 # and more for each 64 vertices; and of one turn of the exact search.
 _PER_ARC, _PER_PASS, _PER_MOVE, _PER_WORD, _TURN = 150, 500_000, 20, 1, 5_000_000
 # How much more work goes to the upper bound than to the lower.
-_UPPER_SHARE = 1.5
+_UPPER_SHARE = 2
 
 _MOST_GREEDY_PAIRS, _LARGEST_MINOR, _WIDEST_WINDOW = 30_000_000, 1024, 4096
+# Annealing holds two bits for each clique and vertex of its window.
+_MOST_WINDOW_BITS = 1_000_000_000
 _FIRST_SWEEPS, _LENGTHENING, _MOST_LENGTHENINGS = 100, 1.2, 45
+# A move changes a wider bag by more, so past this width annealing starts hotter in proportion.
+_USUAL_WIDTH = 30
 # Where each attempt starts, None being the best order so far, and the size of its window. Heat finds other
 # kinds of tree, and cold refines the one in hand.
 _ATTEMPTS = (
-    (None, Cooling(1, 4, 0.5), 2048),
+    (None, Cooling(1, 4, 0.5), 4096),
     ("min-fill", Cooling(2, 3, 1), 1024),
-    (None, Cooling(1.5, 5, 0), 512),
+    (None, Cooling(1.5, 5, 0), 2048),
     ("min-degree", Cooling(1.3, 3, 2), 1024),
-    (None, Cooling(3, 8, 0.5), 2048),
+    (None, Cooling(3, 8, 0.5), 4096),
 )
 
 
@@ -149,9 +153,12 @@ class Search:
             if tree.width > _WIDEST_WINDOW:
                 return
             heuristic, cooling, size = _ATTEMPTS[failures % len(_ATTEMPTS)]
+            cooling = cooling._replace(hot=cooling.hot / max(1, tree.width / _USUAL_WIDTH))
             sweeps = int(_FIRST_SWEEPS * _LENGTHENING ** min(failures, _MOST_LENGTHENINGS))
             centre = int(random.choice(np.flatnonzero(tree.widths == tree.width)))
             window = window_around(self._core, tree, centre, size)
+            while len(window.structure.sources) * len(window.structure.extents) > _MOST_WINDOW_BITS:
+                window = window_around(self._core, tree, centre, len(window.vertices) // 2)
             structure = window.structure
             start = np.arange(len(window.vertices))
             if heuristic and _is_quick_for_greedy(len(structure.extents), tree.width):
@@ -165,9 +172,8 @@ class Search:
         """Solve ever larger minors of the widest component, and at last the component. Yields its work."""
         for seed in count(1):
             tree = self._tree
-            vertices = np.flatnonzero(
-                (roots := _roots(tree.order, tree.parents)) == roots[tree.widths.argmax()]
-            )
+            roots = _roots(tree.order, tree.parents)
+            vertices = np.flatnonzero(roots == roots[tree.widths.argmax()])
             component = self._core.induced(vertices)
             largest = contract(component, _LARGEST_MINOR, seed, stop)[0]
             yield 3 * _work_of(self._core)

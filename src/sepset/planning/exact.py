@@ -45,8 +45,9 @@ _EVERYTHING, _TRIAL, _BORDER, _UNSEEN, _OUTLET, _GATHERED = range(6)
 class _Openings(NamedTuple):
     """Separators made of feasible blocks' borders, each with the side on which it can grow into a bag.
 
-    `holders[v]` is the set of openings whose side has vertex v, so that 64 are sifted at once. Bit i of the
-    two rows of `crowding` counts from 0 for an opening with room for 3 more vertices to 3 for one with none.
+    `holders[v]` is the set of openings whose side has vertex v, so that 64 are sifted at once. The rows of
+    `crowding` are the two binary digits of 3 minus an opening's room, so that a count overflows when the room
+    is used up. The `roomy` ones have room for more than 3 vertices.
     """
 
     separators: Ints

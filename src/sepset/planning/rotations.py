@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.planning.bitsets import add, count_bits, discard, size_of, unite
+from sepset.planning.bitsets import add, count_bits, discard, next_member, size_of, unite
 from sepset.planning.chance import RANDOM_RANGE, next_random, random_state
 from sepset.planning.structure import Structure
 from sepset.planning.trees import binary_tree, measure
@@ -25,8 +25,10 @@ _BASE = 5.0
 
 
 class Cooling(NamedTuple):
-    """The inverse temperature rises from `hot` to `cold`. Each vertex by which a bag is as large as the best
-    tree's largest, or larger, costs `pressure`."""
+    """The inverse temperature rises from `hot` to `cold`.
+
+    The target is bags smaller than the best tree's largest, and each vertex over it costs `pressure`.
+    """
 
     hot: float
     cold: float
@@ -49,7 +51,15 @@ def narrow(structure: Structure, order: Ints, sweeps: int, cooling: Cooling, see
     tree = _Tree(np.full(2 * nodes, -1), np.zeros((nodes, words), np.int64), np.zeros(nodes, np.int64))
     _plant(tree, structure, parents, measures.postorder, measures.summed_at)
     children, leaves = tree.children.copy(), len(structure.sources)
-    _anneal(tree, children, len(structure.extents), sweeps, cooling, random_state(seed), stop)
+    _anneal(
+        tree,
+        children,
+        len(structure.extents),
+        sweeps,
+        Cooling(*map(float, cooling)),
+        random_state(seed),
+        stop,
+    )
     parents[children[2 * leaves :]] = np.arange(2 * leaves, 2 * nodes) // 2
     measures = measure(structure, parents)
     return order[np.argsort(np.argsort(measures.postorder)[measures.summed_at[order]], kind="stable")]
@@ -64,9 +74,11 @@ def _plant(tree: _Tree, structure: Structure, parents: Ints, postorder: Ints, su
                 add(separator, structure.scopes[at])
         else:
             tree.bags[node] = size_of(separator)
-            for vertex in range(len(summed_at)):
+            vertex = next_member(separator, 0)
+            while vertex >= 0:
                 if summed_at[vertex] == node:
                     discard(separator, vertex)
+                vertex = next_member(separator, vertex + 1)
         if parents[node] >= 0:
             tree.children[2 * parents[node] + (tree.children[2 * parents[node]] >= 0)] = node
             unite(tree.separators[parents[node]], separator)

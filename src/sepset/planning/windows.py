@@ -104,7 +104,7 @@ def _cover(rows: Ints, uncovered: Ints, free: int, arcs: int) -> tuple[Ints, Int
                 for word in range(len(common)):
                     common[word] &= rows[vertex, word]
                 vertex = next_member(common, 0)
-                # Past two covered edges for each new one, a larger clique would only take more room.
+                # Allowing only two idle members for each that covers a new edge bounds the room taken.
                 if intersects(common, uncovered[first]):
                     while not has(uncovered[first], vertex):
                         vertex = next_member(common, vertex + 1)
