@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import cuts, decoding, marginals, models, overheads, plans, questions
+from benchmarks import cuts, decoding, marginals, models, overheads, plans, questions, widths
 from benchmarks.report import publish
 
 JOBS = {
@@ -20,6 +20,7 @@ JOBS = {
     "cuts": cuts.cuts,
     "expansion": cuts.expansion,
     "plans": plans.plans,
+    "treewidth": widths.treewidth,
     "steps": plans.steps,
     "scaling": overheads.scaling,
     "loading": overheads.loading,

@@ -8,6 +8,7 @@ from sepset.inference.grids import decode_grid
 from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.orders import Cost, elimination_order, estimate, width
 from sepset.inference.posterior import Posterior, infer
+from sepset.inference.treewidth import Treewidth, treewidth
 from sepset.model.factor import Factor
 from sepset.model.grouping import propose_groups
 from sepset.model.model import Model
@@ -35,6 +36,7 @@ __all__ = [
     "Samples",
     "SepsetError",
     "TooWideError",
+    "Treewidth",
     "decode_grid",
     "eliminate",
     "elimination_order",
@@ -50,5 +52,6 @@ __all__ = [
     "to_networkx",
     "to_pgmpy",
     "to_pyagrum",
+    "treewidth",
     "width",
 ]

@@ -19,7 +19,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Probabilities": [questions.marginals, questions.joint, questions.probability, questions.z],
     "Best assignments": [questions.decode, questions.top, questions.max_marginals, questions.marginal_map],
     "Diagnosis": [questions.information, questions.impacts, questions.sensitivity],
-    "Structure": [planning.plan],
+    "Structure": [planning.plan, planning.treewidth],
     "Files": [files.score, files.sample, files.convert],
 }
 for _panel, _commands in _PANELS.items():
