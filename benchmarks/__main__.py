@@ -8,7 +8,19 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import cuts, decoding, fitting, marginals, models, overheads, plans, questions, wide
+from benchmarks import (
+    cuts,
+    decoding,
+    everything,
+    fitting,
+    marginals,
+    models,
+    overheads,
+    plans,
+    questions,
+    wide,
+    widths,
+)
 from benchmarks.report import publish
 
 JOBS = {
@@ -22,13 +34,27 @@ JOBS = {
     "expansion": cuts.expansion,
     "wide": wide.wide,
     "plans": plans.plans,
+    "treewidth": widths.treewidth,
     "steps": plans.steps,
     "scaling": overheads.scaling,
     "loading": overheads.loading,
     "readers": overheads.readers,
+    "everything": everything.everything,
     "start-up": overheads.start_up,
 }
-PACKAGES = ("numpy", "numba", "pyagrum", "pgmpy", "pytoulbar2", "cotengra", "PyMaxflow", "pandas", "polars")
+PACKAGES = (
+    "numpy",
+    "numba",
+    "pyagrum",
+    "pgmpy",
+    "pytoulbar2",
+    "cotengra",
+    "PyMaxflow",
+    "goatd",
+    "distributed",
+    "pandas",
+    "polars",
+)
 
 
 def machine() -> str:

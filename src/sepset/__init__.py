@@ -1,14 +1,16 @@
 """Exact inference in discrete graphical models: Markov networks, factor graphs and Bayesian networks."""
 
-from sepset.formats import load, load_evidence, load_query, save
+from sepset.formats import load, load_decomposition, load_evidence, load_query, save, save_decomposition
 from sepset.formats.interop import from_pgmpy, from_pyagrum, to_networkx, to_pgmpy, to_pyagrum
 from sepset.inference.answers import Decoding, Samples
+from sepset.inference.comparison import compare_orders
 from sepset.inference.elimination import Elimination, eliminate
 from sepset.inference.fitting import fit
 from sepset.inference.grids import decode_grid
 from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.orders import Cost, elimination_order, estimate, width
 from sepset.inference.posterior import Posterior, infer
+from sepset.inference.treewidth import Treewidth, treewidth
 from sepset.model.factor import Factor
 from sepset.model.grouping import propose_groups
 from sepset.model.model import Model
@@ -41,7 +43,9 @@ __all__ = [
     "Samples",
     "SepsetError",
     "TooWideError",
+    "Treewidth",
     "WorkerError",
+    "compare_orders",
     "decode_grid",
     "draw",
     "eliminate",
@@ -53,12 +57,15 @@ __all__ = [
     "from_pyagrum",
     "infer",
     "load",
+    "load_decomposition",
     "load_evidence",
     "load_query",
     "propose_groups",
     "save",
+    "save_decomposition",
     "to_networkx",
     "to_pgmpy",
     "to_pyagrum",
+    "treewidth",
     "width",
 ]

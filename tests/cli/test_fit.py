@@ -119,3 +119,9 @@ def test_a_structure_is_written_as_it_was_read_and_answers_nothing(run):
     assert json.loads("".join(write_json(sepset.load("chain.json")))) == CHAIN
     assert "no numbers for factor 1" in run("marginals", "chain.json", status=2)
     assert "no numbers" in run("convert", "chain.json", "chain.bif", status=2)
+
+
+def test_a_format_with_no_tables_is_refused(run, tmp_path):
+    assert "holds no tables" in run(
+        "fit", "examples/asia.bif", "examples/cases.csv", "-o", tmp_path / "m.gr", status=2
+    )

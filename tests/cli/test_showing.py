@@ -59,3 +59,9 @@ def test_bad_requests_write_nothing(run, tmp_path, monkeypatch):
     ):
         assert run(*command, status=2).endswith('run pip install ".[plot]"\n')
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("options", [(), ("--compare",)])
+def test_plan_draws_its_junction_tree(run, tmp_path, options):
+    run("plan", "examples/asia.bif", "-e", "xray=yes", "--plot", tmp_path / "tree.dot", *options)
+    assert (tmp_path / "tree.dot").read_text().count("Cluster ") == 7

@@ -19,7 +19,7 @@ _PANELS: dict[str, list[Any]] = {
     "Probabilities": [questions.marginals, questions.joint, questions.probability, questions.z],
     "Best assignments": [questions.decode, questions.top, questions.max_marginals, questions.marginal_map],
     "Diagnosis": [questions.information, questions.impacts, questions.sensitivity],
-    "Structure": [planning.plan],
+    "Structure": [planning.plan, planning.treewidth],
     "Showing the work": [showing.explain, showing.draw],
     "Files": [files.score, fitting.fit, files.sample, files.convert],
 }

@@ -75,7 +75,9 @@ def sample(
 
 def convert(
     source: ModelFile,
-    output: Annotated[Path, Argument(metavar="OUT", help="A BIF, XMLBIF, NET, XDSL, UAI, FG or JSON file.")],
+    output: Annotated[
+        Path, Argument(metavar="OUT", help="A BIF, XMLBIF, NET, XDSL, UAI, FG, GR or JSON file.")
+    ],
 ) -> None:
     """Write a model in another format."""
     refuse_overwriting(output, source.path, "layout and notes")

@@ -17,6 +17,7 @@ from sepset.cli.questions import AsJson
 from sepset.cli.spelling import columns_of
 from sepset.formats import save
 from sepset.formats.cases import read_cases
+from sepset.formats.source import extension
 from sepset.model.fit_options import MAX_ITERATIONS, PENALTY, PRIOR, STARTS, TOLERANCE
 from sepset.model.model import Model, as_structure, outline_of
 from sepset.runtime.errors import FormatError, ModelError, listing
@@ -123,6 +124,8 @@ def _factors_of(model: Model, text: str) -> list[int]:
 
 def _rehearse_saving(model: Model, output: Path) -> None:
     """A name or a folder that cannot take the model must be refused before a long fit, not after it."""
+    if extension(output) == ".gr":
+        raise FormatError(f"{output}: a PACE graph holds no tables, so the fit would be lost")
     if output.is_dir():
         raise FormatError(f"{output}: is a folder")
     try:

@@ -39,7 +39,7 @@ class ModelFile:
     def __init__(
         self,
         model: Annotated[
-            Path, Argument(metavar="MODEL", help="A BIF, XMLBIF, NET, XDSL, DNE, UAI, FG or JSON file.")
+            Path, Argument(metavar="MODEL", help="A BIF, XMLBIF, NET, XDSL, DNE, UAI, FG, GR or JSON file.")
         ],
         normalize: Annotated[
             bool, Option("--normalize", help="Divide each row by its sum, as for counts.")
@@ -62,7 +62,8 @@ class PlannedModel:
         source: ModelFile,
         context: Context,
         order: Annotated[
-            str | None, _planning("METHOD|VAR,...", f"An elimination order, or one of: {', '.join(METHODS)}.")
+            str | None,
+            _planning("METHOD|VAR,...|FILE.td", f"An elimination order, or one of: {', '.join(METHODS)}."),
         ] = None,
         memory: Annotated[
             str | None, _planning("SIZE", "Such as 2GB. By default, half of what is free.")

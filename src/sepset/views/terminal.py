@@ -1,7 +1,6 @@
 """Answers as aligned text for a terminal."""
 
 import math
-import textwrap
 from collections.abc import Mapping, Sequence, Set
 from itertools import product
 
@@ -19,7 +18,7 @@ from sepset.runtime.memory import format_bytes
 
 _BAR_CELLS = 24
 _EIGHTHS = " ▏▎▍▌▋▊▉"
-_MOST_IN_ORDER = 200
+_MOST_NAMES, _LINE_LENGTH = 200, 60
 
 
 def show_marginals(marginals: Mapping[Name, Factor], observed: Set[Name], log_z: float, unicode: bool) -> str:
@@ -136,11 +135,6 @@ def show_cost(cost: Cost) -> str:
     """The figures of a plan, and the start of its order."""
     count = f" = {cost.operations:,}" if cost.log2_operations < 50 else ""
     verdict = "" if cost.is_feasible else "; too wide for this budget and work limit"
-    hidden = len(cost.order) - _MOST_IN_ORDER
-    order = ", ".join(map(printable, cost.order[:_MOST_IN_ORDER])) + (
-        f" and {hidden:,} more" if hidden > 0 else ""
-    )
-    lines = textwrap.wrap(order, 68, break_long_words=False, break_on_hyphens=False)
     return align(
         [
             ["width", str(cost.width)],
@@ -148,9 +142,22 @@ def show_cost(cost: Cost) -> str:
             ["memory", f"{format_bytes(cost.bytes)} for all marginals"],
             ["slices", f"{cost.slices:,}"],
             ["time", f"about {format_seconds(cost.seconds)}{verdict}"],
-            *(["" if at else "order", line] for at, line in enumerate(lines)),
+            *name_rows("order", cost.order),
         ]
     )
+
+
+def name_rows(heading: str, names: Sequence[Name]) -> list[list[str]]:
+    """The first of some names under a heading. Lines break between names, never within one."""
+    words = [f"{printable(name)}," for name in names[:_MOST_NAMES]]
+    words += [f"and {len(names) - _MOST_NAMES:,} more,"] * (len(names) > _MOST_NAMES)
+    rows = [[heading, ""]]
+    for word in words:
+        if rows[-1][1] and len(rows[-1][1] + word) > _LINE_LENGTH:
+            rows.append(["", ""])
+        rows[-1][1] += f"{word} "
+    rows[-1][1] = rows[-1][1].removesuffix(", ")
+    return rows
 
 
 def _log(value: float) -> str:
