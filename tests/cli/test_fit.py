@@ -122,6 +122,5 @@ def test_a_structure_is_written_as_it_was_read_and_answers_nothing(run):
 
 
 def test_a_format_with_no_tables_is_refused(run, tmp_path):
-    assert "holds no tables" in run(
-        "fit", "examples/asia.bif", "examples/cases.csv", "-o", tmp_path / "m.gr", status=2
-    )
+    sepset.save(sepset.Model({"A": 2}, [sepset.Factor.blank(["A"])]), model := tmp_path / "blank.json")
+    assert "holds no tables" in run("fit", model, "cases.csv", "-o", tmp_path / "m.gr", status=2)

@@ -48,6 +48,7 @@ def test_properties_hold_with_bounds_checked(tmp_path):
         *PROPERTY_TESTS,
         "tests/inference/test_slices.py",
         NUMBA_BOUNDSCHECK="1",
+        SEPSET_EXAMPLES="80",
         NUMBA_CACHE_DIR=str(tmp_path),
     )
 
