@@ -22,7 +22,7 @@ _BUDGETS = {
     "Grids_15": (None, "128MB", "16MB"),
     "linkage_11": (None, "128MB", "16MB"),
     "20 x 300 grid": ("4GB", "256MB"),
-    "clique of 20": ("4GB", "16MB"),
+    "clique of 22": ("4GB", "16MB"),
 }
 
 
@@ -87,14 +87,14 @@ def _capped(name: str) -> tuple[float, bool]:
     return time.perf_counter() - start, True
 
 
-def _on_dask(workers: int) -> tuple[float, float, np.ndarray]:
+def _on_dask(name: str, workers: int) -> tuple[float, float, np.ndarray]:
     from distributed import Client, LocalCluster
 
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
         client.run(_warm)
         _warm()
-        tree = sepset.JunctionTree(_model("linkage_23"), executor=client)
+        tree = sepset.JunctionTree(_model(name), executor=client)
         planning, _ = timed(lambda: tree.cost, _LIMIT)
         runs = [timed(lambda: _all_marginals(tree.infer()), _LIMIT) for _ in range(3)]
     return planning, sorted(seconds for seconds, _ in runs)[1], runs[0][1]
@@ -137,11 +137,14 @@ def wide() -> str:
         taken, was_solved = _apart(_capped, name)
         goal = f"{name} {'solved' if is_solved else 'refused'} in {most} s, in a process capped at 4 GB"
         section.target(goal, duration(taken), was_solved == is_solved and taken < most)
-    (_, one, _), (planning, two, found) = _apart(_on_dask, 1), _apart(_on_dask, 2)
-    measured = (
-        f"{times(one / two)}: {duration(one)} and {duration(two)}, after {duration(planning)} of planning"
-    )
-    section.target("Two Dask workers 1.6x as fast as one on linkage_23", measured, one / two >= 1.6)
-    difference = abs(found - answers["linkage_23"]).max()
-    section.target("The same marginals on Dask", f"within {difference:.0e}", difference < 1e-10)
+    for name in ("linkage_23", "clique of 22"):
+        (_, one, _), (planning, two, found) = _apart(_on_dask, name, 1), _apart(_on_dask, name, 2)
+        measured = (
+            f"{times(one / two)}: {duration(one)} and {duration(two)}, after {duration(planning)} of planning"
+        )
+        section.target(f"Two Dask workers 1.6x as fast as one on {name}", measured, one / two >= 1.6)
+        difference = abs(found - answers[name]).max()
+        section.target(
+            f"The same marginals on Dask for {name}", f"within {difference:.0e}", difference < 1e-10
+        )
     return section.markdown()

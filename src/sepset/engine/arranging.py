@@ -118,9 +118,11 @@ def _search(pickled: bytes) -> Arrangement | None:
             candidates &= plan.structure.late
         if not candidates.any():
             return best
+        # The work of all workers together, so that how many there are does not change the slices' plans.
+        work = _seconds(request._replace(workers=1), plan, slices, demand.passes)
         variable = best_to_fix(plan, candidates)
         variables, slices = (*variables, variable), slices * int(plan.structure.extents[variable])
-        effort = min(_SEARCH_SHARE * least, _LONGEST_SEARCH) / max(rounds, len(variables) ** 2 / rounds)
+        effort = min(_SEARCH_SHARE * work, _LONGEST_SEARCH) / max(rounds, len(variables) ** 2 / rounds)
         plan = without(plan, variable, effort * (request.anneals and least < _IN_REACH * request.work_limit))
 
 

@@ -20,7 +20,7 @@ from sepset.runtime.workers import Parcel, workers_of
 
 Answer = TypeVar("Answer")
 
-_TASK_SECONDS, _TASKS_PER_WORKER = 2.0, 8
+_TASK_SECONDS, _TASKS_PER_WORKER = 2.0, 4
 _MOST_SURVEYED = 256
 # A slice may take this many times its share of the work limit.
 _UNEVENNESS = 2
