@@ -27,7 +27,7 @@ from sepset.runtime.memory import format_bytes
 SIZES = (30, 10_000, 100_000)
 # For each unit of size. Tables of cases are on a network of the least size.
 _ROWS, _PIXELS = 10, 40
-_LIMIT = 200
+_LIMIT, _LONGEST_REPEATED = 200, 1.2
 # Growth is judged only above these, below which noise decides it.
 _LEAST_SECONDS, _LEAST_BYTES, _MOST_GROWTH = 0.2, 20e6, 15
 
@@ -163,6 +163,11 @@ def _call(function: Callable[[], Any]) -> Measured:
     return receiver.recv()
 
 
+def _best_of_a_few(function: Callable[[], Any]) -> Measured:
+    first = _call(function)
+    return min([first, _call(function), _call(function)]) if first and first[0] < _LONGEST_REPEATED else first
+
+
 def _run(arguments: list[str], folder: Path) -> Measured:
     # A child's peak begins at its parent's, so a small process stands between.
     watcher = (
@@ -183,7 +188,7 @@ def _measure_all(size: int, only: str) -> dict[str, Measured]:
         given = Inputs(size, Path(folder))
         calls = {name: call for name, call in _functions(given).items() if only in name}
         commands = {name: arguments for name, arguments in _commands(given) if only in name}
-        return {name: _call(call) for name, call in calls.items()} | {
+        return {name: _best_of_a_few(call) for name, call in calls.items()} | {
             name: _run(arguments, given.folder) for name, arguments in commands.items()
         }
 

@@ -1,6 +1,7 @@
 """A tight budget changes how a job is run, and never its answers."""
 
 import math
+import threading
 
 import numpy as np
 import pytest
@@ -13,12 +14,15 @@ from oracle import (
     assert_logs_equal,
     assert_probabilities_equal,
     clique_case,
+    complete_graph,
     random_grid,
     table_of,
     wide_cases,
 )
 
 import sepset
+from sepset.engine import slices
+from sepset.runtime.threads import CORES
 
 pytestmark = COMPILED_ONLY
 FEWER = settings(max_examples=max(1, settings().max_examples // 2))
@@ -182,3 +186,25 @@ def test_an_error_in_the_callback_stops_the_work_and_leaves_the_tree_usable():
         posterior.marginals()
     assert len(calls) == 2
     assert_answers(posterior, case)
+
+
+@pytest.mark.skipif(CORES < 2, reason="needs two cores")
+def test_slices_run_side_by_side_give_the_same_answers(monkeypatch):
+    threads, fold = set(), slices._fold
+    monkeypatch.setattr(slices, "_fold", lambda *given: threads.add(threading.get_ident()) or fold(*given))
+    model, shares = complete_graph(17), []
+    posterior = sepset.infer(
+        model, likelihoods={0: [1, 2, 3]}, memory="4MB", threads=2, progress=shares.append
+    )
+    found = posterior.marginals()
+    assert len(threads) == 2
+    assert shares == sorted(shares)
+    assert shares[-1] == 1
+    # All pairs are alike, so the first variable's prior is uniform.
+    assert_probabilities_equal(found[0].values, [1 / 6, 2 / 6, 3 / 6])
+    alone = sepset.infer(model, likelihoods={0: [1, 2, 3]}, threads=1)
+    assert_probabilities_equal(table_of(found), table_of(alone.marginals()))
+    assert posterior.decode().assignment == dict.fromkeys(range(17), 2)
+    assert np.bincount(posterior.sample(6000, seed=0).states[:, 0]) == pytest.approx(
+        [1000, 2000, 3000], abs=200
+    )

@@ -3,6 +3,7 @@
 import math
 import pickle
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 from sepset.engine.arena import MOST_KEPT_BYTES
@@ -22,14 +23,20 @@ _SEARCH_SHARE, _LONGEST_SEARCH = 0.15, 2.0
 _BEYOND_THE_LIMIT, _IN_REACH = 100, 3
 _SECONDS_PER_SEGMENT = 30e-6
 _SLICES_PER_WORKER = 8
+# Threads gain more from slices of their own than from sharing steps. But Python's lock holds up very short
+# slices, and Ctrl-C has to wait for them to end.
+_SHORTEST_SIDE_BY_SIDE, _LONGEST_SIDE_BY_SIDE = 1e-3, 0.25
+# Times are rough, so a later arrangement must beat an earlier one by this much.
+_CLEAR_GAIN = 0.95
 # Fresh memory is slow, so a large job may do better to use less than it is allowed.
 _THRIFTY_BUDGETS = (MOST_KEPT_BYTES, 2**26)
 
 
 class Arrangement(NamedTuple):
-    """`plan` runs once for each joint state of `variables`, and needs `bytes` of the `budget` each time.
+    """`plan` runs once for each joint state of `variables`, `at_once` of them on threads of their own.
 
-    If no slicing fits, it is the plan of the whole job, and `bytes` is over the budget.
+    Those need `bytes` of the `budget` between them. If no slicing fits, the plan is that of the whole job,
+    and `bytes` is over the budget.
     """
 
     plan: Plan
@@ -38,11 +45,17 @@ class Arrangement(NamedTuple):
     bytes: int
     budget: int
     seconds: float
+    at_once: int = 1
 
     @property
     def log2_operations(self) -> float:
         """The multiply-adds of a forward pass over all the slices."""
         return self.plan.log2_operations + math.log2(self.slices)
+
+    def settings_of_a_slice(self, settings: Settings) -> Settings:
+        """The job's own settings, less what is shared out among the slices."""
+        threads = settings.threads // self.at_once
+        return settings.for_a_part(self.budget // self.at_once)._replace(threads=threads)
 
     def is_within(self, work_limit: float) -> bool:
         """Whether the job will be run."""
@@ -55,6 +68,7 @@ class _Request(NamedTuple):
     budget: int
     threads: int
     workers: int
+    is_local: bool
     wide: bool
     work_limit: float
     anneals: bool
@@ -71,6 +85,7 @@ def arrange(
         workers.budget(settings.memory) if workers else budget_for(needed, settings.memory),
         settings.threads,
         workers.count if workers else 1,
+        workers is None,
         wide,
         settings.work_limit,
         settings.order is None,
@@ -79,7 +94,7 @@ def arrange(
         plan, (), 1, needed, request.budget, _seconds(request, plan, 1, demand.passes, needed)
     )
     is_hopeless = plan.log2_entries > HOPELESS_LOG2_ENTRIES or least_bytes(plan, demand) > request.budget
-    if is_hopeless or (needed <= min(whole.budget, MOST_KEPT_BYTES) and not _spreads(request, whole)):
+    if is_hopeless or (needed <= min(whole.budget, MOST_KEPT_BYTES) and not _spreads(whole, request.workers)):
         return whole
     return _search(pickle.dumps(request)) or whole
 
@@ -97,20 +112,30 @@ def _search(pickled: bytes) -> Arrangement | None:
     best: Arrangement | None = None
     # About how many variables it takes, if each halves the tables.
     slices, rounds = 1, max(3, plan.log2_entries + 3 - math.log2(budgets[-1]))
+    # The request again, with the threads as workers that each have a slice of their own.
+    apart = request._replace(threads=1, workers=request.threads) if request.is_local else request
     while True:
         plan = frugal(plan)
-        least = _seconds(request, plan, slices, demand.passes)
+        least = _seconds(apart, plan, slices, demand.passes)
         if least > (best.seconds if best else _BEYOND_THE_LIMIT * request.work_limit):
             return best
-        for budget in budgets:
-            if not (found := fitted(plan, plan.structure.extents, request.threads, False, demand, budget)):
-                break
-            seconds = _seconds(
-                request, plan, slices, _passes(demand, found), found.bytes, len(found.segments)
-            )
-            if best is None or seconds < best.seconds:
-                best = Arrangement(plan, variables, slices, found.bytes, budget, seconds)
-        if best and found and not found.segments and not _spreads(request, best._replace(slices=slices)):
+        each, is_recomputed = run_seconds(plan, demand.passes, 1, request.wide), True
+        ways = {1: request}
+        if (
+            apart.threads < request.threads
+            and slices > 1
+            and _SHORTEST_SIDE_BY_SIDE < each < _LONGEST_SIDE_BY_SIDE
+        ):
+            ways[request.threads] = apart
+        for budget, (at_once, way) in product(budgets, ways.items()):
+            found = fitted(plan, plan.structure.extents, way.threads, False, demand, budget // at_once)
+            is_recomputed = found is None or bool(found.segments)
+            if found:
+                needed = at_once * found.bytes
+                seconds = _seconds(way, plan, slices, _passes(demand, found), needed, len(found.segments))
+                if best is None or seconds < _CLEAR_GAIN * best.seconds:
+                    best = Arrangement(plan, variables, slices, needed, budget, seconds, at_once)
+        if best and not is_recomputed and not _spreads(best._replace(slices=slices), apart.workers):
             return best
         candidates = plan.structure.extents > 0
         # A maximum of sums may be sliced on a summed variable only once every maximised one is fixed.
@@ -126,9 +151,9 @@ def _search(pickled: bytes) -> Arrangement | None:
         plan = without(plan, variable, effort * (request.anneals and least < _IN_REACH * request.work_limit))
 
 
-def _spreads(request: _Request, arrangement: Arrangement) -> bool:
+def _spreads(arrangement: Arrangement, workers: int) -> bool:
     """Whether more slices would keep the workers busier."""
-    is_short_of_tasks = request.workers > 1 and arrangement.slices < _SLICES_PER_WORKER * request.workers
+    is_short_of_tasks = workers > 1 and arrangement.slices < _SLICES_PER_WORKER * workers
     return is_short_of_tasks and arrangement.seconds > WORTH_SPREADING
 
 

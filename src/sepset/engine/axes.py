@@ -85,7 +85,7 @@ def shape_step(
     row_size = result["size"] // (shared_size * columns)
 
     fastest = classes[axes[last - 1]] if last > first else SUMMED
-    lane_class = _choose_lanes(row_size, shared_size, summed_size, fastest)
+    lane_class = _choose_lanes(row_size, shared_size, summed_size, columns, fastest)
     depth = 1 if lane_class == SUMMED else summed_size
     wanted_lanes = max(_LEAST_LANES, _TILE_ENTRIES // (depth + columns))
 
@@ -145,11 +145,12 @@ def shape_step(
 
 
 @inlined
-def _choose_lanes(row_size: int, shared_size: int, summed_size: int, fastest: int) -> int:
+def _choose_lanes(row_size: int, shared_size: int, summed_size: int, columns: int, fastest: int) -> int:
     """The class that best fills the vectors. Rows are quickest, as is one contiguous in the result."""
     full = 2 * VECTOR_LENGTH
     rows = min(row_size, full) * (15 if fastest == ROWS else 10)
     shared = min(shared_size, full) * (14 if fastest == SHARED else 9)
-    if min(summed_size, 4 * full) * 3 > max(rows, shared):
+    # Summed lanes read all of a small table's columns again for each row.
+    if min(summed_size, 4 * full) * (3 if columns < VECTOR_LENGTH else 2) > max(rows, shared):
         return SUMMED
     return ROWS if rows >= shared else SHARED

@@ -1,7 +1,7 @@
 """Run a job as slices, here or on an executor, and fold their answers together in a fixed order."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from random import Random
 from typing import NamedTuple, TypeVar
@@ -16,11 +16,14 @@ from sepset.engine.job import BOTH_WAYS, Demand, Job, Progress, within
 from sepset.engine.refusals import refusal
 from sepset.engine.run import require_precision
 from sepset.planning.plan import with_extents
+from sepset.runtime.threads import share_out
 from sepset.runtime.workers import Parcel, workers_of
 
 Answer = TypeVar("Answer")
 
 _TASK_SECONDS, _TASKS_PER_WORKER = 2.0, 4
+# A wave of slices on threads takes about this long, and has at least this many for each thread.
+_WAVE_SECONDS, _LEAST_WAVE = 0.3, 4
 _MOST_SURVEYED = 256
 # A slice may take this many times its share of the work limit.
 _UNEVENNESS = 2
@@ -69,8 +72,10 @@ class Slices:
             plan = with_extents(plan, np.where(late, 0, job.domain.extents))
         weights, self.log_scale = job.weights.without_scale()
         # A slice may yet find that it must run in logs, and the others are then likely to as well.
-        share = min(1, _UNEVENNESS * (self._workers.count if self._workers else 1) / self.count)
-        settings = job.settings.for_a_part(found.budget)._replace(work_limit=share * job.settings.work_limit)
+        share = min(1, _UNEVENNESS * (self._workers.count if self._workers else found.at_once) / self.count)
+        settings = found.settings_of_a_slice(job.settings)._replace(
+            work_limit=share * job.settings.work_limit
+        )
         part = Job(plan, weights, job.domain, settings, is_slice=True)
         self._cut = _Cut(part, self.variables, drops_states and bool(self.variables))
         self._parcel = Parcel(self._workers, self._cut) if self._workers else None
@@ -90,14 +95,37 @@ class Slices:
         """
         numbers = range(self.count) if numbers is None else numbers
         progress = within(self._job.settings.progress, since, until)
-        if self._parcel is None:
+        if self._parcel is None and self._arrangement.at_once == 1:
             return _fold(self._cut, ask, merge, numbers, progress)
+        if self._parcel is None:
+            with arena.holding():
+                return _merged(self._side_by_side(ask, merge, numbers, progress), merge)
         per_worker = max(_TASKS_PER_WORKER, self._arrangement.seconds / _TASK_SECONDS)
         count = min(len(numbers), int(per_worker * self._parcel.workers.count))
         bounds = pairwise(len(numbers) * task // max(1, count) for task in range(count + 1))
         tasks = [(ask, merge, numbers[start:end]) for start, end in bounds]
         with self._parcel.results(_fold, tasks, progress) as answers:
             return _merged(answers, merge)
+
+    def _side_by_side(
+        self,
+        ask: Callable[[Job, int], Answer | None],
+        merge: Callable[[Answer, Answer], Answer],
+        numbers: Sequence[int],
+        progress: Progress | None,
+    ) -> Iterator[Answer | None]:
+        """In waves, so that few answers wait to be merged, and progress is reported from this thread."""
+        threads = self._arrangement.at_once
+        size = threads * max(
+            _LEAST_WAVE, int(_WAVE_SECONDS / self._arrangement.seconds * self.count / threads)
+        )
+        for start in range(0, len(numbers), size):
+            wave = numbers[start : start + size]
+            step = -(-len(wave) // (threads * _LEAST_WAVE))
+            tasks = [(self._cut, ask, merge, wave[at : at + step]) for at in range(0, len(wave), step)]
+            yield from share_out(_fold, tasks, threads)
+            if progress:
+                progress(min(1.0, (start + size) / len(numbers)))
 
     def require_precision(self, log_total: float) -> None:
         """Refuse to weigh slices against each other by logs so large that their differences were rounded."""
@@ -110,12 +138,11 @@ def peak_bytes(job: Job, found: Arrangement) -> int:
     if not (found.variables and job.weights.entries_near_zeros and found.is_within(job.settings.work_limit)):
         return found.bytes
     cut, peak = _Cut(job, found.variables, drops_states=True), 0
+    _, memory, threads, *_ = found.settings_of_a_slice(job.settings)
     for number in Random(0).sample(range(found.slices), min(found.slices, _MOST_SURVEYED)):
         if part := cut.slice(number, None):
-            tape = fitted(
-                found.plan, part.domain.extents, job.settings.threads, False, BOTH_WAYS, found.budget
-            )
-            peak = max(peak, tape.bytes if tape else found.bytes)
+            tape = fitted(found.plan, part.domain.extents, threads, False, BOTH_WAYS, memory or 0)
+            peak = max(peak, found.at_once * tape.bytes if tape else found.bytes)
     return peak or found.bytes
 
 
