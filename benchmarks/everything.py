@@ -18,7 +18,7 @@ from PIL import Image
 
 import sepset
 from benchmarks import models
-from benchmarks.isolation import peak_bytes, reset_peak, timed
+from benchmarks.isolation import apart, peak_bytes, reset_peak, timed
 from benchmarks.questions import frame_of
 from benchmarks.report import Section, duration, times
 from sepset.engine import arena
@@ -28,8 +28,8 @@ SIZES = (30, 10_000, 100_000)
 # For each unit of size. Tables of cases are on a network of the least size.
 _ROWS, _PIXELS = 10, 40
 _LIMIT, _LONGEST_REPEATED = 200, 1.2
-# Growth is judged only above these, below which noise decides it.
-_LEAST_SECONDS, _LEAST_BYTES, _MOST_GROWTH = 0.2, 20e6, 15
+# Growth is judged from no less than these. A forked process reuses about that much of its parent's heap.
+_LEAST_SECONDS, _LEAST_BYTES, _MOST_GROWTH = 0.02, 20e6, 15
 
 Measured = tuple[float, int] | None
 
@@ -183,13 +183,12 @@ def _run(arguments: list[str], folder: Path) -> Measured:
     return (float(seconds), 1024 * int(kibibytes)) if status == "0" else None
 
 
-def _measure_all(size: int, only: str) -> dict[str, Measured]:
+def _measure_all(size: int) -> dict[str, Measured]:
+    _warm_up()
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         given = Inputs(size, Path(folder))
-        calls = {name: call for name, call in _functions(given).items() if only in name}
-        commands = {name: arguments for name, arguments in _commands(given) if only in name}
-        return {name: _best_of_a_few(call) for name, call in calls.items()} | {
-            name: _run(arguments, given.folder) for name, arguments in commands.items()
+        return {name: _best_of_a_few(call) for name, call in _functions(given).items()} | {
+            name: _run(arguments, given.folder) for name, arguments in _commands(given)
         }
 
 
@@ -201,10 +200,9 @@ def _warm_up() -> None:
             call()
 
 
-def everything(only: str = "") -> str:
+def everything() -> str:
     compileall.compile_dir(Path(sepset.__file__).parent, quiet=1)  # As pip does.
-    _warm_up()
-    found = [_measure_all(size, only) for size in SIZES]
+    found = [apart(_measure_all, size) for size in SIZES]
     section, growth = Section("Call", *(f"n = {size:,}" for size in SIZES)), {}
     for name in found[0]:
         row = [by_name[name] for by_name in found]
@@ -214,8 +212,7 @@ def everything(only: str = "") -> str:
         if row[1] and row[2]:
             floors = (_LEAST_SECONDS, _LEAST_BYTES)
             growth[name] = max(
-                large / max(small, floor / 10)
-                for small, large, floor in zip(row[1], row[2], floors, strict=True)
+                large / max(small, floor) for small, large, floor in zip(row[1], row[2], floors, strict=True)
             )
     steep = ", ".join(f"`{name}` {times(ratio)}" for name, ratio in growth.items() if ratio >= _MOST_GROWTH)
     goal = f"Ten times the input costs about ten times the time and memory (under {_MOST_GROWTH}x)"

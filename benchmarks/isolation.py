@@ -7,6 +7,7 @@ import signal
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -35,6 +36,12 @@ def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
     finally:
         process.kill()
         process.join()
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The same with no limits, where only fresh memory is wanted."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def _serve(sender: Connection, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:

@@ -1,15 +1,13 @@
 """Wide models: time and memory under a budget, refusals, and Dask workers."""
 
 import math
-import multiprocessing
 import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
 import sepset
-from benchmarks.isolation import peak_bytes, reset_peak, timed
+from benchmarks.isolation import apart, peak_bytes, reset_peak, timed
 from benchmarks.models import data, warm_up
 from benchmarks.report import Section, duration, times
 from sepset.engine import arena
@@ -44,12 +42,6 @@ def _model(name: str) -> sepset.Model:
     return sepset.Model.pairwise(nodes, edges, pairs)
 
 
-def _apart(function, *arguments):
-    """In a new process, so that memory is fresh and nothing is remembered."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
 def _warm(**options) -> None:
     warm_up()
     sepset.infer(_model("12 x 12 grid"), memory="20KB", **options).marginals()
@@ -64,7 +56,7 @@ def _under_budget(name: str, memory: str | None) -> tuple[float, int, sepset.Cos
     model = _model(name)
     _warm()
     seconds, found = timed(lambda: _all_marginals(sepset.infer(model, memory=memory)), _LIMIT)
-    return seconds, *_apart(_peak_and_cost, name, memory), found
+    return seconds, *apart(_peak_and_cost, name, memory), found
 
 
 def _peak_and_cost(name: str, memory: str | None) -> tuple[int, sepset.Cost]:
@@ -105,7 +97,7 @@ def wide() -> str:
     seconds, answers, errors, shares, worst = {}, {}, [], [], 0.0
     for name, budgets in _BUDGETS.items():
         for memory in budgets:
-            seconds[name, memory], peak, cost, found = _apart(_under_budget, name, memory)
+            seconds[name, memory], peak, cost, found = apart(_under_budget, name, memory)
             worst = max(worst, float(abs(found - answers.setdefault(name, found)).max()))
             shares.append(peak / (parse_bytes(memory) or math.inf))
             errors += [abs(cost.bytes / peak - 1)] if peak > 50e6 else []
@@ -134,11 +126,11 @@ def wide() -> str:
         ("200 x 200 grid", False, 10),
         ("relational_5", True, 5),
     ):
-        taken, was_solved = _apart(_capped, name)
+        taken, was_solved = apart(_capped, name)
         goal = f"{name} {'solved' if is_solved else 'refused'} in {most} s, in a process capped at 4 GB"
         section.target(goal, duration(taken), was_solved == is_solved and taken < most)
     for name in ("linkage_23", "clique of 22"):
-        (_, one, _), (planning, two, found) = _apart(_on_dask, name, 1), _apart(_on_dask, name, 2)
+        (_, one, _), (planning, two, found) = apart(_on_dask, name, 1), apart(_on_dask, name, 2)
         measured = (
             f"{times(one / two)}: {duration(one)} and {duration(two)}, after {duration(planning)} of planning"
         )

@@ -75,3 +75,8 @@ def test_unknown_names_in_look_ups_are_key_errors_too():
         with pytest.raises(KeyError) as caught:
             look_up()
         assert isinstance(caught.value, sepset.SepsetError)
+
+
+def test_a_name_that_only_looks_the_same_is_told_apart():
+    with pytest.raises(sepset.EvidenceError, match=r"Cafe\\u0301.*accents.*Caf\\xe9"):
+        sepset.infer(sepset.Model({"Caf\xe9": 2}, []), {"Cafe\u0301": 0})

@@ -7,7 +7,14 @@ from itertools import product
 from typing import NamedTuple
 
 from sepset.engine.arena import MOST_KEPT_BYTES
-from sepset.engine.footprint import HOPELESS_LOG2_ENTRIES, Fitted, bytes_needed, fitted, least_bytes
+from sepset.engine.footprint import (
+    HOPELESS_LOG2_ENTRIES,
+    Fitted,
+    bytes_needed,
+    fitted,
+    is_worth_shrinking,
+    least_bytes,
+)
 from sepset.engine.job import Demand, Settings
 from sepset.engine.run import WORTH_SPREADING
 from sepset.planning.plan import Plan, frugal
@@ -21,6 +28,7 @@ _SEARCH_SHARE, _LONGEST_SEARCH = 0.15, 2.0
 # Slicing goes on this far past the work limit, so that a refusal can say what the job would take.
 # Annealing stops much sooner, once it could no longer bring the job back within the limit.
 _BEYOND_THE_LIMIT, _IN_REACH = 100, 3
+_LONGEST_OF_ALL = 1e12
 _SECONDS_PER_SEGMENT = 30e-6
 _SLICES_PER_WORKER = 8
 # Threads gain more from slices of their own than from sharing steps. But Python's lock holds up very short
@@ -94,7 +102,8 @@ def arrange(
         plan, (), 1, needed, request.budget, _seconds(request, plan, 1, demand.passes, needed)
     )
     is_hopeless = plan.log2_entries > HOPELESS_LOG2_ENTRIES or least_bytes(plan, demand) > request.budget
-    if is_hopeless or (needed <= min(whole.budget, MOST_KEPT_BYTES) and not _spreads(whole, request.workers)):
+    is_large = needed > request.budget or is_worth_shrinking(plan, needed)
+    if is_hopeless or not (is_large or _spreads(whole, request.workers)):
         return whole
     return _search(pickle.dumps(request)) or whole
 
@@ -114,10 +123,11 @@ def _search(pickled: bytes) -> Arrangement | None:
     slices, rounds = 1, max(3, plan.log2_entries + 3 - math.log2(budgets[-1]))
     # The request again, with the threads as workers that each have a slice of their own.
     apart = request._replace(threads=1, workers=request.threads) if request.is_local else request
+    longest = min(_BEYOND_THE_LIMIT * request.work_limit, _LONGEST_OF_ALL)
     while True:
         plan = frugal(plan)
         least = _seconds(apart, plan, slices, demand.passes)
-        if least > (best.seconds if best else _BEYOND_THE_LIMIT * request.work_limit):
+        if least > (best.seconds if best else longest):
             return best
         each, is_recomputed = run_seconds(plan, demand.passes, 1, request.wide), True
         ways = {1: request}

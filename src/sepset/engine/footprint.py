@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from sepset.engine.arena import MOST_KEPT_BYTES
 from sepset.engine.checkpoints import Segment, with_checkpoints
 from sepset.engine.job import BOTH_WAYS, Demand
 from sepset.engine.layout import lay_out
@@ -16,6 +17,8 @@ HOPELESS_LOG2_ENTRIES = 56
 _STEP_BYTES, _UNCOUNTED_BYTES = STEP.itemsize + 2 * TABLE.itemsize, 2**20
 # Pages are large, and a run allocates a little beside its tables.
 _MARGIN_SHARE, _LARGEST_MARGIN = 8, 2**24
+# With smaller steps than this, arranging a run takes more time and memory than it could save.
+_LARGE_STEP_BYTES = 8192
 
 
 class Fitted(NamedTuple):
@@ -31,6 +34,11 @@ def bytes_of(tape: Tape, demand: Demand) -> int:
     tables = 8 * int(tape.memory_size + tape.offset_count)
     rest = _STEP_BYTES * len(tape.steps) + tape.axes.nbytes + demand.answer_bytes
     return tables + max(0, rest - _UNCOUNTED_BYTES) + min(tables // _MARGIN_SHARE, _LARGEST_MARGIN)
+
+
+def is_worth_shrinking(plan: Plan, needed: int) -> bool:
+    """Whether a run takes so much memory, and in such large tables, that it may be quicker in less."""
+    return needed > max(MOST_KEPT_BYTES, _LARGE_STEP_BYTES * (len(plan.operands) // 2))
 
 
 def least_bytes(plan: Plan, demand: Demand) -> int:

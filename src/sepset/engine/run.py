@@ -9,7 +9,7 @@ import numpy as np
 from sepset.engine import arena
 from sepset.engine.board import new_board
 from sepset.engine.checkpoints import Segment
-from sepset.engine.footprint import HOPELESS_LOG2_ENTRIES, bytes_of, fitted
+from sepset.engine.footprint import HOPELESS_LOG2_ENTRIES, bytes_of, fitted, is_worth_shrinking
 from sepset.engine.gradients import want_only
 from sepset.engine.job import Demand, Job
 from sepset.engine.layout import lay_out
@@ -148,7 +148,7 @@ def _tape_for(job: Job, maximize: bool, demand: Demand) -> tuple[Tape, list[Segm
     tape = lay_out(plan, domain.extents, settings.threads, maximize, demand)
     needed = bytes_of(tape, demand)
     seconds = _seconds(job, tape, demand, weights.linear is None) + PER_FRESH_BYTE * needed
-    is_large = needed > arena.MOST_KEPT_BYTES or not fits(needed, settings.memory)
+    is_large = is_worth_shrinking(plan, needed) or not fits(needed, settings.memory)
     if (
         is_large
         or seconds > settings.work_limit

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 
@@ -142,6 +143,9 @@ class Variables(Mapping[Name, tuple[Label, ...]]):
     def _suggest(self, name: Name) -> str:
         from difflib import get_close_matches
 
+        for form in ("NFC", "NFD") if isinstance(name, str) else ():
+            if (twin := normalize(form, name)) in self:
+                return f"it is {name!a}, and the model writes its accents in another way, as {twin!a}"
         spellings = {str(known).casefold(): known for known in self.names[:10_000]}
         close = get_close_matches(str(name).casefold(), spellings, n=1, cutoff=0.75)
         return f"did you mean {spellings[close[0]]!r}?" if close else f"the model has {listing(self.names)}"
