@@ -7,6 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from sepset.engine.arena import MOST_KEPT_BYTES
+from sepset.engine.checkpoints import depth_of
 from sepset.engine.footprint import (
     HOPELESS_LOG2_ENTRIES,
     Fitted,
@@ -168,8 +169,7 @@ def _spreads(arrangement: Arrangement, workers: int) -> bool:
 
 
 def _passes(demand: Demand, found: Fitted) -> int:
-    depth = found.segments[0].level if found.segments else 0
-    return demand.passes + depth * max(1, demand.descents)
+    return demand.passes + depth_of(found.segments) * max(1, demand.descents)
 
 
 def _seconds(

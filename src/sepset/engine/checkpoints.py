@@ -31,6 +31,11 @@ class Segment(NamedTuple):
     level: int
 
 
+def depth_of(segments: list[Segment]) -> int:
+    """How many levels of checkpoints a tape has, each of which costs up to one more forward pass."""
+    return segments[0].level if segments else 0
+
+
 def with_checkpoints(tape: Tape, room: int) -> tuple[Tape, list[Segment]] | None:
     """The tape placed anew in `room` doubles, with its segments from last to first. None if it cannot be."""
     steps, sizes = tape.steps, tape.tables["size"]

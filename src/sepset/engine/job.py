@@ -68,3 +68,8 @@ def within(progress: Progress | None, since: float, until: float) -> Progress | 
     if progress is None:
         return None
     return lambda share: progress(until if share >= 1 else since + share * (until - since))
+
+
+def for_turn(progress: Progress | None, done: int, count: int) -> Progress | None:
+    """The callback for the next of some equal parts, when so many are done."""
+    return within(progress, done / count, (done + 1) / count)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from sepset.engine.board import REACHED, STOP, new_board
-from sepset.engine.checkpoints import Segment
+from sepset.engine.checkpoints import Segment, depth_of
 from sepset.engine.job import Demand, Settings
 from sepset.engine.operands import Leaves, Workspace
 from sepset.engine.sweeps import sweep
@@ -109,7 +109,7 @@ class Sweeper:
     @cached_property
     def _shares(self) -> Floats:
         """The share of the work that is done before each visit."""
-        steps, depth = self._tape.steps, self._segments[0].level if self._segments else 0
+        steps, depth = self._tape.steps, depth_of(self._segments)
         work = self._tape.tables["size"][steps["big"]] * steps["columns"].astype(float) + _STEP_OVERHEAD
         done = np.cumsum(np.concatenate([[0], work, (self._demand.passes - 1 + depth) * work[::-1]]))
         return np.asarray(done / done[-1])

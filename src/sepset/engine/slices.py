@@ -12,16 +12,16 @@ from sepset.engine import arena
 from sepset.engine.arranging import Arrangement, arrange
 from sepset.engine.domain import drop_unsupported
 from sepset.engine.footprint import fitted
-from sepset.engine.job import BOTH_WAYS, Demand, Job, Progress, within
+from sepset.engine.job import BOTH_WAYS, Demand, Job, Progress, for_turn, within
 from sepset.engine.refusals import refusal
 from sepset.engine.run import require_precision
 from sepset.planning.plan import with_extents
 from sepset.runtime.threads import share_out
-from sepset.runtime.workers import Parcel, workers_of
+from sepset.runtime.workers import TASKS_PER_WORKER, Parcel, workers_of
 
 Answer = TypeVar("Answer")
 
-_TASK_SECONDS, _TASKS_PER_WORKER = 2.0, 4
+_TASK_SECONDS = 2.0
 # A wave of slices on threads takes about this long, and has at least this many for each thread.
 _WAVE_SECONDS, _LEAST_WAVE = 0.3, 4
 _MOST_SURVEYED = 256
@@ -100,7 +100,7 @@ class Slices:
         if self._parcel is None:
             with arena.holding():
                 return _merged(self._side_by_side(ask, merge, numbers, progress), merge)
-        per_worker = max(_TASKS_PER_WORKER, self._arrangement.seconds / _TASK_SECONDS)
+        per_worker = max(TASKS_PER_WORKER, self._arrangement.seconds / _TASK_SECONDS)
         count = min(len(numbers), int(per_worker * self._parcel.workers.count))
         bounds = pairwise(len(numbers) * task // max(1, count) for task in range(count + 1))
         tasks = [(ask, merge, numbers[start:end]) for start, end in bounds]
@@ -154,7 +154,7 @@ def _fold(
     progress: Progress | None = None,
 ) -> Answer | None:
     def answer(done: int) -> Answer | None:
-        report = within(progress, done / len(numbers), (done + 1) / len(numbers))
+        report = for_turn(progress, done, len(numbers))
         if job := cut.slice(numbers[done], report):
             return ask(job, numbers[done])
         if report:

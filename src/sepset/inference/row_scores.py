@@ -5,18 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.engine.job import Progress, within
+from sepset.engine.job import Progress, for_turn
 from sepset.inference.conditioned import Conditioned
 from sepset.inference.jobs import Solver, side_by_side
 from sepset.inference.row_blocks import RowBlocks, plan_blocks
 from sepset.model.evidence import NO_EVIDENCE, Evidence
 from sepset.runtime.arrays import Flags, Floats, SmallInts, starts_of
 from sepset.runtime.threads import share_out
-from sepset.runtime.workers import Parcel, workers_of
+from sepset.runtime.workers import TASKS_PER_WORKER, Parcel, workers_of
 
 # The most rows between reports of progress, and in one task: of those taken in blocks, and of the others.
 _QUICK_ROWS, _SLOW_ROWS = 1 << 15, 256
-_TASKS_PER_WORKER = 4
 
 
 class _Method(NamedTuple):
@@ -56,7 +55,7 @@ class _Method(NamedTuple):
             share_out(score_row, [(row,) for row in rows], settings.threads)
             return scores
         for done, row in enumerate(rows):
-            part = within(progress, done / len(rows), (done + 1) / len(rows))
+            part = for_turn(progress, done, len(rows))
             score_row(row, self.solver.under(settings._replace(progress=part)) if part else self.solver)
         return scores
 
@@ -87,14 +86,14 @@ class RowScores:
             return self._method.scores(states, readable)
         size = _QUICK_ROWS if self._method.blocks else _SLOW_ROWS
         if self._parcel:
-            size = min(size, -(-count // (_TASKS_PER_WORKER * self._parcel.workers.count)))
+            size = min(size, -(-count // (TASKS_PER_WORKER * self._parcel.workers.count)))
         parts = [(states[:, at : at + size], readable[at : at + size]) for at in range(0, count, size)]
         if self._parcel:
             with self._parcel.results(_Method.scores, parts, progress) as scores:
                 return np.hstack(list(scores))
         found = []
         for done, part in enumerate(parts):
-            report = within(progress, done / len(parts), (done + 1) / len(parts))
+            report = for_turn(progress, done, len(parts))
             found.append(self._method.scores(*part, report))
             if report:
                 report(1.0)

@@ -1,7 +1,7 @@
 """Tasks on the caller's own executor or Dask client, with what they share sent to each worker once."""
 
+import os
 import pickle
-import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +17,8 @@ from sepset.runtime.threads import CORES
 
 Result = TypeVar("Result")
 
+# Enough to even out tasks of unequal length, and few enough that sending them costs little.
+TASKS_PER_WORKER = 4
 # Tasks are submitted this far ahead for each worker. More would only pile up answers, and slow a Ctrl-C.
 _AHEAD = 4
 _CONNECT_SECONDS = 10
@@ -90,7 +92,7 @@ class Parcel:
     """
 
     def __init__(self, workers: Workers, contents: object) -> None:
-        self.workers, self._key = workers, uuid.uuid4().hex
+        self.workers, self._key = workers, os.urandom(16).hex()
         self._packed: Any = pickle.dumps(contents, protocol=4)  # Later protocols give read-only arrays.
         self._is_dask, self._owed = _is_dask(workers.executor), workers.count
         if self._is_dask:

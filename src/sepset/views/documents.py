@@ -71,15 +71,20 @@ def _finite(value: float) -> float | None:
 
 def cost_json(cost: Cost) -> str:
     """The figures of a plan, and its whole order."""
-    return dump(
-        width=cost.width,
-        log2_operations=cost.log2_operations,
-        bytes=cost.bytes,
-        order=cost.order,
-        slices=cost.slices,
-        seconds=cost.seconds,
-        feasible=cost.is_feasible,
-    )
+    return dump(**cost_fields(cost))
+
+
+def cost_fields(cost: Cost) -> dict[str, object]:
+    """What `cost_json` holds."""
+    return {
+        "width": cost.width,
+        "log2_operations": cost.log2_operations,
+        "bytes": cost.bytes,
+        "order": cost.order,
+        "slices": cost.slices,
+        "seconds": cost.seconds,
+        "feasible": cost.is_feasible,
+    }
 
 
 def dump(**fields: object) -> str:

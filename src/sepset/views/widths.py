@@ -1,13 +1,12 @@
 """Treewidth, and ordering methods side by side, as text and as JSON."""
 
-import json
 from collections.abc import Sequence
 
 from sepset.inference.comparison import Ordering
 from sepset.inference.treewidth import Treewidth
 from sepset.runtime.arrays import whole_power_of_two
 from sepset.runtime.memory import format_bytes
-from sepset.views.documents import cost_json, dump
+from sepset.views.documents import cost_fields, dump
 from sepset.views.terminal import align, name_rows
 
 
@@ -47,7 +46,7 @@ def comparison_json(orderings: Sequence[Ordering]) -> str:
     """Each method's plan as `cost_json` has it, with its costliest cluster."""
     return dump(
         methods=[
-            {"method": method, **json.loads(cost_json(cost)), "cluster": cluster, "log2_states": log2_states}
+            {"method": method, **cost_fields(cost), "cluster": cluster, "log2_states": log2_states}
             for method, cost, cluster, log2_states in orderings
         ]
     )
