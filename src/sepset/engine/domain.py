@@ -13,6 +13,7 @@ from sepset.runtime.machine import unsigned
 
 # Dropping states only saves time, so it stops after this many scans of the tables.
 _MOST_SCANS = 6
+_NO_EXTENTS = np.empty(0, np.int64)
 
 
 def empty_domain(cardinalities: Ints, state_starts: Ints) -> Domain:
@@ -32,10 +33,13 @@ def slice_of(whole: Domain, variables: tuple[int, ...], number: int) -> Domain:
     return part
 
 
-def drop_unsupported(domain: Domain, weights: Weights) -> bool:
-    """Drop each state at which some factor is all zeros. Returns False if a variable is left with none."""
+def drop_unsupported(domain: Domain, weights: Weights, settled: Ints = _NO_EXTENTS) -> bool:
+    """Drop each state at which some factor is all zeros. Returns False if a variable is left with none.
+
+    If the domain is part of one that had nothing more to drop, give that one's extents as `settled`.
+    """
     patience = _MOST_SCANS * weights.entries_near_zeros
-    return patience == 0 or _drop_unsupported(domain, weights.tables, weights.has_zeros, patience)
+    return patience == 0 or _drop_unsupported(domain, weights.tables, weights.has_zeros, settled, patience)
 
 
 @kernel
@@ -71,21 +75,21 @@ def restrict(domain: Domain, allowed: Flags, findings: Ints) -> bool:
 
 
 @kernel_with(steady=True)
-def _drop_unsupported(domain: Domain, tables: Tables, has_zeros: Flags, patience: int) -> bool:
+def _drop_unsupported(domain: Domain, tables: Tables, has_zeros: Flags, settled: Ints, patience: int) -> bool:
     """Sweep the factors, to and fro, looking again only at those with a variable that has lost a state."""
     factors, largest = len(tables.sizes), 0
     scanned_at, changed_at = np.empty(factors, np.int64), np.empty(len(domain.extents), np.int64)
     for factor in range(factors):
-        scanned_at[factor] = -1
+        scanned_at[factor] = 0 if len(settled) else -1
         largest = max(largest, tables.sizes[factor] * has_zeros[factor])
     for variable in range(len(changed_at)):
-        changed_at[variable] = 0
+        changed_at[variable] = variable < len(settled) and domain.extents[variable] != settled[variable]
     strides, supported = np.empty(len(changed_at), np.int64), np.empty(len(domain.states), np.int64)
     offsets, seen = np.empty(largest + 2, np.int64), np.empty(largest + 2, np.int64)
 
-    clock, sweep, settled = 0, 0, False
-    while not settled and patience > 0:
-        settled, sweep = True, sweep + 1
+    clock, sweep, is_done = 1, 0, False
+    while not is_done and patience > 0:
+        is_done, sweep = True, sweep + 1
         patience -= factors
         for turn in range(factors):
             factor = turn if sweep % 2 else factors - 1 - turn
@@ -113,7 +117,7 @@ def _drop_unsupported(domain: Domain, tables: Tables, has_zeros: Flags, patience
                 if domain.extents[variable] > 0:
                     count //= domain.extents[variable]
                     if _keep_seen_states(domain, variable, seen, begin, count, supported):
-                        changed_at[variable], settled = clock, False
+                        changed_at[variable], is_done = clock, False
     return True
 
 

@@ -16,6 +16,7 @@ from sepset.runtime.arrays import Floats, SmallInts, read_only
 from sepset.runtime.errors import ModelError
 
 _MOST_PRINTED = 20
+_new = object.__new__
 
 
 class Marginals(Mapping[Name, Factor], Displayed):
@@ -30,9 +31,15 @@ class Marginals(Mapping[Name, Factor], Displayed):
         self._is_log = is_log
 
     def __getitem__(self, name: Name) -> Factor:
-        variables = self._variables
-        scope, labels, states = (type(name) is str and variables.known_axes.get(name)) or variables.axis(name)
-        return view(scope, labels, self._probabilities[states], self._is_log)
+        # `view`, spelled out, since these look-ups are up to half of a query on a small model.
+        factor = _new(Factor)
+        try:
+            factor._scope, factor._labels, states = self._variables.known_axes[name]
+        except (KeyError, TypeError):
+            factor._scope, factor._labels, states = self._variables.axis(name)
+        factor._table = self._probabilities[states]
+        factor._is_log = self._is_log
+        return factor
 
     def only(self, positions: list[int]) -> "Marginals":
         """Those of the variables at some positions."""

@@ -102,7 +102,7 @@ class Planner:
         general, allowed, is_worth_a_scan, is_whole, _, _ = self._general_plan()
         if general is None or (domain := apply_evidence(self.variables, evidence, allowed)) is None:
             return None
-        if is_worth_a_scan and not drop_unsupported(domain, general.weights):
+        if is_worth_a_scan and not drop_unsupported(domain, general.weights, general.domain.extents):
             return None
         job = Job(general.plan, general.weights, domain, self.settings)
         if not is_whole and evidence.variables():

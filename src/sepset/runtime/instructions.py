@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-from sepset.runtime.machine import LOG_REACH, VECTOR_LENGTH
+from sepset.runtime.machine import HAS_AVX_512, LOG_REACH, VECTOR_LENGTH
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), VECTOR_LENGTH)
 _INT32 = ir.IntType(32)
@@ -62,8 +62,14 @@ def _first_lanes(builder: Any, count: Any) -> Any:
     return builder.icmp_signed("<", lanes, _spread(builder, count))
 
 
-def _address(builder: Any, memory: Any, start: Any) -> Any:
-    return builder.bitcast(builder.gep(memory, [start]), _DOUBLES.as_pointer())
+def _address(builder: Any, memory: Any, start: Any, kind: Any = _DOUBLES) -> Any:
+    return builder.bitcast(builder.gep(memory, [start]), kind.as_pointer())
+
+
+def _halves(builder: Any, vector: Any) -> list[Any]:
+    half = vector.type.count // 2
+    picks = (ir.VectorType(_INT32, half)(list(range(start, start + half))) for start in (0, half))
+    return [builder.shuffle_vector(vector, vector, pick) for pick in picks]
 
 
 def _pick(builder: Any, comparison: str, first: Any, second: Any) -> Any:
@@ -75,9 +81,8 @@ def _fused(builder: Any, total: Any, first: Any, second: Any) -> Any:
 
 
 def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    while (half := vector.type.count // 2) > 0:
-        picks = (ir.VectorType(_INT32, half)(list(range(start, start + half))) for start in (0, half))
-        vector = combine(*(builder.shuffle_vector(vector, vector, pick) for pick in picks))
+    while vector.type.count > 1:
+        vector = combine(*_halves(builder, vector))
     return builder.extract_element(vector, _INT32(0))
 
 
@@ -95,14 +100,27 @@ def load_vector(builder: Any, memory: Any, start: Any, count: Any) -> Any:
 
 @_instruction(types.void(_FLOATS, types.int64, types.int64, _VECTOR))
 def store_vector(builder: Any, memory: Any, start: Any, count: Any, vector: Any) -> None:
-    name = f"llvm.masked.store.v{VECTOR_LENGTH}f64.p0"
-    address = _address(builder, memory, start)
-    # On some processors a masked store takes several times as long as a plain one, whatever its mask.
     with builder.if_else(builder.icmp_signed(">=", count, count.type(VECTOR_LENGTH))) as (whole, part):
         with whole:
-            builder.store(vector, address, align=8)
+            builder.store(vector, _address(builder, memory, start), align=8)
         with part:
-            _call(builder, name, ir.VoidType(), vector, address, _INT32(8), _first_lanes(builder, count))
+            (_store_masked if HAS_AVX_512 else _store_in_pieces)(builder, memory, start, count, vector)
+
+
+def _store_masked(builder: Any, memory: Any, start: Any, count: Any, vector: Any) -> None:
+    name, address = f"llvm.masked.store.v{VECTOR_LENGTH}f64.p0", _address(builder, memory, start)
+    _call(builder, name, ir.VoidType(), vector, address, _INT32(8), _first_lanes(builder, count))
+
+
+def _store_in_pieces(builder: Any, memory: Any, start: Any, count: Any, vector: Any) -> None:
+    """One store for each bit of `count`, since other processors have a slow masked store or none."""
+    while vector.type.count > 1:
+        low, high = _halves(builder, vector)
+        length = builder.and_(count, count.type(low.type.count))
+        is_stored = builder.icmp_signed("!=", length, count.type(0))
+        with builder.if_then(is_stored):
+            builder.store(low, _address(builder, memory, start, low.type), align=8)
+        vector, start = builder.select(is_stored, high, low), builder.add(start, length)
 
 
 @_instruction(_VECTOR(types.float64))

@@ -13,8 +13,11 @@ import numpy as np
 
 from sepset.runtime.arrays import Floats, Ints
 
-# Both in doubles.
-VECTOR_LENGTH, CACHE_LINE = 16, 8
+# NumPy has looked at the processor already. Were it to move this, only speed would be lost.
+_FEATURES = getattr(sys.modules.get("numpy._core._multiarray_umath"), "__cpu_features__", {})
+HAS_AVX_512 = bool(_FEATURES.get("AVX512F"))
+# Both in doubles. A matrix product keeps six vectors at hand, which must fit the processor's registers.
+VECTOR_LENGTH, CACHE_LINE = 16 if HAS_AVX_512 else 8, 8
 # exp() of anything within this of zero is a normal double.
 LOG_REACH = 700.0
 Vector: TypeAlias = Any
@@ -41,7 +44,7 @@ def load_vector(memory: Floats, start: int, count: int) -> Vector:
 
 @native
 def store_vector(memory: Floats, start: int, count: int, vector: Vector) -> None:
-    """Write the first `count` numbers, or the whole vector if that is shorter."""
+    """Write the first `count` numbers, or the whole vector if that is shorter. `count` is not negative."""
     memory[start : start + count] = vector
 
 

@@ -43,7 +43,7 @@ class Prepared:
         for findings in examples if self._drops_states else ():
             if restrict(arrays.domain, self._allowed, findings):
                 saved += arithmetic_seconds(arrays.layout.tape().work)
-                if drop_unsupported(arrays.domain, weights):
+                if drop_unsupported(arrays.domain, weights, self._job.domain.extents):
                     saved -= arithmetic_seconds(arrays.layout.tape().work)
         cost = len(examples) * scan_seconds(len(weights.tables.sizes), weights.entries_near_zeros)
         return Prepared(self._job, self._allowed, saved > cost)
@@ -70,7 +70,7 @@ class Prepared:
             arrays = _Arrays(self._job)
         domain, weights, answer = arrays.domain, self._job.weights, None
         if restrict(domain, self._allowed, findings) and (
-            not self._drops_states or drop_unsupported(domain, weights)
+            not self._drops_states or drop_unsupported(domain, weights, self._job.domain.extents)
         ):
             tape = arrays.layout.tape()
             if tape.sizes.memory > len(arrays.space.memory) or tape.sizes.offsets > len(arrays.space.offsets):
