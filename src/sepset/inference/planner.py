@@ -71,7 +71,7 @@ class Planner:
         self.variables, self.tables, self.gate_places = decomposition_of(model)
         self._runs, self._always_observed, self.is_reused = runs, always_observed, runs > ONE_OFF
         # Copies share these three.
-        self._general: list[_General] = []
+        self._general: dict[float, _General] = {}
         self._log_z = [0.0] if model.is_bayesian else []
         self._plans: dict[tuple[Any, ...], ContractionTree] = {}
 
@@ -79,6 +79,12 @@ class Planner:
         """A planner with other limits, which shares what this one has planned so far."""
         planner = copy.copy(self)
         planner.settings = settings
+        return planner
+
+    def for_runs(self, runs: float) -> Self:
+        """The same with a general plan of its own, if that is to have a shorter search."""
+        planner = copy.copy(self)
+        planner._runs = min(runs, self._runs)
         return planner
 
     def over(self, model: Model) -> "Planner":
@@ -131,12 +137,12 @@ class Planner:
         """The quick way to marginals on the general plan, unless threads would gain by sharing its steps."""
         if not self.is_reused:
             return None
-        general = self._general[0] if self._general else self._general_plan()
+        general = self._general.get(self._runs) or self._general_plan()
         return None if shares_steps and general.is_worth_sharing else general.prepared
 
     def general_job(self, plans: bool = True) -> Job | None:
         """The job for no evidence. Without `plans`, None if it has not been planned yet."""
-        job = self._general_plan().job if plans or self._general else None
+        job = self._general_plan().job if plans or self._runs in self._general else None
         return job and job._replace(settings=self.settings)
 
     def planned_job(
@@ -198,9 +204,7 @@ class Planner:
         return self._log_z[0]
 
     def _general_plan(self) -> _General:
-        if not self._general:
-            self._general.append(self._plan_general())
-        return self._general[0]
+        return self._general.get(self._runs) or self._general.setdefault(self._runs, self._plan_general())
 
     def _plan_general(self) -> _General:
         domain, weights = apply_evidence(self.variables, NO_EVIDENCE), Weights(self.tables)

@@ -39,14 +39,26 @@ class Prepared:
 
     def suited_to(self, examples: list[Ints]) -> "Prepared":
         """The same for findings like these, which may leave too little work for dropping states to pay."""
-        arrays, weights, saved = _Arrays(self._job), self._job.weights, 0.0
-        for findings in examples if self._drops_states else ():
-            if restrict(arrays.domain, self._allowed, findings):
-                saved += arithmetic_seconds(arrays.layout.tape().work)
-                if drop_unsupported(arrays.domain, weights, self._job.domain.extents):
-                    saved -= arithmetic_seconds(arrays.layout.tape().work)
-        cost = len(examples) * scan_seconds(len(weights.tables.sizes), weights.entries_near_zeros)
-        return Prepared(self._job, self._allowed, saved > cost)
+        if not self._drops_states:
+            return self
+        plain, weights = Prepared(self._job, self._allowed, False), self._job.weights
+        cost = scan_seconds(len(weights.tables.sizes), weights.entries_near_zeros)
+        return self if plain.seconds(examples) - self.seconds(examples) > cost else plain
+
+    def seconds(self, examples: list[Ints]) -> float:
+        """The mean time of the arithmetic that findings like these leave."""
+        arrays = _Arrays(self._job)
+        tapes = (self._tape(arrays, findings) for findings in examples)
+        return sum(arithmetic_seconds(tape.work) for tape in tapes if tape) / len(examples)
+
+    def _tape(self, arrays: "_Arrays", findings: Ints) -> Tape | None:
+        """None if the findings are seen to be impossible."""
+        job, domain = self._job, arrays.domain
+        if restrict(domain, self._allowed, findings) and (
+            not self._drops_states or drop_unsupported(domain, job.weights, job.domain.extents)
+        ):
+            return arrays.layout.tape()
+        return None
 
     def marginals(self, findings: Ints, targets: Ints | None = None) -> tuple[float, Floats] | None:
         """As the question `Marginals`, or None to leave a weight of zero or out of range to that."""
@@ -69,10 +81,7 @@ class Prepared:
         except IndexError:
             arrays = _Arrays(self._job)
         domain, weights, answer = arrays.domain, self._job.weights, None
-        if restrict(domain, self._allowed, findings) and (
-            not self._drops_states or drop_unsupported(domain, weights, self._job.domain.extents)
-        ):
-            tape = arrays.layout.tape()
+        if tape := self._tape(arrays, findings):
             if tape.sizes.memory > len(arrays.space.memory) or tape.sizes.offsets > len(arrays.space.offsets):
                 arrays.grow(tape.sizes.memory, tape.sizes.offsets)
             if targets is not None:

@@ -31,7 +31,7 @@ class Rows:
         self._states = int(planner.variables.cardinalities[targets].sum())
         self._method: RowBlocks | SingleRows = plan_blocks(
             planner, columns, targets, count, passes
-        ) or SingleRows(planner, columns, targets)
+        ) or SingleRows(planner, columns, targets, count * passes)
         self.size = self._method.size
 
     def require_time(self, states: SmallInts, workers: int = 1) -> None:

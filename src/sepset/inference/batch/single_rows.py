@@ -11,12 +11,14 @@ from sepset.engine.questions import FactorMarginals, Marginals
 from sepset.engine.weights import Weights
 from sepset.inference.planner import Planner
 from sepset.model.evidence import Evidence
-from sepset.planning.cost import PER_FINDING
+from sepset.planning.cost import PER_FINDING, arithmetic_seconds
 from sepset.runtime.arrays import Floats, Ints, SmallInts, starts_of
 from sepset.runtime.progress import Progress
 from sepset.runtime.threads import in_waves
 
 _ROWS_IN_A_TASK, _MOST_SURVEYED = 16, 8
+# The search for a plan takes the time of this many runs with no evidence, or this share of the cases' time.
+_FIRST_SEARCH, _SEARCH_SHARE = 16, 0.15
 
 
 class SingleRows:
@@ -24,12 +26,19 @@ class SingleRows:
 
     size = _ROWS_IN_A_TASK
 
-    def __init__(self, planner: Planner, columns: list[int], targets: list[int]) -> None:
-        self._planner, self._columns, self._targets = planner, np.array(columns, np.int64), targets
+    def __init__(self, planner: Planner, columns: list[int], targets: list[int], runs: int) -> None:
+        self._columns, self._targets = np.array(columns, np.int64), targets
         starts = planner.variables.state_starts
         self._wanted = np.array(
             [state for at in targets for state in range(starts[at], starts[at + 1])], np.intp
         )
+        self._given_planner, self._runs = planner, runs
+        # Evidence can take so much out of a brief job that a long search would cost more than all the cases.
+        quick = planner.for_runs(_FIRST_SEARCH)
+        self._use(quick if quick.prepared(shares_steps=False) else planner)
+
+    def _use(self, planner: Planner) -> None:
+        self._planner = planner
         general = planner.general_job()  # Planned now, and so not on each thread or worker.
         self.threads = side_by_side(general) if general else 1
         self._prepared = planner.prepared(shares_steps=self.threads == 1)
@@ -37,7 +46,14 @@ class SingleRows:
     def survey(self, states: SmallInts) -> float:
         """Suit the method to a few of some cases, whose evidence takes work away. Returns their mean time."""
         examples = states[:, :: -(-states.shape[1] // _MOST_SURVEYED)]
-        self._prepared = self._prepared and self._prepared.suited_to(self._findings(examples))
+        findings = self._findings(examples)
+        if self._prepared and (general := self._planner.general_job()):
+            left = self._prepared.suited_to(findings).seconds(findings) / arithmetic_seconds(
+                general.plan.work
+            )
+            if (runs := _SEARCH_SHARE * self._runs * left) > 4 * _FIRST_SEARCH:
+                self._use(self._given_planner.for_runs(4 ** int(math.log(runs, 4))))  # Rounded, for reuse.
+        self._prepared = self._prepared and self._prepared.suited_to(findings)
         jobs = list(map(self._job_to_sum, examples.T))
         # A case that is too wide is refused for that when its turn comes.
         found = [arrange(job) for job in jobs if job]
