@@ -37,8 +37,8 @@ from sepset.runtime.kernels import expect
 
 # How long to search for a plan, in runs of that plan.
 ONE_OFF, REUSED = 0.5, 1000.0
-# Planning and running a small step as plain Python.
-_PLAIN_SECONDS_PER_FACTOR = 0.6e-3
+# Planning and running as plain Python, for each variable of each factor.
+_PLAIN_SECONDS_PER_AXIS = 0.4e-3
 # A scan for zeros is worth it in a run of this many multiply-adds, plus that many for each entry.
 _WORTH_A_SCAN, _WORTH_AN_ENTRY = 10_000, 40
 # A remembered plan takes about this many times the bytes of its key, and all are held to these limits.
@@ -160,6 +160,7 @@ class Planner:
         tables = (
             self.tables if targets is None else self.tables_for([*targets, *evidence.variables()], domain)
         )
+        expect(_PLAIN_SECONDS_PER_AXIS * len(tables.scopes))
         weights = Weights(tables.extend(evidence.likelihood_tables()) if evidence.likelihoods else tables)
         if drops_states and not drop_unsupported(domain, weights):
             return None
@@ -207,6 +208,7 @@ class Planner:
         return self._general.get(self._runs) or self._general.setdefault(self._runs, self._plan_general())
 
     def _plan_general(self) -> _General:
+        expect(_PLAIN_SECONDS_PER_AXIS * len(self.tables.scopes))
         domain, weights = apply_evidence(self.variables, NO_EVIDENCE), Weights(self.tables)
         if domain is None or not drop_unsupported(domain, weights):
             return _General(None)
@@ -244,7 +246,6 @@ class Planner:
 
     def _search(self, hypergraph: Hypergraph, evidence: Evidence, runs: float) -> ContractionTree:
         method = self.settings.order
-        expect(_PLAIN_SECONDS_PER_FACTOR * len(hypergraph.sources))
         if method is None:
             return search(hypergraph, runs, self._first_plan(hypergraph) if self.gate_places else None)
         if isinstance(method, str) and (hypergraph.is_marginal_map or self.gate_places):

@@ -4,17 +4,19 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from sepset.runtime.arrays import Ints
 from sepset.runtime.errors import ModelError
 from sepset.runtime.progress import Progress, within
+
+if TYPE_CHECKING:  # It is slow to import, and a small job starts no thread.
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 Result = TypeVar("Result")
 Task = TypeVar("Task")
@@ -35,8 +37,10 @@ def thread_count(threads: int | None) -> int:
 
 
 @cache
-def _helpers() -> ThreadPoolExecutor:
+def _helpers() -> "ThreadPoolExecutor":
     """One pool for the process, so that jobs run side by side do not crowd the cores."""
+    from concurrent.futures import ThreadPoolExecutor
+
     return ThreadPoolExecutor(max(1, CORES - 1), "sepset")
 
 
@@ -44,7 +48,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helpers.cache_clear)  # Threads do not survive a fork.
 
 
-def enlist(work: Callable[[int], Result], threads: int) -> list[Future[Result]]:
+def enlist(work: Callable[[int], Result], threads: int) -> "list[Future[Result]]":
     """Offer work to helpers numbered from 1. They may start late or never, so the caller must work too."""
     with suppress(RuntimeError):  # Python is shutting down, and starts no more threads.
         return [_helpers().submit(work, thread) for thread in range(1, threads)]
@@ -112,6 +116,8 @@ def interruptibly(call: Callable[[], Result], watch: Callable[[], object] | None
     """
     if watch is None and threading.current_thread() is not threading.main_thread():
         return call()
+    from concurrent.futures import Future
+
     future: Future[Result] = Future()
 
     def run() -> None:

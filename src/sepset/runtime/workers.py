@@ -5,7 +5,6 @@ import pickle
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
@@ -41,6 +40,8 @@ def connect(address: str) -> Any:
 
 def check_executor(executor: Any) -> None:
     """Refuse what is not an executor."""
+    from concurrent.futures import Executor  # It is slow to import, and most jobs have no executor.
+
     if not (isinstance(executor, Executor) or _is_dask(executor)):
         raise ModelError(f"executor must be a concurrent.futures.Executor or a Dask Client, not {executor!r}")
 
@@ -75,6 +76,8 @@ class Workers:
     def budget(self, memory: int | None) -> int:
         """The budget of one task. A stated one is for each process, and so threads share it."""
         if memory is not None:
+            from concurrent.futures import ThreadPoolExecutor
+
             sharing = self.count if isinstance(self.executor, ThreadPoolExecutor) else 1
             return min(budget_for(0, memory), max(LEAST_BUDGET, memory // sharing))
         return int(min(self._limits) // 2 if self._limits else default_budget() // self.count)
@@ -108,6 +111,8 @@ class Broadcast:
     ) -> Iterator[Iterator[Result]]:
         """Gives `function(contents, *task)` for each task in order. Leaving the block cancels the rest."""
         executor = self.workers.executor.get_executor(pure=False) if self._is_dask else self.workers.executor
+
+        from concurrent.futures import Future
 
         running: deque[Future[tuple[Result] | None]] = deque()
 

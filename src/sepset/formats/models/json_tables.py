@@ -3,13 +3,13 @@
 Nothing here describes a fault. Whatever is unusual is a `ValueError`, and is then read factor by factor.
 """
 
-import json
 import math
 import re
 from functools import cache
 from itertools import chain, count, pairwise, repeat
 from typing import Any
 
+import jiter
 import numpy as np
 
 from sepset.formats.models.json_values import values_of
@@ -76,9 +76,9 @@ def _numbers(texts: list[str], nestings: list[bytes]) -> Floats:
     is_kept[:1] = True
     _require(marks[is_kept].tobytes() == b";".join(nestings))
     listed = b"[%b]" % text.translate(_NO_BRACKETS)
-    return np.array(
-        json.loads(listed.replace(b"null", b"-Infinity") if b"n" in listed else listed), np.float64
-    )
+    # The standard library takes several times as long over numbers with all their digits.
+    numbers = jiter.from_json(listed.replace(b"null", b"-Infinity") if b"n" in listed else listed)
+    return np.fromiter(numbers, np.float64, len(numbers))
 
 
 def _require(is_usual: object) -> None:
