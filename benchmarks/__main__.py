@@ -1,6 +1,7 @@
-"""Run the benchmarks, and write their tables and charts into docs/performance.md."""
+"""Run the benchmarks, and write a page for each into docs/benchmarks."""
 
 import argparse
+import inspect
 import os
 import platform
 import subprocess
@@ -32,6 +33,7 @@ from benchmarks import (
     widths,
 )
 from benchmarks.report import publish
+from sepset.runtime.machine import HAS_AVX_512
 
 JOBS = {
     "repeated": marginals.repeated,
@@ -78,16 +80,13 @@ PACKAGES = (
 )
 
 
-def processor() -> str:
-    name = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0].strip("\t :")
-    return f"{name}, {os.cpu_count()} cores"
-
-
-def machine() -> str:
-    memory = psutil.virtual_memory().total / 2**30
+def conditions() -> str:
+    processor = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0].strip("\t :")
+    vectors, memory = "with" if HAS_AVX_512 else "without", psutil.virtual_memory().total / 2**30
+    hardware = f"{processor} {vectors} AVX-512, {os.cpu_count()} cores, {memory:.0f} GiB, {platform.system()}"
     packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
-    hardware = f"{processor()}, {memory:.0f} GiB, {platform.system()}"
-    return f"{hardware}. Python {platform.python_version()}, {packages}."
+    software = f"Python {platform.python_version()}, {packages}"
+    return f"Measured with sepset {sepset.__version__} on {hardware}. {software}."
 
 
 def main() -> None:
@@ -100,10 +99,9 @@ def main() -> None:
         parser.error("set SEPSET_DATA to the folder that holds bn/ and uai/")
     subprocess.run([sys.executable, "-m", "sepset", "compile"], check=True)
     models.warm_up()
-    publish("machine", machine())
     for name in chosen:
         print(f"\n{name}")
-        publish(name, f"{JOBS[name]()}\n\nMeasured with sepset {sepset.__version__} on {processor()}.")
+        publish(name, inspect.getdoc(JOBS[name]), JOBS[name](), conditions())
 
 
 if __name__ == "__main__":

@@ -85,6 +85,14 @@ def _grids(threads: int) -> tuple[float, float, float]:
 
 
 def batches() -> str:
+    """Batches and gradients.
+
+    The chains have 50 steps and 10 labels, and each member has its own node and pair tables. Both
+    engines give log Z and its whole gradient, and the benchmark checks that the gradients agree.
+    PyTorch runs a batched `logsumexp` recursion with autograd, and sepset computes in float64 against
+    either of its widths. The grids are 10 x 10 and binary, and the tree is random with 3 labels. All
+    logs are standard normal, and only the one-off row includes planning.
+    """
     section = Section("Work", "Threads", "Time", "Against", "Its time", "Speed-up")
 
     def add(work: str, threads: int, seconds: float, other: str, theirs: float) -> float:

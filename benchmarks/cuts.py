@@ -148,6 +148,12 @@ def _race(problem: Image | Graph) -> list[tuple[float, int, float]]:
 
 
 def cuts() -> str:
+    """Graph cuts.
+
+    From arrays to labels, so sepset's time on the mesh includes `Model.pairwise`. The inputs are
+    generated in `benchmarks/cuts.py`, and the two engines' scores must agree to 1e-11. A peak is the
+    growth beyond the inputs. PyMaxflow is told its sizes in advance, and has one thread.
+    """
     section = Section("Input", "sepset", "PyMaxflow", "Ratio", "sepset's peak", "PyMaxflow's peak")
     images = {
         f"{side * side / 1e6:.0f} MP, {name} noise": (noisy, (side, side), noise)
@@ -184,6 +190,10 @@ def cuts() -> str:
 
 
 def expansion() -> str:
+    """Alpha-expansion.
+
+    Noisy images with a Potts reward. Both engines run until no move gains.
+    """
     section, ratios, gaps = (
         Section("Input", "sepset", "PyMaxflow", "Ratio", "sepset's score is higher by"),
         [],

@@ -69,6 +69,15 @@ def _pyagrum(network: sepset.DecisionNetwork) -> tuple[float, float]:
 
 
 def decisions() -> str:
+    """Decision networks.
+
+    `benchmarks/decisions.py` generates each network: evenly spaced decisions that each observe one
+    variable, and chance variables with up to three parents. Utilities count as nodes. Hidden variables
+    link the decisions, so a policy can grow exponentially with their number; "Largest policy" counts
+    its situations. Each time runs from the network in memory to the expected utility, with nothing
+    reused. pyAgrum's `ShaferShenoyLIMIDInference` is given the order of decisions, and is stopped after
+    8 s.
+    """
     section = Section(
         "Nodes", "Decisions", "States", "Largest policy", "sepset", "pyAgrum", "pyAgrum / sepset"
     )

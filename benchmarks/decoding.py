@@ -63,6 +63,11 @@ def _toulbar2(model: sepset.Model, evidence: dict[Any, Any], limit: int = 0) -> 
 
 
 def decode() -> str:
+    """Decoding narrow models.
+
+    One-off, with planning and fetching the answers included. toulbar2 is timed once, on its search
+    alone.
+    """
     section = Section("Model", "Marginals", "Decode", "toulbar2", "toulbar2 / decode")
     shares, losses = {}, 0
     for name, model, evidence in models.bayesian_networks() + models.competition_models():
@@ -122,7 +127,11 @@ def _time_to_prove(result: _Result | Failure, best: float) -> float | Failure:
 
 
 def proofs() -> str:
-    """The problems whose optimum is known, on one thread."""
+    """Proving the best assignment.
+
+    Problems of the UAI 2014 MAP track and the UAI 2008 evaluation whose optimum is known, on one
+    thread. sepset was tuned on these.
+    """
     section, ratios, longest = (
         Section("Model", "sepset", "toulbar2", "toulbar2 / sepset"),
         defaultdict(list),
@@ -148,7 +157,11 @@ def proofs() -> str:
 
 
 def best_found() -> str:
-    """The log scores that each reaches in a fixed time, where the optimum is not known."""
+    """The best assignment found in a fixed time.
+
+    The log score that each engine reaches in 10 s, on the problems of the UAI 2014 MAP track whose
+    optimum is not known.
+    """
     section = Section("Model", "sepset", "toulbar2", "Best known", "Below best known", "sepset's upper bound")
     shortfalls, losses = [], 0
     for name, path, best in _problems(proven=False):

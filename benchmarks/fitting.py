@@ -102,6 +102,15 @@ def _grid(strength: float) -> tuple[float, int, bool]:
 
 
 def fitting() -> str:
+    """Fitting.
+
+    Cases are forward samples with 20% of their cells emptied, fitted from a blank structure with a
+    prior of 1 in both engines. "Each" is the whole call divided by its iterations, so it includes
+    starting up, and for sepset reading the frame and planning. On 20,000 rows pyAgrum is stopped after
+    one iteration, which flatters sepset; on 500 both converge. The held-out figure is the mean
+    log-likelihood of 100,000 new complete cases. The grids are fitted to exact samples, in a warm
+    process.
+    """
     section = Section("Model", "Rows", "Engine", "Iterations", "Each", "Held-out log-likelihood")
     problems = {name: model for name, model, _ in models.bayesian_networks() + models.generated_networks()}
     _sepset(problems["alarm"], 100, 1)  # Compile here, where no limit on time applies.

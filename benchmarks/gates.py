@@ -57,6 +57,13 @@ def quickscore(model: sepset.Model, evidence: dict[str, int], diseases: list[str
 
 
 def gates() -> str:
+    """Gates.
+
+    A generated diagnostic network: 200 diseases, and 1,000 findings that are each a noisy-OR of 10 to
+    40 of them. 60 findings are negative. Times are of `infer`, planning included, in a warm process.
+    The error is against Quickscore in 50-digit arithmetic, for every disease with 12 positive findings,
+    and for the two likeliest with 20.
+    """
     section = Section("Network", "Positive findings", "All diseases", "Relative error", "Ranking every test")
     slowest, errors, rankings = dict.fromkeys(_CHECKED, 0.0), [], []
     for seed in (1, 2, 3):

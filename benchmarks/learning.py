@@ -64,6 +64,10 @@ def _pyagrum(model: sepset.Model, rows: int) -> _Learned:
 
 
 def learning(names: tuple[str, ...] = _NETWORKS) -> str:
+    """Learning a structure.
+
+    From a frame of 20,000 samples to a fitted model, against pyAgrum's greedy hill climbing on BIC.
+    """
     section = Section("Model", "Rows", "Engine", "Frame to model", "Edges", "BIC")
     networks = {name: model for name, model, _ in models.bayesian_networks()}
 

@@ -104,6 +104,13 @@ def _judge(section: Section, races: dict[str, Race], where: str, average: float,
 
 
 def repeated() -> str:
+    """Repeated queries.
+
+    `JunctionTree(model)` once, then 200 queries. Each has new evidence on a random tenth of the
+    variables, and fetches every posterior as an array. Times are means. An engine stops after 3 s of
+    queries, and a ratio covers the queries that both engines answered. So for a slow peer it rests on
+    few queries, and differs from the ratio of the two means.
+    """
     section = Section("Network", "sepset", "pyAgrum", "Ratio", "pgmpy", "Ratio")
     groups = {
         "Public networks but link and munin1": models.bayesian_networks(),
@@ -116,11 +123,17 @@ def repeated() -> str:
             section.add(name, *races[name].cells())
         usual = {problem.name: races[problem.name] for problem in problems if problem.name not in _OUTLIERS}
         _judge(section, usual, where, 100, 20)
-    chart("repeated", "One query on a compiled tree", [(name, race.seconds) for name, race in races.items()])
-    return section.markdown()
+    rows = [(name, race.seconds) for name, race in races.items()]
+    return f"{chart('repeated', 'One query on a compiled tree', rows)}\n\n{section.markdown()}"
 
 
 def one_off() -> str:
+    """One-off queries.
+
+    From a model in memory to all marginals in a warm process, planning included. The peak is that of
+    the whole process. The libDAI and Merlin times are from `REFERENCE.tsv`, not from this run.
+    linkage_15 and linkage_23 are under [Wide models](wide.md).
+    """
     section = Section(
         "Model", "sepset", "pyAgrum", "Ratio", "pgmpy", "Ratio", "sepset's peak", "libDAI", "Merlin"
     )
@@ -156,7 +169,5 @@ def one_off() -> str:
         f"at most {duration(slowest)} and {largest / 1e6:,.0f} MB",
         slowest < 3 and largest < 2e9,
     )
-    chart(
-        "one-off", "All marginals, planning included", [(name, race.seconds) for name, race in races.items()]
-    )
-    return section.markdown()
+    rows = [(name, race.seconds) for name, race in races.items()]
+    return f"{chart('one-off', 'All marginals, planning included', rows)}\n\n{section.markdown()}"

@@ -21,6 +21,10 @@ def _load(engine: str, path: str) -> float:
 
 
 def loading() -> str:
+    """Loading a BIF file.
+
+    From a file to a model, in a warm process, for the public networks of over 500 KB.
+    """
     section, ratios = Section("File", "Size", "sepset", "pyAgrum", "Ratio"), []
     with tempfile.TemporaryDirectory() as folder:
         for packed in models.data("bn/*.bif.gz"):
@@ -46,6 +50,10 @@ def _write_dne(model: sepset.Model, path: Path) -> None:
 
 
 def readers() -> str:
+    """Loading each format.
+
+    One generated network, at three sizes.
+    """
     sizes, growth = (30, 3_000, 30_000), {}
     section = Section("Format", *(f"{size:,} variables" for size in sizes), "Size of the last")
     networks = [models.banded_network(size, 6, 4, 0.0) for size in sizes]
@@ -78,6 +86,12 @@ def _solve(build: Callable[[int], sepset.Model], size: int) -> tuple[float, floa
 
 
 def scaling() -> str:
+    """Many variables.
+
+    All marginals and the decoding of a `Model.pairwise` with three states. Memory is the growth of the
+    process's peak, the model included. Time beyond the user time is the system's, mostly for the first
+    touch of new memory, which is slow and uneven on a virtual machine.
+    """
     section = Section("Model", "Time", "User CPU time", "Memory")
     for build, noun, stated, limit in (
         (models.chain, "variables", 10**6, 10),

@@ -45,6 +45,13 @@ def _cotengra(model: sepset.Model, evidence: dict[Any, Any]) -> float:
 
 
 def plans() -> str:
+    """Plans.
+
+    The log2 of one forward pass's multiply-adds, unsliced, after the search that a `JunctionTree`
+    makes, under each model's evidence. The reference is the best of up to four annealing runs of 2 s,
+    given to one decimal. cotengra's `HyperOptimizer` gets 3 s and its default methods, on the model
+    less its evidence; unlike the other two, it does not drop the states that zeros rule out.
+    """
     section = Section("Model", "Search", "sepset", "Reference", "Difference", "cotengra")
     reference, gaps, longest = models.reference(), {}, 0.0
     for name, model, evidence in models.competition_models(very_wide=True):
@@ -99,6 +106,18 @@ def _passes(model: sepset.Model) -> tuple[int, float, float, float, float]:
 
 
 def steps() -> str:
+    """Large steps.
+
+    All marginals on a compiled tree with no evidence, on one thread. Each backward step is two
+    products, so all marginals take three times the multiply-adds of Z. "Each" divides the time of both
+    passes by the multiply-adds of the forward pass alone. "Core to core" is the time that a cache line
+    takes from one core to the other. Near 170 ns, the two virtual cores share no cache, and a second
+    thread gains little on steps that fit in one.
+
+    The models that miss a target have steps with little arithmetic for each entry, so they wait on
+    memory. One thread copies each gradient, reads off the beliefs and finds each table's range, which
+    limits the gain from a second.
+    """
     section = Section(
         "Model", "Multiply-adds", "Both passes", "Each", "Both / Z alone", "Two threads", "Core to core"
     )

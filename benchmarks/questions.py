@@ -88,6 +88,14 @@ def _command(arguments: list[Any]) -> tuple[float, int]:
 
 
 def scoring() -> str:
+    """Scoring a table.
+
+    From a pandas frame of text labels to a pandas frame, for three random targets, with 40% of the
+    other cells observed at random. sepset's time includes making the tree and its plan. pyAgrum loops
+    over as many of the same rows as it can in 3 s, with its targets set, and is given each row's
+    evidence ready made. Times are for each row. The last row of the table is the whole `sepset score`
+    process, timed once.
+    """
     section = Section("Network", "Rows", "sepset", "pyAgrum", "Ratio")
     problems = {name: model for name, model, _ in models.bayesian_networks() + models.generated_networks()}
     for name, (count, goal) in (_TABLES | _UNTUNED).items():
@@ -148,6 +156,10 @@ def _questions(model: sepset.Model, evidence: dict[Any, Any], samples: int) -> d
 
 
 def questions() -> str:
+    """Other questions.
+
+    On a compiled tree, with evidence on a tenth of the variables.
+    """
     counts = {"alarm": 10**6, "munin": 10**4, "sparse-400": 10**4}
     problems = {name: rest for name, *rest in models.bayesian_networks() + models.generated_networks()}
     alarm, munin, _ = found = [isolated(_questions, *problems[name], count) for name, count in counts.items()]

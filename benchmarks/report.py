@@ -1,13 +1,12 @@
-"""Tables, verdicts and charts for docs/performance.md."""
+"""Tables, verdicts and charts for docs/benchmarks."""
 
-import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from statistics import geometric_mean, median
 
 from benchmarks.isolation import Failure
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "benchmarks"
 
 
 def duration(seconds: float | Failure) -> str:
@@ -26,7 +25,7 @@ def averages(ratios: Collection[float]) -> str:
 
 
 class Section:
-    """One job's part of the page. Rows are printed as they arrive."""
+    """One job's tables. Rows are printed as they arrive."""
 
     def __init__(self, *columns: str) -> None:
         self._rows = [_row(columns), _row(["---", *["--:"] * (len(columns) - 1)])]
@@ -42,24 +41,23 @@ class Section:
         print(self._targets[-1], flush=True)
 
     def markdown(self) -> str:
-        return "\n".join([*self._targets, "", *self._rows])
+        return "\n".join([*self._rows, "", *self._targets])
 
 
 def _row(cells: Iterable[object]) -> str:
     return f"| {' | '.join(map(str, cells))} |"
 
 
-def publish(job: str, text: str) -> None:
-    """Replace what lies between a job's two markers."""
-    page = DOCS / "performance.md"
-    pattern = re.compile(rf"(?<=<!-- {job} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    content, count = pattern.subn(lambda _: text + "\n", page.read_text(encoding="utf-8"), count=1)
-    assert count == 1, f"{page} needs a marker for {job}"
-    page.write_text(content, encoding="utf-8")
+def publish(job: str, description: str, results: str, conditions: str) -> None:
+    """Write a job's page. The first line of its description is the title, and the rest is the method."""
+    title, _, method = description.partition(".\n\n")
+    note = f"<!-- Written by `python -m benchmarks {job}`. -->"
+    parts = [f"# {title}", note, method, results, conditions]
+    (DOCS / f"{job}.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
 
 
-def chart(job: str, title: str, rows: Sequence[tuple[str, dict[str, float | Failure]]]) -> None:
-    """Each engine's time on each model, as dots on a log scale."""
+def chart(job: str, title: str, rows: Sequence[tuple[str, dict[str, float | Failure]]]) -> str:
+    """Draw each engine's time on each model, as dots on a log scale. Returns the Markdown that shows it."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -77,3 +75,4 @@ def chart(job: str, title: str, rows: Sequence[tuple[str, dict[str, float | Fail
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": job}):
         figure.savefig(DOCS / f"{job}.svg", metadata={"Date": None, "Creator": None})
+    return f"![{title}: seconds for each engine and model]({job}.svg)"

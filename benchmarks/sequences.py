@@ -96,6 +96,13 @@ def _update_seconds(model: DynamicModel) -> float:
 
 
 def sequences() -> str:
+    """Sequences.
+
+    Random hidden Markov models with 8 symbols, from an array of observations to an array of answers, on
+    one thread. hmmlearn's `CategoricalHMM` runs with the quicker of its `scaling` and `log`
+    implementations, and gets the factorial model flattened to 512 states. An EM iteration is a fifth of
+    a whole fit of five. Smoothed probabilities and the paths' scores are checked against hmmlearn's.
+    """
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     mode, process.mode = process.mode, "always"
     section = Section("Model", "Steps", "Task", "sepset, each step", "hmmlearn, each step", "Speed-up")

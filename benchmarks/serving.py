@@ -87,6 +87,12 @@ def _crowd(address: str, server: psutil.Process, model: sepset.Model) -> tuple[f
 
 
 def serve() -> str:
+    """The what-if page.
+
+    Ten clicks in headless Chromium on a newly started `sepset serve`, each timed until the frame with
+    its answer is drawn. Then 20 clients ask at once, 20 times over, each with evidence of its own.
+    Memory is the server's resident size.
+    """
     section = Section("Network", "First click", "Median", "Slowest", "Memory halfway", "At the end")
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-background-networking"]

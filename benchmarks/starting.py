@@ -53,6 +53,11 @@ def _write_networks(folder: str) -> dict[Path, int]:
 
 
 def scripts() -> str:
+    """Whole scripts.
+
+    A new process that loads a BIF file and prints all marginals, the median of three, after `sepset
+    compile`.
+    """
     section, ratios, small = Section("Network", "Nodes", "sepset", "pyAgrum", "Ratio"), {}, {}
     with tempfile.TemporaryDirectory() as folder:
         for path, nodes in _write_networks(folder).items():
@@ -75,6 +80,11 @@ def scripts() -> str:
 
 
 def first_runs() -> str:
+    """First runs.
+
+    The whole process, timed once: with `SEPSET_COMPILE=never`, with an empty cache of machine code, and
+    with a full one.
+    """
     section, slowdowns, waits = (
         Section("Command", "Uncompiled", "First run", "After `sepset compile`"),
         [],

@@ -93,6 +93,18 @@ def _on_dask(name: str, workers: int) -> tuple[float, float, np.ndarray]:
 
 
 def wide() -> str:
+    """Wide models.
+
+    All marginals in a new, warm process. The time is one run of `infer`, planning included. The slices,
+    the peak and its prediction are those of a `JunctionTree`, the peak being the growth of the
+    process's resident memory, planning included. Dask times are the median of three queries on a tree
+    that is already planned, with one thread for each worker.
+
+    The competition's published answers for linkage_15 are not those of its file. They give probability
+    zero to state 0 of variable 57, which an assignment of positive weight has, and log10 Z as -76.6058,
+    where sepset and a plain elimination with `numpy.einsum` both find -73.872907. Every other model
+    matches its published answers.
+    """
     section = Section("Model", "Budget", "Slices", "One-off time", "Peak memory", "Predicted")
     seconds, answers, errors, shares, worst = {}, {}, [], [], 0.0
     for name, budgets in _BUDGETS.items():

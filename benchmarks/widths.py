@@ -47,6 +47,14 @@ def _contest(model: sepset.Model) -> tuple[float, int, float, sepset.Treewidth]:
 
 
 def treewidth() -> str:
+    """Treewidth.
+
+    Each model's whole graph, without evidence, goes to goatd's default portfolio with a budget of 1 s,
+    which it may overrun. sepset then gets the time that goatd really took, with its machine code
+    already loaded. Both use one thread. Proofs are timed in a new process, loading included. sepset's
+    annealing schedules were tuned partly on these models; on large or random graphs the two are about
+    level.
+    """
     section = Section("Model", "Variables", "goatd's time", "goatd", "sepset", "Lower bound", "sepset's time")
     sepset.treewidth(_grid(5))  # So that the processes below find machine code to load.
     gaps, proofs, failed = {}, 0, []
