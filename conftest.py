@@ -3,12 +3,16 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 # Small models would otherwise run uncompiled. tests/runtime runs the property tests the other ways.
 os.environ.setdefault("SEPSET_COMPILE", "always")
 os.environ.setdefault("SEPSET_CHECK_TYPES", "1")
+if "SEPSET_TEST_OTHER_VECTORS" in os.environ:  # Those that this processor would not get.
+    features = np._core._multiarray_umath.__cpu_features__
+    features["AVX512F"] = not features.get("AVX512F")
 
 settings.register_profile(
     "seeded",

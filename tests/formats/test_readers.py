@@ -124,7 +124,7 @@ def test_a_small_file_cannot_ask_for_a_huge_table(write):
     "content", [UAI, "# note\n" + UAI.lower().replace("\n", " # 7\r\n"), UAI.replace("\n", " ")]
 )
 def test_uai_tables_follow_their_scopes_as_written(write, content):
-    for path in (write("m.uai", content), write("m.UAI.GZ", gzip.compress(content.encode()))):
+    for path in (write("m.uai", content), write("m.UAI.GZ", gzip.compress(content.encode(), mtime=0))):
         table = sepset.load(path).factors[1]
         assert (table.scope, table.values.tolist()) == ((1, 0), [[1, 2], [3, 4], [5, 6]])
 
@@ -213,7 +213,7 @@ def test_the_forms_of_uai_evidence(write, content, expected):
     [
         ("m.bif", BIF.strip().encode()),
         ("m.uai", UAI.strip().encode()),
-        ("m.uai.gz", gzip.compress(UAI.encode())),
+        ("m.uai.gz", gzip.compress(UAI.encode(), mtime=0)),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*Windows-1252 was assumed")

@@ -15,7 +15,7 @@ from oracle import assert_answers, clique_case, grid
 
 import sepset
 from sepset.engine.execution import runs
-from sepset.runtime import kernels, threads
+from sepset.runtime import kernels, machine, threads
 
 PROPERTY_TESTS = [
     "tests/inference/test_against_enumeration.py",
@@ -45,12 +45,17 @@ def test_properties_hold_uncompiled():
 
 
 @pytest.mark.slow
-def test_properties_hold_with_bounds_checked(tmp_path):
+def test_properties_hold_with_bounds_checked_and_vectors_of_the_other_length(tmp_path):
     # A folder of its own, or unchecked machine code would be loaded from the cache.
     more = ["tests/engine/execution/test_slices.py", "tests/planning/test_treewidth.py"]
     more += ["tests/learning/test_fitting.py", "tests/inference/batch", "tests/search/test_proofs.py"]
     checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path), "SEPSET_EXAMPLES": "40"}
+    checked["SEPSET_TEST_OTHER_VECTORS"] = "1"
     python("-m", "pytest", "-qx", "-k", "not example and not estimator", *PROPERTY_TESTS, *more, **checked)
+
+
+def test_numpy_still_says_which_vectors_the_processor_has():
+    assert "AVX512F" in machine._FEATURES
 
 
 @pytest.mark.parametrize("interpreted", range(0, 24, 3))

@@ -36,7 +36,7 @@ from sepset.runtime.arrays import Flags, Ints
 from sepset.runtime.kernels import expect
 
 # How long to search for a plan, in runs of that plan.
-ONE_OFF, REUSED = 0.5, 1000.0
+ONE_OFF, QUICK, REUSED = 0.5, 16.0, 1000.0
 # Planning and running as plain Python, for each variable of each factor.
 _PLAIN_SECONDS_PER_AXIS = 0.4e-3
 # A scan for zeros is worth it in a run of this many multiply-adds, plus that many for each entry.
@@ -86,6 +86,11 @@ class Planner:
         planner = copy.copy(self)
         planner._runs = min(runs, self._runs)
         return planner
+
+    def quick(self) -> Self:
+        """The same after a short search, if the general job is then brief. Otherwise this planner."""
+        planner = self.for_runs(QUICK)
+        return planner if planner.prepared(shares_steps=False) else self
 
     def over(self, model: Model) -> "Planner":
         """A planner for a model with more variables, which are to be kept. It remembers its plans here."""

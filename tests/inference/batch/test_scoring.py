@@ -9,7 +9,15 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given, strategies as st
-from oracle import CASES, COMPILED_ONLY, SEEDS, Case, assert_logs_equal, assert_probabilities_equal
+from oracle import (
+    CASES,
+    COMPILED_ONLY,
+    SEEDS,
+    Case,
+    assert_logs_equal,
+    assert_probabilities_equal,
+    random_grid,
+)
 
 import sepset
 from sepset import Factor
@@ -325,3 +333,15 @@ def test_a_masked_weight_is_refused():
     frame, weights = pd.DataFrame({"Ill": ["yes", "no"]}), np.ma.array([3, 9], mask=[False, True])
     with pytest.raises(sepset.EvidenceError, match=r"row 1 .* the weight is masked"):
         sepset.fit(CLINIC.model, frame, weights=weights)
+
+
+@COMPILED_ONLY
+def test_rows_on_a_plan_of_their_own_equal_single_queries():
+    model, random = random_grid(12, 12), np.random.default_rng(0)
+    tree, cells = sepset.JunctionTree(model), random.integers(-1, 2, (1500, 10))
+    frame = pd.DataFrame(np.where(cells < 0, np.nan, cells), columns=range(1, 140, 14))
+    scored = tree.score(frame, [0])
+    assert tree._planner.general_job(plans=False) is None  # The tree's long search was not needed.
+    for row in (0, 700, 1499):
+        posterior = sepset.infer(model, frame.iloc[row].dropna().astype(int).to_dict())
+        assert scored.iloc[row, :3].tolist() == pytest.approx([*posterior[0].values, posterior.log_evidence])

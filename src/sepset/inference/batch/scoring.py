@@ -85,12 +85,13 @@ class Scorer:
 
     def _own_log_z(self) -> float:
         if self._model_log_z is None:
-            settings = self._planner.settings
-            if not self._planner.model.is_bayesian:
-                self._planner.general_job()  # It is remembered, so it must be planned under the full limits.
+            planner, settings = self._planner, self._planner.settings
+            if not planner.model.is_bayesian:
+                planner = planner.quick()
+                planner.general_job()  # It is remembered, so it must be planned under the full limits.
             brief = settings._replace(work_limit=settings.work_limit * _OWN_Z_SHARE, progress=None)
             try:
-                self._model_log_z = self._planner.under(brief).log_z()
+                self._model_log_z = planner.under(brief).log_z()
             except TooWideError:
                 warnings.warn(
                     "log_evidence is left empty, because the model's own Z is too wide to compute in a "

@@ -9,7 +9,7 @@ from sepset.engine.execution.arranging import arrange, side_by_side
 from sepset.engine.job import Job
 from sepset.engine.questions import FactorMarginals, Marginals
 from sepset.engine.weights import Weights
-from sepset.inference.planner import Planner
+from sepset.inference.planner import QUICK, Planner
 from sepset.model.evidence import Evidence
 from sepset.planning.cost import PER_FINDING, arithmetic_seconds
 from sepset.runtime.arrays import Floats, Ints, SmallInts, starts_of
@@ -17,8 +17,8 @@ from sepset.runtime.progress import Progress
 from sepset.runtime.threads import in_waves
 
 _ROWS_IN_A_TASK, _MOST_SURVEYED = 16, 8
-# The search for a plan takes the time of this many runs with no evidence, or this share of the cases' time.
-_FIRST_SEARCH, _SEARCH_SHARE = 16, 0.15
+# The search for a plan takes this share of the cases' time.
+_SEARCH_SHARE = 0.15
 
 
 class SingleRows:
@@ -34,8 +34,7 @@ class SingleRows:
         )
         self._given_planner, self._runs = planner, runs
         # Evidence can take so much out of a brief job that a long search would cost more than all the cases.
-        quick = planner.for_runs(_FIRST_SEARCH)
-        self._use(quick if quick.prepared(shares_steps=False) else planner)
+        self._use(planner.quick())
 
     def _use(self, planner: Planner) -> None:
         self._planner = planner
@@ -51,7 +50,7 @@ class SingleRows:
             left = self._prepared.suited_to(findings).seconds(findings) / arithmetic_seconds(
                 general.plan.work
             )
-            if (runs := _SEARCH_SHARE * self._runs * left) > 4 * _FIRST_SEARCH:
+            if (runs := _SEARCH_SHARE * self._runs * left) > 4 * QUICK:
                 self._use(self._given_planner.for_runs(4 ** int(math.log(runs, 4))))  # Rounded, for reuse.
         self._prepared = self._prepared and self._prepared.suited_to(findings)
         jobs = list(map(self._job_to_sum, examples.T))
