@@ -37,8 +37,8 @@ from sepset.runtime.kernels import expect
 
 # How long to search for a plan, in runs of that plan.
 ONE_OFF, REUSED = 0.5, 1000.0
-# Planning and running a small step as plain Python.
-_PLAIN_SECONDS_PER_FACTOR = 0.6e-3
+# Planning and running as plain Python, for each variable of each factor.
+_PLAIN_SECONDS_PER_AXIS = 0.4e-3
 # A scan for zeros is worth it in a run of this many multiply-adds, plus that many for each entry.
 _WORTH_A_SCAN, _WORTH_AN_ENTRY = 10_000, 40
 # A remembered plan takes about this many times the bytes of its key, and all are held to these limits.
@@ -71,7 +71,7 @@ class Planner:
         self.variables, self.tables, self.gate_places = decomposition_of(model)
         self._runs, self._always_observed, self.is_reused = runs, always_observed, runs > ONE_OFF
         # Copies share these three.
-        self._general: list[_General] = []
+        self._general: dict[float, _General] = {}
         self._log_z = [0.0] if model.is_bayesian else []
         self._plans: dict[tuple[Any, ...], ContractionTree] = {}
 
@@ -79,6 +79,12 @@ class Planner:
         """A planner with other limits, which shares what this one has planned so far."""
         planner = copy.copy(self)
         planner.settings = settings
+        return planner
+
+    def for_runs(self, runs: float) -> Self:
+        """The same with a general plan of its own, if that is to have a shorter search."""
+        planner = copy.copy(self)
+        planner._runs = min(runs, self._runs)
         return planner
 
     def over(self, model: Model) -> "Planner":
@@ -102,7 +108,7 @@ class Planner:
         general, allowed, is_worth_a_scan, is_whole, _, _ = self._general_plan()
         if general is None or (domain := apply_evidence(self.variables, evidence, allowed)) is None:
             return None
-        if is_worth_a_scan and not drop_unsupported(domain, general.weights):
+        if is_worth_a_scan and not drop_unsupported(domain, general.weights, general.domain.extents):
             return None
         job = Job(general.plan, general.weights, domain, self.settings)
         if not is_whole and evidence.variables():
@@ -131,12 +137,12 @@ class Planner:
         """The quick way to marginals on the general plan, unless threads would gain by sharing its steps."""
         if not self.is_reused:
             return None
-        general = self._general[0] if self._general else self._general_plan()
+        general = self._general.get(self._runs) or self._general_plan()
         return None if shares_steps and general.is_worth_sharing else general.prepared
 
     def general_job(self, plans: bool = True) -> Job | None:
         """The job for no evidence. Without `plans`, None if it has not been planned yet."""
-        job = self._general_plan().job if plans or self._general else None
+        job = self._general_plan().job if plans or self._runs in self._general else None
         return job and job._replace(settings=self.settings)
 
     def planned_job(
@@ -154,6 +160,7 @@ class Planner:
         tables = (
             self.tables if targets is None else self.tables_for([*targets, *evidence.variables()], domain)
         )
+        expect(_PLAIN_SECONDS_PER_AXIS * len(tables.scopes))
         weights = Weights(tables.extend(evidence.likelihood_tables()) if evidence.likelihoods else tables)
         if drops_states and not drop_unsupported(domain, weights):
             return None
@@ -198,11 +205,10 @@ class Planner:
         return self._log_z[0]
 
     def _general_plan(self) -> _General:
-        if not self._general:
-            self._general.append(self._plan_general())
-        return self._general[0]
+        return self._general.get(self._runs) or self._general.setdefault(self._runs, self._plan_general())
 
     def _plan_general(self) -> _General:
+        expect(_PLAIN_SECONDS_PER_AXIS * len(self.tables.scopes))
         domain, weights = apply_evidence(self.variables, NO_EVIDENCE), Weights(self.tables)
         if domain is None or not drop_unsupported(domain, weights):
             return _General(None)
@@ -240,7 +246,6 @@ class Planner:
 
     def _search(self, hypergraph: Hypergraph, evidence: Evidence, runs: float) -> ContractionTree:
         method = self.settings.order
-        expect(_PLAIN_SECONDS_PER_FACTOR * len(hypergraph.sources))
         if method is None:
             return search(hypergraph, runs, self._first_plan(hypergraph) if self.gate_places else None)
         if isinstance(method, str) and (hypergraph.is_marginal_map or self.gate_places):
