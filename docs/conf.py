@@ -49,9 +49,8 @@ def short_signature(app, kind, name, subject, options, arguments, result):
         for parameter in inspect.signature(subject).parameters.values()
         if parameter.name != "self"
     ]
-    return str(inspect.Signature(parameters)), result and re.sub(
-        r"ndarray\[.*?dtype\[.*?\]\]", "ndarray", result
-    )
+    result = result and re.sub(r"ndarray\[.*?dtype\[.*?\]\]", "ndarray", result)
+    return str(inspect.Signature(parameters)), result
 
 
 def without_filler(app, kind, name, subject, options, lines):

@@ -19,6 +19,7 @@ import pytest
 
 import sepset
 from sepset.cli import main
+from sepset.runtime.compiler import ANNOUNCER
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -27,8 +28,10 @@ PAGES = {
 }
 BLOCK = re.compile(r"^```(\S*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 EXAMPLE = re.compile(r"^```(python|console|sh|json)$", re.MULTILINE)
-# .ci/run runs all of these but the benchmarks, which take over an hour.
-NOT_RUN = re.compile(r"pip install |pytest |sphinx-build |(SEPSET_DATA=\S+ )?python -m benchmarks")
+# These are slow. .ci/run or another test runs each of them, except the benchmarks.
+NOT_RUN = re.compile(
+    r"pip install |pytest |sphinx-build |sepset compile|(SEPSET_DATA=\S+ )?python -m benchmarks"
+)
 SHOWN_ADDRESS = "http://127.0.0.1:8350/"
 
 
@@ -56,6 +59,7 @@ class Shell(ExitStack):
         with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="always"):
             patch.setattr(sys, "argv", words)
             patch.setattr(sys, "__stdout__", output)
+            patch.setattr(ANNOUNCER, "has_explained", True)  # Only a first run says that it compiles.
             with redirect_stdout(output), redirect_stderr(output), pytest.raises(SystemExit) as ended:
                 main()
         text = output.buffer.getvalue().decode()
