@@ -32,9 +32,9 @@ def log_z(tree: JunctionTree, log_entries: "Tensor", evidence: BatchFindings = N
     import torch
 
     if not isinstance(tree, JunctionTree):
-        raise ModelError(f"expected a sepset.JunctionTree, not a {type(tree).__name__}")
+        raise ModelError(f"expected a sepset.JunctionTree, not {type(tree).__name__}")
     if not isinstance(log_entries, torch.Tensor):
-        raise ModelError(f"expected a tensor, not a {type(log_entries).__name__}; tree.evaluate takes arrays")
+        raise ModelError(f"expected a tensor, not {type(log_entries).__name__}; tree.evaluate takes arrays")
     if log_entries.device.type != "cpu" or log_entries.dtype not in (torch.float32, torch.float64):
         raise ModelError(
             f"log_entries must be float32 or float64 on the CPU, and is {log_entries.dtype} on "

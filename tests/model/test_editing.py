@@ -145,7 +145,7 @@ MARKOV = Model({"A": 2, "B": 2}, [Factor(["A"], [1, 2])] * 2)
         (lambda: ASIA.replace(Factor(["smoker"], [1, 3])), "sum to 4"),
         (lambda: ASIA.replace(Factor(["smoker"], [1, 0, 0])), r"needs \(2,\)"),
         (lambda: ASIA.replace([ASIA.table("xray")] * 2), "both replace"),
-        (lambda: ASIA.replace([[0.5, 0.5]]), "not a sepset.Factor"),
+        (lambda: ASIA.replace([[0.5, 0.5]]), "must be a sepset.Factor, not (tuple|list)"),
         (lambda: ASIA.add({"xray": 2}), "already has a variable 'xray'"),
         (lambda: ASIA.add({"cough": 2}), "'cough' is the child .* of 0 tables"),
         (lambda: ASIA.remove("smoker"), "'smoker' is a parent of"),

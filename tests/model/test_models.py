@@ -33,7 +33,7 @@ TABLE = [[1, 2, 3], [4, 5, 6]]
         (lambda: Factor({"A", "B"}, np.ones((2, 2))), "list of variable names"),
         (lambda: Model(VARIABLES, [Factor(["B", "A"], TABLE)]), r"factor 0.*\(2, 3\) but needs \(3, 2\)"),
         (lambda: Model(VARIABLES, [Factor(["a"], [1, 2])]), "factor 0.*no variable 'a'; did you mean 'A'"),
-        (lambda: Model(VARIABLES, [(["A"], [1, 2])]), "not a sepset.Factor"),
+        (lambda: Model(VARIABLES, [(["A"], [1, 2])]), "must be a sepset.Factor, not (tuple|list)"),
         (lambda: Model({"A": []}, []), "no states"),
         (lambda: Model({"A": 0}, []), "no states"),
         (lambda: Model({"A": 10**12}, []), "limit"),

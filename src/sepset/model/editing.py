@@ -61,7 +61,7 @@ def _listed(factors: Factor | Iterable[Factor]) -> list[Factor]:
     listed = list(factors) if isinstance(factors, Iterable) else [factors]
     for number, factor in enumerate(listed):
         if not isinstance(factor, Factor):
-            raise ModelError(f"factor {number} is a {type(factor).__name__}, not a sepset.Factor")
+            raise ModelError(f"factor {number} must be a sepset.Factor, not {type(factor).__name__}")
     return listed
 
 
@@ -166,5 +166,5 @@ def _relabelled(name: Name, labels: Index, changes: Mapping[Label, Label]) -> In
 
 def _changes(given: Mapping[Name, Name], role: str) -> Iterable[tuple[Name, Name]]:
     if not hasattr(given, "items"):
-        raise ModelError(f"{role} must be a mapping from old to new, not a {type(given).__name__}")
+        raise ModelError(f"{role} must be a mapping from old to new, not {type(given).__name__}")
     return given.items()

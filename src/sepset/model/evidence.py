@@ -175,9 +175,7 @@ def _entries(given: Mapping[Name, Label] | None, role: str) -> Iterable[tuple[Na
     if given is None:
         return ()
     if not hasattr(given, "items"):
-        raise ModelError(
-            f"{role} must be a mapping with variable names as keys, not a {type(given).__name__}"
-        )
+        raise ModelError(f"{role} must be a mapping with variable names as keys, not {type(given).__name__}")
     return given.items()
 
 

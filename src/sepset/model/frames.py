@@ -57,7 +57,7 @@ def library_of(frame: Any) -> _LibraryName:
         if package in _LIBRARIES and kind.__name__ in ("DataFrame", "Table", "RecordBatch"):
             return _LIBRARIES[package]
     raise EvidenceError(
-        f"expected a pandas or Polars DataFrame or a PyArrow Table, not a {type(frame).__name__}"
+        f"expected a pandas or Polars DataFrame or a PyArrow Table, not {type(frame).__name__}"
     )
 
 

@@ -22,7 +22,7 @@ def inputs_of(kind: str, child: Name, inputs: Any, arguments: Mapping[str, Any])
         inputs = inputs.tolist()
     if (kind in NOISY_KINDS) != hasattr(inputs, "items"):
         wanted = "a mapping from each input to its numbers" if kind in NOISY_KINDS else "a list of inputs"
-        raise ModelError(f"{place} needs {wanted}, not a {type(inputs).__name__}")
+        raise ModelError(f"{place} needs {wanted}, not {type(inputs).__name__}")
     if isinstance(inputs, str | bytes | set | frozenset) or not hasattr(inputs, "__iter__"):
         raise ModelError(f"{place} needs a list of inputs, not {inputs!r}")
     items = list(inputs.items()) if kind in NOISY_KINDS else [(name, None) for name in inputs]

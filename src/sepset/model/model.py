@@ -60,7 +60,7 @@ class Model(HasAnnotations, Displayed):
     def __init__(self, variables: Declared, factors: Iterable[Factor]) -> None:
         self._variables = Variables.declare(variables)
         if not isinstance(factors, Iterable):
-            raise ModelError(f"factors must be a list of sepset.Factor, not a {type(factors).__name__}")
+            raise ModelError(f"factors must be a list of sepset.Factor, not {type(factors).__name__}")
         listed = list(factors)
         self._tables = flatten(self._variables, listed)
         self._blanks = frozenset(number for number, factor in enumerate(listed) if factor.is_blank)
@@ -350,7 +350,7 @@ class Compound(Displayed):
         raise self._refusal()
 
     def _refusal(self) -> ModelError:
-        return ModelError(f"expected a sepset.Model, not a {type(self).__name__}; {self._way_to_a_model}")
+        return ModelError(f"expected a sepset.Model, not {type(self).__name__}; {self._way_to_a_model}")
 
 
 def as_model(subject: Model | Compound) -> Model:
@@ -464,5 +464,5 @@ def outline_of(model: Model) -> tuple[Variables, Tables, frozenset[int]]:
     if isinstance(model, Compound):
         raise model._refusal()
     if not isinstance(model, Model):
-        raise ModelError(f"expected a sepset.Model, not a {type(model).__name__}; sepset.load reads a file")
+        raise ModelError(f"expected a sepset.Model, not {type(model).__name__}; sepset.load reads a file")
     return model._variables, model._tables, model._blanks

@@ -180,7 +180,7 @@ def flatten(variables: Variables, factors: Iterable[Factor]) -> Tables:
     scopes, tables, is_log = [], [], []
     for number, factor in enumerate(factors):
         if not isinstance(factor, Factor):
-            raise ModelError(f"factor {number} is a {type(factor).__name__}, not a sepset.Factor")
+            raise ModelError(f"factor {number} must be a sepset.Factor, not {type(factor).__name__}")
         scope = variables.positions(factor.scope, f"factor {number}")
         shape = tuple(table_shape(variables, scope[-1:] if isinstance(factor, GateFactor) else scope))
         if factor.is_blank or isinstance(factor, GateFactor):

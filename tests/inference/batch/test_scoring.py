@@ -181,7 +181,7 @@ def test_column_names_are_folded_mapped_and_ignored():
         (pd.DataFrame({"x": [1]}), {}, "no column is a variable"),
         (pd.DataFrame({"Rash": ["TRUE"]}), {"ignore": ["id"]}, "no column 'id'"),
         (pd.DataFrame({"x": ["TRUE"]}), {"columns": {"x": "Rush"}}, "did you mean 'Rash'"),
-        ([{"Rash": "TRUE"}], {}, "not a list"),
+        ([{"Rash": "TRUE"}], {}, "not list"),
     ],
 )
 def test_doubtful_tables_are_refused(frame, options, message):
