@@ -32,7 +32,7 @@ MODEL = sepset.Model(
         ({"Pair": (True, False)}, None, "no label"),
         ({"Count": -1}, None, "no label -1"),
         ({"Count": "1"}, None, "no label '1'"),
-        ({"Count": None}, None, "no label None"),
+        ({"Count": None}, None, "no label None; if its value is missing, leave it out"),
         ({"Count": {0, 3}}, None, "no label 3"),
         ({"Count": set()}, None, "no label is given"),
         ({"Rash": {"TRUE": 0.2}}, None, "no label"),

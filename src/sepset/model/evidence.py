@@ -117,6 +117,8 @@ def resolve(
                     f"the evidence on {name!r} looks like a weight for each label; pass that as likelihoods="
                     ", or pass a set of labels for one of them"
                 )
+            elif state < 0 and (label is None or (isinstance(label, Real) and label != label)):
+                raise ModelError(f"{name!r} has no label {label}; if its value is missing, leave it out")
             elif not isinstance(label, _ONE_OF):
                 evidence.observed[variable] = state_observed(name, labels, label)
             elif len(states := sorted({state_observed(name, labels, each) for each in label})) > 1:
