@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import sepset
-from sepset.formats.source import SharedEncoding, encoding_of
+from sepset.formats.source import encoding_of
 
 BIF = "variable a {{ type discrete [2] {{ {}, b }}; }}\nprobability (a) {{ table 0.3, 0.7; }}\n"
 XML = (
@@ -38,7 +38,19 @@ def test_xml_is_in_the_encoding_that_it_declares_unless_saved_again_as_unicode(w
     for saved_as in (encoding, "utf-8", "utf-8-sig", "utf-16"):
         path = write("m.xml", XML.format(encoding, label).encode(saved_as))
         assert sepset.load(path).variables["a"] == (label,)
-        assert sepset.load(path, encoding=SharedEncoding("cp1251")).variables["a"] == (label,)
+
+
+@pytest.mark.parametrize(("encoding", "label"), LABELS)
+def test_a_given_encoding_overrules_a_declaration_and_spares_unicode(write, encoding, label):
+    for saved_as in (encoding, "utf-8", "utf-8-sig", "utf-16"):
+        path = write("m.xml", XML.format("ISO-8859-1", label).encode(saved_as))
+        assert sepset.load(path, encoding=encoding).variables["a"] == (label,)
+        assert label in path.read_text(encoding_of(path, encoding))
+
+
+@pytest.mark.parametrize("byte_order", ["utf-16-le", "utf-16-be"])
+def test_a_long_utf_16_table_is_recognised(write, byte_order):
+    assert encoding_of(write("t.csv", ("\ufeff" + "yes,no\n" * 100_000).encode(byte_order))) == "utf_16"
 
 
 def test_an_unknown_declared_encoding_matters_only_if_it_is_needed(write):
@@ -64,7 +76,7 @@ def test_an_unknown_encoding_is_refused(write, encoding):
 
 
 def test_bytes_that_do_not_fit_the_given_encoding_are_refused(write):
-    with pytest.raises(sepset.FormatError, match="is not text in utf-8"):
+    with pytest.raises(sepset.FormatError, match=r"is not text in .*utf-8"):
         sepset.load(write("m.bif", BIF.format("ż").encode("cp1250")), encoding="utf-8")
 
 

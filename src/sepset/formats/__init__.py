@@ -80,8 +80,8 @@ def load(
         How a UAI BAYES or XDSL file lays out its tables: "standard" has the last parent changing fastest,
         and "reversed" the first, as aGrUM writes them. Needed only where the file looks like aGrUM's.
     encoding
-        Such as "cp1250" or "gbk". Without it the file is UTF-8, UTF-16 or what its XML declaration says,
-        or else is taken for Windows-1252, with a warning.
+        That of a file that is not UTF-8 or UTF-16, such as "cp1250" or "gbk". By default it is what an XML
+        declaration says, or else Windows-1252, with a warning.
 
     Examples
     --------

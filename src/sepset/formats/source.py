@@ -7,6 +7,7 @@ import os
 import re
 import warnings
 import zlib
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -24,12 +25,6 @@ _PIECE_BYTES = 1 << 20
 _UNICODE = ["utf_8", "utf_16"]
 # A file that declares UTF-8 and is not has been saved again, so that declaration says nothing.
 _XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["'](?!utf)([\w.-]{1,40})""", re.IGNORECASE)
-
-
-class SharedEncoding(str):
-    """An encoding given once for several files. It is not meant for those that are Unicode or declare one."""
-
-    __slots__ = ()
 
 
 class Source(NamedTuple):
@@ -73,14 +68,14 @@ def read_source(path: PathLike, encoding: str | None = None) -> Source:
 
 
 def encoding_of(path: Path, encoding: str | None = None) -> str:
-    """The encoding of a file too large to hold: as given, or from its first lines that are not ASCII."""
-    if encoding is not None and not isinstance(encoding, SharedEncoding):
-        return _codec(encoding, _name_of(path))
+    """The encoding of a file too large to hold: from its first lines that are not ASCII."""
     with path.open("rb") as file:
         while (piece := file.read(_PIECE_BYTES)) and piece.isascii():
             pass
         piece += file.readline(_PIECE_BYTES)
-        piece += file.read(file.peek(1)[:1] == b"\0")  # The other half of a UTF-16 line end.
+        piece += file.read(
+            len(piece) % 2 and file.peek(1)[:1] == b"\0"
+        )  # The other half of a UTF-16 line end.
     return _decode(piece, _name_of(path), encoding)[1]
 
 
@@ -96,31 +91,31 @@ def _codec(encoding: str, name: str) -> str:
 
 
 def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
-    """The text, and the encoding that gave it."""
-    given = None if encoding is None else _codec(encoding, name)
-    if given and not isinstance(encoding, SharedEncoding):
-        try:
-            return data.decode(given), given
-        except UnicodeError as error:
-            raise FormatError(f"{name}: is not text in {encoding}: {error}") from None
-
+    """The text, and the encoding that gave it: Unicode, or else as given, as declared, or Windows-1252."""
     from charset_normalizer import from_bytes
     from charset_normalizer.utils import iana_name
 
     declared = _XML_ENCODING.match(data)
-    stated = declared[1].decode() if declared else given
-    # As on the web, what is called Latin-1 is Windows-1252, which has letters in place of its control codes.
-    legacy = iana_name(stated or "latin_1", strict=False)
-    candidates = [*_UNICODE, "cp1252" if legacy == "latin_1" else legacy]
+    stated = encoding if encoding is not None else declared and declared[1].decode()
+    # As on the web, what is declared as Latin-1 is Windows-1252, which has letters for its control codes.
+    legacy = iana_name(declared[1].decode() if declared else "latin_1", strict=False)
+    candidates = _UNICODE + ["cp1252" if legacy == "latin_1" else legacy] * (encoding is None)
     fits = from_bytes(data, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False)
-    advice = "name its encoding with encoding="
-    if not fits:
-        raise FormatError(f"{name}: is not text in UTF-8, UTF-16 or {stated or 'Windows-1252'}; {advice}")
     # Of the encodings that fit, UTF-8 wins however odd the text looks: other bytes rarely fit it by chance.
-    best = min(fits, key=lambda fit: candidates.index(fit.encoding))
-    if not stated and best.encoding not in _UNICODE:
+    readings = [
+        (str(fit), fit.encoding) for fit in sorted(fits, key=lambda fit: candidates.index(fit.encoding))[:1]
+    ]
+    if encoding is not None:
+        with suppress(UnicodeError):
+            readings.insert(0, (data.decode(given := _codec(encoding, name)), given))
+    advice = "name its encoding with encoding="
+    if not readings:
+        raise FormatError(f"{name}: is not text in UTF-8, UTF-16 or {stated or 'Windows-1252'}; {advice}")
+    # Unicode read in another encoding comes out longer. A short GBK text that fits UTF-8 by chance does not.
+    text, chosen = min(readings, key=lambda reading: len(reading[0]))
+    if not stated and chosen not in _UNICODE:
         warnings.warn(
             f"{name}: is not UTF-8, so Windows-1252 was assumed; if letters look wrong, {advice}",
             stacklevel=4,
         )
-    return str(best), best.encoding
+    return text, chosen
