@@ -74,7 +74,7 @@ def test_files_keep_the_decisions_or_the_policy(run, tmp_path):
     [
         (["decide", OIL, "-e", "result=open"], 2, "consequence of the decision 'test'"),
         (["decide", OIL, "-e", "test=no", "-e", "result=open"], 3, "probability zero"),
-        (["marginals", OIL, "-e", "oil=dry", "-e", "result=open"], 3, "on result, give the options taken"),
+        (["marginals", OIL, "-e", "oil=dry", "-e", "result=open"], 3, "never leads to"),
         (["decide", OIL, "--memory", "100"], 4, "raise --memory"),
         (["decide", "examples/asia.bif"], 2, "nothing to decide"),
         (["fit", OIL, "examples/cases.csv", "-o", "unwritten.json"], 2, "cannot be fitted"),
@@ -82,3 +82,14 @@ def test_files_keep_the_decisions_or_the_policy(run, tmp_path):
 )
 def test_refusals_name_their_cause(run, arguments, status, message):
     assert message in run(*arguments, status=status)
+
+
+def test_impacts_choose_the_policy_again_without_each_finding(noted):
+    (impact,) = json.loads(noted("impacts", OIL, "-t", "drill", "-e", "oil=dry", "--json"))["impacts"]
+    # Knowing nothing, one tests, and drills unless the result is diffuse. A dry well is never drilled.
+    assert impact["without"] == pytest.approx({"yes": 0.59, "no": 0.41})
+    assert impact["distance"] == pytest.approx(0.59)
+
+
+def test_a_decision_is_not_offered_as_something_to_observe(noted):
+    assert list(json.loads(noted("information", OIL, "-t", "oil", "--json"))["information"]) == ["result"]

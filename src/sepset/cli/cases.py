@@ -19,6 +19,9 @@ Cases = Annotated[
 ]
 Columns = Annotated[list[str] | None, Option(metavar="COLUMN=VAR", help="The variable that a column holds.")]
 Ignored = Annotated[list[str] | None, Option(metavar="COLUMN", help="A column that is not evidence.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of input files that are not Unicode, such as cp1250 or gbk.")
+]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
 
 

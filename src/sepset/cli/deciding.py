@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from sepset.cli.best_policy import limits_in
 from sepset.cli.query import Query
 from sepset.cli.questions import AsJson
 from sepset.cli.showing import Plot
@@ -36,12 +35,12 @@ def decide(
 ) -> None:
     """The best first action, each option's expected utility, and the policy for each decision."""
     if (network := query.network) is None:
-        raise ModelError("the model has no decisions or utilities, so there is nothing to decide")
+        raise ModelError(f"{query.file.path}: has no decisions or utilities, so there is nothing to decide")
     if query.options["order"] is not None:
         raise BadParameter("each step of solving has an order of its own, so decide takes no --order")
     if before and not value_of:
         raise BadParameter("--before says when a variable is observed, so it needs --value-of")
-    limits, decision = limits_in(query.options), name_of(query.named, before) if before else None
+    limits, decision = query.limits, name_of(query.named, before) if before else None
     strategy = network.solve(query.findings, query.likelihoods, **limits, progress=query.progress)
     worth = {
         name: network.value_of_information(name, decision, query.findings, query.likelihoods, **limits)

@@ -9,10 +9,9 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from sepset.cases.columns import ColumnMatcher
-from sepset.cli.best_policy import intervened_network
 from sepset.cli.cases import Cases, Columns, Ignored, Sheet, telling_how_read
 from sepset.cli.query import Interventions, ModelFile, PlannedModel, Query
-from sepset.cli.spelling import columns_of, intervened, names_of
+from sepset.cli.spelling import columns_of, intervened, intervened_network, names_of
 from sepset.formats import save
 from sepset.formats.images import read_image, write_image
 from sepset.formats.tables.cases import read_cases

@@ -1,6 +1,7 @@
 """The arguments that commands share: a model, evidence, and limits."""
 
 import inspect
+import sys
 import warnings
 from collections.abc import Callable
 from enum import StrEnum
@@ -11,22 +12,22 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from sepset.cli import spelling
-from sepset.cli.best_policy import intervened_network, under_best_policy
+from sepset.cli.cases import Encoding
+from sepset.cli.limits import Memory, Threads, WorkLimit, planning_option
+from sepset.decisions.best_policy import BestPolicy
 from sepset.decisions.network import DecisionNetwork, chance_model_of
 from sepset.engine.job import WORK_LIMIT
 from sepset.formats import load, load_evidence
-from sepset.formats.source import SharedEncoding
 from sepset.inference.posterior import Posterior, infer
 from sepset.inference.settings import METHODS
+from sepset.model.evidence import Findings, Likelihoods
 from sepset.model.model import Model
+from sepset.model.printing import joined
 from sepset.model.variables import Name
 from sepset.runtime.errors import ModelError
 from sepset.runtime.workers import connect
 from sepset.temporal.dynamic_model import DynamicModel, programs_of
 from sepset.views.progress import progress_bar
-
-# The arguments that name a file with labels in it, which need not be in the model's encoding.
-_OTHER_TEXT_FILES = ("cases", "evidence_file")
 
 
 class ParentOrder(StrEnum):
@@ -48,10 +49,6 @@ Interventions = Annotated[
 ]
 
 
-def _planning(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help, rich_help_panel="Planning")
-
-
 class ModelFile:
     """The arguments of every command that reads a model. Its signature is where Typer finds them.
 
@@ -71,14 +68,9 @@ class ModelFile:
         parent_order: Annotated[
             ParentOrder | None, Option(help="For UAI BAYES and XDSL files. aGrUM writes them reversed.")
         ] = None,
-        encoding: Annotated[
-            str | None,
-            Option(metavar="NAME", help="Of input files that are not UTF-8, such as cp1250 or gbk."),
-        ] = None,
+        encoding: Encoding = None,
     ) -> None:
-        self.path, self.context = model, context
-        is_shared = encoding is not None and any(map(context.params.get, _OTHER_TEXT_FILES))
-        self.encoding = SharedEncoding(encoding) if is_shared else encoding
+        self.path, self.context, self.encoding = model, context, encoding
         if context.params.get("saved_evidence"):
             warnings.filterwarnings("ignore", ".*findings were saved on")
         loaded = load(
@@ -95,8 +87,22 @@ class ModelFile:
     @cached_property
     def model(self) -> Model:
         """The model to question."""
-        _refuse_time(self)
-        return under_best_policy(self.network, {}, {}, {}) if self.network else self.named
+        return self.model_within({})
+
+    def model_within(self, limits: dict[str, Any]) -> Model:
+        """The same, with limits on solving a decision network."""
+        self.refuse_time()
+        if self.network and self.network.decisions:
+            return _announced(self.network, {}, {}, limits).strategy.model
+        return self.named
+
+    def refuse_time(self) -> None:
+        """Most commands take no dynamic model."""
+        if self.dynamic:
+            raise ModelError(
+                f"{self.path}: is a dynamic model. Use sepset track, or write out some steps of it with "
+                "sepset convert --unroll STEPS"
+            )
 
 
 class PlannedModel:
@@ -107,35 +113,32 @@ class PlannedModel:
         source: ModelFile,
         order: Annotated[
             str | None,
-            _planning("METHOD|VAR,...|FILE.td", f"An elimination order, or one of: {', '.join(METHODS)}."),
+            planning_option(
+                "METHOD|VAR,...|FILE.td", f"An elimination order, or one of: {', '.join(METHODS)}."
+            ),
         ] = None,
-        memory: Annotated[
-            str | None, _planning("SIZE", "Such as 2GB. By default, half of what is free.")
-        ] = None,
-        threads: Annotated[int | None, _planning("COUNT", "By default, one for each core, up to 8.")] = None,
-        work_limit: Annotated[
-            float, _planning("SECONDS", "Refuse work that is estimated to take longer.")
-        ] = WORK_LIMIT,
+        memory: Memory = None,
+        threads: Threads = None,
+        work_limit: WorkLimit = WORK_LIMIT,
         scheduler: Annotated[
-            str | None, _planning("ADDRESS", "A Dask scheduler, to run slices and blocks of rows on.")
+            str | None, planning_option("ADDRESS", "A Dask scheduler, to run slices and blocks of rows on.")
         ] = None,
     ) -> None:
-        self.path, self.encoding = source.path, source.encoding
+        self.file, self.path, self.encoding = source, source.path, source.encoding
         self.network, self.named, self.dynamic = source.network, source.named, source.dynamic
-        self.options: dict[str, Any] = {
-            "order": spelling.order_of(self.named, order, self.encoding),
+        self.limits: dict[str, Any] = {
             "memory": memory,
             "threads": threads,
             "work_limit": work_limit,
             "executor": source.context.with_resource(connect(scheduler)) if scheduler else None,
         }
+        self.options = self.limits | {"order": spelling.order_of(self.named, order, self.encoding)}
         self.progress = source.context.with_resource(progress_bar("Working"))
 
     @cached_property
     def model(self) -> Model:
         """The model to question."""
-        _refuse_time(self)
-        return under_best_policy(self.network, {}, {}, self.options) if self.network else self.named
+        return self.file.model_within(self.limits)
 
 
 class Query:
@@ -170,10 +173,11 @@ class Query:
         ] = False,
         do: Interventions = None,
     ) -> None:
-        _refuse_time(source)
-        self.named = spelling.intervened(source.named, do)
-        self.network = source.network and intervened_network(source.network, do)
-        self.options, self.progress = source.options, source.progress
+        if do or evidence or one_of or likelihood or evidence_file:
+            source.file.refuse_time()
+        self.file, self.named = source.file, spelling.intervened(source.named, do)
+        self.network = source.network and spelling.intervened_network(source.network, do)
+        self.limits, self.options, self.progress = source.limits, source.options, source.progress
         from_files = [
             finding
             for path in evidence_file or ()
@@ -184,11 +188,17 @@ class Query:
         self.likelihoods = spelling.likelihoods_of(self.named, likelihood or ())
 
     @cached_property
+    def best_policy(self) -> BestPolicy | None:
+        """That of a network that has decisions."""
+        if self.network and self.network.decisions:
+            return _announced(self.network, self.findings, self.likelihoods, self.limits)
+        return None
+
+    @property
     def model(self) -> Model:
         """The model to question."""
-        if self.network is None:
-            return self.named
-        return under_best_policy(self.network, self.findings, self.likelihoods, self.options)
+        self.file.refuse_time()
+        return self.best_policy.posterior.model if self.best_policy else self.named
 
     def posterior(self) -> Posterior:
         """The model under the evidence."""
@@ -200,12 +210,17 @@ class Query:
         return {*self.findings, *self.likelihoods}
 
 
-def _refuse_time(source: ModelFile | PlannedModel) -> None:
-    if source.dynamic:
-        raise ModelError(
-            f"{source.path}: is a dynamic model. Use sepset track, or write out some steps of it with "
-            "sepset convert --unroll STEPS"
-        )
+def _announced(
+    network: DecisionNetwork, findings: Findings, likelihoods: Likelihoods, limits: dict[str, Any]
+) -> BestPolicy:
+    best = BestPolicy(network, findings, likelihoods, **limits)
+    known = [name for name in {**findings, **likelihoods} if name not in best.outcomes]
+    print(
+        f"sepset: answering under the best policy{f' given {joined(known)}' * bool(known)}, with expected "
+        f"utility {best.strategy.expected_utility:.10g}; `sepset decide` shows it",
+        file=sys.stderr,
+    )
+    return best
 
 
 def with_shared_arguments(command: Callable[..., Any]) -> Callable[..., Any]:

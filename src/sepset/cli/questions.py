@@ -1,5 +1,6 @@
 """The commands that print probabilities and diagnoses."""
 
+import sys
 from enum import StrEnum
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from sepset.cli.query import Query
 from sepset.cli.showing import Plot
 from sepset.cli.spelling import findings_of, name_of, names_of
 from sepset.cli.streams import has_unicode
+from sepset.model.printing import joined
 from sepset.views import competition, documents, terminal
 from sepset.views.pictures import draw
 
@@ -89,7 +91,7 @@ def information(
 ) -> None:
     """What to observe next: the unobserved variables, by their mutual information with a target."""
     chosen = [name_of(query.model, name) for name in candidates] if candidates else None
-    found = query.posterior().information(name_of(query.model, target), chosen)
+    found = (query.best_policy or query.posterior()).information(name_of(query.model, target), chosen)
     print(documents.dump(information=found) if as_json else terminal.show_information(found, has_unicode()))
 
 
@@ -108,7 +110,11 @@ def impacts(
         ((name, label),) = findings_of(query.model, (), [target], ()).items()
     else:
         name, label = name_of(query.model, target), None
-    found = (posterior := query.posterior()).impacts(name, label)
+    posterior, best = query.posterior(), query.best_policy
+    found, essential = best.impacts(name, label) if best else (posterior.impacts(name, label), [])
+    if essential:
+        reason = "without each, the best policy never leads to the other findings"
+        print(f"sepset: {joined(essential, len(essential))} left out: {reason}", file=sys.stderr)
     print(documents.impacts_json(found) if as_json else terminal.show_impacts(found, posterior[name]))
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from sepset.cli.limits import Memory, Threads, WorkLimit
 from sepset.cli.query import ModelFile
 from sepset.runtime.extras import require_extra
 from sepset.runtime.kernels import process
@@ -17,10 +18,6 @@ _FEW_LOG2_STATES = 12
 
 def _network(*flags: str, **details: Any) -> Any:
     return Option(*flags, **details, rich_help_panel="Network")
-
-
-def _limit(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help, rich_help_panel="Limits of each request")
 
 
 def serve(
@@ -39,11 +36,11 @@ def serve(
         list[str] | None, _network(metavar="NAME", help="Another name of this server. May be repeated.")
     ] = None,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
-    memory: Annotated[str | None, _limit("SIZE", "Such as 2GB. By default, half of what is free.")] = None,
-    threads: Annotated[int | None, _limit("COUNT", "By default, one for each core, up to 8.")] = None,
-    work_limit: Annotated[float, _limit("SECONDS", "Refuse work that is estimated to take longer.")] = 30,
+    memory: Memory = None,
+    threads: Threads = None,
+    work_limit: WorkLimit = 30,
 ) -> None:
-    """A what-if page: click a finding, and watch the probabilities move."""
+    """A what-if page: click a finding, and watch the probabilities move. The limits are for each request."""
     for module in ("starlette", "uvicorn"):
         require_extra(module, "serve")
     import webbrowser

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
 from sepset.cases.cells import number_in
+from sepset.decisions.network import DecisionNetwork, chance_model_of
 from sepset.formats import load_decomposition
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import extension
@@ -73,6 +74,11 @@ def likelihoods_of(model: Model, arguments: Iterable[str]) -> dict[Name, list[fl
 def intervened(model: Model, arguments: Iterable[str] | None) -> Model:
     """The model after `--do VAR=LABEL` arguments."""
     return model.do(findings_of(model, (), arguments, ())) if arguments else model
+
+
+def intervened_network(network: DecisionNetwork, arguments: Iterable[str] | None) -> DecisionNetwork:
+    """The same for a decision network."""
+    return network.do(findings_of(chance_model_of(network), (), arguments, ())) if arguments else network
 
 
 def _finding(model: Model, name: Name, text: str) -> Label:

@@ -1,30 +1,20 @@
 """The API's questions, each put to the engine and returned as a JSON document."""
 
 import math
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
-import numpy as np
-
-from sepset.decisions.network import DecisionNetwork, chance_model_of, consequences_in
-from sepset.decisions.strategy import Strategy
+from sepset.decisions.best_policy import BestPolicy
+from sepset.decisions.network import DecisionNetwork, chance_model_of
 from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.posterior import Posterior, infer
 from sepset.inference.settings import Limits
-from sepset.model.factor import Factor
-from sepset.model.model import Model, graph_of, scopes_of
-from sepset.model.variables import Label, Name
-from sepset.runtime.errors import ImpossibleEvidenceError, TooWideError, listing
+from sepset.model.model import Model
+from sepset.runtime.errors import ImpossibleEvidenceError, TooWideError
 from sepset.server.description import findings_as_text
 from sepset.server.requests import Query
 
 Document = dict[str, Any]
-
-
-class _Solved(NamedTuple):
-    strategy: Strategy
-    not_yet_known: list[Name]
 
 
 class Answers:
@@ -54,31 +44,25 @@ class Answers:
         """How each finding moves a label of the target, by default its likeliest."""
         posterior, solved = self._posterior(query)
         target = posterior[query.target]
-        label = target.labels[0][target.values.argmax()] if query.label is None else query.label
-        found: Iterable[tuple[Name, Factor | None, float]]
-        if solved is None:
-            found = ((at.variable, at.without, at.log_odds) for at in posterior.impacts(query.target, label))
-        else:
-            found = self._impacts_through_policy(query, target, label)
+        label = target.likeliest() if query.label is None else query.label
+        found, essential = (
+            solved.impacts(query.target, label) if solved else (posterior.impacts(query.target, label), [])
+        )
         impacts = [
             {
-                "variable": str(name),
-                "without": None if without is None else float(without[label]),
-                "log_odds": log_odds if math.isfinite(log_odds) else None,
+                "variable": str(impact.variable),
+                "without": float(impact.without[label]),
+                "log_odds": impact.log_odds if math.isfinite(impact.log_odds) else None,
             }
-            for name, without, log_odds in found
-        ]
+            for impact in found
+        ] + [{"variable": str(name), "without": None, "log_odds": None} for name in essential]
         return {"label": str(label), "probability": float(target[label]), "impacts": impacts}
 
     def information(self, query: Query) -> Document:
         """The unobserved chance variables, by their mutual information with the target."""
-        decisions = self._subject.decisions if isinstance(self._subject, DecisionNetwork) else {}
-        ranked = self._posterior(query)[0].information(query.target).items()
-        return {
-            "information": [
-                {"variable": str(name), "nats": nats} for name, nats in ranked if name not in decisions
-            ]
-        }
+        posterior, solved = self._posterior(query)
+        ranked = (solved or posterior).information(query.target).items()
+        return {"information": [{"variable": str(name), "nats": nats} for name, nats in ranked]}
 
     def decode(self, query: Query) -> Document:
         """A most probable assignment."""
@@ -107,68 +91,17 @@ class Answers:
                 with suppress(ImpossibleEvidenceError):
                     self._tree.infer(finding, {name: [0] * len(labels)}).marginals()
 
-    def _posterior(self, query: Query, share: float = 1) -> tuple[Posterior, _Solved | None]:
-        """A decision network is solved within a `share` of the work limit."""
+    def _posterior(self, query: Query) -> tuple[Posterior, BestPolicy | None]:
         subject = self._subject.do(query.do) if query.do else self._subject
-        limits = self._limits.copy()
-        if seconds := limits.get("work_limit"):
-            limits["work_limit"] = share * seconds
         if isinstance(subject, DecisionNetwork):
-            return _under_best_policy(subject, query, limits)
+            solved = BestPolicy(subject, query.evidence, query.likelihoods, **self._limits)
+            return solved.posterior, solved
         if subject is self.model:
             return self._tree.infer(query.evidence, query.likelihoods), None
-        return infer(subject, query.evidence, query.likelihoods, **limits), None
-
-    def _impacts_through_policy(
-        self, query: Query, target: Factor, label: Label
-    ) -> Iterator[tuple[Name, Factor | None, float]]:
-        """The policy was chosen knowing the findings, so it is chosen again without each."""
-        names, now = query.evidence | query.likelihoods, _log_odds(target, label)
-        for name in names:
-            try:
-                without = self._posterior(_without(query, {name}), 1 / len(names))[0][query.target]
-            except ImpossibleEvidenceError:  # That policy never leads to the other findings.
-                yield name, None, math.nan
-            else:
-                yield name, without, 0.0 if (before := _log_odds(without, label)) == now else now - before
+        return infer(subject, query.evidence, query.likelihoods, **self._limits), None
 
 
-def _under_best_policy(network: DecisionNetwork, query: Query, limits: Limits) -> tuple[Posterior, _Solved]:
-    """As in the commands, the policy is chosen without the findings that follow from an open decision."""
-    later = consequences_in(network, query.evidence, query.likelihoods)
-    known, findings = _without(query, later), (query.evidence, query.likelihoods)
-    strategy = network.solve(known.evidence, known.likelihoods, **limits)
-    posterior = infer(strategy.model, *findings, **limits)
-    outcomes = [name for name in network.variables if name in later]
-    if later and posterior.log_z == -math.inf:
-        infer(chance_model_of(network), *findings, **limits).marginals()  # Raises if no policy leads there.
-        variables = scopes_of(strategy.model)[0]
-        causes = variables.named(graph_of(strategy.model).ancestors(map(variables.position, later)))
-        taken = {name for name, finding in strategy.evidence.items() if not isinstance(finding, set)}
-        decisions = [name for name in network.decisions if name in causes and name not in taken]
-        raise ImpossibleEvidenceError(
-            f"the best policy for {listing(decisions)} never leads to the evidence on {listing(outcomes)}; "
-            "give the options taken too",
-            (*decisions, *outcomes),
-        )
-    return posterior, _Solved(strategy, outcomes)
-
-
-def _without(query: Query, names: set[Name]) -> Query:
-    evidence, likelihoods = (
-        {name: finding for name, finding in part.items() if name not in names}
-        for part in (query.evidence, query.likelihoods)
-    )
-    return query._replace(evidence=evidence, likelihoods=likelihoods)
-
-
-def _log_odds(table: Factor, label: Label) -> float:
-    others = sum(table[other] for other in table.labels[0] if other != label)
-    with np.errstate(divide="ignore"):
-        return float(np.log(table[label]) - np.log(others))
-
-
-def _decisions(solved: _Solved) -> Document:
+def _decisions(solved: BestPolicy) -> Document:
     strategy, upcoming = solved.strategy, solved.strategy.next_decision
     return {
         "expected_utility": strategy.expected_utility,
@@ -177,5 +110,5 @@ def _decisions(solved: _Solved) -> Document:
             str(name): {str(label): value for label, value in strategy.options(name).items()}
             for name in strategy.policy
         },
-        "not_yet_known": list(map(str, solved.not_yet_known)),
+        "not_yet_known": list(map(str, solved.outcomes)),
     }

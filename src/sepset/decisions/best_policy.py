@@ -1,0 +1,88 @@
+"""Questions about probabilities, asked of a decision network under its best policy."""
+
+import math
+from functools import cached_property
+from typing import Unpack
+
+import numpy as np
+
+from sepset.decisions.network import DecisionNetwork, chance_model_of, consequences_in
+from sepset.inference.posterior import Posterior, infer
+from sepset.inference.questions.diagnosis import Impact
+from sepset.inference.settings import Limits
+from sepset.model.evidence import Findings, Likelihoods
+from sepset.model.factor import Factor
+from sepset.model.model import graph_of, scopes_of
+from sepset.model.variables import Label, Name
+from sepset.runtime.errors import ImpossibleEvidenceError, listing
+
+
+class BestPolicy:
+    """The `strategy` that knows all the evidence but that on `outcomes`, which follow from open decisions."""
+
+    def __init__(
+        self, network: DecisionNetwork, findings: Findings, likelihoods: Likelihoods, **limits: Unpack[Limits]
+    ) -> None:
+        self._network, self._evidence, self._limits = network, (findings, likelihoods), limits
+        later = consequences_in(network, findings, likelihoods)
+        self.outcomes = [name for name in network.variables if name in later]
+        self.strategy = network.solve(*self._without(later), **limits)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """Under all the evidence, which the policy must be able to lead to."""
+        model = self.strategy.model
+        posterior = infer(model, *self._evidence, **self._limits)
+        if not self.outcomes or posterior.log_z > -math.inf:
+            return posterior
+        # This raises if no policy leads there.
+        infer(chance_model_of(self._network), *self._evidence, **self._limits).marginals()
+        variables = scopes_of(model)[0]
+        causes = variables.named(graph_of(model).ancestors(map(variables.position, self.outcomes)))
+        taken = {name for name, finding in self.strategy.evidence.items() if not isinstance(finding, set)}
+        decisions = [name for name in self._network.decisions if name in causes and name not in taken]
+        raise ImpossibleEvidenceError(
+            f"the best policy for {listing(decisions)} never leads to the evidence on "
+            f"{listing(self.outcomes)}; give the options taken too",
+            (*decisions, *self.outcomes),
+        )
+
+    def information(self, target: Name, candidates: list[Name] | None = None) -> dict[Name, float]:
+        """As `Posterior.information`. A decision is not something to observe, unless it is a candidate."""
+        found, decisions = self.posterior.information(target, candidates), self._network.decisions
+        return {name: nats for name, nats in found.items() if candidates or name not in decisions}
+
+    def impacts(self, target: Name, label: Label = None) -> tuple[list[Impact], list[Name]]:
+        """As `Posterior.impacts`, but the policy knew the findings, so it is chosen again without each.
+
+        Listed apart are the findings without which the best policy never leads to the others.
+        """
+        now, limits = self.posterior[target], self._limits.copy()
+        chosen = now.likeliest() if label is None else label
+        log_odds, names = _log_odds(now, chosen), list({**self._evidence[0], **self._evidence[1]})
+        if names and (seconds := limits.get("work_limit")):
+            limits["work_limit"] = seconds / len(names)
+        found, essential = [], []
+        for name in names:
+            try:
+                without = BestPolicy(self._network, *self._without({name}), **limits).posterior[target]
+            except ImpossibleEvidenceError:
+                essential.append(name)
+                continue
+            distance = float(abs(now.values - without.values).sum()) / 2
+            added = 0.0 if (before := _log_odds(without, chosen)) == log_odds else log_odds - before
+            found.append(Impact(name, distance, without, chosen, added))
+        found.sort(key=lambda impact: -(impact.distance if label is None else abs(impact.log_odds)))
+        return found, essential
+
+    def _without(self, names: set[Name]) -> tuple[Findings, Likelihoods]:
+        findings, likelihoods = (
+            {name: part[name] for name in part if name not in names} for part in self._evidence
+        )
+        return findings, likelihoods
+
+
+def _log_odds(table: Factor, label: Label) -> float:
+    others = sum(table[other] for other in table.labels[0] if other != label)
+    with np.errstate(divide="ignore"):
+        return float(np.log(table[label]) - np.log(others))
