@@ -1,6 +1,7 @@
 """Settings for the tests and for the examples in docstrings."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,20 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _in_project_root(monkeypatch):
     monkeypatch.chdir(Path(__file__).parent)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run `sepset` in this process, for its exit status, standard output and standard error."""
+    from sepset.cli import main
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["sepset", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return command
 
 
 @pytest.fixture(autouse=True)

@@ -1,26 +1,21 @@
 """`sepset decide`, and the other commands on a decision network."""
 
 import json
-import sys
 
 import pytest
 
 import sepset
-from sepset.cli import main
 
 OIL = "examples/oil.xdsl"
 
 
 @pytest.fixture
-def noted(monkeypatch, capsys):
+def noted(command):
     """Standard output, of a command that must say that it follows the best policy."""
 
     def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["sepset", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
-        assert (ended.value.code, err.count("under the best policy")) == (0, 1), err
+        code, out, err = command(*arguments)
+        assert (code, err.count("under the best policy")) == (0, 1), err
         return out
 
     return run

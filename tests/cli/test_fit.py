@@ -1,7 +1,6 @@
 """The fit command, and structures in JSON."""
 
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,6 @@ import pytest
 from table_commands import notes, use_small_batches  # noqa: F401
 
 import sepset
-from sepset.cli import main
 from sepset.formats.models.native import write_json
 
 CHAIN = {
@@ -58,12 +56,10 @@ def test_the_edges_of_a_markov_network_can_be_named_in_several_ways(fit, edges):
         np.testing.assert_allclose(table, factor.values)
 
 
-def test_iterations_go_to_standard_error_and_the_report_to_standard_output(monkeypatch, capsys):
+def test_iterations_go_to_standard_error_and_the_report_to_standard_output(command):
     Path("weeks.csv").write_text(WEEKS + "dry,,wet,1\n")
-    monkeypatch.setattr(sys, "argv", ["sepset", "fit", "chain.json", "weeks.csv", "-o", "out.bif", "--json"])
-    with pytest.raises(SystemExit, match="0"):
-        main()
-    out, err = capsys.readouterr()
+    status, out, err = command("fit", "chain.json", "weeks.csv", "-o", "out.bif", "--json")
+    assert status == 0
     report, fitted = json.loads(out), sepset.load("out.bif")
     assert (report["method"], report["converged"], report["unused_columns"]) == ("EM", True, ["n"])
     assert len(err.splitlines()) == len(report["iterations"]) > 1

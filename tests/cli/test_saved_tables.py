@@ -3,7 +3,6 @@
 import csv
 import io
 import random
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +12,6 @@ import xlsxwriter
 from table_commands import notes, use_small_batches  # noqa: F401
 
 import sepset
-from sepset.cli import main
 
 ASIA, SAMPLES = "examples/asia.bif", Path(__file__).parent / "samples"
 HEADER = ["id", "smoker", "xray", "dyspnoea", "note"]
@@ -33,19 +31,15 @@ BOTH, SMOKER_ONLY, XRAY_ONLY = 0.645991, 0.1, 0.142286
 
 
 @pytest.fixture
-def attempt(monkeypatch, capsys, tmp_path):
+def attempt(command, tmp_path):
     """The exit status, the rows written and standard error. Text is first saved as a file."""
 
     def attempt(cases, *options, model=ASIA, target="cancer"):
         if isinstance(cases, str):
             (path := tmp_path / "cases.csv").write_bytes(cases.encode())
             cases = path
-        arguments = ["sepset", "score", model, cases, "-t", target, *options]
-        monkeypatch.setattr(sys, "argv", [*map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
-        return ended.value.code, list(csv.DictReader(io.StringIO(out))), err
+        code, out, err = command("score", model, cases, "-t", target, *options)
+        return code, list(csv.DictReader(io.StringIO(out))), err
 
     return attempt
 
@@ -414,3 +408,23 @@ def test_denoise_keeps_its_input(run, tmp_path):
     (picture := tmp_path / "x.png").write_bytes(b"pixels")
     assert "is the input too" in run("denoise", picture, "-o", picture, status=2)
     assert picture.read_bytes() == b"pixels"
+
+
+@pytest.mark.parametrize("units", ["days,-", "(days),", "#,n/a"])
+def test_a_row_of_units_is_not_a_case(attempt, units):
+    status, rows, _ = attempt(f"day,xray\n{units}\n1,yes\n2,\n3,no\n")
+    assert (status, "units" in rows[0]["status"]) == (1, True)
+    assert [row["status"] for row in rows[1:]] == ["ok"] * 3
+
+
+@pytest.mark.parametrize("first", ["new,yes", "7,", "-,"])
+def test_a_first_case_is_not_taken_for_units(attempt, first):
+    assert attempt(f"day,xray\n{first}\n1,yes\n2,\n3,no\n")[0] == 0
+
+
+@pytest.mark.parametrize("units", ["years,kg,y/n", "years,kg,", "(y),(kg),-"])
+def test_units_are_not_learned_as_a_header_or_a_case(command, tmp_path, units):
+    rows = "".join(f"{20 + at},{50 + at % 29}.5,{'yes' if at % 3 else 'no'}\n" for at in range(60))
+    (tmp_path / "t.csv").write_text(f"age,weight,ill\n{units}\n{rows}")
+    status, _, err = command("learn", tmp_path / "t.csv", "-o", tmp_path / "m.json")
+    assert (status, "row 1 below the header" in err) == (2, True)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from sepset.cases.binning import is_numeral
+from sepset.cases.cells import is_gap
 from sepset.cases.columns import ColumnMatcher
 from sepset.cases.reader import LOGGER
 from sepset.formats.tables.header import (
@@ -24,6 +26,7 @@ from sepset.runtime.errors import FormatError, listing
 _ROWS_SAMPLED = 1000
 TOTAL = re.compile(r"\s*(?:(?:grand )?totals?|sum):?\s*", re.IGNORECASE)
 TOTAL_FAULT = "the last row seems to be a total; delete it, or give it another heading"
+_UNITS_FAULT = "the row seems to hold units or more headings; delete it, or keep only the better header"
 # Cells wait as Python strings, which are large, until there are this many.
 _PIECE_CELLS = 1 << 15
 
@@ -52,6 +55,8 @@ class Table:
         self._header = Header(headings_at(top, at, matcher), matcher)
         self._account_for_title([row for row in head[:at] if has_text(row[1])])
         body, self._read_ahead_to = head[at + 1 :], head[-1][0]
+        if body and self._holds_units(body[0][1], [cells for _, cells, _ in body[1:ROWS_ABOVE_HEADER]]):
+            body[0] = *body[0][:2], _UNITS_FAULT
         self._rows = chain(body, rows)
         self._used = [
             column
@@ -86,6 +91,18 @@ class Table:
             )
         if title:
             LOGGER.info("the header is %s %d, and what is above it is a title", self._unit, self._header_at)
+
+    def _holds_units(self, cells: Cells, below: list[Cells]) -> bool:
+        """Whether a row has no number and no label, and has words above a column of numbers."""
+        header = self._header
+        if any(map(is_numeral, map(str.strip, cells))) or header.has_labels(cells) or header.is_header(cells):
+            return False
+        columns = (
+            [row[at].strip() for row in below if at < len(row) and not is_gap(row[at])]
+            for at, cell in enumerate(cells)
+            if not is_gap(cell)
+        )
+        return any(len(column) > 1 and all(map(is_numeral, column)) for column in columns)
 
     def _flat_batches(self, batch_rows: int) -> Iterator[tuple[list[Any], dict[int, str], int]]:
         """Series of rows laid end to end, the faults of those that do not fit, and the last one's number.

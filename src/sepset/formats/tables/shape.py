@@ -70,8 +70,10 @@ def _guess(rows: list[Cells]) -> _Guess:
             (len(set(row) - {""}) == 1 and bool(row[0])) or (has_key(row) and fills[at] <= 2 < width)
         )
         if 2 * fills[at] >= width and not is_note:
-            # A title as wide as the table is told by the lone row of words below it.
+            # A title as wide as the table is told by the lone row of words below it. But below a row
+            # that is all words too, those may be units.
             is_title = len(rows) > FEW_LABELS and scores[at + 1] >= width > max(1, scores[at + 2])
+            is_title = is_title and not (scores[at] >= width and any(map(is_numeral, rows[at + 2])))
             candidates += [at] * (not is_title)
             if fills[at] >= width and not is_title:
                 break
