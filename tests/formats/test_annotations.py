@@ -57,7 +57,8 @@ def test_hugins_positions_are_kept_and_are_the_other_way_up(write, tmp_path):
     node B { position = (7 9); states = ("x"); }"""
     model = sepset.load(write("m.net", text))
     assert notes_of(model) == ("", "a\nb", {"A": "Top"}, {})
-    sepset.save(model.remove("B"), tmp_path / "out.net")
+    assert dict(model.positions) == {"A": (5, 9), "B": (7, 300)}
+    sepset.save(model, tmp_path / "out.net")
     assert "position = (5 300)" in (tmp_path / "out.net").read_text()
     positions = through(model, tmp_path / "m.xdsl").positions
     assert positions["B"][1] - positions["A"][1] == 291
@@ -88,7 +89,7 @@ def test_positions_come_back(tmp_path, suffix):
     model = ASIA.annotate(
         positions={name: (100 + at, 90 * at + 50) for at, name in enumerate(ASIA.variables)}
     )
-    assert through(through(model, tmp_path / f"m{suffix}"), tmp_path / "m.xdsl").positions == model.positions
+    assert through(model, tmp_path / f"m{suffix}").positions == model.positions
 
 
 @settings(max_examples=40)

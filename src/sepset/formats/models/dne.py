@@ -11,7 +11,7 @@ import numpy as np
 
 from sepset.formats.models.braces import C_COMMENTS, STRING, Block, Scanner, items_of, quoted, read_blocks
 from sepset.formats.models.diagrams import Network, build_diagram, drawing_of, payoffs, spelled_nodes
-from sepset.formats.models.layout import complete_layout, on_canvas
+from sepset.formats.models.layout import complete_layout
 from sepset.formats.models.network import (
     CHANCE,
     DECISION,
@@ -227,7 +227,7 @@ def _chances(
 def write_dne(network: Network) -> Iterator[str]:
     """Parents come before their children, as Netica writes them."""
     model = drawing_of(network)
-    families, positions = spelled_nodes(network, _DIALECT), on_canvas(complete_layout(model))
+    families, positions = spelled_nodes(network, _DIALECT), complete_layout(model)
     yield f"// ~->[DNET-1]->~\n\nbnet network {{\n{_fields(spelled_notes(model, _DIALECT))}"
     yield "  visual V1 {\n    defdispform = LABELBOX;\n    nodelabeling = TITLE;\n  };\n"
     for family in parents_first(families):

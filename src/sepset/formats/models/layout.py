@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from statistics import fmean
 
 from sepset.model.annotations import Pair
@@ -67,12 +68,8 @@ def _in_rows(parents: dict[int, list[int]]) -> dict[int, tuple[float, int]]:
     return places
 
 
-def on_canvas(positions: dict[Name, Pair], upwards: bool = False) -> dict[Name, Pair]:
-    """For a format whose y grows downwards, or `upwards`. A drawing wholly off the page is moved onto it.
-
-    It then has the same range of y, without the sign, so that converting back gives the first numbers.
-    """
-    sign = -1 if upwards else 1
-    heights = [sign * y for _, y in positions.values()]
-    shift = -(min(heights) + max(heights)) if max(heights, default=1) <= 0 else 0
-    return {name: (x, sign * y + shift) for name, (x, y) in positions.items()}
+def flipped(positions: Mapping[Name, Pair]) -> dict[Name, Pair]:
+    """To or from a format whose y grows upwards. The drawing keeps its range of y, to stay on the page."""
+    heights = [y for _, y in positions.values()]
+    total = min(heights, default=0) + max(heights, default=0)
+    return {name: (x, total - y) for name, (x, y) in positions.items()}

@@ -10,7 +10,7 @@ import numpy as np
 
 from sepset.formats.models.braces import Block, Scanner, items_of, quoted, read_blocks
 from sepset.formats.models.diagrams import Network, build_diagram, drawing_of, payoffs, spelled_nodes
-from sepset.formats.models.layout import BOX, complete_layout, on_canvas
+from sepset.formats.models.layout import BOX, complete_layout, flipped
 from sepset.formats.models.network import (
     CHANCE,
     DECISION,
@@ -86,16 +86,18 @@ def read_net(source: Source, normalize: bool) -> Network:
     # Among tables, a potential with no data is uniform. With no table at all, the file is a structure.
     if all(_is_empty(block) for block in blocks if _POTENTIAL.fullmatch(block.header)):
         families = [family._replace(table=None) for family in families]
+    # In NET, y grows upwards.
+    positions = flipped({node.name: node.notes.position for node in nodes if node.notes.position})
+    nodes = [node._replace(notes=node.notes._replace(position=positions.get(node.name))) for node in nodes]
     return build_diagram(
         nodes, families, partial(source.error, 0), normalize, _notes(whole) if whole else Notes()
     )
 
 
 def _notes(block: Block, size: Pair | None = None) -> Notes:
-    """In NET, y grows upwards."""
     texts = block.string("label"), block.string("hr_desc"), block.string(PROPERTY)
     position = pair_in(block.items("position"))
-    return Notes(*texts, (position[0], -position[1]), size) if position else Notes(*texts)
+    return Notes(*texts, position, size) if position else Notes(*texts)
 
 
 def _labels(node: Block) -> list[str]:
@@ -143,7 +145,7 @@ def write_net(network: Network) -> Iterator[str]:
     """Tables are bracketed by axis, as Hugin requires."""
     model = drawing_of(network)
     families, own = spelled_nodes(network, _DIALECT), spelled_notes(model, _DIALECT)
-    positions = on_canvas(complete_layout(model), upwards=True)
+    positions = flipped(complete_layout(model))
     width, height = mode(annotations_of(model).sizes.values() or [BOX])
     yield f"net\n{{\n  node_size = ({round(width)} {round(height)});\n{_attributes(own)}}}\n"
     for family in families:

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from sepset.formats.models.diagrams import Network, build_diagram, drawing_of, payoffs, spelled_nodes
-from sepset.formats.models.layout import BOX, complete_layout, on_canvas
+from sepset.formats.models.layout import BOX, complete_layout
 from sepset.formats.models.markup import Element, read_xml
 from sepset.formats.models.network import (
     CHANCE,
@@ -239,7 +239,7 @@ def _comment(notes: Notes) -> str:
 
 def _boxes(model: Model) -> dict[Name, str]:
     """Each node's left, top, right and bottom. GeNIe's page starts at zero."""
-    positions, sizes = on_canvas(complete_layout(model)), annotations_of(model).sizes
+    positions, sizes = complete_layout(model), annotations_of(model).sizes
     centres = np.array([*positions.values()], np.float64).reshape(-1, 2)
     extents = np.array([sizes.get(name, BOX) for name in positions], np.float64).reshape(-1, 2)
     corners = centres - extents / 2
