@@ -26,6 +26,19 @@ def changed(tmp_path, suffix, *changes):
     return sepset.load(path)
 
 
+def test_an_intervention_may_not_lead_to_a_row_that_has_no_numbers(tmp_path):
+    network = sepset.load(SAMPLES / "picnic.dne")
+    rainy = network.do({"Weather": "rain"})
+    assert rainy.solve().expected_utility == pytest.approx(2)
+    for start in (network, rainy, network.annotate(title="Picnic")):
+        with pytest.raises(sepset.ModelError, match=r"'Mood' has no numbers for \(Ask=no, Forecast=wet\)"):
+            start.do({"Forecast": "wet"})
+    with pytest.raises(sepset.ModelError, match="'Tip' has no numbers"):
+        network.do({"Forecast": "wet", "Mood": "good"})
+    with pytest.warns(UserWarning, match="'Mood', 'Tip' that cannot arise"):
+        sepset.save(network, tmp_path / "picnic.json")
+
+
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_each_format_gives_the_picnic_its_value(suffix):
     """Asking costs 1, and gives 0.24 * 2 + 0.14 * 3 indoors and 0.06 * -8 + 0.56 * 10 outdoors."""

@@ -191,7 +191,7 @@ def test_an_impact_in_a_decision_network_is_what_clearing_the_finding_undoes():
         )
     # Without the finding one tests, and drills unless the result is diffuse.
     assert wet["impacts"] == [{"variable": "oil", "without": pytest.approx(1 - 0.41), "log_odds": None}]
-    assert [(each["without"], each["log_odds"]) for each in untested["impacts"]] == [(None, None), (1, 0)]
+    assert [(each["without"], each["log_odds"]) for each in untested["impacts"]] == [(1, 0), (None, None)]
 
 
 def test_evidence_that_follows_from_an_open_decision():

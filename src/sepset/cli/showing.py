@@ -87,8 +87,9 @@ def draw(
     """A picture of the model, its posterior, super nodes, fill-in edges or junction tree."""
     model, centre = query.named, names_of(query.named, around or ())
     subject: pictures.Subject
-    if query.network and kind in (None, "directed") and not (query.informed or group):
-        subject = query.network
+    compound = query.network or query.file.dynamic
+    if compound and kind in (None, "directed") and not (query.informed or group):
+        subject = compound
     elif kind in pictures.ORDER_KINDS:
         order = elimination_order(
             query.model, query.options["order"], query.findings, likelihoods=query.likelihoods

@@ -14,14 +14,16 @@ from sepset.decisions.ordering import earlier_decisions, in_order
 from sepset.decisions.relevance import Diagram, Schedule, stages
 from sepset.decisions.strategy import Problem, Strategy
 from sepset.decisions.utility import Utility, placed
+from sepset.inference.posterior import infer
 from sepset.inference.settings import Limits, check_settings
-from sepset.model.annotations import Annotations, HasAnnotations
+from sepset.model.annotations import Annotations, HasAnnotations, Pair
 from sepset.model.evidence import Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
 from sepset.model.model import Compound, Model, annotated, annotations_of, assemble, with_saved_evidence
 from sepset.model.printing import counted
 from sepset.model.tables import Tables
 from sepset.model.variables import Declared, Index, Label, Name, Variables
+from sepset.runtime.arrays import Flags
 from sepset.runtime.errors import ModelError, listing
 
 
@@ -54,7 +56,8 @@ class DecisionNetwork(HasAnnotations, Compound):
     {'take': -1.0, 'leave': -5.0}
     """
 
-    _way_to_a_model = "pass network.solve().model"
+    _way_to_a_model = "network.solve().model is the Bayesian network under the best policy"
+    _gaps: Mapping[Name, Flags] = {}
 
     def __init__(
         self,
@@ -123,9 +126,20 @@ class DecisionNetwork(HasAnnotations, Compound):
         """The findings saved in the network's file. They apply only when passed as evidence."""
         return self._problem.diagram.model.saved_evidence
 
-    def annotate(self, **changes: Any) -> "DecisionNetwork":
+    def annotate(
+        self,
+        *,
+        title: str | None = None,
+        comment: str | None = None,
+        titles: Mapping[Name, str | None] | None = None,
+        comments: Mapping[Name, str | None] | None = None,
+        positions: Mapping[Name, Pair | None] | None = None,
+    ) -> "DecisionNetwork":
         """As `Model.annotate`, for variables and utilities alike."""
-        return with_notes(self, annotations_of(skeleton_of(self).annotate(**changes)), self.saved_evidence)
+        nodes = skeleton_of(self).annotate(
+            title=title, comment=comment, titles=titles, comments=comments, positions=positions
+        )
+        return with_notes(self, annotations_of(nodes), self.saved_evidence)
 
     def do(self, settings: Findings) -> "DecisionNetwork":
         """The network after an intervention, as `Model.do`. A decision that is set is no longer one.
@@ -148,7 +162,8 @@ class DecisionNetwork(HasAnnotations, Compound):
         factors = [factor for factor in model.factors if factor.scope[-1] not in decisions]
         make = from_arcs if order_is_open else DecisionNetwork
         network = make(self.variables, factors, decisions, self._utilities)
-        return with_notes(network, self._annotations, model.saved_evidence)
+        gaps = {name: rows for name, rows in self._gaps.items() if name not in settings}
+        return with_notes(with_gaps(network, gaps), self._annotations, model.saved_evidence)
 
     def solve(
         self,
@@ -219,10 +234,7 @@ class DecisionNetwork(HasAnnotations, Compound):
 
     def _as_model(self) -> Model:
         if self._problem.schedule:
-            raise ModelError(
-                "a decision network has no probabilities until its decisions are settled; "
-                "network.solve().model is the Bayesian network under the best policy"
-            )
+            raise self._refusal()
         return self._problem.diagram.model
 
     def __repr__(self) -> str:
@@ -307,6 +319,24 @@ def with_notes(network: DecisionNetwork, annotations: Annotations, saved: Findin
     diagram.model = annotated(with_saved_evidence(copy(diagram.model), saved), changes)
     noted._problem, noted._annotations = network._problem._replace(diagram=diagram), annotations
     return noted
+
+
+def with_gaps(network: DecisionNetwork, gaps: Mapping[Name, Flags]) -> DecisionNetwork:
+    """Mark, on a network still being made, the rows that its file gave no numbers. None may arise."""
+    model, utilities = chance_model_of(network), {each.name: each.scope for each in network.utilities}
+    for node, rows in gaps.items():
+        parents = utilities[node] if node in utilities else model.parents(node)
+        for states in np.argwhere(rows & (infer(model).joint(parents).values > 0))[:1]:
+            pairs = zip(parents, states, strict=True)
+            row = ", ".join(f"{name}={model.variables[name][at]}" for name, at in pairs)
+            raise ModelError(f"the table of {node!r} has no numbers for ({row}), which can arise")
+    network._gaps = gaps
+    return network
+
+
+def nodes_with_gaps(network: DecisionNetwork) -> list[Name]:
+    """Those that `with_gaps` marked."""
+    return list(network._gaps)
 
 
 def _listed(given: Any, kind: type, role: str) -> list[Any]:

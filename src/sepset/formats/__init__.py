@@ -113,6 +113,7 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
     refused or, if only names are lost, reported by a warning. JSON holds any model, and a PACE `.gr` file
     only its graph. An old file is replaced only by a whole new one.
     """
+    from sepset.decisions.network import nodes_with_gaps
     from sepset.temporal.dynamic_model import DynamicModel
 
     writable = {kind: each for kind, each in _FORMATS.items() if each.is_written}
@@ -120,7 +121,9 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
         raise _unknown_extension(path, list(writable))
     if isinstance(model, DynamicModel):
         if chosen is not _JSON:
-            raise FormatError(f"{path}: a dynamic model is saved only as .json; for others, unroll it")
+            raise FormatError(
+                f"{path}: the format holds no dynamic model; use .json, or unroll the model first"
+            )
         _write_text(chosen.function("write")(model), path)
         return
     outline_of(_probabilities_of(model))
@@ -129,6 +132,12 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
             f"{path}: the format holds no decisions or utilities; use .xdsl, .net, .xml, .dne or .json"
         )
     _write_text(chosen.function("write")(model), path)
+    if not isinstance(model, Model) and (nodes := nodes_with_gaps(model)):
+        warnings.warn(
+            f"{path}: the rows of {listing(nodes)} that cannot arise are written as uniform, or as a utility "
+            "of 0; make any intervention on the original",
+            stacklevel=2,
+        )
     if model.saved_evidence and chosen is not _JSON:
         warnings.warn(
             f"{path}: the findings saved on {listing(model.saved_evidence)} are left out; .json keeps them",
@@ -154,11 +163,11 @@ def _probabilities_of(model: "Network") -> Model:
     return chance_model_of(model) if isinstance(model, DecisionNetwork) else model
 
 
-def load_query(path: PathLike, model: Model, *, encoding: str | None = None) -> list[Name]:
+def load_query(path: PathLike, model: "Network", *, encoding: str | None = None) -> list[Name]:
     """Read the variables of a UAI query file, for `marginal_map`."""
     from sepset.formats.models.uai import read_uai_query
 
-    return read_uai_query(read_source(path, encoding), model)
+    return read_uai_query(read_source(path, encoding), _probabilities_of(model))
 
 
 def load_decomposition(path: PathLike, model: Model, *, encoding: str | None = None) -> tuple[Name, ...]:

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from sepset.model.graph import Graph
 from sepset.model.printing import counted, joined, short
+from sepset.model.tables import Tables
 from sepset.runtime.errors import ModelError
-from sepset.views.excerpts import Excerpt, Focus, Scopes, excerpt
+from sepset.views.excerpts import Excerpt, Focus, excerpt
 from sepset.views.graphviz import LINE, ORANGE, PALE_GREY, PALE_ORANGE, Dot, aside, escaped, smaller, stacked
 from sepset.views.layouts import layers, springs
 from sepset.views.outline import Outline
@@ -26,9 +30,11 @@ class Filled(NamedTuple):
 
 def filled(outline: Outline, seeds: list[int], limit: int) -> Filled:
     """The filled-in graph around some variables."""
-    scopes = Scopes(outline.variables, outline.tables, [bucket.cluster for bucket in outline.buckets])
-    part = excerpt(scopes.neighbours, len(outline.variables), seeds, limit)
-    holders = {variable: set(scopes.holders(variable)) for variable in part.nodes}
+    clusters = [bucket.cluster for bucket in outline.buckets]
+    scopes = Tables.pack(clusters, [np.empty(0)] * len(clusters), [False] * len(clusters))
+    graph = Graph(len(outline.variables), outline.tables.extend(scopes), is_bayesian=False)
+    part = excerpt(graph.neighbours, len(outline.variables), seeds, limit)
+    holders = {variable: set(graph.holders(variable)) for variable in part.nodes}
     # An edge comes from the first scope that holds both its ends, and the factors' come before the clusters.
     steps = {(a, b): min(holders[a] & holders[b]) - len(outline.tables.sizes) for a, b in part.edges}
     return Filled(part, {edge: step for edge, step in steps.items() if step >= 0})

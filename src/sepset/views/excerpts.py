@@ -1,15 +1,13 @@
 """The part of a large graph that is worth drawing: what lies nearest some nodes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from sepset.model.model import Model, scopes_of
 from sepset.model.printing import joined
-from sepset.model.tables import Tables
 from sepset.model.variables import Variables
-from sepset.runtime.arrays import starts_of
 
 # Layout time grows with edges, and so does clutter.
 _EDGES_PER_NODE = 3
@@ -68,41 +66,7 @@ def excerpt(
     return Excerpt(sorted(shown), sorted(edges), cut, total)
 
 
-class Scopes:
-    """The graph in which variables are neighbours if they share a scope: a factor's, or one of `more`."""
-
-    def __init__(self, variables: Variables, tables: Tables, more: Sequence[list[int]] = ()) -> None:
-        lengths = np.concatenate([np.diff(tables.scope_starts), np.fromiter(map(len, more), np.int64)])
-        self._members = np.concatenate([tables.scopes, np.fromiter(chain.from_iterable(more), np.int64)])
-        self._starts = starts_of(lengths)
-        self._holders = np.repeat(np.arange(len(lengths)), lengths)[np.argsort(self._members, kind="stable")]
-        self._counts = np.bincount(self._members, minlength=len(variables))
-        self._holder_starts = starts_of(self._counts)
-
-    def busiest(self) -> list[int]:
-        """The variable in the most scopes, as a list, since there may be no variables."""
-        return [int(self._counts.argmax())] if len(self._counts) else []
-
-    def members(self, scope: int) -> list[int]:
-        """The variables of a scope."""
-        return list(self._members[self._starts[scope] : self._starts[scope + 1]].tolist())
-
-    def holders(self, variable: int) -> list[int]:
-        """The scopes that hold a variable, in order."""
-        return list(self._holders[self._holder_starts[variable] : self._holder_starts[variable + 1]].tolist())
-
-    def neighbours(self, variable: int) -> list[int]:
-        """The variables that share a scope with one."""
-        others = chain.from_iterable(map(self.members, self.holders(variable)))
-        return [other for other in dict.fromkeys(others) if other != variable]
-
-    def parents(self, variable: int) -> list[int]:
-        """In a Bayesian network, the rest of the scope that ends with a variable."""
-        return next(
-            scope[:-1] for scope in map(self.members, self.holders(variable)) if scope[-1] == variable
-        )
-
-    def family(self, variable: int) -> list[int]:
-        """In a Bayesian network, a variable's parents and children."""
-        children = [self.members(scope)[-1] for scope in self.holders(variable)]
-        return [*self.parents(variable), *(child for child in children if child != variable)]
+def busiest(model: Model) -> list[int]:
+    """The variable in the most factors, as a list, since there may be no variables."""
+    variables, tables = scopes_of(model)
+    return [int(np.bincount(tables.scopes, minlength=1).argmax())] if variables else []

@@ -10,11 +10,13 @@ import numpy as np
 
 from sepset.inference.posterior import Posterior
 from sepset.model.factor import Factor
-from sepset.model.model import Model, scopes_of
+from sepset.model.model import Model, graph_of, scopes_of
 from sepset.model.printing import counted, format_probability, short
 from sepset.model.supernodes import checked_groups
 from sepset.model.variables import Name
-from sepset.views.excerpts import Excerpt, Focus, Scopes, excerpt
+from sepset.temporal.dynamic_model import DynamicModel
+from sepset.temporal.template import Lag
+from sepset.views.excerpts import Excerpt, Focus, busiest, excerpt
 from sepset.views.graphviz import (
     BLUE,
     INK,
@@ -47,14 +49,30 @@ def network(model: Model, focus: Focus, directed: bool, looks: Mapping[Name, Map
     return dot
 
 
+def one_step(model: DynamicModel) -> tuple[Model, dict[Name, dict[str, object]]]:
+    """The arcs of any late step, among variables of one state, and the looks of those from earlier steps."""
+
+    def longest_lag(scope: tuple[Name, ...]) -> int:
+        return max(member.steps if isinstance(member, Lag) else 0 for member in scope)
+
+    scopes = {scope[-1]: scope for scope in sorted((each.scope for each in model.factors), key=longest_lag)}
+    lags = {member: (member,) for scope in scopes.values() for member in scope if isinstance(member, Lag)}
+    factors = [Factor(scope, np.ones([1] * len(scope))) for scope in (scopes | lags).values()]
+    nodes = Model.bayesian(dict.fromkeys([*model.variables, *lags], 1), factors)
+    return nodes, {lag: {"color": LINE, "fillcolor": PALE_GREY} for lag in lags}
+
+
 def _skeleton(model: Model, focus: Focus, directed: bool, on_springs: bool) -> tuple[Dot, Excerpt]:
     """The edges of a model's graph, and the variables that the caller is to add."""
-    variables, tables = scopes_of(model)
-    scopes = Scopes(variables, tables)
-    centre = focus.around or scopes.busiest()
-    part = excerpt(scopes.family if directed else scopes.neighbours, len(variables), centre, focus.limit)
+    variables, graph = scopes_of(model)[0], graph_of(model)
+    centre = focus.around or busiest(model)
+
+    def family(variable: int) -> list[int]:
+        return graph.parents(variable) + graph.children(variable)
+
+    part = excerpt(family if directed else graph.neighbours, len(variables), centre, focus.limit)
     caption = part.caption("variables", variables, centre)
-    edges = [edge[::-1] if directed and edge[1] in scopes.parents(edge[0]) else edge for edge in part.edges]
+    edges = [edge[::-1] if directed and edge[1] in graph.parents(edge[0]) else edge for edge in part.edges]
     hub, count = max(Counter(tail for tail, _ in edges).items(), key=lambda item: item[1], default=(0, 0))
     if directed and count >= _MANY_CHILDREN:
         children, edges = (
@@ -88,16 +106,14 @@ def _box_children(dot: Dot, hub: int, children: list[int], edges: list[tuple[int
 def factor_graph(model: Model, focus: Focus) -> Dot:
     """A square for each factor, joined to the variables of its scope."""
     variables, tables = scopes_of(model)
-    scopes, count = Scopes(variables, tables), len(variables)
+    graph, count = graph_of(model), len(variables)
 
     def neighbours(node: int) -> list[int]:
         return (
-            [count + factor for factor in scopes.holders(node)]
-            if node < count
-            else tables.scope(node - count)
+            [count + factor for factor in graph.holders(node)] if node < count else tables.scope(node - count)
         )
 
-    centre = focus.around or scopes.busiest()
+    centre = focus.around or busiest(model)
     part = excerpt(neighbours, count + len(tables.sizes), centre, focus.limit)
     layout = layers(part, gap=0.25) if model.is_bayesian else springs(part)
     dot = Dot(part.caption("variables and factors", variables, centre), layout)
@@ -168,11 +184,10 @@ def _bar(probability: float, colour: str) -> str:
 
 def super_nodes(model: Model, groups: Mapping[Name, Iterable[Name]], focus: Focus) -> Dot:
     """The model's graph with a box around each group, and beside it the graph that merging would give."""
-    variables, tables = scopes_of(model)
+    variables = scopes_of(model)[0]
     members = checked_groups(variables, groups)
-    scopes = Scopes(variables, tables)
-    centre = focus.around or scopes.busiest()
-    part = excerpt(scopes.neighbours, len(variables), centre, focus.limit)
+    centre = focus.around or busiest(model)
+    part = excerpt(graph_of(model).neighbours, len(variables), centre, focus.limit)
     # A super node goes by the position of its first member.
     names = {group[0]: name for name, group in members.items()}
     node_of = {variable: variable for variable in part.nodes}

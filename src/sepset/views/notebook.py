@@ -4,7 +4,7 @@ from base64 import b64encode
 from html import escape
 from itertools import islice
 
-from sepset.decisions.network import DecisionNetwork, skeleton_of
+from sepset.decisions.network import DecisionNetwork
 from sepset.decisions.policy import Policy
 from sepset.decisions.strategy import Strategy
 from sepset.inference.answers import Marginals
@@ -17,6 +17,7 @@ from sepset.model.factor import Factor, GateFactor
 from sepset.model.model import Model, as_structure, scopes_of
 from sepset.model.printing import joined, printable, short
 from sepset.runtime.errors import SepsetError
+from sepset.temporal.dynamic_model import DynamicModel
 from sepset.views.clusters import entries
 from sepset.views.graphviz import has_graphviz
 from sepset.views.networks import evidence_marks
@@ -44,11 +45,9 @@ def display(subject: Displayed) -> str:
             parts = _posterior(subject)
         elif isinstance(subject, JunctionTree | Elimination):
             parts = _steps(subject)
-        elif isinstance(subject, DecisionNetwork):
-            parts = [
-                _heading(subject),
-                *([_picture(subject)] if _suits_a_picture(skeleton_of(subject)) else []),
-            ]
+        elif isinstance(subject, DecisionNetwork | DynamicModel):
+            is_drawn = len(subject.variables) <= _MOST_DRAWN and has_graphviz()
+            parts = [_heading(subject), *([_picture(subject)] if is_drawn else [])]
         elif isinstance(subject, Strategy):
             policies = islice(subject.policy.values(), MOST_ROWS)
             parts = [_heading(subject), *(policy_table(policy).html() for policy in policies)]

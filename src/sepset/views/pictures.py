@@ -10,11 +10,12 @@ from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.posterior import Posterior, infer
 from sepset.inference.settings import check_count
 from sepset.inference.stepwise.elimination import Elimination
-from sepset.model.model import Compound, Model, as_model, as_structure, scopes_of
+from sepset.model.model import Model, as_model, as_structure, scopes_of
 from sepset.model.variables import Name
 from sepset.planning.grouping import propose_groups
 from sepset.runtime.errors import FormatError, ModelError, listing
 from sepset.runtime.files import PathLike, replacing
+from sepset.temporal.dynamic_model import DynamicModel
 
 if TYPE_CHECKING:
     from sepset.views.excerpts import Focus
@@ -26,7 +27,7 @@ KINDS = (*MODEL_KINDS, "posterior", *ORDER_KINDS)
 MOST_NODES = 100
 _EXTENSIONS = (".svg", ".png", ".dot", ".gv")
 
-Subject = Model | DecisionNetwork | Posterior | JunctionTree | Elimination
+Subject = Model | DecisionNetwork | DynamicModel | Posterior | JunctionTree | Elimination
 Groups = Mapping[Name, Iterable[Name]]
 
 
@@ -88,7 +89,8 @@ def draw(
     ----------
     subject
         By default a model is drawn as its graph, a posterior as bars, a tree as its clusters, and an
-        elimination as its fill-in edges. Decisions are drawn as boxes, and utilities as diamonds.
+        elimination as its fill-in edges. Decisions are drawn as boxes, and utilities as diamonds. A dynamic
+        model is drawn as one step, with its parents from earlier steps in grey.
     kind
         "directed", "undirected", "factor-graph", "super-nodes", "posterior", "fill-in" or "junction-tree".
     groups
@@ -107,15 +109,13 @@ def draw(
     from sepset.views.graphviz import require_graphviz
 
     require_graphviz()
-    if isinstance(subject, Compound) and not isinstance(subject, DecisionNetwork):
-        subject = as_model(subject)
     if not isinstance(subject, Subject):
         raise ModelError(
             f"expected a model, posterior, junction tree or elimination, not a {type(subject).__name__}"
         )
-    if isinstance(subject, DecisionNetwork):
+    if isinstance(subject, DecisionNetwork | DynamicModel):
         if kind in (None, "directed") and groups is None:
-            return _influence_diagram(subject, around, limit)
+            return _arcs(subject, around, limit)
         subject = as_model(subject)
     subject = as_structure(subject) if isinstance(subject, Model) else subject
     model = subject if isinstance(subject, Model) else subject.model
@@ -129,10 +129,13 @@ def draw(
     return Picture(str(_drawing(subject, model, kind, groups, focus_on(model, around, limit))))
 
 
-def _influence_diagram(network: DecisionNetwork, around: Iterable[Name], limit: int) -> Picture:
+def _arcs(network: DecisionNetwork | DynamicModel, around: Iterable[Name], limit: int) -> Picture:
     from sepset.views import networks, strategies
 
-    nodes, looks = skeleton_of(network), strategies.node_looks(network)
+    if isinstance(network, DynamicModel):
+        nodes, looks = networks.one_step(network)
+    else:
+        nodes, looks = skeleton_of(network), strategies.node_looks(network)
     return Picture(str(networks.network(nodes, focus_on(nodes, around, limit), True, looks)))
 
 

@@ -16,12 +16,12 @@ from sepset.decisions.network import (
     from_arcs,
     information_arcs,
     skeleton_of,
+    with_gaps,
     with_notes,
 )
 from sepset.decisions.utility import Utility
 from sepset.formats.models.network import CHANCE, DECISION, UTILITY, Family, Fault, Node, Notes, build_network
 from sepset.formats.models.spelling import Dialect, SpelledFamily, spelled_families
-from sepset.inference.posterior import infer
 from sepset.model.factor import Factor
 from sepset.model.model import Model, annotated, annotations_of
 from sepset.model.tables import table_shape
@@ -64,8 +64,7 @@ def build_diagram(
                 if kinds[node] == UTILITY
             ],
         )
-        for node, gaps in tables.gaps.items():
-            _refuse_gaps_that_arise(chance_model_of(network), node, parents[node], gaps)
+        network = with_gaps(network, {names[node]: gaps for node, gaps in tables.gaps.items()})
     except ModelError as error:
         raise next((each.fault for each in nodes if each.kind == DECISION), fault)(str(error)) from None
     return with_notes(network, annotations_of(model), model.saved_evidence)
@@ -117,15 +116,6 @@ class _Tables:
 def _uniform(variables: Variables, scope: list[int]) -> Floats:
     (count,) = table_shape(variables, scope)
     return np.full(count, 1 / count)
-
-
-def _refuse_gaps_that_arise(model: Model, node: str, parents: list[str], gaps: Flags) -> None:
-    joint = infer(model).joint(parents)
-    for states in np.argwhere(gaps & (joint.values > 0))[:1]:
-        row = ", ".join(
-            f"{name}={model.variables[name][at]}" for name, at in zip(parents, states, strict=True)
-        )
-        raise ModelError(f"the table of {node!r} has no numbers for ({row}), which can arise")
 
 
 def payoffs(words: list[str], variables: Variables, scope: list[int]) -> Floats:

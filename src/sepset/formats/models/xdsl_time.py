@@ -4,11 +4,11 @@ from sepset.formats.models.markup import Element
 from sepset.formats.models.network import deterministic_table, full_table
 from sepset.model.bayesian import FamilyError
 from sepset.model.factor import Factor
-from sepset.model.model import Model, outline_of
+from sepset.model.model import Model, annotated, annotations_of, outline_of
 from sepset.model.tables import table_shape
 from sepset.model.variables import Name, Variables
 from sepset.runtime.errors import ModelError
-from sepset.temporal.dynamic_model import DynamicModel
+from sepset.temporal.dynamic_model import DynamicModel, programs_of
 from sepset.temporal.template import Lag
 
 _PLATE = "plate"
@@ -47,9 +47,11 @@ def with_time(root: Element, first_step: Model, normalize: bool) -> DynamicModel
         places[child] = element
     static = variables.named(at for at, node in enumerate(nodes) if "dynamic" not in node.attributes)
     try:
-        return DynamicModel(variables, factors, static, normalize)
+        model = DynamicModel(variables, factors, static, normalize)
     except ModelError as error:
         raise (places[error.child] if isinstance(error, FamilyError) else root).fault(str(error)) from None
+    annotated(programs_of(model).template.network, annotations_of(first_step)._asdict())
+    return model
 
 
 def _factor(element: Element, scope: list[Name], variables: Variables, positions: list[int]) -> Factor:
