@@ -1,6 +1,7 @@
 """Write tables of results. Text that a spreadsheet would take for a formula gets an apostrophe before it."""
 
 import csv
+import math
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -21,7 +22,9 @@ _FORMULA = r"^[\t\r]|^\s*[=+\-@]"
 _NUMBER = r"^\s*[+\-]?([0-9][0-9.,]*|[.,][0-9]+)([eE][+\-]?[0-9]+)?%?\s*$"
 _SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
 _SAMPLES_AT_ONCE = 1 << 14
-_CELLS_IN_A_GROUP = 500_000
+_CELLS_IN_A_GROUP = 250_000
+# The writer holds a row group, and a record of each earlier one that is as large as this many rows.
+_ROWS_PER_RECORD = 200
 
 
 def write_frames(frames: Iterable[Any], path: Path | None) -> None:
@@ -31,11 +34,13 @@ def write_frames(frames: Iterable[Any], path: Path | None) -> None:
     if path is not None and path.suffix.lower() in (".parquet", ".pq"):
         with replacing(path) as draft:
             parts: list[Path] = []
+            rows = 0
             for frame in frames:
                 parts.append(draft.with_name(f"{len(parts)}.part"))
                 with _as_system_errors():
                     frame.write_parquet(parts[-1], compression="lz4")
-            rows_in_a_group = max(1, _CELLS_IN_A_GROUP // frame.width)
+                rows += len(frame)
+            rows_in_a_group = max(1, _CELLS_IN_A_GROUP // frame.width, math.isqrt(_ROWS_PER_RECORD * rows))
             with _as_system_errors():
                 pl.scan_parquet(parts, glob=False).sink_parquet(draft, row_group_size=rows_in_a_group)
         return
