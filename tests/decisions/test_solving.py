@@ -119,6 +119,23 @@ def test_a_network_too_wide_for_one_shared_query_gets_several():
 
 
 @pytest.mark.usefixtures("_either_way")
+def test_a_fully_observed_process_is_solved_as_by_value_iteration():
+    rng, steps = np.random.default_rng(3), 12
+    moves, rewards = rng.dirichlet(np.ones(3), (steps, 3, 2)), rng.normal(size=(steps, 2, 3))
+    network = DecisionNetwork(
+        {("x", at): 3 for at in range(steps + 1)} | {("d", at): 2 for at in range(steps)},
+        [Factor([("x", 0)], [0.2, 0.3, 0.5])]
+        + [Factor([("x", at), ("d", at), ("x", at + 1)], moves[at]) for at in range(steps)],
+        {("d", at): [("x", at)] for at in range(steps)},
+        [Utility([("d", at), ("x", at + 1)], rewards[at]) for at in range(steps)],
+    )
+    values = np.zeros(3)
+    for at in reversed(range(steps)):
+        values = (moves[at] * (rewards[at] + values)).sum(axis=2).max(axis=1)
+    assert network.solve().expected_utility == pytest.approx(values @ [0.2, 0.3, 0.5])
+    assert network.solve({("x", 0): 1}).expected_utility == pytest.approx(values[1])
+
+
 def test_a_gate_of_many_causes_is_never_written_out():
     causes = [f"c{at}" for at in range(80)]
     factors = [Factor([cause], [0.99, 0.01]) for cause in causes]

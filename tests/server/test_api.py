@@ -214,3 +214,13 @@ def test_the_command_prints_its_address_and_stops_quietly():
             assert (process.communicate(timeout=30)[1], process.returncode) == ("", 130)
         finally:
             process.kill()
+
+
+def test_of_many_open_decisions_only_the_first_have_their_options_valued():
+    names = [f"d{at}" for at in range(101)]
+    utilities = [sepset.Utility([name], [0, 1]) for name in names]
+    with served(
+        sepset.DecisionNetwork(dict.fromkeys(names, 2), [], dict.fromkeys(names, ()), utilities)
+    ) as address:
+        options = ask(address, "/api/marginals", {"evidence": {"d0": "0"}})[1]["options"]
+    assert options == {"d0": {"0": 100}, "d1": {"0": 99, "1": 100}, "d2": {"0": 99, "1": 100}}

@@ -15,8 +15,8 @@ from sepset.inference.planner import Planner, last_factors
 from sepset.inference.questions.joints import table_over
 from sepset.inference.simplify import apply_evidence
 from sepset.model.evidence import Evidence
-from sepset.model.model import Model
-from sepset.model.tables import Tables, labelled, table_shape
+from sepset.model.model import assemble, gates_of, outline_of, with_tables
+from sepset.model.tables import Tables
 from sepset.model.variables import Variables
 from sepset.planning.hypergraph import hypergraph_of
 from sepset.planning.search import search
@@ -25,7 +25,7 @@ from sepset.runtime.arrays import Floats, Ints, starts_of
 # A joint of more entries than this, or one that takes more multiply-adds, costs more than a query of its own.
 _SMALL_JOINT, _OPERATIONS_OF_A_QUERY = 2**13, 100_000
 _SELECTOR = object()
-_SIGNS = np.array([1.0, -1.0])
+_SIGNS, _ONES = np.array([1.0, -1.0]), np.ones(_SMALL_JOINT)
 
 
 class Term(NamedTuple):
@@ -41,6 +41,11 @@ class Term(NamedTuple):
     def of(cls, scope: list[int], payoffs: Floats) -> "Term":
         """From numbers of any sign."""
         return cls(scope, np.maximum(np.multiply.outer(payoffs, _SIGNS), 0))
+
+    def under(self, evidence: Evidence) -> "Term":
+        """Without the axes of the observed variables."""
+        states = tuple(evidence.observed.get(variable, slice(None)) for variable in self.scope)
+        return Term([at for at in self.scope if at not in evidence.observed], self.table[states])
 
     def spread(self, scope: list[int]) -> Floats:
         """The table with its axes where they are in a larger scope, and of length 1 for the rest."""
@@ -60,7 +65,7 @@ class Conditional(NamedTuple):
     def mean(self, term: Term) -> Term:
         """The term's expected value."""
         weighted = self.rows * term.spread(self.given + self.hidden)
-        return Term(self.given, weighted.sum(axis=tuple(range(len(self.given), weighted.ndim - 1))))
+        return Term(self.given, np.add.reduce(weighted, tuple(range(len(self.given), weighted.ndim - 1))))
 
 
 def small_log_joints(
@@ -70,11 +75,14 @@ def small_log_joints(
 
     Each is the gradient of a factor of ones.
     """
-    shapes = {key: table_shape(planner.variables, scope) for key, scope in scopes.items()}
+    count_of = planner.variables.cardinalities.item
+    shapes = {key: [*map(count_of, scope)] for key, scope in scopes.items()}
     sizes = {key: size for key, shape in shapes.items() if (size := math.prod(shape)) <= _SMALL_JOINT}
     if not sizes or (domain := apply_evidence(planner.variables, evidence)) is None:
         return {}
-    ones = Tables.pack([scopes[key] for key in sizes], [*map(np.ones, sizes.values())], [False] * len(sizes))
+    ones = Tables.pack(
+        [scopes[key] for key in sizes], [_ONES[:size] for size in sizes.values()], [False] * len(sizes)
+    )
     tables = planner.tables_for([*ones.scopes.tolist(), *evidence.variables()], domain)
     tables = (tables.extend(evidence.likelihood_tables()) if evidence.likelihoods else tables).extend(ones)
     plan = search(hypergraph_of(tables, domain.extents), 0)
@@ -93,26 +101,39 @@ def small_conditionals(
 ) -> dict[int, Conditional]:
     """Those of as many terms as one query can serve, by their numbers. No policy bears on them."""
     wanted: dict[int, tuple[list[int], list[int]]] = {}
-    queries = 0
-    for terms, given, _ in expectations:
-        before = len(wanted)
+    found, queries, scope_of = {}, 0, outline_of(diagram.model)[1].scope
+    # A gate may be too large to write out.
+    indirect = {*evidence.variables(), *(scope_of(number)[-1] for number in gates_of(diagram.model))}
+    for terms, given, families in expectations:
+        before, direct = len(wanted), None
         for number, scope in terms.items():
             hidden = [at for at in scope if at not in given]
-            if hidden and math.prod([diagram.counts[at] for at in given + hidden]) <= _SMALL_JOINT:
+            if not hidden or math.prod([diagram.counts[at] for at in given + hidden]) > _SMALL_JOINT:
+                continue
+            if hidden == families == hidden[:1] and hidden[0] not in indirect:
+                found[number] = direct = direct or _own_table(diagram, hidden[0], given, evidence)
+            else:
                 wanted[number] = given, hidden
         queries += len(wanted) > before
     scopes = {number: given + hidden for number, (given, hidden) in wanted.items()}
     if not (joints := small_log_joints(scopes, queries, planner, evidence)):
-        return {}
+        return found
     sizes = np.array([joint.size for joint in joints.values()])
     counts = [math.prod(joints[number].shape[: len(given)]) for number, (given, _) in wanted.items()]
     rows = _normalized_rows(np.concatenate([*joints.values()], axis=None), np.repeat(sizes // counts, counts))
-    return {
+    return found | {
         number: Conditional(*wanted[number], rows[start:stop].reshape([*joint.shape, 1]))
         for (number, joint), (start, stop) in zip(
             joints.items(), pairwise(starts_of(sizes).tolist()), strict=True
         )
     }
+
+
+def _own_table(diagram: Diagram, child: int, given: list[int], evidence: Evidence) -> Conditional:
+    """A variable whose parents are known, and none of whose descendants is, needs no query."""
+    values = diagram.model.factors[diagram.graph.table_of(child)].values
+    table = Term([*diagram.parents[child], child], values[..., None]).under(evidence)
+    return Conditional(given, [child], table.spread([*given, child]))
 
 
 def _normalized_rows(logs: Floats, lengths: Ints) -> Floats:
@@ -136,17 +157,22 @@ def mean_of(
         families = sorted(
             diagram.graph.ancestors(chain(evidence.variables(), *(term.scope for term in terms)))
         )
-    scopes = [term.scope for term in terms] + [diagram.parents[child] for child in families]
-    members = sorted(set(families).union(*scopes))
+    numbers = np.array([*map(diagram.graph.table_of, families)], np.int64)
+    tables = outline_of(diagram.model)[1].take(numbers).end_to_end()
+    members = sorted({*tables.scopes.tolist()}.union(*(term.scope for term in terms)))
     places = {variable: place for place, variable in enumerate(members)}
     given, selector, width = [at for at in given if at in places], len(members), 1 + 2 * len(terms)
     variables = diagram.variables.select(members).extend(Variables.declare({_SELECTOR: width}))
-    factors = [diagram.tables[child] for child in families]
-    for number, (scope, table) in enumerate(terms):
-        selected = np.ones((*table.shape[:-1], width))
-        selected[..., 1 + 2 * number : 3 + 2 * number] = table
-        factors.append(labelled(variables, [*map(places.__getitem__, scope), selector], selected, False))
-    planner, keep = Planner(Model(variables, factors), settings), [*map(places.__getitem__, given), selector]
+    selected = [np.ones((*term.table.shape[:-1], width)) for term in terms]
+    for number, term in enumerate(terms):
+        selected[number][..., 1 + 2 * number : 3 + 2 * number] = term.table
+    scopes = [[*map(places.__getitem__, term.scope), selector] for term in terms]
+    tables = tables._replace(scopes=np.searchsorted(members, tables.scopes))
+    tables = tables.extend(Tables.pack(scopes, selected, [False] * len(terms)))
+    gates = gates_of(diagram.model)
+    own_gates = {place: gates[number] for place, number in enumerate(numbers.tolist()) if number in gates}
+    model = with_tables(assemble(variables, tables), tables, gates=own_gates)
+    planner, keep = Planner(model, settings), [*map(places.__getitem__, given), selector]
     local = evidence.renumbered(places)
     weights = table_over(planner, planner.planned_job(local, keep), keep)
     weight, weighted = weights.entries[..., :1], weights.entries[..., 1:]

@@ -50,9 +50,8 @@ def induce(
 ) -> tuple[float, dict[int, Choice]]:
     """The greatest expected utility under possible evidence, and the choice at each open decision."""
     steps = list(stages(diagram, schedule, evidence))
-    for stage in steps:
-        _require_room(diagram, stage, settings.memory)
-    terms = [_observed(term, evidence) for term in utilities] if evidence.observed else list(utilities)
+    _require_room(diagram, steps, settings.memory)
+    terms = [term.under(evidence) for term in utilities] if evidence.observed else list(utilities)
     planner, choices = Planner(diagram.model, settings._replace(progress=None)), {}
     known = small_conditionals(
         diagram, [each for step in steps for each in step.expectations], planner, evidence
@@ -79,19 +78,15 @@ def induce(
     return float(total[0] - total[1]), dict(reversed(choices.items()))
 
 
-def _require_room(diagram: Diagram, stage: Stage, memory: int | None) -> None:
-    if stage.decision is None:
+def _require_room(diagram: Diagram, steps: list[Stage], memory: int | None) -> None:
+    scopes = [[*observations, decision] for decision, observations, _ in steps if decision is not None]
+    if not scopes:
         return
-    situations = math.prod(map(diagram.counts.__getitem__, stage.observations))
-    name, names = diagram.variables.names[stage.decision], diagram.variables.named(stage.observations)
+    entries, scope = max((math.prod(map(diagram.counts.__getitem__, scope)), scope) for scope in scopes)
+    situations, (*names, name) = entries // diagram.counts[scope[-1]], diagram.variables.named(scope)
     require(
-        _BYTES_PER_ENTRY * situations * diagram.counts[stage.decision],
+        _BYTES_PER_ENTRY * entries,
         memory,
         f"The policy for {name!r}, with {counted(situations, 'situation')} of ({listing(names)}),",
         "Give some of them as evidence, observe fewer, or raise memory=.",
     )
-
-
-def _observed(term: Term, evidence: Evidence) -> Term:
-    states = tuple(evidence.observed.get(variable, slice(None)) for variable in term.scope)
-    return Term([at for at in term.scope if at not in evidence.observed], term.table[states])

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 from sepset.model.bayesian import topological_order
 from sepset.model.evidence import NO_EVIDENCE, Evidence
-from sepset.model.factor import Factor
 from sepset.model.model import Model, graph_of, outline_of
 
 # Each decision in the order taken, with what is observed before it.
@@ -26,11 +24,6 @@ class Diagram:
         self.variables, tables, _ = outline_of(model)
         self.counts: list[int] = self.variables.cardinalities.tolist()
         self.parents = {variable: self.graph.parents(variable) for variable in topological_order(tables)}
-
-    @cached_property
-    def tables(self) -> list[Factor]:
-        """Each variable's table."""
-        return list(map(self.model.table, self.variables))
 
     def latest_causes(self, decisions: Sequence[int]) -> list[int]:
         """For each variable, the place in `decisions` of the last that it is or descends from, or -1."""
@@ -75,7 +68,7 @@ def stages(diagram: Diagram, schedule: Schedule, evidence: Evidence = NO_EVIDENC
     buckets: list[list[int]] = [[] for _ in range(len(decisions) + 1)]  # The last, -1, is the start's.
 
     def file(term: int) -> None:
-        buckets[max(map(latest.__getitem__, scopes[term]), default=-1)].append(term)
+        buckets[max([-1, *map(latest.__getitem__, scopes[term])])].append(term)
 
     for term in range(len(scopes)):
         file(term)

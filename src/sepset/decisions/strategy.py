@@ -133,7 +133,9 @@ class Strategy(Displayed):
         if given is not None:
             return self._given_also(given).options(decision)
         allowed = self._allowed(position)
-        if position == next(iter(self._choices), None):
+        if position in self._evidence.observed:
+            values = np.array([self._expected_utility])
+        elif position == next(iter(self._choices), None):
             observations, regrets = self._choice(position)
             chances = self._situations(observations).probabilities()
             values = self._expected_utility - np.tensordot(chances, regrets[..., allowed], len(observations))

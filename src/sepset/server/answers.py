@@ -16,6 +16,9 @@ from sepset.server.requests import Query
 
 Document = dict[str, Any]
 
+# Each option of a later decision takes a solution of all the open ones. Of many, only the first are valued.
+_MOST_DECISIONS_SOLVED = 200
+
 
 class Answers:
     """Holds a model and its plan, and nothing about any client, so that threads may share it."""
@@ -103,12 +106,16 @@ class Answers:
 
 def _decisions(solved: BestPolicy) -> Document:
     strategy, upcoming = solved.strategy, solved.strategy.next_decision
+    taken = {name for name, finding in strategy.evidence.items() if not isinstance(finding, set)}
+    waiting = [name for name in strategy.policy if name not in taken]
+    distant = set(waiting[max(1, _MOST_DECISIONS_SOLVED // max(1, len(waiting))) :])
     return {
         "expected_utility": strategy.expected_utility,
         "next_decision": None if upcoming is None else str(upcoming),
         "options": {
             str(name): {str(label): value for label, value in strategy.options(name).items()}
             for name in strategy.policy
+            if name not in distant
         },
         "not_yet_known": list(map(str, solved.outcomes)),
     }
