@@ -1,6 +1,7 @@
 """Write tables of results. Text that a spreadsheet would take for a formula gets an apostrophe before it."""
 
 import csv
+import glob
 import math
 import re
 import sys
@@ -38,11 +39,13 @@ def write_frames(frames: Iterable[Any], path: Path | None) -> None:
             for frame in frames:
                 parts.append(draft.with_name(f"{len(parts)}.part"))
                 with _as_system_errors():
-                    frame.write_parquet(parts[-1], compression="lz4")
+                    frame.write_ipc(parts[-1], compression="lz4")
                 rows += len(frame)
             rows_in_a_group = max(1, _CELLS_IN_A_GROUP // frame.width, math.isqrt(_ROWS_PER_RECORD * rows))
             with _as_system_errors():
-                pl.scan_parquet(parts, glob=False).sink_parquet(draft, row_group_size=rows_in_a_group)
+                pl.scan_ipc([glob.escape(str(part)) for part in parts]).sink_parquet(
+                    draft, row_group_size=rows_in_a_group
+                )
         return
     with _text_output(path, ".csv, .tsv or .parquet") as (file, separator):
         for number, frame in enumerate(frames):
