@@ -132,7 +132,9 @@ class PlannedModel:
             "work_limit": work_limit,
             "executor": source.context.with_resource(connect(scheduler)) if scheduler else None,
         }
-        self.options = self.limits | {"order": spelling.order_of(self.named, order, self.encoding)}
+        self.options: dict[str, Any] = self.limits | {
+            "order": spelling.order_of(self.named, order, self.encoding)
+        }
         self.progress = source.context.with_resource(progress_bar("Working"))
 
     @cached_property

@@ -39,8 +39,7 @@ class BestPolicy:
         infer(chance_model_of(self._network), *self._evidence, **self._limits).marginals()
         variables = scopes_of(model)[0]
         causes = variables.named(graph_of(model).ancestors(map(variables.position, self.outcomes)))
-        taken = {name for name, finding in self.strategy.evidence.items() if not isinstance(finding, set)}
-        decisions = [name for name in self._network.decisions if name in causes and name not in taken]
+        decisions = [name for name in self.strategy.open_decisions if name in causes]
         raise ImpossibleEvidenceError(
             f"the best policy for {listing(decisions)} never leads to the evidence on "
             f"{listing(self.outcomes)}; give the options taken too",

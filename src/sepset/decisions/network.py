@@ -17,11 +17,11 @@ from sepset.decisions.utility import Utility, placed
 from sepset.inference.posterior import infer
 from sepset.inference.settings import Limits, check_settings
 from sepset.model.annotations import Annotations, HasAnnotations, Pair
+from sepset.model.arcs import arcs_only
 from sepset.model.evidence import Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
-from sepset.model.model import Compound, Model, annotated, annotations_of, assemble, with_saved_evidence
+from sepset.model.model import Compound, Model, annotated, annotations_of, with_saved_evidence
 from sepset.model.printing import counted
-from sepset.model.tables import Tables
 from sepset.model.variables import Declared, Index, Label, Name, Variables
 from sepset.runtime.arrays import Flags
 from sepset.runtime.errors import ModelError, listing
@@ -222,8 +222,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         if before is None and without.next_decision is None:
             raise ModelError("no decision is left to take, so information has no value")
         # Where the order is open, any decision that is not yet taken may be the next.
-        taken = {name for name, finding in without.evidence.items() if not isinstance(finding, set)}
-        names = [name for name in self.decisions if name not in taken] if before is None else [before]
+        names = without.open_decisions if before is None else [before]
         more = {**schedule, **{at: [*schedule[at], *learned] for at in map(self._problem.decision, names)}}
         informed = copy(self)
         _check_order(diagram, more)
@@ -297,15 +296,12 @@ def consequences_in(network: DecisionNetwork, findings: Findings, likelihoods: L
 def skeleton_of(network: DecisionNetwork) -> Model:
     """The arcs and annotations of all nodes, utilities too, as a model whose variables have one state."""
     diagram = network._problem.diagram
-    nodes = Variables.declare(
-        dict.fromkeys([*network.variables, *(each.name for each in network.utilities)], 1)
-    )
     parents = diagram.parents | dict(enumerate(diagram.scopes, len(network.variables)))
     for name, known in information_arcs(network, remembered=False).items():
-        parents[nodes.position(name)] = nodes.positions(known, "parents")
-    scopes = [[*parents[node], node] for node in range(len(nodes))]
-    tables = Tables.pack(scopes, [np.ones(1)] * len(nodes), [False] * len(nodes))
-    return annotated(assemble(nodes, tables, bayesian=True), network._annotations._asdict())
+        parents[diagram.variables.position(name)] = diagram.variables.positions(known, "parents")
+    names = [*network.variables, *(each.name for each in network.utilities)]
+    nodes = arcs_only(names, map(parents.__getitem__, range(len(names))))
+    return annotated(nodes, network._annotations._asdict())
 
 
 def with_notes(network: DecisionNetwork, annotations: Annotations, saved: Findings) -> DecisionNetwork:

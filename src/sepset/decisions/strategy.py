@@ -114,9 +114,14 @@ class Strategy(Displayed):
         return _Policies(self._problem, self._policy)
 
     @property
+    def open_decisions(self) -> tuple[Name, ...]:
+        """The decisions that are not yet taken, in order."""
+        return self._variables.named(self._choices)
+
+    @property
     def next_decision(self) -> Name:
         """The first decision that is not yet taken, or None."""
-        return next((self._variables.names[decision] for decision in self._choices), None)
+        return next(iter(self.open_decisions), None)
 
     def options(self, decision: Name, given: Findings | None = None) -> dict[Label, float]:
         """The expected utility of taking each option whatever is observed, and the best at other decisions.

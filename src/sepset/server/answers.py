@@ -106,8 +106,7 @@ class Answers:
 
 def _decisions(solved: BestPolicy) -> Document:
     strategy, upcoming = solved.strategy, solved.strategy.next_decision
-    taken = {name for name, finding in strategy.evidence.items() if not isinstance(finding, set)}
-    waiting = [name for name in strategy.policy if name not in taken]
+    waiting = strategy.open_decisions
     distant = set(waiting[max(1, _MOST_DECISIONS_SOLVED // max(1, len(waiting))) :])
     return {
         "expected_utility": strategy.expected_utility,

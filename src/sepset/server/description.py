@@ -5,13 +5,11 @@ from collections.abc import Callable, Mapping
 from itertools import combinations
 from typing import Any
 
-import numpy as np
-
 from sepset.decisions.network import DecisionNetwork, chance_model_of, skeleton_of
 from sepset.model.annotations import Pair
-from sepset.model.model import Model, assemble, gates_of, scopes_of
-from sepset.model.tables import Tables
-from sepset.model.variables import Name, Variables
+from sepset.model.arcs import arcs_only
+from sepset.model.model import Model, gates_of, scopes_of
+from sepset.model.variables import Name
 
 Layout = Callable[[Model], Mapping[Name, Pair]]
 
@@ -81,8 +79,5 @@ def _directed(model: Model, edges: list[tuple[int, int]]) -> Model:
     parents = defaultdict(set)
     for edge in edges:
         parents[max(edge)].add(min(edge))
-    count = len(model.variables)
-    scopes = [[*sorted(parents[at]), at] for at in range(count)]
-    tables = Tables.pack(scopes, [np.ones(1)] * count, [False] * count)
-    graph = assemble(Variables.declare(dict.fromkeys(model.variables, 1)), tables, bayesian=True)
+    graph = arcs_only(model.variables, (sorted(parents[at]) for at in range(len(model.variables))))
     return graph.annotate(positions=model.positions)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sepset.inference.posterior import Posterior
+from sepset.model.arcs import arcs_only
 from sepset.model.factor import Factor
 from sepset.model.model import Model, graph_of, scopes_of
 from sepset.model.printing import counted, format_probability, short
@@ -56,9 +57,9 @@ def one_step(model: DynamicModel) -> tuple[Model, dict[Name, dict[str, object]]]
         return max(member.steps if isinstance(member, Lag) else 0 for member in scope)
 
     scopes = {scope[-1]: scope for scope in sorted((each.scope for each in model.factors), key=longest_lag)}
-    lags = {member: (member,) for scope in scopes.values() for member in scope if isinstance(member, Lag)}
-    factors = [Factor(scope, np.ones([1] * len(scope))) for scope in (scopes | lags).values()]
-    nodes = Model.bayesian(dict.fromkeys([*model.variables, *lags], 1), factors)
+    lags = dict.fromkeys(member for scope in scopes.values() for member in scope if isinstance(member, Lag))
+    places = {name: place for place, name in enumerate([*model.variables, *lags])}
+    nodes = arcs_only(places, ([*map(places.__getitem__, scopes.get(name, ())[:-1])] for name in places))
     return nodes, {lag: {"color": LINE, "fillcolor": PALE_GREY} for lag in lags}
 
 

@@ -45,9 +45,8 @@ def show_strategy(strategy: Strategy, worth: Mapping[Name, float], most_rows: in
         heading = "expected utility" + " if always taken" * bool(policy.observations)
         rows = [[printable(option), f"{value:.10g}"] for option, value in strategy.options(first).items()]
         parts.append(align([[printable(first), heading], *rows]))
-    taken = {name for name, finding in strategy.evidence.items() if not isinstance(finding, set)}
-    for name, policy in strategy.policy.items():
-        if name not in taken and (name != first or policy.observations):
+    for name in strategy.open_decisions:
+        if (policy := strategy.policy[name]).observations or name != first:
             table = policy_table(policy, most_rows)
             footer = f"\n{table.footer}; --limit shows more" * bool(table.footer)
             parts.append(f"Policy for {printable(name)}\n{align([table.header, *table.rows])}{footer}")
