@@ -122,7 +122,7 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
     if isinstance(model, DynamicModel):
         if chosen is not _JSON:
             raise FormatError(
-                f"{path}: the format holds no dynamic model; use .json, or unroll the model first"
+                f"{path}: the format holds no dynamic model; use .json, or unroll it first"
             )
         _write_text(chosen.function("write")(model), path)
         return
