@@ -48,6 +48,14 @@ def test_a_given_encoding_overrules_a_declaration_and_spares_unicode(write, enco
         assert label in path.read_text(encoding_of(path, encoding))
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-32-be", "gbk"])
+@pytest.mark.parametrize("label", ["x", "xy"])
+def test_the_encoding_of_a_table_does_not_spoil_a_plain_model(write, encoding, label):
+    assert sepset.load(write("m.bif", BIF.format(label)), encoding=encoding).variables["a"] == (label, "b")
+    table = write("t.csv", f"a\n{label}\n".encode(encoding))
+    assert table.read_text(encoding_of(table, encoding)) == f"a\n{label}\n"
+
+
 @pytest.mark.parametrize("byte_order", ["utf-16-le", "utf-16-be"])
 def test_a_long_utf_16_table_is_recognised(write, byte_order):
     assert encoding_of(write("t.csv", ("\ufeff" + "yes,no\n" * 100_000).encode(byte_order))) == "utf_16"

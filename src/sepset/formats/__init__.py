@@ -121,9 +121,7 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
         raise _unknown_extension(path, list(writable))
     if isinstance(model, DynamicModel):
         if chosen is not _JSON:
-            raise FormatError(
-                f"{path}: the format holds no dynamic model; use .json, or unroll it first"
-            )
+            raise FormatError(f"{path}: the format holds no dynamic model; use .json, or unroll it first")
         _write_text(chosen.function("write")(model), path)
         return
     outline_of(_probabilities_of(model))

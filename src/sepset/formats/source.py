@@ -70,7 +70,7 @@ def read_source(path: PathLike, encoding: str | None = None) -> Source:
 def encoding_of(path: Path, encoding: str | None = None) -> str:
     """The encoding of a file too large to hold: from its first lines that are not ASCII."""
     with path.open("rb") as file:
-        while (piece := file.read(_PIECE_BYTES)) and piece.isascii():
+        while (piece := file.read(_PIECE_BYTES)) and piece.isascii() and b"\0" not in piece:
             pass
         piece += file.readline(_PIECE_BYTES)
         piece += file.read(
@@ -105,9 +105,11 @@ def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
     readings = [
         (str(fit), fit.encoding) for fit in sorted(fits, key=lambda fit: candidates.index(fit.encoding))[:1]
     ]
-    if encoding is not None:
+    given = encoding is not None and _codec(encoding, name)
+    # Most bytes fit UTF-16, but any model or table that is in it has zeros.
+    if given and (b"\0" in data or b"\0" not in ",".encode(given)):
         with suppress(UnicodeError):
-            readings.insert(0, (data.decode(given := _codec(encoding, name)), given))
+            readings.insert(0, (data.decode(given), given))
     advice = "name its encoding with encoding="
     if not readings:
         raise FormatError(f"{name}: is not text in UTF-8, UTF-16 or {stated or 'Windows-1252'}; {advice}")
