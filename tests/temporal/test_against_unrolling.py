@@ -8,7 +8,12 @@ import pytest
 from dynamic_models import node, random_evidence, random_model, unrolled
 from numpy.testing import assert_allclose
 
+from sepset import DynamicModel, Factor, Lag
+from sepset.inference.settings import check_settings
 from sepset.temporal import passes
+from sepset.temporal.dynamic_model import programs_of
+from sepset.temporal.sequences import read_sequences
+from sepset.temporal.steps import Task
 
 SEEDS = range(int(os.environ.get("SEPSET_EXAMPLES", 200)) // 5)
 
@@ -88,3 +93,29 @@ def test_interleaved_sequences_are_each_answered_as_if_alone(seed):
     )
     assert track.decode().log_score == pytest.approx(sum(each.decode().log_score for each in alone.values()))
     assert_allclose(track.forecast(name, 2), [each.forecast(name, 2) for each in alone.values()], atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(7))
+def test_a_plain_hidden_markov_model_of_any_size(seed):
+    """Its least entries are so small that messages are scaled every few steps."""
+    random, states, steps = np.random.default_rng(seed), (2, 3, 4, 5, 7, 16, 17)[seed], 12
+    moves, emissions = random.random((states, states)) + 0.1, random.random((states, 3)) + 0.1
+    emissions[0, 0] = 1e-70
+    tables = [Factor(["x"], moves[0]), Factor([Lag("x"), "x"], moves), Factor(["x", "y"], emissions)]
+    model = DynamicModel({"x": states, "y": 3}, tables, normalize=True)
+    seen = {"y": random.integers(0, 3, steps).tolist()}
+    track, posterior = model.infer(seen), unrolled(model, seen, {}, steps)[1]
+    smoothed = [posterior["x", step].values for step in range(steps)]
+    assert_allclose(track.smoothed("x"), smoothed, atol=1e-10)
+    assert_allclose(track.filtered("x")[-1], smoothed[-1], atol=1e-10)
+    path, best = track.decode(), posterior.decode()
+    assignment = {(name, step): path[name][step] for name in "xy" for step in range(steps)}
+    assert [path.log_score, posterior.model.log_score(assignment)] == pytest.approx([best.log_score] * 2)
+    pairs = sum(posterior.joint([("x", step), ("x", step + 1)]).values for step in range(steps - 1))
+    template = programs_of(model).template
+    sequences = read_sequences(template, programs_of(model).matcher, seen)
+    query = programs_of(model).query(sequences, Task.COUNT)
+    counts = programs_of(model).run(query, sequences, check_settings(template.variables, None)).counts
+    assert_allclose(counts[states:][: states**2], pairs.ravel(), atol=1e-10)
+    by_symbol = np.transpose(smoothed) @ np.eye(3)[seen["y"]]
+    assert_allclose(counts[states + states**2 :], by_symbol.ravel(), atol=1e-10)

@@ -20,6 +20,8 @@ from sepset.temporal.template import Node, Template
 ZERO, ONE = -2, -1
 # Up to this many multiply-adds, a scalar loop is done before vectors are set up.
 _SMALL = 40
+# Up to this many states, the loops of `chains` are quicker than vectors.
+_MOST_CHAIN_STATES = 16
 _IN_FRAME = -1
 
 
@@ -33,15 +35,15 @@ class Columns(NamedTuple):
 class Layout(NamedTuple):
     """A program, and the entry of the model that each shared number starts as.
 
-    From each start in `absorbed` on, they are multiplied by more entries. The gradient of entry
-    `counted[i]` adds up at `counts[i]`. `factors` has those of each step.
+    From each start in `absorbed` on, they are multiplied by more entries. From each start in
+    `counted` on, the gradient of a table adds up, whose entries are the products of the columns of that array
+    of sources. `factors` has those of each step.
     """
 
     program: Program
     sources: Ints
     absorbed: list[tuple[int, Ints]]
-    counts: Ints
-    counted: Ints
+    counted: list[tuple[int, Ints]]
     factors: list[list[int]]
     tables: int
     operations: float
@@ -65,7 +67,7 @@ class _Writer:
         self._extents = template.variables.cardinalities.tolist()
         self._records: dict[np.dtype[np.void], list[tuple[int, ...]]] = defaultdict(list)
         self._lists, self._sources = _Runs(), _Runs()
-        self._counts, self._counted = _Runs(), _Runs()
+        self._counted: list[tuple[int, Ints]] = []
         self._absorbed: list[tuple[int, Ints]] = []
         self._places: dict[Table, _Place] = {}
         self._copies: dict[tuple[object, ...], _Place] = {}
@@ -106,8 +108,7 @@ class _Writer:
             program,
             self._sources.joined(),
             self._absorbed,
-            self._counts.joined(),
-            self._counted.joined(),
+            self._counted,
             factors,
             len(self._numbers) + 2,
             self._steps[-1].plan.work.operations,
@@ -151,12 +152,26 @@ class _Writer:
                 likelihoods.append((self._places[leaf].start, self._size(leaf), state, logs))
         incoming = sum(self._size(leaf) for leaf in step.leaves if leaf.role is Role.INCOMING)
         answers += [self._answer(target, table) for target, table in step.answers.items()]
+        making = {
+            product.out.role: at for at, product in enumerate(step.backward, forward + len(step.forward))
+        }
         self._records[records.STEP].append(
             (
                 *(forward, forward + len(step.forward), len(products), incoming, self._size(step.outgoing)),
                 *(first_likelihood, len(likelihoods), first_answer, len(answers)),
+                *(self._is_chain(step), making.get(Role.TO_PAST, -1), making.get(Role.COUNTS, -1)),
             )
         )
+
+    def _is_chain(self, step: Step) -> bool:
+        """Whether it is one matrix from a variable's last state to its next, and only that is asked about."""
+        if len(step.outgoing.axes) != 1 or not 1 < self._size(step.outgoing) <= _MOST_CHAIN_STATES:
+            return False
+        now = step.outgoing.axes[0]
+        before = Node(now.variable, -1)
+        leaves = [(leaf.role, leaf.axes) for leaf in step.leaves]
+        is_matrix = leaves == [(Role.FACTOR, (before, now)), (Role.INCOMING, (before,))]
+        return is_matrix and (self._query.task is Task.DECODE or self._query.targets in ((), (now.variable,)))
 
     def _first_column(self, variables: tuple[int, ...], variable: int) -> int:
         return sum(self._extents[earlier] for earlier in variables[: variables.index(variable)])
@@ -246,11 +261,12 @@ class _Writer:
             (observed.index(node.variable) + node.time * len(observed), stride)
             for node, stride in zip(known, strides, strict=True)
         ]
-        start = self._sources.add(entries if table.role is Role.FACTOR else np.full(entries.size, ZERO))
-        self._absorbed += [(start, other.ravel()) for other in more]
-        if table.role is Role.COUNTS:
-            self._counts.add(start + np.flatnonzero(entries != ONE))
-            self._counted.add(entries[entries != ONE])
+        if table.role is Role.FACTOR:
+            start = self._sources.add(entries)
+            self._absorbed += [(start, other.ravel()) for other in more]
+        else:
+            start = self._sources.add(np.full(entries.size, ZERO))
+            self._counted.append((start, np.reshape([entries, *more], (len(numbers), -1))))
         return _Place(start + sum(compress(strides, gaps)), axes, 0, (len(picks) - len(known), len(picks)))
 
     def _entries(self, factor: int, nodes: list[Node], shape: list[int]) -> Ints:

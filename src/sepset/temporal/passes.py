@@ -183,13 +183,17 @@ class _Pass:
         """An entry's expected count is the entry times its gradient."""
         if self._task is not Task.COUNT:
             return np.empty(0)
-        entries, counted, gradients = self._entries, self._layout.counted, self._memory[self._layout.counts]
+        entries, counts = self._entries, np.zeros(len(self._entries.plain))
         with np.errstate(under="ignore"):
-            in_logs = self._semiring.in_logs
-            counts = (
-                np.exp(gradients + entries.logs[counted]) if in_logs else gradients * entries.plain[counted]
-            )
-        return np.bincount(counted, counts, len(entries.plain) - 2).astype(np.float64)
+            for start, sources in self._layout.counted:
+                gradients = self._memory[start : start + sources.shape[1]]
+                if self._semiring.in_logs:
+                    expected = np.exp(gradients + entries.logs[sources].sum(axis=0))
+                else:
+                    expected = gradients * entries.plain[sources].prod(axis=0)
+                for of_one_factor in sources:
+                    np.add.at(counts, of_one_factor, expected)
+        return counts[:-2]
 
     def _message(self, frame: int) -> Floats:
         program = self._layout.program

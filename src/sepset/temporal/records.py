@@ -8,12 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.runtime.arrays import Floats, Ints, Records, SmallInts
+from sepset.runtime.arrays import Floats, Ints, Record, Records, SmallInts
+from sepset.runtime.kernels import inlined
+from sepset.runtime.machine import unsigned, widened
 
 # Places in a frame.
 SHIFT, MESSAGE = 0, 1
 # The numbers that a traceback knows the two messages by.
 INCOMING, OUTGOING = 0, 1
+# No plain product is smaller. Its inverse bounds the backward message, and leaves room to add up gradients.
+LEAST_PRODUCT = 1e-280
 
 
 def _fields(names: str) -> np.dtype[np.void]:
@@ -21,8 +25,12 @@ def _fields(names: str) -> np.dtype[np.void]:
 
 
 # The products from `forward` to `backward` run one way, and from there to `end` the other. The sizes are
-# those of the incoming and the outgoing message.
-STEP = _fields("forward backward end incoming size first_likelihood last_likelihood first_answer last_answer")
+# those of the incoming and the outgoing message. A step that `is_chain` is run by `chains`, which needs the
+# numbers of the products that make the message `to_past` and the `counts`. -1 stands for none.
+STEP = _fields(
+    "forward backward end incoming size first_likelihood last_likelihood first_answer last_answer "
+    "is_chain to_past counts"
+)
 # `lists` has pairs of offsets into the operands: from `entries` on, one for each of the result's `size`
 # entries, and from `terms` to `last_term`, one for each term of an entry but the first. A product that is not
 # small is made of blocks of some shape, each listed as three offsets and whether it is added.
@@ -77,3 +85,21 @@ class Results(NamedTuple):
     scores: Floats
     failures: Ints
     marginals: Floats
+
+
+@inlined
+def frame_of(program: Program, span: Span, row: int) -> int:
+    """Where a row's frame begins. The first frame is that of the row before the span."""
+    return program.first_frame + (row - span.first + 1) * program.frame_size
+
+
+@inlined
+def start_of(program: Program, operand: Record, rows: Rows, frame: int, row: int) -> int:
+    """Where a table begins at some row."""
+    start: int = operand["start"] + (frame & operand["in_frame"])
+    at = operand["first_pick"]
+    while at < operand["last_pick"]:
+        pick = program.picks[unsigned(at)]
+        start += widened(rows.states[unsigned(row * rows.width + pick["distance"])]) * pick["stride"]
+        at += 1
+    return start

@@ -143,8 +143,7 @@ def _leaves(template: Template, query: Query, step: int) -> list[Table]:
         for child, number in enumerate(template.tables_at(step))
         if child in query.used and is_present(child)
     ]
-    if query.task is not Task.COUNT:
-        leaves = _absorb(template, leaves)
+    leaves = _absorb(template, leaves)
     leaves += [
         Table(Role.LIKELIHOOD, (Node(variable),), variable)
         for variable in query.weighted
@@ -208,6 +207,6 @@ def _differentiate(
     for out, first, second in reversed(forward):
         for table, other in ((first, second), (second, first)):
             if table in wanted:
-                gradients[table] = Table(roles.get(table.role, Role.PRODUCT), table.axes, table.source)
+                gradients[table] = replace(table, role=roles.get(table.role, Role.PRODUCT))
                 backward.append(Product(gradients[table], gradients[out], other))
     return backward, gradients

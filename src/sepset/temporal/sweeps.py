@@ -13,11 +13,19 @@ import math
 from sepset.engine.kernels.products import Operand, Semiring, Shape, multiply, zero_weight
 from sepset.runtime.arrays import Floats, Record
 from sepset.runtime.kernels import helper, inlined, kernel_with
-from sepset.runtime.machine import unsigned, widened
-from sepset.temporal.records import MESSAGE, SHIFT, Program, Results, Rows, Span
-
-# Its inverse bounds the backward message, and leaves room to add up gradients over all steps.
-LEAST_PRODUCT = 1e-280
+from sepset.runtime.machine import unsigned
+from sepset.temporal.chains import chain_backward, chain_forward, write_normalized
+from sepset.temporal.records import (
+    LEAST_PRODUCT,
+    MESSAGE,
+    SHIFT,
+    Program,
+    Results,
+    Rows,
+    Span,
+    frame_of,
+    start_of,
+)
 
 
 def plain_seconds(program: Program, memory: Floats, rows: Rows, span: Span, *_: object) -> float:
@@ -70,9 +78,26 @@ def sweep(
             is_alone = in_logs or kind < repeating or step["first_likelihood"] < step["last_likelihood"]
             until = row if is_alone else min(end, span.last) - 1
 
-        row, least = _repeat(
-            program, memory, rows, results, step, row, until, frame, least, floor, semiring, backward
-        )
+        if in_logs or not step["is_chain"]:
+            row, least = _repeat(
+                program, memory, rows, results, step, row, until, frame, least, floor, semiring, backward
+            )
+        elif backward:
+            row = chain_backward(program, memory, rows, results.marginals, step, row, until, frame)
+        else:
+            row, least = chain_forward(
+                program,
+                memory,
+                rows,
+                results.marginals,
+                step,
+                row,
+                until,
+                frame,
+                least,
+                floor,
+                semiring.maximize,
+            )
         if not backward and (in_logs or row + 1 == min(end, span.last)):
             _rescale(program, memory, rows, span, results, row, sequence, semiring)
             least = 1.0
@@ -119,24 +144,6 @@ def _repeat(
             if row == until or least * floor < LEAST_PRODUCT:
                 return row, least
             row, frame = row + 1, frame + program.frame_size
-
-
-@inlined
-def frame_of(program: Program, span: Span, row: int) -> int:
-    """Where a row's frame begins. The first frame is that of the row before the span."""
-    return program.first_frame + (row - span.first + 1) * program.frame_size
-
-
-@inlined
-def start_of(program: Program, operand: Record, rows: Rows, frame: int, row: int) -> int:
-    """Where a table begins at some row."""
-    start: int = operand["start"] + (frame & operand["in_frame"])
-    at = operand["first_pick"]
-    while at < operand["last_pick"]:
-        pick = program.picks[unsigned(at)]
-        start += widened(rows.states[unsigned(row * rows.width + pick["distance"])]) * pick["stride"]
-        at += 1
-    return start
 
 
 @inlined
@@ -273,11 +280,7 @@ def _write_marginal(memory: Floats, answer: Record, marginals: Floats, row: int,
         total = _total(memory, start, size, Semiring(True, True))
         for at in range(start, start + size):
             memory[at] = math.exp(memory[at] - total)
-    total = 0.0
-    for at in range(size):
-        total += memory[unsigned(start + at)]
-    for at in range(size):
-        marginals[unsigned(row), unsigned(column + at)] = memory[unsigned(start + at)] / total
+    write_normalized(memory, start, size, marginals, row, column)
 
 
 @helper

@@ -3,8 +3,9 @@
 from sepset.runtime.arrays import Floats, Ints, Record
 from sepset.runtime.kernels import inlined, kernel_with
 from sepset.runtime.machine import unsigned
-from sepset.temporal.records import INCOMING, MESSAGE, OUTGOING, Program, Rows, Span
-from sepset.temporal.sweeps import frame_of, plain_seconds, start_of
+from sepset.temporal.chains import chain_traceback
+from sepset.temporal.records import INCOMING, MESSAGE, OUTGOING, Program, Rows, Span, frame_of, start_of
+from sepset.temporal.sweeps import plain_seconds
 
 
 @kernel_with(plain_seconds, steady=True)
@@ -24,6 +25,9 @@ def trace(
                 if memory[frame + MESSAGE + entry] > memory[frame + MESSAGE + carried]:
                     carried = entry
         until = max(rows.starts[sequence] + kind, span.first)
+        if step["is_chain"] and not in_logs:
+            carried = chain_traceback(program, memory, rows, path, step, row, until, frame, carried)
+            row = until - 1
         while row >= until:
             carried = _trace_step(program, memory, rows, step, frame, row, carried, chosen, in_logs)
             at = step["first_answer"]
@@ -32,6 +36,7 @@ def trace(
                 state = program.lists[unsigned(answer["start"] + chosen[unsigned(answer["table"])])]
                 path[unsigned(row), unsigned(answer["column"])], at = state, at + 1
             row, frame = row - 1, frame - program.frame_size
+    chosen[INCOMING] = carried
 
 
 @inlined
