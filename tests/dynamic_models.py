@@ -66,7 +66,8 @@ def random_evidence(random, model, steps, spread=0):
             else random.choice([1e-9, 0.5, 1])
         )
         if share and name in model.static:
-            observations[name] = [int(drawn[0, column]) if share == 1 else None] * steps
+            observations[name] = [None] * steps
+            observations[name][0 if share == 1 else int(random.integers(steps))] = int(drawn[0, column])
         elif share:
             observations[name] = [
                 int(state) if random.random() < share else None for state in drawn[:, column]

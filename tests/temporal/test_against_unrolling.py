@@ -12,7 +12,7 @@ from sepset import DynamicModel, Factor, Lag
 from sepset.inference.settings import check_settings
 from sepset.temporal import passes
 from sepset.temporal.dynamic_model import programs_of
-from sepset.temporal.sequences import read_sequences
+from sepset.temporal.reading import read_sequences
 from sepset.temporal.steps import Task
 
 SEEDS = range(int(os.environ.get("SEPSET_EXAMPLES", 200)) // 5)
@@ -35,7 +35,10 @@ def short_spans(request, monkeypatch):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_smoothing_and_the_best_path(seed):
     _, model, steps, observations, logs = example(seed)
-    track, (network, posterior) = model.infer(observations, logs), unrolled(model, observations, logs, steps)
+    track, (network, posterior) = (
+        model.infer(observations, log_likelihoods=logs),
+        unrolled(model, observations, logs, steps),
+    )
     assert track.log_evidence == pytest.approx(posterior.log_z, abs=1e-9)
     marginals = posterior.marginals()
     for name in model.variables:
@@ -56,12 +59,11 @@ def test_smoothing_and_the_best_path(seed):
 def test_filtering_online_and_forecasts(seed):
     random, model, steps, observations, logs = example(seed)
     name = str(random.choice(list(model.variables)))
-    track, live = model.infer(observations, logs), model.filter()
+    track, live = model.infer(observations, log_likelihoods=logs), model.filter()
     filtered = track.filtered(name)
     for step in range(steps):
-        live = live.update(
-            *({own: rows[step] for own, rows in part.items()} for part in (observations, logs))
-        )
+        seen, weights = ({own: rows[step] for own, rows in part.items()} for part in (observations, logs))
+        live = live.update(seen, log_likelihoods=weights)
         _, posterior = unrolled(model, observations, logs, step + 1)
         expected = posterior[node(model, name, step)].values
         assert_allclose([filtered[step], live[name].values], [expected, expected], atol=1e-10)

@@ -191,3 +191,21 @@ def test_a_sequence_may_be_called_total_but_a_fit_refuses_a_row_of_totals(run, t
     assert [row["status"] for row in run("track", MODEL, path, "--sequence", "id")] == ["ok", "ok"]
     path.write_text("id,umbrella\na,yes\nTotal,\n", encoding="utf-8")
     assert "seems to be a total" in run("fit", MODEL, path, "-o", tmp_path / "fitted.json", status=2)
+
+
+@pytest.mark.parametrize(
+    "text", ["wet,dry\n-1.5,-2e-1\n,\n-inf,0\n", "Readings\nDry ; wet\n-0,2;-1,5\nNA;NA\n0;-Inf\n"]
+)
+def test_track_takes_columns_of_log_likelihoods(text, run, tmp_path):
+    (path := tmp_path / "steps.csv").write_text(text, encoding="utf-8")
+    rows = run("track", MODEL, path, "-t", "rain", "--log-likelihoods", "rain=wet,dry")
+    expected = umbrella().infer(log_likelihoods={"rain": [[-1.5, -0.2], [0, 0], [-np.inf, 0]]})
+    assert_allclose([float(row["P(rain=yes)"]) for row in rows], expected.smoothed("rain")[:, 0])
+
+
+def test_a_bad_log_likelihood_is_named(run, tmp_path):
+    (path := tmp_path / "steps.csv").write_text("id,wet,dry\na,0,-1\nb,-1,\nc,high,0\n", encoding="utf-8")
+    arguments = "track", MODEL, path, "--sequence", "id", "--log-likelihoods"
+    statuses = [row["status"].partition(" is")[0] for row in run(*arguments, "rain=wet,dry", status=1)]
+    assert statuses == ["ok", "'', in 'dry',", "'high', in 'wet',"]
+    assert "a column for each of 'yes', 'no'" in run(*arguments, "rain=wet", status=2)

@@ -30,7 +30,10 @@ def test_expected_counts_are_the_joints_of_the_unrolled_network(seed, monkeypatc
     # What has nothing observed at or below it is left out of the counts, unless it has a likelihood.
     partial = [name for name in names if None in observations.get(name, [None])]
     logs = {name: np.zeros((steps, len(model.variables[name]))) for name in partial}
-    sequences, settings = (track := model.infer(observations, logs))._sequences, track._settings
+    sequences, settings = (
+        (track := model.infer(observations, log_likelihoods=logs))._sequences,
+        track._settings,
+    )
     counts = programs.run(programs.query(sequences, Task.COUNT), sequences, settings).counts
     _, posterior = unrolled(model, observations, {}, steps)
     expected = [np.zeros(factor.values.shape) for factor in model.factors]

@@ -19,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sepset
 from sepset import DynamicModel, EvidenceError, Factor, ImpossibleEvidenceError, Lag, ModelError, TooWideError
+from sepset.temporal.dynamic_model import programs_of
 
 SIGHTINGS = ["yes", "yes", "no", "yes", "yes"]
 STUCK = chain([0.5, 0.5], np.eye(2), [[0.9, 0.1, 0], [0.1, 0.8, 0.1]])
@@ -66,7 +67,7 @@ def test_log_likelihoods_of_any_range_stand_for_continuous_emissions():
 
 def test_logs_too_large_to_add_to_are_refused():
     with pytest.raises(ModelError, match="doubles cannot tell them apart"):
-        EXACT.infer({"y": [0, None]}, {"x": [[0, 0], [-1e200, 0]]}).smoothed("x")
+        EXACT.infer({"y": [0, None]}, log_likelihoods={"x": [[0, 0], [-1e200, 0]]}).smoothed("x")
 
 
 @pytest.mark.slow
@@ -175,6 +176,9 @@ def test_a_static_variable_is_observed_once_or_late():
     known = coin.infer({"toss": list("HH"), "kind": "bent"}).log_evidence
     late = coin.filter().update({"toss": "H"}).update({"toss": "H", "kind": "bent"})
     assert [known, late.log_evidence] == pytest.approx([math.log(0.405)] * 2)
+    told_late = coin.infer({"toss": list("HHT"), "kind": [None, "bent", None]})
+    assert told_late.filtered("kind")[:, 1] == pytest.approx([0.9 / 1.4, 1, 1])
+    assert told_late.smoothed("kind")[:, 1].tolist() == [1, 1, 1]
     for live in (late, coin.filter().update({"kind": "bent"})):
         with pytest.raises(ImpossibleEvidenceError):
             live.update({"kind": "fair"})
@@ -319,12 +323,15 @@ def test_log_likelihoods_do_not_hide_a_column_that_was_meant_as_evidence():
     frame, logs = pd.DataFrame({"umbrella": ["yes", "no"], "id": [1, 2]}), {"rain": np.zeros((2, 2))}
     misspelt = frame.rename(columns={"umbrella": "umbrela"})
     with pytest.raises(sepset.EvidenceError, match="umbrela"):
-        umbrella().infer(misspelt, logs)
+        umbrella().infer(misspelt, log_likelihoods=logs)
     with pytest.raises(sepset.EvidenceError, match="the index 'umbrella'"):
-        umbrella().infer(frame.set_index("umbrella"), logs)
+        umbrella().infer(frame.set_index("umbrella"), log_likelihoods=logs)
     with pytest.raises(sepset.EvidenceError, match="seen"):
-        umbrella().infer(frame[["id"]], logs, columns={"seen": "umbrella"})
-    assert umbrella().infer(frame[["id"]], logs, sequence="id").sequence_log_evidence == {1: 0, 2: 0}
+        umbrella().infer(frame[["id"]], log_likelihoods=logs, columns={"seen": "umbrella"})
+    assert umbrella().infer(frame[["id"]], log_likelihoods=logs, sequence="id").sequence_log_evidence == {
+        1: 0,
+        2: 0,
+    }
 
 
 @pytest.mark.parametrize(
@@ -349,3 +356,36 @@ def test_pairs_and_dates_are_ids_as_they_are(ids):
     assert list(umbrella().infer({"umbrella": ["yes", "no"]}, sequence=ids).sequence_log_evidence) == list(
         ids
     )
+
+
+def test_weights_are_plain_unless_they_are_passed_as_logs():
+    weights, logs = {"rain": [[3.0, 1.0], [0.0, 2.0]]}, {"rain": np.log([[2.0, 1.0], [1.0, 1.0]])}
+    assert_allclose(umbrella().infer(None, weights).filtered("rain"), [[0.75, 0.25], [0, 1]])
+    both = umbrella().infer(None, weights, log_likelihoods=logs)
+    assert_allclose(both.filtered("rain")[0], [6 / 7, 1 / 7])
+    live = umbrella().filter().update(None, {"rain": [3, 1]}, log_likelihoods={"rain": logs["rain"][0]})
+    assert_allclose(live["rain"].values, [6 / 7, 1 / 7])
+    with pytest.raises(EvidenceError, match="not negative"):
+        umbrella().infer(None, {"rain": [[-1.0, -2.0]]})
+
+
+def test_sensors_that_come_and_go_share_their_plans():
+    random, sensors = np.random.default_rng(0), list("abcde")
+    tables = [Factor(["x", name], random.dirichlet([1, 1], 2)) for name in sensors]
+    model = DynamicModel(dict.fromkeys(["x", *sensors], 2), [*STUCK.factors[:2], *tables])
+    seen = {name: random.choice([0, 1, None], 40).tolist() for name in sensors}
+    live = model.filter()
+    for step in range(40):
+        live = live.update({name: labels[step] for name, labels in seen.items()})
+    assert programs_of(model).forward_step.cache_info().misses <= 1 + len(sensors)
+    for name in model.variables:
+        assert_allclose(live[name].values, model.infer(seen).filtered(name)[-1])
+
+
+def test_annotations_outlast_fitting_pickling_and_unrolling():
+    model = umbrella().annotate(title="Weather", comments={"rain": "At noon"}, positions={"rain": (1, 2)})
+    for kept in (sepset.fit(model, {"umbrella": SIGHTINGS}), pickle.loads(pickle.dumps(model))):
+        assert (kept.title, dict(kept.positions)) == ("Weather", {"rain": (1, 2)})
+    assert dict(model.unroll(2).comments) == {("rain", 0): "At noon", ("rain", 1): "At noon"}
+    with pytest.raises(ModelError, match="Lag"):
+        model.annotate(titles={Lag("rain"): "Yesterday"})

@@ -1,15 +1,15 @@
 """The command that learns a model from a raw table."""
 
-import csv
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
-from sepset.cli.cases import Cases, Sheet, telling_how_read
+from sepset.cli.cases import Cases, Encoding, Sheet, telling_how_read
 from sepset.cli.fitting import rehearse_saving
+from sepset.cli.limits import Memory, Threads, WorkLimit
+from sepset.cli.lists import items_of, lists_by_name
 from sepset.cli.questions import AsJson
 from sepset.engine.job import WORK_LIMIT
 from sepset.formats import save
@@ -72,25 +72,21 @@ def learn(
     prior: Annotated[
         float | None, _in("Fitting", "COUNT", f"Added to each count. By default, {PRIOR:g}.")
     ] = None,
-    memory: Annotated[
-        str | None, _in("Fitting", "SIZE", "Such as 2GB. By default, half of what is free.")
-    ] = None,
-    threads: Annotated[int | None, _in("Fitting", "COUNT", "By default, one for each core, up to 8.")] = None,
-    work_limit: Annotated[
-        float, _in("Fitting", "SECONDS", "Refuse work that is estimated to take longer.")
-    ] = WORK_LIMIT,
+    memory: Memory = None,
+    threads: Threads = None,
+    work_limit: WorkLimit = WORK_LIMIT,
     sheet: Sheet = None,
-    encoding: Annotated[
-        str | None, Option(metavar="NAME", help="Of a file that is not UTF-8, such as cp1250 or gbk.")
-    ] = None,
+    encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn a Bayesian network from a raw table."""
     from sepset.learning import raw_tables
 
     if edge and structure:
-        raise ModelError("give either --structure or --edge")
-    edges_by_column = {column: [*map(_number, parts)] for column, parts in _by_column(cuts, "NUMBER")}
+        raise BadParameter("give either --structure or --edge")
+    edges_by_column = {
+        column: [*map(_number, parts)] for column, parts in lists_by_name(cuts, "COLUMN=NUMBER")
+    }
     rehearse_saving(Model.bayesian({"x": 2}, [Factor.blank(["x"])]), output)
 
     def name_row(row: int) -> str:
@@ -104,7 +100,7 @@ def learn(
             bins=bins,
             cuts=edges_by_column,
             categorical=categorical or (),
-            labels=dict(_by_column(labels, "LABEL")),
+            labels=dict(lists_by_name(labels, "COLUMN=LABEL")),
             ignore=ignore or (),
             weights=weights,
             score=score,
@@ -153,23 +149,10 @@ def _describe(model: Model, as_json: bool) -> None:
     print(report)
 
 
-def _parts(text: str) -> list[str]:
-    """Quotes protect a comma."""
-    return [part.strip() for part in next(csv.reader([text], skipinitialspace=True), [])]
-
-
 def _edges(arguments: _Texts) -> list[tuple[str, str]] | None:
-    if wrong := [text for text in arguments or () if len(_parts(text)) != 2]:
+    if wrong := [text for text in arguments or () if len(items_of(text)) != 2]:
         raise ModelError(f"expected PARENT,CHILD, not {wrong[0]!r}")
-    return [(parent, child) for parent, child in map(_parts, arguments)] if arguments else None
-
-
-def _by_column(arguments: _Texts, item: str) -> Iterator[tuple[str, list[str]]]:
-    for argument in arguments or ():
-        column, equals, listed = argument.partition("=")
-        if not (equals and listed):
-            raise ModelError(f"expected COLUMN={item},..., not {argument!r}")
-        yield column.strip(), _parts(listed)
+    return [(parent, child) for parent, child in map(items_of, arguments)] if arguments else None
 
 
 def _number(text: str) -> float:

@@ -7,7 +7,7 @@ from sepset.engine.job import WORK_LIMIT
 from sepset.inference.settings import Limits, Memory, Order
 from sepset.learning.options import MAX_ITERATIONS, STARTS, TOLERANCE, FactorName, Options
 from sepset.model.fit_report import Iteration
-from sepset.model.model import Model
+from sepset.model.model import Compound, Model
 from sepset.model.variables import Name
 from sepset.runtime.errors import ModelError
 from sepset.temporal.dynamic_model import DynamicModel, programs_of
@@ -92,7 +92,7 @@ def fit(
     from sepset.cases.observations import ObservationReader
     from sepset.learning.fitter import Fitter
     from sepset.learning.sequences import SequenceFitter
-    from sepset.temporal.sequences import read_sequences
+    from sepset.temporal.reading import read_sequences
 
     if not (progress is None or callable(progress)):
         raise ModelError(f"progress must be a function, such as print, not {progress!r}")
@@ -101,12 +101,16 @@ def fit(
     )
     limits = Limits(memory=memory, threads=threads, work_limit=work_limit, executor=executor)
     if isinstance(model, DynamicModel):
-        dynamic, template = (
-            SequenceFitter(model, options, weights, order, **limits),
-            programs_of(model).template,
+        dynamic = SequenceFitter(model, options, weights, order, **limits)
+        template = programs_of(model).template
+        sequences = read_sequences(
+            template, ColumnMatcher(template.variables, columns, ignore), frame, sequence
         )
-        matcher = ColumnMatcher(template.variables, columns, ignore)
-        return dynamic.fit(read_sequences(template, matcher, frame, None, sequence), progress)[0]  # type: ignore[return-value]
+        return dynamic.fit(sequences, progress)[0]  # type: ignore[return-value]
+    if isinstance(model, Compound):
+        raise ModelError(
+            "a decision network cannot be fitted; fit its chance variables as a Bayesian network"
+        )
     if sequence is not None:
         raise ModelError("sequence= is for a dynamic model, and this model has no time")
     fitter = Fitter(model, options, order, **limits)

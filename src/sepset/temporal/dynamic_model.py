@@ -12,9 +12,10 @@ from sepset.engine.job import WORK_LIMIT
 from sepset.inference.answers import Samples
 from sepset.inference.questions.sampling import generator
 from sepset.inference.settings import Memory, check_count, check_settings
+from sepset.model.annotations import Annotations, HasAnnotations, Pair
 from sepset.model.factor import Factor
 from sepset.model.fit_report import FitReport
-from sepset.model.model import Compound, Model, arrays_of
+from sepset.model.model import Compound, Model, annotations_of, arrays_of
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.memory import parse_bytes, require_for_answer
 from sepset.runtime.progress import Progress
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from sepset.temporal.track import Track
 
 
-class DynamicModel(Compound):
+class DynamicModel(HasAnnotations, Compound):
     """A hidden Markov model or a dynamic Bayesian network. It never changes once made.
 
     Parameters
@@ -36,7 +37,8 @@ class DynamicModel(Compound):
         The variables of one step, as for `Model`.
     factors
         Conditional tables, each with its child last. A parent may be a `Lag`. Every variable needs a table
-        with no `Lag`. At each step it uses its table with the longest lags that exist by then.
+        with no `Lag`. At each step it uses its table with the longest lags that exist by then. A gate is
+        written out, and is an ordinary table from then on.
     static
         The variables that have one value for the whole sequence.
     normalize
@@ -55,7 +57,7 @@ class DynamicModel(Compound):
            [0.883, 0.117]])
     """
 
-    _way_to_a_model = "ask about a sequence with model.infer(observations), or pass model.unroll(steps)"
+    _way_to_a_model = "ask about a sequence with model.infer(evidence), or pass model.unroll(steps)"
 
     def __init__(
         self,
@@ -91,9 +93,10 @@ class DynamicModel(Compound):
 
     def infer(
         self,
-        observations: Any = None,
-        log_likelihoods: Mapping[Name, ArrayLike] | None = None,
+        evidence: Any = None,
+        likelihoods: Mapping[Name, ArrayLike] | None = None,
         *,
+        log_likelihoods: Mapping[Name, ArrayLike] | None = None,
         sequence: Any = None,
         columns: Mapping[Any, Name] | None = None,
         ignore: Iterable[Any] = (),
@@ -105,40 +108,58 @@ class DynamicModel(Compound):
 
         Parameters
         ----------
-        observations
+        evidence
             A frame with a row for each step, or a mapping from each observed variable to a list or array of
-            its labels. None and NaN are gaps. A static variable takes one label, which holds throughout.
-        log_likelihoods
-            For some variables, a (steps, labels) array of the natural logs of weights, such as densities.
+            its labels. None and NaN are gaps. A static variable takes a column, or one label for all steps.
+        likelihoods, log_likelihoods
+            For some variables, a (steps, labels) array of weights, such as densities, or of their logs.
         sequence
             The column that says which sequence each row is of: its name, or its values.
         columns, ignore
             For a frame, as for `JunctionTree.score`.
         memory, work_limit, progress
             As for `sepset.infer`. A sequence that does not fit in memory is recomputed from checkpoints.
+
+        Returns
+        -------
+        Track
+            Gives the filtered and smoothed distributions, the best path and forecasts.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> days = {"office": ["north", "north", "south"], "umbrella": ["yes", None, "no"]}
+        >>> sepset.load("examples/umbrella.json").infer(days, sequence="office")
+        <Track: 3 steps in 2 sequences>
         """
-        from sepset.temporal.sequences import read_sequences
+        from sepset.temporal.reading import read_sequences
         from sepset.temporal.track import Track
 
         programs, template = self._programs, self._programs.template
         variables, _ = arrays_of(template.network)
         settings = check_settings(variables, None, memory=memory, work_limit=work_limit, progress=progress)
-        is_named = isinstance(observations, Mapping) and columns is None and ignore == ()
+        is_named = isinstance(evidence, Mapping) and columns is None and ignore == ()
         matcher = programs.matcher if is_named else ColumnMatcher(template.variables, columns, ignore)
-        return Track(
-            programs, read_sequences(template, matcher, observations, log_likelihoods, sequence), settings
-        )
+        sequences = read_sequences(template, matcher, evidence, sequence, likelihoods, log_likelihoods)
+        return Track(programs, sequences, settings)
 
     def filter(self, *, memory: Memory = None) -> "Filter":
-        """An online filter that has seen no step yet."""
+        """An online `Filter` that has seen no step yet. `memory` limits one step, as for `sepset.infer`."""
+        from sepset.temporal.forward_step import Belief
         from sepset.temporal.online import Filter
-        from sepset.temporal.stepper import Belief
 
         arrays_of(self._programs.template.network)
         return Filter(self._programs, parse_bytes(memory), Belief.initial(self._programs.template))
 
     def sample(self, steps: int, seed: int | np.random.Generator | None = None) -> Samples:
-        """Simulate one sequence. The result has a row for each step, and a column for every variable."""
+        """Simulate one sequence. The result has a row for each step, and a column for every variable.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.load("examples/umbrella.json").sample(365, seed=0).to_frame().shape
+        (365, 2)
+        """
         from sepset.temporal.simulation import simulate
 
         template, steps = self._programs.template, check_count(steps, "steps")
@@ -146,10 +167,50 @@ class DynamicModel(Compound):
         return Samples(template.variables, simulate(template, steps, generator(seed)))
 
     def unroll(self, steps: int) -> Model:
-        """The Bayesian network of some steps. Its names are (name, step), except for static variables."""
+        """The Bayesian network of some steps. Its names are (name, step), except for static variables.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.load("examples/umbrella.json").unroll(7).parents(("rain", 6))
+        (('rain', 5),)
+        """
         from sepset.temporal.unrolling import unroll
 
         return unroll(self._programs.template, check_count(steps, "steps"))
+
+    def annotate(
+        self,
+        *,
+        title: str | None = None,
+        comment: str | None = None,
+        titles: Mapping[Name, str | None] | None = None,
+        comments: Mapping[Name, str | None] | None = None,
+        positions: Mapping[Name, Pair | None] | None = None,
+    ) -> "DynamicModel":
+        """The model with a title or a comment, or with those or positions for some variables.
+
+        The arguments are as for `Model.annotate`.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.load("examples/umbrella.json").annotate(titles={"rain": "Rain today"}).titles["rain"]
+        'Rain today'
+        """
+        template = self._programs.template
+        network = template.network.annotate(
+            title=title, comment=comment, titles=titles, comments=comments, positions=positions
+        )
+        # The network has the lags as variables too, and they take none.
+        template.variables.positions(
+            [*{**network.titles, **network.comments, **network.positions}], "annotate"
+        )
+        return with_network(self, network)
+
+    @property
+    def _annotations(self) -> Annotations:  # type: ignore[override]
+        return annotations_of(self._programs.template.network)
 
     def __repr__(self) -> str:
         counts = {"variable": len(self.variables), "factor": len(self.factors)}

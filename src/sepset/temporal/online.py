@@ -5,39 +5,47 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sepset.cases.cells import UNOBSERVED
 from sepset.inference.settings import check_count
-from sepset.model.factor import Factor, checked_table
+from sepset.model.evidence import Likelihoods, resolve
+from sepset.model.factor import Factor
 from sepset.model.tables import labelled
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import EvidenceError, ModelError, listing
+from sepset.runtime.errors import EvidenceError, ModelError
 from sepset.runtime.memory import require_for_answer
+from sepset.temporal.forward_step import Belief, ForwardStep, StepEvidence
 from sepset.temporal.programs import Programs, impossible_at
-from sepset.temporal.sequences import read_cells
-from sepset.temporal.stepper import Belief, Findings, Stepper
+from sepset.temporal.reading import read_cells
 
 
 class Filter:
     """The belief about a dynamic model's variables at the latest step. `DynamicModel.filter` makes one.
 
-    It never changes, and it can be pickled and resumed.
+    It never changes, and it can be pickled and resumed. An update takes constant time and memory.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> live = sepset.load("examples/umbrella.json").filter()
+    >>> live = live.update({"umbrella": "yes"}).update({"umbrella": "yes"})
+    >>> round(live["rain"]["yes"], 3), live.steps
+    (0.883, 2)
     """
 
-    __slots__ = ("_before", "_belief", "_findings", "_memory", "_programs")
+    __slots__ = ("_before", "_belief", "_evidence", "_memory", "_programs")
 
     def __init__(
         self,
         programs: Programs,
         memory: int | None,
         before: Belief,
-        findings: Findings | None = None,
+        evidence: StepEvidence | None = None,
         place: str = "",
     ) -> None:
-        self._programs, self._memory, self._before, self._findings = programs, memory, before, findings
-        after = self._stepper(before, findings).advance(before, findings) if findings else before
+        self._programs, self._memory, self._before, self._evidence = programs, memory, before, evidence
+        after = self._forward_step(before, evidence).advance(before, evidence) if evidence else before
         if after is None:
             raise impossible_at(place or f"step {before.steps} (counting from 0)")
         self._belief = after
@@ -55,25 +63,31 @@ class Filter:
     def update(
         self,
         evidence: Mapping[Name, Label] | None = None,
-        log_likelihoods: Mapping[Name, ArrayLike] | None = None,
+        likelihoods: Likelihoods | None = None,
+        *,
+        log_likelihoods: Likelihoods | None = None,
     ) -> "Filter":
-        """The filter one step later.
+        """The filter one step later. With no arguments, nothing is observed at that step.
 
         Parameters
         ----------
         evidence
             A label for each variable that is observed at this step. None is a gap.
-        log_likelihoods
-            For some variables, the natural log of a weight for each label.
+        likelihoods, log_likelihoods
+            For some variables, a weight for each label, or its natural log, as for `sepset.infer`.
         """
-        return Filter(self._programs, self._memory, self._belief, self._read(evidence, log_likelihoods))
+        return Filter(
+            self._programs, self._memory, self._belief, self._read(evidence, likelihoods, log_likelihoods)
+        )
 
     def __getitem__(self, name: Name) -> Factor:
         """A variable's distribution at the latest step. Before any update, that at the first step."""
         variables = self._programs.template.variables
-        variable, findings = variables.position(name), self._findings or self._read(None, None)
-        _, marginal = self._stepper(self._before, findings, variable).advance_and_answer(
-            self._before, findings
+        variable, evidence = variables.position(name), self._evidence or self._no_evidence()
+        if evidence.states[variable] == UNOBSERVED:
+            evidence = evidence._replace(observed=evidence.observed - {variable})
+        _, marginal = self._forward_step(self._before, evidence, variable).advance_and_answer(
+            self._before, evidence
         )
         return labelled(variables, [variable], marginal, False)
 
@@ -81,13 +95,13 @@ class Filter:
 
     def forecast(self, name: Name, steps: int) -> Floats:
         """A variable's distribution at each of the next steps, as a (steps, labels) array."""
-        variables, belief, nothing = self._programs.template.variables, self._belief, self._read(None, None)
+        variables, belief, nothing = self._programs.template.variables, self._belief, self._no_evidence()
         variable = variables.position(name)
         shape = check_count(steps, "steps"), int(variables.cardinalities[variable])
         require_for_answer(8 * math.prod(shape), None, f"A forecast of {steps:,} steps", "Ask for fewer.")
         rows = np.empty(shape)
         for row in rows:
-            after, row[:] = self._stepper(belief, nothing, variable).advance_and_answer(belief, nothing)
+            after, row[:] = self._forward_step(belief, nothing, variable).advance_and_answer(belief, nothing)
             assert after is not None
             belief = after
         return rows
@@ -95,46 +109,36 @@ class Filter:
     def __repr__(self) -> str:
         return f"<Filter after {self.steps:,} step{'s' * (self.steps != 1)}>"
 
-    def _stepper(self, belief: Belief, findings: Findings, *targets: int) -> Stepper:
+    def _forward_step(self, belief: Belief, evidence: StepEvidence, *targets: int) -> ForwardStep:
         step = min(belief.steps, self._programs.template.order)
-        return self._programs.stepper(
-            self._memory, step, belief.known, findings.observed, findings.soft, targets
+        return self._programs.forward_step(
+            self._memory, step, belief.known, evidence.observed, evidence.soft, targets
         )
 
-    def _read(self, evidence: Any, log_likelihoods: Any) -> Findings:
-        variables = self._programs.template.variables
-        states, observed = [UNOBSERVED] * len(variables.labels), []
+    def _no_evidence(self) -> StepEvidence:
+        return StepEvidence((UNOBSERVED,) * len(self._programs.template.variables))
+
+    def _read(self, evidence: Any, likelihoods: Any, log_likelihoods: Any) -> StepEvidence:
+        template, variables = self._programs.template, self._programs.template.variables
+        if evidence is not None and not hasattr(evidence, "items"):
+            kind = type(evidence).__name__
+            raise EvidenceError(f"evidence must be a mapping with variable names as keys, not a {kind}")
+        # Sensors stay in the plan through their gaps, so that each pattern of gaps needs none of its own.
+        observed = self._evidence.observed & template.leaves if self._evidence else frozenset()
+        states = [UNOBSERVED] * len(variables.labels)
         try:
-            for name, label in _items(evidence, "evidence"):
-                variable = variables.position(name)
-                labels = variables.labels[variable]
+            for name, label in () if evidence is None else evidence.items():
+                labels = variables.labels[variable := variables.position(name)]
                 state = -1 if labels.bins else labels.find(label)
                 if state < 0 and label is not None:
                     state = int(read_cells(name, self._programs.matcher.cells(variable), [label])[0])
                 if state >= 0:
                     states[variable] = state
-                    observed.append(variable)
-            if log_likelihoods is None:
-                return Findings(tuple(states), tuple(observed))
-            logs = dict(self._read_logs(*item) for item in _items(log_likelihoods, "log_likelihoods"))
+                    observed = observed if variable in observed else observed | {variable}
         except ModelError as error:
             raise EvidenceError(str(error)) from None
-        return Findings(tuple(states), tuple(observed), tuple(logs), np.concatenate([[], *logs.values()]))
-
-    def _read_logs(self, name: Name, given: Any) -> tuple[int, Floats]:
-        variables, place = self._programs.template.variables, f"the log-likelihoods of {name!r}"
-        labels = variables.labels[variable := variables.position(name)].values
-        if hasattr(given, "items"):
-            by_label = dict(given.items())
-            given = [by_label[label] for label in labels] if by_label.keys() == set(labels) else []
-        if (logs := checked_table(given, True, place, copy=False)).shape != (len(labels),):
-            raise ModelError(f"{place} need one number for each of {listing(labels)}")
-        return variable, logs
-
-
-def _items(given: Any, role: str) -> Any:
-    if given is not None and not hasattr(given, "items"):
-        raise ModelError(
-            f"{role} must be a mapping with variable names as keys, not a {type(given).__name__}"
-        )
-    return () if given is None else given.items()
+        if likelihoods is None and log_likelihoods is None:
+            return StepEvidence(tuple(states), observed)
+        weights = resolve(variables, None, likelihoods, log_likelihoods)
+        logs = np.concatenate([[], *map(weights.log_likelihood, weights.likelihoods)])
+        return StepEvidence(tuple(states), observed, tuple(weights.likelihoods), logs)

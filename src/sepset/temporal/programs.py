@@ -10,10 +10,10 @@ from sepset.engine.job import Settings
 from sepset.model.model import arrays_of
 from sepset.runtime.errors import ImpossibleEvidenceError
 from sepset.runtime.memory import require
+from sepset.temporal.forward_step import ForwardStep
 from sepset.temporal.layout import Columns, Layout, lay_out
 from sepset.temporal.passes import Entries, Outcome, run
 from sepset.temporal.sequences import Sequences
-from sepset.temporal.stepper import Stepper
 from sepset.temporal.steps import Query, Task, plan_step
 from sepset.temporal.template import Node, Template
 
@@ -28,7 +28,7 @@ class Programs:
     def __init__(self, template: Template) -> None:
         self.template = template
         self.layout = lru_cache(_REMEMBERED)(self._layout)
-        self.stepper = lru_cache(_REMEMBERED)(self._stepper)
+        self.forward_step = lru_cache(_REMEMBERED)(self._forward_step)
 
     @cached_property
     def entries(self) -> Entries:
@@ -50,9 +50,11 @@ class Programs:
         gappy = {variable for variable in seen.keys() - complete if seen[variable].max() >= 0}
         # A gap in a variable with no children sums to 1, so it needs no axis either.
         asked = range(len(template.variables)) if task is Task.DECODE else wanted
-        known = (complete | (gappy - template.parents - set(asked))) - set(soft)
+        firsts, lasts = sequences.starts[:-1], sequences.starts[1:] - 1
+        late = {at for at in gappy & template.static if (seen[at][firsts] < seen[at][lasts]).any()}
+        known = (complete | (gappy - template.parents - set(asked) - late)) - set(soft)
         weighted = {*complete, *gappy, *soft} - known
-        held = template.static.intersection([*soft, *(() if task is Task.DECODE else wanted)])
+        held = template.static.intersection([*soft, *late, *(() if task is Task.DECODE else wanted)])
         used = template.ancestors(
             [*known, *weighted, *asked, *(template.parents | template.static if resumes else ())]
         )
@@ -77,8 +79,8 @@ class Programs:
         width = len(extents) if query.task is Task.DECODE else int(extents.sum())
         return run(layout, entries, sequences.rows(), query.task, width, settings)
 
-    def _stepper(self, memory: int | None, *pattern: Any) -> Stepper:
-        return Stepper(
+    def _forward_step(self, memory: int | None, *pattern: Any) -> ForwardStep:
+        return ForwardStep(
             self.template, self.entries, partial(self._layout, runs=_ONLINE_RUNS, memory=memory), *pattern
         )
 

@@ -65,6 +65,7 @@ class Template:
         self.order = max([1, *self.orders])
         self._tables_of = self._by_child()
         self.parents = frozenset(node.variable for family in self.families for node in family[:-1])
+        self.leaves = frozenset(self.temporal) - self.parents
         self.network = self._checked(given, normalize)
 
     def tables_at(self, step: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""A dynamic model given whole sequences of observations."""
+"""A dynamic model given whole sequences of evidence."""
 
 import math
 from dataclasses import dataclass
@@ -10,16 +10,21 @@ import numpy as np
 from sepset.cases.cells import UNOBSERVED
 from sepset.engine.job import Settings
 from sepset.inference.answers import Samples
+from sepset.inference.settings import check_count
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Floats, Ints, read_only
 from sepset.runtime.errors import ModelError
+from sepset.runtime.memory import require_for_answer
+from sepset.temporal.forward_step import Belief, StepEvidence
 from sepset.temporal.online import Filter
 from sepset.temporal.passes import Outcome
 from sepset.temporal.programs import Programs, require_possible
 from sepset.temporal.sequences import Sequences
-from sepset.temporal.stepper import Belief, Findings
 from sepset.temporal.steps import Task
 from sepset.temporal.template import Node
+
+# Sequences of up to so many steps are quicker to filter together than to resume one by one.
+_SHORT = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +34,7 @@ class Path:
     Attributes
     ----------
     log_score
-        The natural log of the joint probability of the path and the observations, likelihoods included.
+        The natural log of the joint probability of the path and the evidence, likelihoods included.
     """
 
     _variables: Variables
@@ -61,6 +66,17 @@ class Track:
     """The answers about some sequences. `DynamicModel.infer` makes one.
 
     Arrays have a row for each step, in the order that the rows were given in.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> track = sepset.load("examples/umbrella.json").infer({"umbrella": ["yes", None, "no"]})
+    >>> track.smoothed("rain")[:, 0].round(2)
+    array([0.78, 0.47, 0.13])
+    >>> track.decode()["rain"]
+    ['yes', 'no', 'no']
+    >>> track.forecast("rain", 2).shape
+    (2, 2)
     """
 
     def __init__(self, programs: Programs, sequences: Sequences, settings: Settings) -> None:
@@ -74,7 +90,7 @@ class Track:
 
     @property
     def sequence_log_evidence(self) -> dict[Any, float]:
-        """The same for each sequence, by its id, in order of first appearance. With none the key is None."""
+        """Each sequence's log evidence, by id, in order of first appearance. With no ids the key is None."""
         return dict(zip(self._sequences.ids or [None], self._log_weights, strict=True))
 
     def filtered(self, name: Name) -> Floats:
@@ -86,10 +102,11 @@ class Track:
         return self._marginals(Task.SMOOTH, name)
 
     def decode(self) -> Path:
-        """The best path, as the Viterbi algorithm finds it. Gaps in the observations are filled too."""
+        """The best path, as the Viterbi algorithm finds it. Gaps in the evidence are filled too."""
         template = self._programs.template
         columns = [*template.temporal, *sorted(template.static)]
-        outcome = self._possible(best_paths(self._programs, self._sequences, self._settings, columns))
+        outcome = best_paths(self._programs, self._sequences, self._settings, columns)
+        require_possible(outcome, self._sequences)
         states, score = self._sequences.as_given(outcome.path), math.fsum(outcome.log_weights)
         return Path(self._variables.select(columns), len(template.temporal), states, score)
 
@@ -98,9 +115,25 @@ class Track:
 
         If the sequences have ids, there is such an array for each: (sequences, steps, labels).
         """
-        count = len(self._sequences.starts) - 1
-        forecasts = [self._resumed(number).forecast(name, steps) for number in range(count)]
-        return forecasts[0] if self._sequences.ids is None else np.array(forecasts)
+        template, sequences, variable = (
+            self._programs.template,
+            self._sequences,
+            self._variables.position(name),
+        )
+        count, steps = len(sequences.starts) - 1, check_count(steps, "steps")
+        needed = 8 * count * steps * self._variables.cardinalities.item(variable)
+        require_for_answer(needed, None, f"A forecast of {steps:,} steps", "Ask for fewer.")
+        # With gaps at the end, an observed parent would count as hidden at every step.
+        has_observed_parent = (template.parents - template.static).intersection(sequences.columns.states)
+        if has_observed_parent or len(self) > _SHORT * count:
+            forecasts = np.array([self._resumed(number).forecast(name, steps) for number in range(count)])
+        else:
+            longer = sequences.extended(steps, template.static)
+            outcome = marginals(self._programs, longer, self._settings, Task.FILTER, [variable])
+            forecasts = require_possible(outcome, longer).marginals[
+                longer.starts[1:, None] + np.arange(-steps, 0)
+            ]
+        return forecasts[0] if sequences.ids is None else forecasts
 
     def filter(self, sequence: Any = None) -> Filter:
         """An online filter that goes on from the last step. Of several sequences, name one by its id."""
@@ -125,12 +158,10 @@ class Track:
 
     def _marginals(self, task: Task, name: Name) -> Floats:
         targets = [self._variables.position(name)]
-        outcome = self._possible(marginals(self._programs, self._sequences, self._settings, task, targets))
+        outcome = marginals(self._programs, self._sequences, self._settings, task, targets)
+        require_possible(outcome, self._sequences)
         vars(self).setdefault("_log_weights", outcome.log_weights.tolist())
         return self._sequences.as_given(outcome.marginals)
-
-    def _possible(self, outcome: Outcome) -> Outcome:
-        return require_possible(outcome, self._sequences)
 
     def _resumed(self, number: int) -> Filter:
         """All steps but the last are run at once. The filter takes the last, to answer questions on it."""
@@ -146,15 +177,16 @@ class Track:
             belief = Belief(
                 steps, (outcome.log_weights.item(), 0.0), outcome.message, outcome.in_logs, recent, known
             )
-        seen = tuple(np.flatnonzero(window[-1] != UNOBSERVED).tolist())
-        findings = Findings(tuple(window[-1].tolist()), seen, soft, whole.logs[-1].copy())
-        return Filter(programs, self._settings.memory, belief, findings, whole.place(steps))
+        seen = frozenset(np.flatnonzero(window[-1] != UNOBSERVED).tolist())
+        evidence = StepEvidence(tuple(window[-1].tolist()), seen, soft, whole.logs[-1].copy())
+        return Filter(programs, self._settings.memory, belief, evidence, whole.place(steps))
 
 
 def marginals(
     programs: Programs, sequences: Sequences, settings: Settings, task: Task, targets: list[int]
 ) -> Outcome:
     """The filtered or smoothed marginals of some variables, side by side."""
+    sequences = sequences.as_seen() if task is Task.FILTER else sequences
     query = programs.query(sequences, task, targets)
     outcome, column = programs.run(query, sequences, settings), 0
     for target in targets:

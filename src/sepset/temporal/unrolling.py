@@ -43,4 +43,9 @@ def unroll(template: Template, steps: int) -> Model:
             variables, scope, factor.log_values if factor.is_log else factor.values, factor.is_log
         )
 
-    return Model.bayesian(variables, [table(*node) for node in nodes])
+    network, named = template.network, dict(zip(variables, own.named(sources), strict=True))
+    comments = {
+        name: network.comments[source] for name, source in named.items() if source in network.comments
+    }
+    unrolled = Model.bayesian(variables, [table(*node) for node in nodes])
+    return unrolled.annotate(title=network.title, comment=network.comment, comments=comments)

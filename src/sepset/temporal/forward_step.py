@@ -44,17 +44,20 @@ class Belief(NamedTuple):
         return cls(0, (0.0, 0.0), np.empty(0), False, recent, frozenset())
 
 
-class Findings(NamedTuple):
-    """One step's evidence: a state or a gap for each variable, and the log-likelihoods of the `soft` ones."""
+class StepEvidence(NamedTuple):
+    """One step's evidence: a state or a gap for each variable, and the log-likelihoods of the `soft` ones.
+
+    A leaf may be among the `observed` variables though it has a gap.
+    """
 
     states: tuple[int, ...]
-    observed: tuple[int, ...] = ()
+    observed: frozenset[int] = frozenset()
     soft: tuple[int, ...] = ()
     logs: Floats | None = None
 
 
-class Stepper:
-    """The program for one pattern of evidence, with memory that all its calls share."""
+class ForwardStep:
+    """One step of the forward algorithm for one pattern of evidence, with memory that all its calls share."""
 
     def __init__(
         self,
@@ -63,7 +66,7 @@ class Stepper:
         lay_out: Callable[[Query, Columns, range], Layout],
         step: int,
         known: frozenset[Node],
-        observed: tuple[int, ...],
+        observed: frozenset[int],
         soft: tuple[int, ...],
         targets: tuple[int, ...],
     ) -> None:
@@ -92,23 +95,23 @@ class Stepper:
         self._results = Results(np.zeros((1, 2)), np.zeros(1, np.int64), marginals)
         self._span, self._memories = Span(row, row + 1, 0), dict[bool, tuple[Floats, Floats, Floats]]()
 
-    def advance(self, belief: Belief, findings: Findings) -> Belief | None:
-        """The belief one step later, or None if the findings are impossible."""
+    def advance(self, belief: Belief, evidence: StepEvidence) -> Belief | None:
+        """The belief one step later, or None if the evidence is impossible."""
         with self._lock:
-            return self._advance(belief, findings)
+            return self._advance(belief, evidence)
 
-    def advance_and_answer(self, belief: Belief, findings: Findings) -> tuple[Belief | None, Floats]:
+    def advance_and_answer(self, belief: Belief, evidence: StepEvidence) -> tuple[Belief | None, Floats]:
         """The same, and the distribution of the target."""
         with self._lock:
-            after, marginal = self._advance(belief, findings), self._results.marginals[-1].copy()
+            after, marginal = self._advance(belief, evidence), self._results.marginals[-1].copy()
         for target in self._observed_targets if after else ():
             marginal[after.recent[target - self._rows.width]] = 1  # type: ignore[union-attr]
         return after, marginal
 
-    def _advance(self, belief: Belief, findings: Findings) -> Belief | None:
-        rows, states, extra = self._rows, findings.states, 0.0
-        if findings.logs is not None:
-            rows.logs[-1] = findings.logs
+    def _advance(self, belief: Belief, evidence: StepEvidence) -> Belief | None:
+        rows, states, extra = self._rows, evidence.states, 0.0
+        if evidence.logs is not None:
+            rows.logs[-1] = evidence.logs
         for variable, column in self._settled:
             state = belief.recent[variable - rows.width]
             extra += 0.0 if column is None else rows.logs.item(-1, column + state)
