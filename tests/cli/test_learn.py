@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.datasets import load_breast_cancer
 from table_commands import notes, use_small_batches  # noqa: F401
@@ -120,3 +121,18 @@ def test_the_raw_breast_cancer_table_is_learned_scored_and_drawn(run, tmp_path):
             )
         ]
         assert max(size) < min(1700, 2 * min(size))
+
+
+def test_numbers_in_a_file_are_read_as_the_same_text_in_a_frame(run, tmp_path):
+    columns = {
+        "^plain$": [f"{at * 1.37:.2f}" if at % 9 else "NA" for at in range(60)],
+        "code": [f"{at % 3:02}" for at in range(60)],
+        "grade": [f"{at % 3}.50" for at in range(60)],
+        "count": [str(at % 4) for at in range(60)],
+        "tiny": [f"{at}e-3" for at in range(60)],
+    }
+    (frame := pl.DataFrame(columns)).write_csv(tmp_path / "cases.csv")
+    run("learn", tmp_path / "cases.csv", "--categorical", "Grade", "-o", tmp_path / "m.json")
+    learned, expected = sepset.load(tmp_path / "m.json"), sepset.learn(frame, categorical=["grade"])
+    assert dict(learned.variables) == dict(expected.variables)
+    assert learned.log_entries == pytest.approx(expected.log_entries)

@@ -68,9 +68,12 @@ def numbers_in(values: Sequence[Any], texts: list[str]) -> tuple[Floats, Flags]:
 
     Whether a cell such as 1,250 is a decimal is told by how the column's other cells use its mark.
     """
-    texts = list(map(str.replace, texts, repeat("\N{MINUS SIGN}"), repeat("-")))
+    joined = "".join(texts)  # One search of it spares a pass for each character that no cell has.
+    if "\N{MINUS SIGN}" in joined:
+        texts = list(map(str.replace, texts, repeat("\N{MINUS SIGN}"), repeat("-")))
     is_decimal, numbers = _flags(map(_DECIMAL.fullmatch, texts)), np.full(len(texts), np.nan)
-    with_points = map(str.replace, compress(texts, is_decimal.tobytes()), repeat(","), repeat("."))
+    decimals = compress(texts, is_decimal.tobytes())
+    with_points = map(str.replace, decimals, repeat(","), repeat(".")) if "," in joined else decimals
     numbers[is_decimal] = np.fromiter(map(float, with_points), np.float64)
     thousands_marks = set()
     for at in np.flatnonzero(~is_decimal).tolist():
@@ -78,7 +81,7 @@ def numbers_in(values: Sequence[Any], texts: list[str]) -> tuple[Floats, Flags]:
             numbers[at] = float(f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}")
             thousands_marks.add(grouped[2])
     is_unclear = np.zeros(len(texts), np.bool_)
-    for mark in ".,":
+    for mark in filter(joined.__contains__, ".,"):
         is_marked = is_decimal & _flags(map(str.__contains__, texts, repeat(mark)))
         marks_decimals = not all(map(_EITHER.fullmatch, compress(texts, is_marked.tobytes())))
         is_clear = marks_decimals or not is_marked.any() or (mark == "." and is_marked[is_decimal].all())

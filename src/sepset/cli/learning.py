@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
+from sepset.cases.cells import is_gap
+from sepset.cases.columns import column_named
 from sepset.cli.cases import Cases, Encoding, Sheet, telling_how_read
 from sepset.cli.fitting import rehearse_saving
 from sepset.cli.limits import Memory, Threads, WorkLimit
@@ -28,6 +30,8 @@ def _in(panel: str, metavar: str, help: str, *flags: str) -> Any:
 
 
 _Texts = list[str] | None
+_PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?$"
+_MAY_BE_THOUSANDS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 def learn(
@@ -87,20 +91,24 @@ def learn(
     edges_by_column = {
         column: [*map(_number, parts)] for column, parts in lists_by_name(cuts, "COLUMN=NUMBER")
     }
+    labels_by_column = dict(lists_by_name(labels, "COLUMN=LABEL"))
     rehearse_saving(Model.bayesian({"x": 2}, [Factor.blank(["x"])]), output)
 
     def name_row(row: int) -> str:
         return f"{cases}, row {row + 1} below the header"
 
     with telling_how_read():
+        frame = _whole_table(cases, sheet, encoding, memory, name_row)
+        as_written = {column_named(name, frame.columns) for name in [*(categorical or ()), *labels_by_column]}
+        frame = frame.with_columns(_typed(cells) for cells in frame if cells.name not in as_written)
         model = raw_tables.learn(
-            _whole_table(cases, sheet, encoding, memory, name_row),
+            raw_tables.TableOfFile(frame, name_row),
             _edges(edge) or structure or "search",
             target,
             bins=bins,
             cuts=edges_by_column,
             categorical=categorical or (),
-            labels=dict(lists_by_name(labels, "COLUMN=LABEL")),
+            labels=labels_by_column,
             ignore=ignore or (),
             weights=weights,
             score=score,
@@ -112,7 +120,6 @@ def learn(
             memory=memory,
             threads=threads,
             work_limit=work_limit,
-            name_row=name_row,
         )
     save(model, output)
     _describe(model, as_json)
@@ -133,6 +140,22 @@ def _whole_table(
     import polars as pl
 
     return pl.concat(frames)
+
+
+def _typed(cells: Any) -> Any:
+    """A column of text as numbers, if it has no other reading. That is many times quicker to learn from."""
+    import polars as pl
+
+    if cells.dtype != pl.String:
+        return cells
+    text = cells.alias("")  # Polars would take a name like ^id$ for a pattern.
+    is_number = text.str.contains(_PLAIN_NUMBER)
+    if not (is_number.any() and all(map(is_gap, text.filter(~is_number).unique()))):
+        return cells
+    decimals = text.filter(text.str.contains(".", literal=True))
+    if len(decimals) and decimals.str.contains(_MAY_BE_THOUSANDS).all():
+        return cells
+    return text.cast(pl.Float64, strict=False).alias(cells.name)
 
 
 def _describe(model: Model, as_json: bool) -> None:

@@ -13,28 +13,22 @@ from sepset.runtime.arrays import Floats
 
 # With very many rows every cut would pay, and the tables would grow without need.
 _MOST_SUPERVISED = 16
+# Code lengths within this, for each case, differ only by rounding.
+_TIE = 1e-11
 
 
 class Histogram(NamedTuple):
-    """A column's distinct finite `values`, rising, with a row of `weights` for each: one for each class."""
+    """A column's distinct finite `values`, rising, and the weight of each."""
 
     values: NDArray[np.floating[Any]]
     weights: Floats
 
     @classmethod
-    def of(
-        cls, numbers: NDArray[np.floating[Any]], weights: Floats, classes: NDArray[Any] | None = None
-    ) -> "Histogram":
-        """Rows whose class is a gap take no part."""
-        classes = np.zeros(len(numbers), np.intp) if classes is None else classes
-        is_used, count = np.isfinite(numbers) & (classes >= 0), max(1, int(classes.max()) + 1)
+    def of(cls, numbers: NDArray[np.floating[Any]], weights: Floats) -> "Histogram":
+        """Rows whose number is a gap take no part."""
+        is_used = np.isfinite(numbers)
         values, which = np.unique(numbers[is_used], return_inverse=True)
-        totals = np.bincount(which * count + classes[is_used], weights[is_used], len(values) * count)
-        return cls(values, totals.reshape(-1, count).astype(np.float64))
-
-    def cut_before(self, places: Iterable[int]) -> Intervals:
-        """Intervals that begin at some of the values, each bound being the roundest number that does so."""
-        return open_intervals(_roundest(*self.values[at - 1 : at + 1]) for at in sorted(places))
+        return cls(values, np.bincount(which, weights[is_used], len(values)).astype(np.float64))
 
 
 def open_intervals(cuts: Iterable[float], labels: list[Any] | None = None) -> Intervals:
@@ -51,52 +45,87 @@ def by_value(histogram: Histogram) -> Intervals:
 
 def by_quantiles(histogram: Histogram, count: int) -> Intervals:
     """Up to so many intervals of about equal weight. Equal numbers stay together."""
-    below = np.cumsum(histogram.weights.sum(axis=1))
+    below = np.cumsum(histogram.weights)
     if len(below) < 2:
         return open_intervals([])
     count = min(count, len(below))
     wanted, inner = below[-1] * np.arange(1, count) / count, below[:-1]
     nearest = np.searchsorted((inner[:-1] + inner[1:]) / 2, wanted)
-    return histogram.cut_before(set((nearest + 1).tolist()))
+    return _cut_before(histogram.values, set((nearest + 1).tolist()))
 
 
-def by_entropy(histogram: Histogram) -> Intervals:
+def by_entropy(numbers: NDArray[np.floating[Any]], weights: Floats, classes: NDArray[Any]) -> Intervals:
     """The cuts that say most of the class, for as long as each pays for itself.
 
-    This is Fayyad and Irani's rule of minimum description length.
+    This is Fayyad and Irani's rule of minimum description length. Rows whose class is a gap take no part.
     """
-    weights, places = histogram.weights, list[int]()
-    offers = [_best_cut(weights, 0, len(weights))]
+    is_used, count = np.isfinite(numbers) & (classes >= 0), max(1, int(classes.max()) + 1)
+    values, which = np.unique(numbers[is_used], return_inverse=True)
+    # Only the pairs of a value and a class that occur, since a table of all would grow with the classes.
+    keys, which = np.unique(which * count + classes[is_used], return_inverse=True)
+    pairs = _Pairs(
+        keys // count, (keys % count).astype(np.min_scalar_type(count)), np.bincount(which, weights[is_used])
+    )
+    offers, places = [_best_cut(pairs, 0, len(keys))], list[int]()
     while len(places) + 1 < _MOST_SUPERVISED and (best := max(offers)).saving > 0:
-        places.append(best.place)
+        places.append(pairs.places.item(best.middle))
         offers.remove(best)
-        offers += [_best_cut(weights, best.start, best.place), _best_cut(weights, best.place, best.end)]
-    return histogram.cut_before(places)
+        offers += [_best_cut(pairs, best.start, best.middle), _best_cut(pairs, best.middle, best.end)]
+    return _cut_before(values, places)
+
+
+class _Pairs(NamedTuple):
+    """Each pair's place among the values, rising, with its class and its weight."""
+
+    places: NDArray[Any]
+    classes: NDArray[Any]
+    weights: NDArray[Any]
 
 
 class _Cut(NamedTuple):
     saving: float
     start: int
-    place: int
+    middle: int
     end: int
 
 
-def _best_cut(weights: Floats, start: int, end: int) -> _Cut:
-    running = np.cumsum(weights[start:end], axis=0)
-    if end - start < 2 or (total := running[-1].sum()) <= 1:
+def _best_cut(pairs: _Pairs, start: int, end: int) -> _Cut:
+    places, classes, weights = (column[start:end] for column in pairs)
+    if (total := weights.sum()) <= 1 or places[0] == places[-1]:
         return _Cut(0.0, start, start, end)
-    at = int(np.argmin((_code_length(running[:-1]) + _code_length(running[-1] - running[:-1])).round(9)))
-    parts = np.stack([running[-1], running[at], weights[start + at + 1 : end].sum(axis=0)])
-    lengths, classes = _code_length(parts), np.count_nonzero(parts, axis=1)
-    entropies = classes * lengths / parts.sum(axis=1)
-    cost = math.log(total - 1) + math.log(3 ** int(classes[0]) - 2) - entropies[0] + entropies[1:].sum()
-    return _Cut(lengths[0] - lengths[1:].sum() - cost, start, start + at + 1, end)
+    lengths = np.where(places[:-1] < places[1:], _code_lengths(classes, weights)[:-1], np.inf)
+    at = 1 + int(np.argmax(lengths <= lengths.min() + _TIE * total))
+    parts = [np.bincount(classes[part], weights[part]) for part in (np.s_[:], np.s_[:at], np.s_[at:])]
+    sizes, kinds = np.array([part.sum() for part in parts]), np.array([*map(np.count_nonzero, parts)])
+    lengths = _times_log(sizes) - [_times_log(part).sum() for part in parts]
+    entropies = kinds * lengths / sizes
+    cost = math.log(total - 1) + math.log(3 ** int(kinds[0]) - 2) - entropies[0] + entropies[1:].sum()
+    return _Cut(lengths[0] - lengths[1:].sum() - cost, start, start + at, end)
 
 
-def _code_length(counts: Floats) -> Floats:
-    """For each row, its total times its entropy, in nats."""
-    shares = np.divide(counts, counts.sum(axis=1, keepdims=True), out=np.ones_like(counts), where=counts > 0)
-    return np.asarray(-(counts * np.log(shares)).sum(axis=1))
+def _code_lengths(classes: NDArray[Any], weights: Floats) -> Floats:
+    """The nats that name the classes on both sides of a cut after each pair, up to a constant.
+
+    A side takes n log n for its weight, less the same for each class's. A pair changes only its own class's.
+    """
+    order, totals = np.argsort(classes, kind="stable"), np.bincount(classes, weights)
+    own, ends = classes[order], np.cumsum(totals)
+    above = ends[own] - np.cumsum(weights[order])
+    terms = _times_log(totals[own] - above) + _times_log(above)
+    # So they are zero with all of a class on either side, and one class's end is the next one's start.
+    terms -= _times_log(totals)[own]
+    changes, below = np.empty(len(order)), np.cumsum(weights)
+    changes[order] = np.diff(terms, prepend=0)
+    return _times_log(below) + _times_log(below[-1] - below) - np.cumsum(changes)
+
+
+def _times_log(weights: NDArray[Any]) -> Floats:
+    return np.asarray(weights * np.log(np.maximum(weights, np.finfo(float).tiny)))
+
+
+def _cut_before(values: NDArray[np.floating[Any]], places: Iterable[int]) -> Intervals:
+    """Intervals that begin at some of the values, each bound being the roundest number that does so."""
+    return open_intervals(_roundest(*values[at - 1 : at + 1]) for at in sorted(places))
 
 
 def _roundest(low: np.floating[Any], high: np.floating[Any]) -> float:

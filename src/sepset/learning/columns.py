@@ -126,7 +126,7 @@ def _states(
         return by_value(histogram), "an interval around each value"
     if classes is None:
         return _as_asked(name, histogram, count)
-    if len(intervals := by_entropy(Histogram.of(numbers, weights, classes))) > 1:
+    if len(intervals := by_entropy(numbers, weights, classes)) > 1:
         return intervals, f"intervals that predict {options.target!r}"
     # It may still matter together with another column.
     return by_quantiles(histogram, 2), f"cut at the median, since no cut predicts {options.target!r}"

@@ -1,7 +1,7 @@
 """Learn a Bayesian network from a raw table: its variables, its edges and its tables."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,13 @@ from sepset.model.model import Model
 from sepset.model.variables import Index, Name
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError, ModelError
+
+
+class TableOfFile(NamedTuple):
+    """A frame that `learn` takes from the command, with the words for a row's position in an error."""
+
+    frame: Any
+    name_row: Callable[[int], str]
 
 
 def learn(
@@ -43,11 +50,11 @@ def learn(
     memory: Memory = None,
     threads: int | None = None,
     work_limit: float = WORK_LIMIT,
-    name_row: Callable[[int], str] = "row {} (counting from 0)".format,
 ) -> Model:
-    """A Bayesian network with a variable for each useful column. A learned arrow is not a cause.
+    """Learn a Bayesian network from a raw table: its variables, its edges and its tables.
 
-    What is made of each column is logged to "sepset.cases", as a warning if it is left out.
+    Columns of ids, dates or free text are left out, with a warning to the logger "sepset.cases", which is
+    also told what is made of each other column. A learned edge shows dependence, and need not be a cause.
 
     Parameters
     ----------
@@ -75,8 +82,11 @@ def learn(
         Lists of (parent, child) that the search must and must not have.
     memory, threads, work_limit
         As for `fit`.
-    name_row
-        Words a row's position for an error.
+
+    Returns
+    -------
+    Model
+        The fitted network, which reads the same raw table.
 
     Examples
     --------
@@ -86,6 +96,7 @@ def learn(
     array([[0.95, 0.05],
            [0.05, 0.95]])
     """
+    frame, name_row = frame if isinstance(frame, TableOfFile) else (frame, "row {} (counting from 0)".format)
     names = column_names(frame)
     if not (len(frame) and names):
         raise EvidenceError(

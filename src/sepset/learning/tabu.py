@@ -40,20 +40,25 @@ class TabuSearch:
         self._is_edge, self._is_ancestor = np.zeros((2, count, count), np.bool_)
         # What adding or removing each edge would gain.
         self._changes = np.empty((count, count))
+        # None that is allowed gains more than its child's bound, so a step need not look at every pair.
+        self._bounds = np.full(count, np.inf)
+        # The step from which each pair may change again, and the latest of them for each variable.
+        self._free_at, self._all_free_at = np.zeros((count, count), np.int64), np.zeros(count, np.int64)
         for child, parent in np.argwhere(required).tolist():
             self._toggle(child, parent)
         self._rescore(range(count))
 
     def run(self) -> list[tuple[int, int]]:
         """The edges of the best network met, as (parent, child)."""
-        free_at, met = np.zeros(self._changes.shape, np.int64), set[int]()
+        met = set[int]()
         best, best_step, step, shortfall = self._parents.copy(), 0, 0, 0.0
         tenure = min(_TENURE, len(best) * (len(best) - 1) // 4 + 1)  # Some pairs must stay free.
-        while step - best_step < _PATIENCE and (move := self._best_move(free_at > step, shortfall)):
+        while step - best_step < _PATIENCE and (move := self._best_move(step, shortfall)):
             if not self._make(move):
                 continue
             step, shortfall = step + 1, shortfall - move.gain
-            free_at[move.child, move.parent] = free_at[move.parent, move.child] = step + tenure
+            pair = [move.child, move.parent]
+            self._free_at[pair, pair[::-1]] = self._all_free_at[pair] = step + tenure
             if shortfall < 0:
                 # With gaps, gains are on different cases, and may not add up to zero around a loop.
                 if (key := hash(tuple(self._parents))) in met:
@@ -62,19 +67,31 @@ class TabuSearch:
                 best, best_step, shortfall = self._parents.copy(), step, 0.0
         return [(parent, child) for child, parents in enumerate(best) for parent in parents]
 
-    def _best_move(self, is_tabu: Flags, shortfall: float) -> _Move | None:
+    def _best_move(self, step: int, shortfall: float) -> _Move | None:
         """The best that makes no cycle. One that is tabu must lead to the best network so far."""
-        changes, is_ancestor = self._changes, self._is_ancestor
-        toggles = np.where(is_ancestor.T | (is_tabu & (changes <= shortfall)), -np.inf, changes)
-        child, parent = divmod(int(toggles.argmax()), len(toggles))
-        move = _Move(toggles.item(child, parent), child, parent, False)
-        children, parents = self._is_edge.nonzero()
+        changes, move = self._changes, self._best_toggle(step, shortfall)
+        children, parents = np.divmod(np.flatnonzero(self._is_edge), len(changes))
         reversals = changes[children, parents] + changes[parents, children]
-        reversals[is_tabu[children, parents] & (reversals <= shortfall)] = -np.inf
-        reversals[(self._is_edge[children] & is_ancestor.T[parents]).any(axis=1)] = -np.inf
-        if len(reversals) and reversals[at := reversals.argmax()] > move.gain:
-            move = _Move(reversals.item(at), children.item(at), parents.item(at), True)
+        reversals[(self._free_at[children, parents] > step) & (reversals <= shortfall)] = -np.inf
+        better = np.flatnonzero(reversals > move.gain)
+        for at in better[np.argsort(-reversals[better], kind="stable")].tolist():
+            child, parent = children.item(at), parents.item(at)
+            if not any(self._is_ancestor[other, parent] for other in self._parents[child]):
+                return _Move(reversals.item(at), child, parent, True)
         return move if move.gain > -math.inf else None
+
+    def _best_toggle(self, step: int, shortfall: float) -> _Move:
+        """Tighten the highest bounds until one is met."""
+        bounds = self._bounds
+        bounds[self._all_free_at >= step] = np.inf
+        while True:
+            rows = np.flatnonzero(bounds == (highest := bounds.max()))
+            changes, is_tabu = self._changes[rows], self._free_at[rows] > step
+            changes[self._is_ancestor.T[rows] | (is_tabu & (changes <= shortfall))] = -np.inf
+            bounds[rows] = changes.max(axis=1)
+            row, parent = divmod(int(changes.argmax()), len(bounds))
+            if changes[row, parent] == highest:
+                return _Move(float(highest), rows.item(row), parent, False)
 
     def _make(self, move: _Move) -> bool:
         """An edge that would pass the limit is refused until its child's parents change."""
@@ -103,6 +120,7 @@ class TabuSearch:
             is_ancestor[below] |= is_ancestor[parent]
             is_ancestor[below, parent] = True
             return
+        self._bounds[is_ancestor[child]] = np.inf  # Edges to them may no longer make a cycle.
         # A variable has more ancestors than any of its parents, so this order is topological.
         for variable in below[is_ancestor[below].sum(axis=1).argsort()].tolist():
             is_ancestor[variable] = self._is_edge[variable]
@@ -112,6 +130,7 @@ class TabuSearch:
     def _rescore(self, children: Iterable[int]) -> None:
         cardinalities = self._gains.cardinalities
         for child in children:
+            self._bounds[child] = np.inf
             parents, changes = self._parents[child], self._changes[child]
             room = _MOST_ENTRIES // math.prod(map(cardinalities.item, (child, *parents)))
             changes[:] = (
