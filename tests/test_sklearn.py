@@ -58,3 +58,10 @@ def test_an_empty_table_and_a_missing_class_are_errors():
         NetworkClassifier().fit(FRAME, KINDS.mask(KINDS.index == 3))
     with pytest.raises(ValueError, match="requires y"):
         NetworkClassifier().fit(FRAME, None)
+
+
+def test_a_number_that_cannot_be_read_is_not_taken_for_a_gap():
+    frame = pd.DataFrame({"colour": ["red", "blue"] * 15, "grams": np.arange(30) + 0.5})
+    classifier = NetworkClassifier().fit(frame, np.arange(30) // 15)
+    with pytest.raises(ValueError, match=r"row 1 .*'12 g'"):
+        classifier.predict(pd.DataFrame({"colour": ["green", "red"], "grams": ["3.5", "12 g"]}))

@@ -16,7 +16,7 @@ from sepset.inference.settings import check_settings
 from sepset.learning.raw_tables import learn
 from sepset.model.frames import library_of, renamed
 from sepset.model.model import arrays_of
-from sepset.runtime.arrays import Floats
+from sepset.runtime.arrays import Floats, SmallInts
 from sepset.runtime.errors import EvidenceError, ModelError, listing
 from sepset.runtime.extras import require_extra
 
@@ -49,8 +49,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     score_name, equivalent_sample_size, max_treewidth, required, forbidden
         Likewise, for the search. The first is its `score`.
     handle_unknown
-        A label that was not seen in training is taken for a gap if this is "ignore", is so with a warning if
-        it is "warn", and is an error if it is "error".
+        What to do with a label that was not seen in training: "ignore" takes it for a gap, "warn" does so
+        with a warning, and "error" refuses it. A word in a column of numbers is always an error.
 
     Attributes
     ----------
@@ -130,18 +130,19 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         frame, variables = renamed(self._frame(X, reset=False), self._columns), arrays_of(self.model_)[0]
         target = [variables.position(self.target_)]
-        unused = [name for name in self._columns if name not in variables]
-        reader = CaseReader(ColumnMatcher(variables, None, unused), self._columns, target)
-        states, reasons, status = reader.read(frame)
-        if status.any() and self.handle_unknown != "ignore":
-            row = int(np.flatnonzero(status)[0])
-            fault = f"row {row} (counting from 0): {reasons[status[row]]}"
-            if self.handle_unknown == "error":
-                raise EvidenceError(fault)
+        used = [name for name in self._columns if name in variables]
+        columns, states, fault = self._read(frame, used)
+        if fault and self.handle_unknown == "error":
+            raise EvidenceError(fault)
+        # Only a label can be new. As a gap, a number that cannot be read would be lost unseen.
+        numeric = [name for name in used if variables.labels[variables.position(name)].bins]
+        if fault and numeric and (bad_number := self._read(frame, numeric)[2]):
+            raise EvidenceError(bad_number)
+        if fault and self.handle_unknown == "warn":
             warnings.warn(f"{fault}. Such cells are taken for gaps", stacklevel=2)
         states[states == UNKNOWN] = UNOBSERVED
         planner = Planner(self.model_, check_settings(variables, None), REUSED)
-        rows = RowScores(planner, list(reader.evidence.values()), target, len(frame))
+        rows = RowScores(planner, columns, target, len(frame))
         scores = rows.of(states, np.ones(len(frame), np.bool_))
         if len(impossible := np.flatnonzero(scores[0] == -np.inf)):
             raise EvidenceError(
@@ -158,6 +159,16 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Each row's likeliest class."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
+
+    def _read(self, frame: Any, names: list[Any]) -> tuple[list[int], SmallInts, str]:
+        """The variables of some columns, their states, and the fault of the first bad row."""
+        variables = arrays_of(self.model_)[0]
+        matcher = ColumnMatcher(variables, None, set(self._columns).difference(names))
+        reader = CaseReader(matcher, self._columns, [variables.position(self.target_)])
+        states, reasons, status = reader.read(frame)
+        row = int(np.argmax(status > 0))
+        fault = f"row {row} (counting from 0): {reasons[status[row]]}" if status[row] else ""
+        return list(reader.evidence.values()), states, fault
 
     def _frame(self, X: Any, **checks: Any) -> Any:
         """A frame stays as it is, since an array would lose its columns' types."""

@@ -126,3 +126,17 @@ def test_a_dynamic_models_tables_are_a_prior_too():
 def test_a_markov_network_takes_no_confidence():
     with pytest.raises(ModelError, match="only a Bayesian network"):
         sepset.fit(Model({"rain": ["yes", "no"]}, [Factor(["rain"], [1, 2])]), FIRST, confidence=5)
+
+
+@pytest.mark.parametrize("option", ["prior", "confidence"])
+def test_an_option_that_an_update_would_pass_over_is_refused(option):
+    with pytest.raises(ModelError, match=f"{option}= would do nothing"):
+        sepset.fit(sepset.fit(EXPERT, FIRST), SECOND, update=True, **{option: 3})
+
+
+@pytest.mark.parametrize("options", [{"update": True}, {"confidence": 5}], ids=str)
+def test_tying_does_not_drop_what_one_table_has_learned(options):
+    pair = Model.bayesian({"a": 2, "b": 2}, [Factor.blank(["a"]), Factor.blank(["b"])])
+    cases = pd.DataFrame({"a": [0, 0, 1], "b": [0, 0, 0]})
+    with pytest.raises(ModelError, match="only one prior can serve both"):
+        sepset.fit(sepset.fit(pair, cases), cases, tied=[["a", "b"]], **options)

@@ -2,19 +2,22 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.cases.cells import DECIMAL_COMMA, CellReader, number_in
+from sepset.cases.cells import DECIMAL_COMMA, CellReader, is_gap, number_in
 from sepset.cases.frames import column_names, encode, numbers_of
 from sepset.model.frames import library_of
-from sepset.model.intervals import is_number, plain, spans_of
+from sepset.model.intervals import Span, is_number, plain, spans_of
 from sepset.runtime.arrays import SmallInts
 from sepset.runtime.errors import EvidenceError
+
+_ANY_INTEGER = range(-(2**63), 2**63)
+_WHOLE = re.compile(r"\s*[+-]?\d+\s*")
 
 
 def with_gaps_filled(frame: Any, fills: Mapping[int, tuple[CellReader, SmallInts]], as_numbers: bool) -> Any:
@@ -30,10 +33,20 @@ def with_gaps_filled(frame: Any, fills: Mapping[int, tuple[CellReader, SmallInts
         values, codes = encode(frame, column)
         # What the column holds is told by its cells, since one of pandas' may hold anything.
         example = next((values[code] for code in codes[(codes >= 0) & (states < 0)][:1]), None)
-        if example is None and _has_integer_type(frame, column):
+        integers = wholes = _integer_range(frame, column)
+        if integers and example is None:
             example = 0  # So that an empty part of a file keeps the type of the others.
+        elif not integers and as_numbers and isinstance(example, int | str) and _are_whole(values):
+            wholes = _ANY_INTEGER
         met, which = np.unique(states[rows], return_inverse=True)
-        cells = [_cell(reader, state, example, as_numbers) for state in met.tolist()]
+        cells = [_cell(reader, state, example, as_numbers, wholes) for state in met.tolist()]
+        if as_numbers and reader.labels.bins and integers:
+            for state, cell in zip(met.tolist(), cells, strict=True):
+                if is_number(cell) and not (isinstance(cell, int) and cell in integers):
+                    raise EvidenceError(
+                        f"the column {column_names(frame)[column]!r} is of integers, and can hold no "
+                        f"number for {reader.labels.values[state]!r}. Make it a column of floats"
+                    )
         if as_numbers and reader.labels.bins and any(map(DECIMAL_COMMA.fullmatch, map(str, values))):
             cells = [str(cell).replace(".", ",") for cell in cells]
         # Only pandas can hold a label beside a number. An empty column's type may be no more than a default.
@@ -49,9 +62,17 @@ def with_gaps_filled(frame: Any, fills: Mapping[int, tuple[CellReader, SmallInts
     return filled
 
 
-def _has_integer_type(frame: Any, column: int) -> bool:
+def _integer_range(frame: Any, column: int) -> range | None:
+    """What a column can hold, if its type is an integer."""
     types = frame.schema.types if library_of(frame) == "pyarrow" else list(frame.dtypes)
-    return bool(re.match(r"(?i)u?int\d", str(types[column])))
+    if not (found := re.match(r"(?i)(u?)int(\d+)", str(types[column]))):
+        return None
+    count = 2 ** int(found[2])
+    return range(count) if found[1] else range(-count // 2, count // 2)
+
+
+def _are_whole(values: Iterable[Any]) -> bool:
+    return all(_WHOLE.fullmatch(str(value)) or is_gap(value) for value in values)
 
 
 def _is_number(cell: Any) -> bool:
@@ -62,14 +83,17 @@ def _is_text(cell: Any) -> bool:
     return isinstance(cell, str) and math.isnan(number_in(cell))
 
 
-def _cell(reader: CellReader, state: int, example: Any, as_numbers: bool) -> Any:
+def _cell(reader: CellReader, state: int, example: Any, as_numbers: bool, wholes: range | None) -> Any:
     """A label, as a cell of the type of the `example` if there is one that reads as that label."""
     label = reader.labels.values[state]
     span = next((span for span in spans_of(reader.labels.values) if span.state == state), None)
     if as_numbers and span and reader.state(number_in(label)) != state:
-        label = _number_within(span.low, span.high, span.has_low, span.has_high)
-        if isinstance(example, int) and reader.state(math.ceil(label)) == state:
-            label = math.ceil(label)
+        label = _number_within(span)
+        if wholes:
+            nearest = (
+                min(max(whole, wholes[0]), wholes[-1]) for whole in (math.ceil(label), math.floor(label))
+            )
+            label = next((whole for whole in nearest if reader.state(whole) == state), label)
     if isinstance(example, str):
         return str(label)
     if isinstance(example, bool | np.bool_):
@@ -79,8 +103,9 @@ def _cell(reader: CellReader, state: int, example: Any, as_numbers: bool) -> Any
     return label
 
 
-def _number_within(low: float, high: float, has_low: bool, has_high: bool) -> Any:
+def _number_within(span: Span) -> Any:
     """The middle of an interval. In one that is open, its bound, or else the next whole number."""
+    _, low, high, has_low, has_high = span
     if math.isfinite(low) and math.isfinite(high):
         return plain(float((Decimal(str(low)) + Decimal(str(high))) / 2))  # As written, with no stray digits.
     if math.isfinite(low):

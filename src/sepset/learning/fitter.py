@@ -24,7 +24,7 @@ from sepset.learning.optimizers import (
 )
 from sepset.learning.options import PENALTY, PRIOR, Options
 from sepset.learning.parameters import Constraints, Parameters
-from sepset.learning.priors import Prior, counts_to_keep, require_counts
+from sepset.learning.priors import Prior, counts_to_keep, require_counts, require_use
 from sepset.learning.starts import starting_points
 from sepset.model.bayesian import row_lengths
 from sepset.model.fit_report import FitReport, Iteration
@@ -76,6 +76,8 @@ class Fitter:
             confidence = check_amount(confidence, "confidence")
         elif update:
             require_counts(model, constraints)
+        if update:
+            require_use(model, constraints, options)
         kept, smoothing = counts_of(model) if update else {}, None if prior is None else self._smoothing
         self._given, self._prior = model, Prior(self._model, self._constraints, kept, confidence, smoothing)
         self._tables = self._prior.tables

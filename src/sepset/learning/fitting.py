@@ -40,7 +40,7 @@ def fit(
     work_limit: float = WORK_LIMIT,
     executor: Any = None,
 ) -> Fitted:
-    """A new model of the same structure, with its tables fitted to some cases. See its `fit_report`.
+    """Fit a model's tables to a table of cases.
 
     Parameters
     ----------
@@ -63,7 +63,8 @@ def fit(
     confidence
         Take the given tables of a Bayesian network as the prior, with each row as so many cases.
     update
-        Add the cases to the counts that the model has kept from earlier fits.
+        Add the cases to the counts that the model has kept from earlier fits. `prior` and `confidence` then
+        apply only to tables that have no counts yet, and are refused if there are none.
     penalty
         For a Markov network, the weight of half the sum of the entries' squared logs. It is 0.1 by default.
     tolerance, max_iterations
@@ -76,6 +77,11 @@ def fit(
         As for `JunctionTree.score`.
     order, memory, threads, work_limit, executor
         As for `infer`. They apply to each query that the fit makes.
+
+    Returns
+    -------
+    Model or DynamicModel
+        A new model of the same structure. Its `fit_report` says how the fit went.
 
     Examples
     --------

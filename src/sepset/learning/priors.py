@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sepset.learning.options import PRIOR
+from sepset.learning.options import PRIOR, Options
 from sepset.learning.parameters import Constraints
 from sepset.model.model import Model, counts_of, gates_of, outline_of
 from sepset.model.tables import Tables
@@ -26,6 +26,25 @@ def require_counts(model: Model, constraints: Constraints) -> None:
                 "it is replaced or saved in another format than JSON. Weigh it with confidence=, or keep it "
                 "with fixed="
             )
+
+
+def require_use(model: Model, constraints: Constraints, options: Options) -> None:
+    """Refuse an option that an update would pass over, since it is only for tables with no counts."""
+    known, gates = counts_of(model), gates_of(model)
+    free = [
+        at for at in np.flatnonzero(~constraints.is_fixed).tolist() if at not in gates or gates[at].is_noisy
+    ]
+    if not free or not all(at in known for at in free):
+        return
+    if options.confidence is not None:
+        raise ModelError(
+            "every table has counts already, so confidence= would do nothing. Leave it out to add to those "
+            "counts, or leave out update=True to weigh the tables afresh"
+        )
+    if options.prior is not None:
+        raise ModelError(
+            "every table's counts include a prior already, so prior= would do nothing; leave it out"
+        )
 
 
 class Prior:
@@ -62,6 +81,18 @@ class Prior:
             if not constraints.is_fixed[number]:
                 tables.values[entries][(counts == 0) & (given[entries] == 0)] = (
                     np.log(_UNSEEN) if tables.is_log[number] else _UNSEEN
+                )
+        self._require_shared(constraints, self.counts)
+
+    def _require_shared(self, constraints: Constraints, counts: Floats) -> None:
+        """A tied table takes its leader's prior, so any other of its own would be lost."""
+        starts, leaders = starts_of(self.tables.sizes), constraints.leaders
+        for number in np.flatnonzero(leaders != np.arange(len(leaders))).tolist():
+            own, shared = (counts[starts[at] : starts[at + 1]] for at in (number, leaders[number]))
+            if number not in constraints.blanks and not np.allclose(own, shared, rtol=1e-9, atol=0):
+                raise ModelError(
+                    f"{constraints.describe(number)} is tied to {constraints.describe(leaders[number])} but "
+                    "their numbers or counts differ, and only one prior can serve both. Make them equal"
                 )
 
     def settled(self, fitted: Tables, is_free: Flags) -> Tables:

@@ -168,3 +168,23 @@ def test_scores_can_have_each_targets_likeliest_label(convert):
     scored = cells_of(JunctionTree(MIXED).score(frame, ["ill", "age"], likeliest=True))
     assert scored["likeliest(ill)"] == [False, True, None]
     assert scored["likeliest(age)"][:2] == ["[18, 65)", "[65, inf]"]
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, pl.from_pandas, pa.table])
+def test_a_column_of_integers_is_never_widened(convert):
+    def filled(edges):
+        model = Model.bayesian({"x": Intervals([0, *edges, 2000])}, [Factor(["x"], [0.1, 0.8, 0.1])])
+        frame = convert(pd.DataFrame({"x": pd.array([1, None], "Int8")}))
+        return pl.DataFrame(JunctionTree(model).impute(frame, as_numbers=True))["x"]
+
+    for edges, expected in (([3, 4], 3), ([100, 1000], 127)):
+        assert (filled(edges).dtype, filled(edges).to_list()) == (pl.Int8, [1, expected])
+    for edges in ([2.2, 2.8], [200, 300]):
+        with pytest.raises(EvidenceError, match="'x' is of integers"):
+            filled(edges)
+
+
+@pytest.mark.parametrize(("ages", "middle"), [(["3", "NA", "70"], "42"), (["3", "NA", "70.5"], "41.5")])
+def test_text_gets_a_whole_number_if_all_its_numbers_are_whole(ages, middle):
+    frame = pl.DataFrame({"ill": [False] * 3, "age": ages})
+    assert JunctionTree(MIXED).impute(frame, as_numbers=True)["age"][1] == middle

@@ -69,11 +69,11 @@ class Imputer:
         settings, workers = self._planner.settings, workers_of(self._planner.settings.executor)
         # Fewer cases than workers are better taken in turn, each spreading its own slices.
         if not workers or states.shape[1] < workers.count:
-            return _Gaps(self._planner, columns).best(states)
-        gaps = _Gaps(self._planner.under(settings.for_a_part(workers.budget(settings.memory))), columns)
+            return _RowDecoder(self._planner, columns).best(states)
+        gaps = _RowDecoder(self._planner.under(settings.for_a_part(workers.budget(settings.memory))), columns)
         # With one task for each worker, the work limit of a task is that of the whole.
         tasks = [(part,) for part in np.array_split(states, workers.count, axis=1)]
-        with Broadcast(workers, gaps).results(_Gaps.best, tasks, settings.progress) as parts:
+        with Broadcast(workers, gaps).results(_RowDecoder.best, tasks, settings.progress) as parts:
             return np.hstack(list(parts))
 
     def shortfall(self, name_row: Callable[[int], str]) -> str:
@@ -83,7 +83,7 @@ class Imputer:
         return f"{self.failed:,} of {self.rows:,} rows are left as they were. {first}"
 
 
-class _Gaps:
+class _RowDecoder:
     """Decodes cases, each a column of states for the variables `columns`."""
 
     def __init__(self, planner: Planner, columns: Iterable[int]) -> None:
