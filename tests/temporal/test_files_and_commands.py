@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sepset
 from sepset import Lag
-from sepset.cli import main
 
 MODEL, DAYS = "examples/umbrella.json", "examples/days.csv"
 PUMP = """<smile version="1.0" id="pump"><nodes>
@@ -28,13 +26,10 @@ PUMP = """<smile version="1.0" id="pump"><nodes>
 
 
 @pytest.fixture
-def run(monkeypatch, capsys):
+def run(command):
     def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["sepset", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
-        assert ended.value.code == status, err
+        code, out, err = command(*arguments)
+        assert code == status, err
         return err if status > 1 else list(csv.DictReader(io.StringIO(out)))
 
     return run
