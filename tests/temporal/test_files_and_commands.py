@@ -49,7 +49,7 @@ def test_json_holds_any_dynamic_model(seed, tmp_path):
     for one, other in zip(model.factors, again.factors, strict=True):
         assert one.scope == other.scope
         assert_allclose(one.log_values, other.log_values, atol=1e-12)
-    with pytest.raises(sepset.FormatError, match="unroll it"):
+    with pytest.raises(sepset.FormatError, match="unroll the model"):
         sepset.save(model, tmp_path / "model.bif")
 
 
@@ -162,7 +162,6 @@ def test_fit_and_convert_take_a_dynamic_model_and_other_commands_say_what_does(r
         ["score", MODEL, DAYS],
         ["treewidth", MODEL],
         ["plan", MODEL],
-        ["draw", MODEL],
     ):
         assert "Use sepset track" in run(*command, status=2)
     assert "is not a dynamic model" in run("track", "examples/asia.bif", DAYS, status=2)

@@ -389,3 +389,10 @@ def test_annotations_outlast_fitting_pickling_and_unrolling():
     assert dict(model.unroll(2).comments) == {("rain", 0): "At noon", ("rain", 1): "At noon"}
     with pytest.raises(ModelError, match="Lag"):
         model.annotate(titles={Lag("rain"): "Yesterday"})
+
+
+def test_the_best_path_fills_gaps_without_trying_every_label_at_every_step():
+    emissions = np.random.default_rng(0).dirichlet(np.ones(5000), 2)
+    model = chain([0.5, 0.5], [[0, 1], [1, 0]], emissions)
+    path = model.infer({"y": [None, 7] * 500}, memory="1MB").decode()
+    assert path["y"][::2] == emissions.argmax(axis=1)[path["x"][::2]].tolist()

@@ -147,7 +147,7 @@ def _complete_counts(template: Template, sequences: Sequences) -> Floats:
     ]
     if not countable:
         return counts
-    steps = np.minimum(np.arange(starts[-1]) - np.repeat(starts[:-1], np.diff(starts)), template.order)
+    steps = np.minimum(sequences.steps_of(np.arange(starts[-1])), template.order)
     in_use = np.array([template.tables_at(step) for step in range(template.order + 1)])
     for number in countable:
         family = template.families[number]

@@ -246,7 +246,7 @@ class _Writer:
         return place
 
     def _copy(self, table: Table, axes: tuple[Node, ...]) -> _Place:
-        """The known axes come first. A known leaf has one more state, -1 for a gap, with the weight 1."""
+        """The known axes come first. A known leaf has one more state, -1 for a gap."""
         numbers, families = (table.source, *table.absorbed), self._template.families
         known = sorted({node for number in numbers for node in families[number]} - set(axes))
         children = {families[number][-1] for number in numbers}
@@ -275,7 +275,10 @@ class _Writer:
         entries = tables.value_starts[factor] + np.arange(tables.sizes[factor])
         entries = entries.reshape([self._extents[node.variable] for node in family])
         if shape[nodes.index(family[-1])] > entries.shape[-1]:
-            entries = np.insert(entries, 0, ONE, axis=-1)
+            gaps = np.full((*entries.shape[:-1], 1), ONE)
+            if self._query.task is Task.DECODE:
+                gaps = np.take_along_axis(entries, tables.values[entries].argmax(-1, keepdims=True), -1)
+            entries = np.concatenate([gaps, entries], axis=-1)
         entries = entries.transpose(np.argsort([nodes.index(node) for node in family]))
         return np.expand_dims(entries, [at for at, node in enumerate(nodes) if node not in family])
 

@@ -48,11 +48,12 @@ class Programs:
         seen = {variable: sequences.states[:, column] for column, variable in enumerate(observed)}
         complete = {variable for variable, states in seen.items() if states.min() >= 0}
         gappy = {variable for variable in seen.keys() - complete if seen[variable].max() >= 0}
-        # A gap in a variable with no children sums to 1, so it needs no axis either.
         asked = range(len(template.variables)) if task is Task.DECODE else wanted
         firsts, lasts = sequences.starts[:-1], sequences.starts[1:] - 1
         late = {at for at in gappy & template.static if (seen[at][firsts] < seen[at][lasts]).any()}
-        known = (complete | (gappy - template.parents - set(asked) - late)) - set(soft)
+        # With no children, a gap sums to 1 or takes its row's largest entry, and so needs no axis either.
+        childless = template.leaves if task is Task.DECODE else gappy - template.parents - {*wanted, *late}
+        known = (complete | (gappy & childless)) - set(soft)
         weighted = {*complete, *gappy, *soft} - known
         held = template.static.intersection([*soft, *late, *(() if task is Task.DECODE else wanted)])
         used = template.ancestors(

@@ -76,6 +76,10 @@ class Sequences(NamedTuple):
         restored[self.order] = rows
         return restored
 
+    def steps_of(self, rows: Ints) -> Ints:
+        """Each row's number within its sequence."""
+        return np.asarray(rows - self.starts[self.starts.searchsorted(rows, "right") - 1])
+
     def place(self, row: int) -> str:
         """A row's step and sequence, in words."""
         sequence = int(self.starts.searchsorted(row, "right")) - 1

@@ -21,7 +21,7 @@ from sepset.temporal.passes import Outcome
 from sepset.temporal.programs import Programs, require_possible
 from sepset.temporal.sequences import Sequences
 from sepset.temporal.steps import Task
-from sepset.temporal.template import Node
+from sepset.temporal.template import Node, Template
 
 # Sequences of up to so many steps are quicker to filter together than to resume one by one.
 _SHORT = 1000
@@ -201,11 +201,27 @@ def marginals(
 def best_paths(programs: Programs, sequences: Sequences, settings: Settings, targets: list[int]) -> Outcome:
     """Some variables' states on the best path of all the variables."""
     template, starts = programs.template, sequences.starts
-    query = programs.query(sequences, Task.DECODE, targets)
+    seen_leaves = template.leaves.intersection(targets, sequences.columns.states)
+    gappy = [leaf for leaf in seen_leaves if sequences.states_of(leaf).min() < 0]
+    families = [template.families[number] for leaf in gappy for number in template.tables_of(leaf)]
+    needed = dict.fromkeys([*targets, *(node.variable for family in families for node in family)])
+    query = programs.query(sequences, Task.DECODE, needed)
     outcome = programs.run(query, sequences, settings)
-    for column, variable in enumerate(query.targets):
+    path = dict(zip(needed, outcome.path.T, strict=True))
+    for variable, states in path.items():
         if Node(variable) in query.known:
-            outcome.path[:, column] = sequences.states_of(variable)
+            states[:] = sequences.states_of(variable)
         elif variable in template.static:
-            outcome.path[:, column] = np.repeat(outcome.path[starts[:-1], column], np.diff(starts))
-    return outcome
+            states[:] = np.repeat(states[starts[:-1]], np.diff(starts))
+    for leaf in gappy:
+        _fill_gaps(template, sequences, path, leaf)
+    return outcome._replace(path=outcome.path[:, : len(targets)])
+
+
+def _fill_gaps(template: Template, sequences: Sequences, path: dict[int, Ints], leaf: int) -> None:
+    """Give a variable with no children its likeliest state, given its parents on the path."""
+    for number in reversed(template.tables_of(leaf)):
+        rows = np.flatnonzero(path[leaf] < 0)
+        rows = rows[sequences.steps_of(rows) >= template.orders[number]]
+        parents = tuple(path[variable][rows + time] for variable, time in template.families[number][:-1])
+        path[leaf][rows] = template.network.factors[number].log_values.argmax(axis=-1)[parents]
