@@ -127,3 +127,9 @@ def test_tied_variables_share_each_of_their_tables(group):
 def test_confidence_counts_the_given_tables_as_cases(last):
     fitted = sepset.fit(two_chains(), {"a": [0, 0, 1, 1], "b": [0, 0, 0, last]}, confidence=10)
     assert_allclose(fitted.factors[3].values, [[10 / 12, 2 / 12], [2 / 11, 9 / 11]], atol=1e-5)
+
+
+def test_a_blank_table_is_blank_at_every_step_that_uses_it():
+    start, moves, emissions = umbrella().factors
+    model = DynamicModel(umbrella().variables, [start, Factor.blank(moves.scope), emissions])
+    assert [factor.is_blank for factor in model.unroll(2).factors] == [False, False, True, False]
