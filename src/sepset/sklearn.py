@@ -37,7 +37,7 @@ from sklearn.utils.validation import (  # noqa: E402
 
 
 class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Classify by exact inference in a learned network. Columns may hold labels, numbers and gaps.
+    """Classify by exact inference in a learned network. Columns may have labels, numbers and nulls.
 
     Parameters
     ----------
@@ -49,8 +49,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     score_name, equivalent_sample_size, max_treewidth, required, forbidden
         Likewise, for the search. The first is its `score`.
     handle_unknown
-        What to do with a label that was not seen in training: "ignore" takes it for a gap, "warn" does so
-        with a warning, and "error" refuses it. A word in a column of numbers is always an error.
+        What to do with a label that was not seen in training: "ignore" treats it as missing, "warn" also
+        gives a warning, and "error" raises an error. A word in a column of numbers is always an error.
 
     Attributes
     ----------
@@ -126,7 +126,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each row's posterior over the `classes_`. Gaps are summed out."""
+        """Each row's posterior over the `classes_`. Missing values are summed out."""
         check_is_fitted(self)
         frame, variables = renamed(self._frame(X, reset=False), self._columns), arrays_of(self.model_)[0]
         target = [variables.position(self.target_)]

@@ -26,11 +26,10 @@ from sepset.learning.options import PENALTY, PRIOR, Options
 from sepset.learning.parameters import Constraints, Parameters
 from sepset.learning.priors import Prior, counts_to_keep, require_counts, require_use
 from sepset.learning.starts import starting_points
-from sepset.model.bayesian import row_lengths
 from sepset.model.fit_report import FitReport, Iteration
 from sepset.model.model import Model, assemble, counts_of, outline_of, with_counts
 from sepset.model.tables import Tables
-from sepset.runtime.arrays import Flags, Floats, starts_of
+from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import EvidenceError, ModelError
 from sepset.runtime.extras import require_extra
 from sepset.runtime.memory import require
@@ -128,10 +127,8 @@ class Fitter:
     def _count(
         self, cases: Observations, is_free: Flags, reader: ObservationReader
     ) -> tuple[Tables, Floats, Iteration]:
-        variables, given, leaders = self._variables, self._tables, self._constraints.leaders
-        if (leaders != np.arange(len(leaders))).any():  # A blank factor has the zeros of its leader.
-            given = given._replace(value_starts=given.value_starts[leaders], is_log=given.is_log[leaders])
-            given = given.end_to_end()
+        variables, leaders = self._variables, self._constraints.leaders
+        given = self._constraints.with_shared_numbers(self._tables)
         counts, meets_zero = count_entries(given, variables.cardinalities, cases)
         if meets_zero.any():
             row = int(cases.rows[meets_zero].min())
@@ -155,9 +152,7 @@ class Fitter:
         prior = parameters.own(self._prior.counts if self._model.is_bayesian else self._smoothing)
         scales = np.asarray(parameters.shares * total + prior)
         if self._model.is_bayesian:
-            row_starts = starts_of(row_lengths(self._variables, self._tables))
-            rows = np.searchsorted(row_starts, parameters.entries, "right")
-            fallback = parameters.own(self._prior.fallback)
+            rows, fallback = parameters.rows(self._variables), parameters.own(self._prior.fallback)
             optimise = ExpectationMaximisation(likelihood.counts, rows, prior, fallback).optimise
             # What can be counted comes first, and a guess weighs as much as the lightest case.
             lightest = max(cases.weights.min(), total * _LIGHTEST_GUESS)

@@ -58,21 +58,21 @@ def fit(
     tied
         Groups of factors, named likewise, that each get one table.
     prior
-        For a Bayesian network, the count added to every entry. It is 1 by default, but 0 in a table that
-        `confidence` weighs.
+        For a Bayesian network, the pseudo-count added to every entry. It is 1 by default, but 0 in a table
+        that `confidence` applies to.
     confidence
-        Take the given tables of a Bayesian network as the prior, with each row as so many cases.
+        Use a Bayesian network's tables as the prior, with this equivalent sample size for each row.
     update
         Add the cases to the counts that the model has kept from earlier fits. `prior` and `confidence` then
         apply only to tables that have no counts yet, and are refused if there are none.
     penalty
-        For a Markov network, the weight of half the sum of the entries' squared logs. It is 0.1 by default.
+        For a Markov network, the strength of the L2 penalty on the log entries. It is 0.1 by default.
     tolerance, max_iterations
-        The fit stops when its slope is this small, or with a warning after this many iterations.
+        The fit stops when its gradient is this small, or with a warning after this many iterations.
     starts, seed
-        How many random starts to try where hidden variables need them, and which.
+        The number of random restarts, where hidden variables need them, and their random seed.
     progress
-        Is called with each iteration. `print` will do.
+        A function to call with each iteration, such as `print`.
     columns, ignore
         As for `JunctionTree.score`.
     order, memory, threads, work_limit, executor
@@ -112,7 +112,7 @@ def fit(
         sequences = read_sequences(
             template, ColumnMatcher(template.variables, columns, ignore), frame, sequence
         )
-        return dynamic.fit(sequences, progress)[0]  # type: ignore[return-value]
+        return dynamic.fit(sequences, progress)[0]
     if isinstance(model, Compound):
         raise ModelError(
             "a decision network cannot be fitted; fit its chance variables as a Bayesian network"

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from sepset.learning.options import FactorName
+from sepset.model.bayesian import row_lengths
 from sepset.model.model import Model, outline_of
 from sepset.model.tables import Tables
-from sepset.model.variables import Name
-from sepset.runtime.arrays import Flags, Floats, Ints
+from sepset.model.variables import Name, Variables
+from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
 from sepset.runtime.errors import EvidenceError, ModelError, listing
 
 # exp() of anything within this of zero is a normal double.
@@ -44,6 +45,15 @@ class Constraints:
             for number in members:
                 self._check_tie(leader, number)
             self.leaders[members], is_taken[members] = leader, True
+
+    def with_shared_numbers(self, tables: Tables) -> Tables:
+        """Each table with its leader's numbers, end to end. That gives a blank one its leader's zeros."""
+        if (self.leaders == np.arange(len(self.leaders))).all():
+            return tables
+        shared = tables._replace(
+            value_starts=tables.value_starts[self.leaders], is_log=tables.is_log[self.leaders]
+        )
+        return shared.end_to_end()
 
     def describe(self, number: int) -> str:
         """A factor, for a message."""
@@ -139,6 +149,10 @@ class Parameters:
     def own(self, values: Floats | float) -> Floats:
         """Each parameter's value, out of one for each entry or one for all."""
         return np.asarray(np.broadcast_to(values, len(self.tables.values))[self.entries], np.float64)
+
+    def rows(self, variables: Variables) -> Ints:
+        """For each parameter, a number for its row of a conditional table."""
+        return np.searchsorted(starts_of(row_lengths(variables, self.tables)), self.entries, "right")
 
     def pool(self, counts: Floats) -> Floats:
         """For each parameter, the total over its entries."""

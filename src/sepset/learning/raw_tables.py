@@ -53,8 +53,8 @@ def learn(
 ) -> Model:
     """Learn a Bayesian network from a raw table: its variables, its edges and its tables.
 
-    Columns of ids, dates or free text are left out, with a warning to the logger "sepset.cases", which is
-    also told what is made of each other column. A learned edge shows dependence, and need not be a cause.
+    Arrows do not imply causation. Columns of ids, dates or free text are dropped. The logger "sepset.cases"
+    reports how each column is treated, with a warning if it is dropped.
 
     Parameters
     ----------
@@ -64,9 +64,9 @@ def learn(
         "search" for a tabu search, "tree" for the Chow-Liu tree, "naive" for naive Bayes, "tan" for
         tree-augmented naive Bayes, or a list of (parent, child).
     target
-        The column to predict. Numbers are cut where that says most of it, and otherwise into 5 quantiles.
+        The column to predict. Numeric columns are discretised to predict it, or without one into 5 quantiles.
     bins
-        Cut numbers into so many quantiles, with or without a target.
+        Discretise numeric columns into this many quantiles, with or without a target.
     cuts
         For some columns, the edges between their intervals, or `Intervals`, or a number of quantiles.
     categorical, labels, ignore

@@ -17,10 +17,9 @@ from sepset.learning.options import Options
 from sepset.learning.parameters import Constraints, Parameters
 from sepset.learning.priors import Prior
 from sepset.learning.starts import starting_points
-from sepset.model.bayesian import row_lengths
 from sepset.model.fit_report import FitReport, Iteration
 from sepset.model.model import outline_of, with_tables
-from sepset.runtime.arrays import Flags, Floats, starts_of
+from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import EvidenceError, ModelError
 from sepset.temporal.dynamic_model import DynamicModel, programs_of, with_network
 from sepset.temporal.passes import Entries
@@ -74,7 +73,7 @@ class SequenceFitter:
         parameters = Parameters(tables, is_free, leaders)
         likelihood = _Likelihood(self._programs, parameters, sequences, self._settings)
         if likelihood.has_gaps[list(used)].any():
-            rows = np.searchsorted(starts_of(row_lengths(variables, tables)), parameters.entries, "right")
+            rows = parameters.rows(variables)
             most = self._starts if used.difference(seen) else 1
             guesses = starting_points(variables, parameters, likelihood, most, self._seed)
             prior, fallback = parameters.own(self._prior.counts), parameters.own(self._prior.fallback)
@@ -88,8 +87,7 @@ class SequenceFitter:
             if not (converged := history.has_converged()):
                 warnings.warn(history.shortfall(), stacklevel=3)
         else:
-            given = tables._replace(value_starts=tables.value_starts[leaders], is_log=tables.is_log[leaders])
-            counts, given = likelihood.complete_counts, given.end_to_end()
+            counts, given = likelihood.complete_counts, self._constraints.with_shared_numbers(tables)
             if counts[np.isneginf(given.log_values())].any():
                 likelihood.counts(np.zeros(len(parameters.entries)))  # It names the step.
             fitted, _, iteration = relative_frequencies(

@@ -110,7 +110,7 @@ class DynamicModel(HasAnnotations, Compound):
         ----------
         evidence
             A frame with a row for each step, or a mapping from each observed variable to a list or array of
-            its labels. None and NaN are gaps. A static variable takes a column, or one label for all steps.
+            its labels. None and NaN are missing. A static variable takes a column, or just one label.
         likelihoods, log_likelihoods
             For some variables, a (steps, labels) array of weights, such as densities, or of their logs.
         sequence
@@ -167,7 +167,7 @@ class DynamicModel(HasAnnotations, Compound):
         return Samples(template.variables, simulate(template, steps, generator(seed)))
 
     def unroll(self, steps: int) -> Model:
-        """The Bayesian network of some steps. Its names are (name, step), except for static variables.
+        """Unroll into a Bayesian network, whose variables are named (name, step) unless they are static.
 
         Examples
         --------

@@ -72,7 +72,7 @@ class Filter:
         Parameters
         ----------
         evidence
-            A label for each variable that is observed at this step. None is a gap.
+            A label for each variable that is observed at this step. None means not observed.
         likelihoods, log_likelihoods
             For some variables, a weight for each label, or its natural log, as for `sepset.infer`.
         """

@@ -63,18 +63,18 @@ class Path:
 
 
 class Track:
-    """The answers about some sequences. `DynamicModel.infer` makes one.
+    """A dynamic model conditioned on one or more sequences. `DynamicModel.infer` makes one.
 
     Arrays have a row for each step, in the order that the rows were given in.
 
     Examples
     --------
     >>> import sepset
-    >>> track = sepset.load("examples/umbrella.json").infer({"umbrella": ["yes", None, "no"]})
+    >>> track = sepset.load("examples/umbrella.json").infer({"umbrella": ["yes", None, "yes", "no"]})
     >>> track.smoothed("rain")[:, 0].round(2)
-    array([0.78, 0.47, 0.13])
+    array([0.84, 0.7 , 0.74, 0.18])
     >>> track.decode()["rain"]
-    ['yes', 'no', 'no']
+    ['yes', 'yes', 'yes', 'no']
     >>> track.forecast("rain", 2).shape
     (2, 2)
     """
@@ -90,7 +90,7 @@ class Track:
 
     @property
     def sequence_log_evidence(self) -> dict[Any, float]:
-        """Each sequence's log evidence, by id, in order of first appearance. With no ids the key is None."""
+        """Each sequence's log-likelihood by id, in order of appearance. With no ids, the key is None."""
         return dict(zip(self._sequences.ids or [None], self._log_weights, strict=True))
 
     def filtered(self, name: Name) -> Floats:
@@ -102,7 +102,7 @@ class Track:
         return self._marginals(Task.SMOOTH, name)
 
     def decode(self) -> Path:
-        """The best path, as the Viterbi algorithm finds it. Gaps in the evidence are filled too."""
+        """The best path, as the Viterbi algorithm finds it. It includes the missing observations."""
         template = self._programs.template
         columns = [*template.temporal, *sorted(template.static)]
         outcome = best_paths(self._programs, self._sequences, self._settings, columns)
