@@ -114,9 +114,14 @@ class Strategy(Displayed):
         return _Policies(self._problem, self._policy)
 
     @property
+    def open_decisions(self) -> tuple[Name, ...]:
+        """The decisions that are not yet taken, in order."""
+        return self._variables.named(self._choices)
+
+    @property
     def next_decision(self) -> Name:
         """The first decision that is not yet taken, or None."""
-        return next((self._variables.names[decision] for decision in self._choices), None)
+        return next(iter(self.open_decisions), None)
 
     def options(self, decision: Name, given: Findings | None = None) -> dict[Label, float]:
         """The expected utility of taking each option whatever is observed, and the best at other decisions.
@@ -133,7 +138,9 @@ class Strategy(Displayed):
         if given is not None:
             return self._given_also(given).options(decision)
         allowed = self._allowed(position)
-        if position == next(iter(self._choices), None):
+        if position in self._evidence.observed:
+            values = np.array([self._expected_utility])
+        elif position == next(iter(self._choices), None):
             observations, regrets = self._choice(position)
             chances = self._situations(observations).probabilities()
             values = self._expected_utility - np.tensordot(chances, regrets[..., allowed], len(observations))
