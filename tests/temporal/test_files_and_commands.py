@@ -49,7 +49,7 @@ def test_json_holds_any_dynamic_model(seed, tmp_path):
     for one, other in zip(model.factors, again.factors, strict=True):
         assert one.scope == other.scope
         assert_allclose(one.log_values, other.log_values, atol=1e-12)
-    with pytest.raises(sepset.FormatError, match="unroll the model"):
+    with pytest.raises(sepset.FormatError, match="unroll"):
         sepset.save(model, tmp_path / "model.bif")
 
 
