@@ -114,20 +114,20 @@ def _states(
             LOGGER.info("in %r, %s are one label", name, listing(spellings))
         for labels in contents.lookalikes():
             LOGGER.warning("in %r, %s look alike, but are different labels", name, listing(labels))
-        return contents.labels, "labels from the cells"
+        return contents.labels, "categorical"
     histogram, count = Histogram.of(numbers, weights), options.quantiles or QUANTILES
     if name in options.cuts:
         return _as_asked(name, histogram, options.cuts[name])
     values, is_target = histogram.values, name == options.target
     is_whole = np.array_equal(values, np.rint(values)) and not np.isinf(numbers).any()
     if is_whole and (len(values) <= FEW_LABELS if is_target else values.tolist() == [0, 1]):
-        return [*map(plain, values.tolist())], "labels from the cells"
+        return [*map(plain, values.tolist())], "categorical"
     if len(values) <= (_FEW_VALUES if is_whole and not options.quantiles else count):
-        return by_value(histogram), "an interval around each value"
+        return by_value(histogram), "numeric, with a state for each distinct value"
     if classes is None:
         return _as_asked(name, histogram, count)
     if len(intervals := by_entropy(numbers, weights, classes)) > 1:
-        return intervals, f"intervals that predict {options.target!r}"
+        return intervals, f"discretised to predict {options.target!r}"
     # It may still matter together with another column.
     return by_quantiles(histogram, 2), f"cut at the median, since no cut predicts {options.target!r}"
 
