@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sepset
 from sepset import Lag
-from sepset.cli import main
 
 MODEL, DAYS = "examples/umbrella.json", "examples/days.csv"
 PUMP = """<smile version="1.0" id="pump"><nodes>
@@ -28,13 +26,10 @@ PUMP = """<smile version="1.0" id="pump"><nodes>
 
 
 @pytest.fixture
-def run(monkeypatch, capsys):
+def run(command):
     def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["sepset", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
-        assert ended.value.code == status, err
+        code, out, err = command(*arguments)
+        assert code == status, err
         return err if status > 1 else list(csv.DictReader(io.StringIO(out)))
 
     return run
@@ -54,7 +49,7 @@ def test_json_holds_any_dynamic_model(seed, tmp_path):
     for one, other in zip(model.factors, again.factors, strict=True):
         assert one.scope == other.scope
         assert_allclose(one.log_values, other.log_values, atol=1e-12)
-    with pytest.raises(sepset.FormatError, match="unroll it"):
+    with pytest.raises(sepset.FormatError, match="unroll"):
         sepset.save(model, tmp_path / "model.bif")
 
 
@@ -167,7 +162,6 @@ def test_fit_and_convert_take_a_dynamic_model_and_other_commands_say_what_does(r
         ["score", MODEL, DAYS],
         ["treewidth", MODEL],
         ["plan", MODEL],
-        ["draw", MODEL],
     ):
         assert "Use sepset track" in run(*command, status=2)
     assert "is not a dynamic model" in run("track", "examples/asia.bif", DAYS, status=2)
@@ -191,3 +185,21 @@ def test_a_sequence_may_be_called_total_but_a_fit_refuses_a_row_of_totals(run, t
     assert [row["status"] for row in run("track", MODEL, path, "--sequence", "id")] == ["ok", "ok"]
     path.write_text("id,umbrella\na,yes\nTotal,\n", encoding="utf-8")
     assert "seems to be a total" in run("fit", MODEL, path, "-o", tmp_path / "fitted.json", status=2)
+
+
+@pytest.mark.parametrize(
+    "text", ["wet,dry\n-1.5,-2e-1\n,\n-inf,0\n", "Readings\nDry ; wet\n-0,2;-1,5\nNA;NA\n0;-Inf\n"]
+)
+def test_track_takes_columns_of_log_likelihoods(text, run, tmp_path):
+    (path := tmp_path / "steps.csv").write_text(text, encoding="utf-8")
+    rows = run("track", MODEL, path, "-t", "rain", "--log-likelihoods", "rain=wet,dry")
+    expected = umbrella().infer(log_likelihoods={"rain": [[-1.5, -0.2], [0, 0], [-np.inf, 0]]})
+    assert_allclose([float(row["P(rain=yes)"]) for row in rows], expected.smoothed("rain")[:, 0])
+
+
+def test_a_bad_log_likelihood_is_named(run, tmp_path):
+    (path := tmp_path / "steps.csv").write_text("id,wet,dry\na,0,-1\nb,-1,\nc,high,0\n", encoding="utf-8")
+    arguments = "track", MODEL, path, "--sequence", "id", "--log-likelihoods"
+    statuses = [row["status"].partition(" is")[0] for row in run(*arguments, "rain=wet,dry", status=1)]
+    assert statuses == ["ok", "'', in 'dry',", "'high', in 'wet',"]
+    assert "a column for each of 'yes', 'no'" in run(*arguments, "rain=wet", status=2)

@@ -30,7 +30,10 @@ def test_expected_counts_are_the_joints_of_the_unrolled_network(seed, monkeypatc
     # What has nothing observed at or below it is left out of the counts, unless it has a likelihood.
     partial = [name for name in names if None in observations.get(name, [None])]
     logs = {name: np.zeros((steps, len(model.variables[name]))) for name in partial}
-    sequences, settings = (track := model.infer(observations, logs))._sequences, track._settings
+    sequences, settings = (
+        (track := model.infer(observations, log_likelihoods=logs))._sequences,
+        track._settings,
+    )
     counts = programs.run(programs.query(sequences, Task.COUNT), sequences, settings).counts
     _, posterior = unrolled(model, observations, {}, steps)
     expected = [np.zeros(factor.values.shape) for factor in model.factors]
@@ -124,3 +127,9 @@ def test_tied_variables_share_each_of_their_tables(group):
 def test_confidence_counts_the_given_tables_as_cases(last):
     fitted = sepset.fit(two_chains(), {"a": [0, 0, 1, 1], "b": [0, 0, 0, last]}, confidence=10)
     assert_allclose(fitted.factors[3].values, [[10 / 12, 2 / 12], [2 / 11, 9 / 11]], atol=1e-5)
+
+
+def test_a_blank_table_is_blank_at_every_step_that_uses_it():
+    start, moves, emissions = umbrella().factors
+    model = DynamicModel(umbrella().variables, [start, Factor.blank(moves.scope), emissions])
+    assert [factor.is_blank for factor in model.unroll(2).factors] == [False, False, True, False]

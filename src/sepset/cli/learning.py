@@ -1,15 +1,17 @@
 """The command that learns a model from a raw table."""
 
-import csv
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
-from sepset.cli.cases import Cases, Sheet, telling_how_read
+from sepset.cases.cells import is_gap
+from sepset.cases.columns import column_named
+from sepset.cli.cases import Cases, Encoding, Sheet, telling_how_read
 from sepset.cli.fitting import rehearse_saving
+from sepset.cli.limits import Memory, Threads, WorkLimit
+from sepset.cli.lists import items_of, lists_by_name
 from sepset.cli.questions import AsJson
 from sepset.engine.job import WORK_LIMIT
 from sepset.formats import save
@@ -28,6 +30,8 @@ def _in(panel: str, metavar: str, help: str, *flags: str) -> Any:
 
 
 _Texts = list[str] | None
+_PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?$"
+_MAY_BE_THOUSANDS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 def learn(
@@ -72,39 +76,39 @@ def learn(
     prior: Annotated[
         float | None, _in("Fitting", "COUNT", f"Added to each count. By default, {PRIOR:g}.")
     ] = None,
-    memory: Annotated[
-        str | None, _in("Fitting", "SIZE", "Such as 2GB. By default, half of what is free.")
-    ] = None,
-    threads: Annotated[int | None, _in("Fitting", "COUNT", "By default, one for each core, up to 8.")] = None,
-    work_limit: Annotated[
-        float, _in("Fitting", "SECONDS", "Refuse work that is estimated to take longer.")
-    ] = WORK_LIMIT,
+    memory: Memory = None,
+    threads: Threads = None,
+    work_limit: WorkLimit = WORK_LIMIT,
     sheet: Sheet = None,
-    encoding: Annotated[
-        str | None, Option(metavar="NAME", help="Of a file that is not UTF-8, such as cp1250 or gbk.")
-    ] = None,
+    encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn a Bayesian network from a raw table."""
     from sepset.learning import raw_tables
 
     if edge and structure:
-        raise ModelError("give either --structure or --edge")
-    edges_by_column = {column: [*map(_number, parts)] for column, parts in _by_column(cuts, "NUMBER")}
+        raise BadParameter("give either --structure or --edge")
+    edges_by_column = {
+        column: [*map(_number, parts)] for column, parts in lists_by_name(cuts, "COLUMN=NUMBER")
+    }
+    labels_by_column = dict(lists_by_name(labels, "COLUMN=LABEL"))
     rehearse_saving(Model.bayesian({"x": 2}, [Factor.blank(["x"])]), output)
 
     def name_row(row: int) -> str:
         return f"{cases}, row {row + 1} below the header"
 
     with telling_how_read():
+        frame = _whole_table(cases, sheet, encoding, memory, name_row)
+        as_written = {column_named(name, frame.columns) for name in [*(categorical or ()), *labels_by_column]}
+        frame = frame.with_columns(_typed(cells) for cells in frame if cells.name not in as_written)
         model = raw_tables.learn(
-            _whole_table(cases, sheet, encoding, memory, name_row),
+            raw_tables.TableOfFile(frame, name_row),
             _edges(edge) or structure or "search",
             target,
             bins=bins,
             cuts=edges_by_column,
             categorical=categorical or (),
-            labels=dict(_by_column(labels, "LABEL")),
+            labels=labels_by_column,
             ignore=ignore or (),
             weights=weights,
             score=score,
@@ -116,7 +120,6 @@ def learn(
             memory=memory,
             threads=threads,
             work_limit=work_limit,
-            name_row=name_row,
         )
     save(model, output)
     _describe(model, as_json)
@@ -139,6 +142,22 @@ def _whole_table(
     return pl.concat(frames)
 
 
+def _typed(cells: Any) -> Any:
+    """A column of text as numbers, if it has no other reading. That is many times quicker to learn from."""
+    import polars as pl
+
+    if cells.dtype != pl.String:
+        return cells
+    text = cells.alias("")  # Polars would take a name like ^id$ for a pattern.
+    is_number = text.str.contains(_PLAIN_NUMBER)
+    if not (is_number.any() and all(map(is_gap, text.filter(~is_number).unique()))):
+        return cells
+    decimals = text.filter(text.str.contains(".", literal=True))
+    if len(decimals) and decimals.str.contains(_MAY_BE_THOUSANDS).all():
+        return cells
+    return text.cast(pl.Float64, strict=False).alias(cells.name)
+
+
 def _describe(model: Model, as_json: bool) -> None:
     report, variables = model.fit_report, model.variables
     assert report is not None
@@ -153,23 +172,10 @@ def _describe(model: Model, as_json: bool) -> None:
     print(report)
 
 
-def _parts(text: str) -> list[str]:
-    """Quotes protect a comma."""
-    return [part.strip() for part in next(csv.reader([text], skipinitialspace=True), [])]
-
-
 def _edges(arguments: _Texts) -> list[tuple[str, str]] | None:
-    if wrong := [text for text in arguments or () if len(_parts(text)) != 2]:
+    if wrong := [text for text in arguments or () if len(items_of(text)) != 2]:
         raise ModelError(f"expected PARENT,CHILD, not {wrong[0]!r}")
-    return [(parent, child) for parent, child in map(_parts, arguments)] if arguments else None
-
-
-def _by_column(arguments: _Texts, item: str) -> Iterator[tuple[str, list[str]]]:
-    for argument in arguments or ():
-        column, equals, listed = argument.partition("=")
-        if not (equals and listed):
-            raise ModelError(f"expected COLUMN={item},..., not {argument!r}")
-        yield column.strip(), _parts(listed)
+    return [(parent, child) for parent, child in map(items_of, arguments)] if arguments else None
 
 
 def _number(text: str) -> float:

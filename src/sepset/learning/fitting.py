@@ -7,7 +7,7 @@ from sepset.engine.job import WORK_LIMIT
 from sepset.inference.settings import Limits, Memory, Order
 from sepset.learning.options import MAX_ITERATIONS, STARTS, TOLERANCE, FactorName, Options
 from sepset.model.fit_report import Iteration
-from sepset.model.model import Model
+from sepset.model.model import Compound, Model
 from sepset.model.variables import Name
 from sepset.runtime.errors import ModelError
 from sepset.temporal.dynamic_model import DynamicModel, programs_of
@@ -40,7 +40,7 @@ def fit(
     work_limit: float = WORK_LIMIT,
     executor: Any = None,
 ) -> Fitted:
-    """A new model of the same structure, with its tables fitted to some cases. See its `fit_report`.
+    """Fit a model's tables to a table of cases.
 
     Parameters
     ----------
@@ -58,24 +58,30 @@ def fit(
     tied
         Groups of factors, named likewise, that each get one table.
     prior
-        For a Bayesian network, the count added to every entry. It is 1 by default, but 0 in a table that
-        `confidence` weighs.
+        For a Bayesian network, the pseudo-count added to every entry. It is 1 by default, but 0 in a table
+        that `confidence` applies to.
     confidence
-        Take the given tables of a Bayesian network as the prior, with each row as so many cases.
+        Use a Bayesian network's tables as the prior, with this equivalent sample size for each row.
     update
-        Add the cases to the counts that the model has kept from earlier fits.
+        Add the cases to the counts that the model has kept from earlier fits. `prior` and `confidence` then
+        apply only to tables that have no counts yet, and are refused if there are none.
     penalty
-        For a Markov network, the weight of half the sum of the entries' squared logs. It is 0.1 by default.
+        For a Markov network, the strength of the L2 penalty on the log entries. It is 0.1 by default.
     tolerance, max_iterations
-        The fit stops when its slope is this small, or with a warning after this many iterations.
+        The fit stops when its gradient is this small, or with a warning after this many iterations.
     starts, seed
-        How many random starts to try where hidden variables need them, and which.
+        The number of random restarts, where hidden variables need them, and their random seed.
     progress
-        Is called with each iteration. `print` will do.
+        A function to call with each iteration, such as `print`.
     columns, ignore
         As for `JunctionTree.score`.
     order, memory, threads, work_limit, executor
         As for `infer`. They apply to each query that the fit makes.
+
+    Returns
+    -------
+    Model or DynamicModel
+        A new model of the same structure. Its `fit_report` says how the fit went.
 
     Examples
     --------
@@ -92,7 +98,7 @@ def fit(
     from sepset.cases.observations import ObservationReader
     from sepset.learning.fitter import Fitter
     from sepset.learning.sequences import SequenceFitter
-    from sepset.temporal.sequences import read_sequences
+    from sepset.temporal.reading import read_sequences
 
     if not (progress is None or callable(progress)):
         raise ModelError(f"progress must be a function, such as print, not {progress!r}")
@@ -101,12 +107,16 @@ def fit(
     )
     limits = Limits(memory=memory, threads=threads, work_limit=work_limit, executor=executor)
     if isinstance(model, DynamicModel):
-        dynamic, template = (
-            SequenceFitter(model, options, weights, order, **limits),
-            programs_of(model).template,
+        dynamic = SequenceFitter(model, options, weights, order, **limits)
+        template = programs_of(model).template
+        sequences = read_sequences(
+            template, ColumnMatcher(template.variables, columns, ignore), frame, sequence
         )
-        matcher = ColumnMatcher(template.variables, columns, ignore)
-        return dynamic.fit(read_sequences(template, matcher, frame, None, sequence), progress)[0]  # type: ignore[return-value]
+        return dynamic.fit(sequences, progress)[0]
+    if isinstance(model, Compound):
+        raise ModelError(
+            "a decision network cannot be fitted; fit its chance variables as a Bayesian network"
+        )
     if sequence is not None:
         raise ModelError("sequence= is for a dynamic model, and this model has no time")
     fitter = Fitter(model, options, order, **limits)
