@@ -17,7 +17,7 @@ from public_data import files
 import sepset
 from sepset.inference.questions import routes, searching
 from sepset.planning import search as planning
-from sepset.search import workbench
+from sepset.search import workspace
 
 pytestmark = COMPILED_ONLY
 
@@ -45,7 +45,7 @@ def test_decoding_makes_the_usual_plan_and_no_greedy_order_twice(monkeypatch):
     orders, greedy_order = [], planning.greedy_order
     monkeypatch.setattr(planning, "greedy_order", lambda *how: orders.append(how[1:]) or greedy_order(*how))
     decoded, summed = (sepset.infer(grid_glass(17))._given for _ in range(2))
-    routes.quickest(searching.Searcher(decoded, 1, None, 0.0), may_eliminate=True)
+    routes.quickest(searching.AnytimeSearch(decoded, 1, None, 0.0), may_eliminate=True)
     assert len(orders) == len(set(orders)) > 1
     assert decoded.job.plan.operands.tolist() == summed.whole_job().plan.operands.tolist()
 
@@ -64,10 +64,10 @@ def test_a_long_list_of_runners_up_keeps_to_the_budget():
     nodes = np.random.default_rng(0).normal(size=(30, 30))
     chain = sepset.Model.pairwise(nodes, grid_edges((1, 30)), 0.1 * np.eye(30), log=True)
     given = sepset.infer(chain, memory="8MB")._given
-    searching.Searcher(given, 2, None, 0.0).finish()  # Loading machine code takes memory too.
+    searching.AnytimeSearch(given, 2, None, 0.0).finish()  # Loading machine code takes memory too.
     tracemalloc.start()
     try:
-        ranked = searching.Searcher(given, 500, None, 0.0).finish()
+        ranked = searching.AnytimeSearch(given, 500, None, 0.0).finish()
         assert tracemalloc.get_traced_memory()[1] < 8e6
     finally:
         tracemalloc.stop()
@@ -112,7 +112,7 @@ def test_a_refusal_carries_the_best_assignment_and_repeats():
 
 
 def test_the_work_limit_counts_a_pass_over_a_table_for_each_of_its_variables(monkeypatch):
-    random, visited, sweep = np.random.default_rng(0), [], workbench.sweep
+    random, visited, sweep = np.random.default_rng(0), [], workspace.sweep
     factors = [
         sepset.Factor.from_log(random.permutation(80)[:14].tolist(), random.normal(size=[2] * 14))
         for _ in range(40)
@@ -122,10 +122,10 @@ def test_the_work_limit_counts_a_pass_over_a_table_for_each_of_its_variables(mon
         visited.append(0 if assigns else abs(last - first) / network.size)
         return sweep(network, scratch, states, first, last, gap, assigns)
 
-    monkeypatch.setattr(workbench, "sweep", counted)
+    monkeypatch.setattr(workspace, "sweep", counted)
     with pytest.raises(sepset.TooWideError, match="no proof in 50 ms"):
         sepset.infer(sepset.Model(dict.fromkeys(range(80), 2), factors), work_limit=3).decode("search")
-    assert 0 < sum(visited) * 40 * 14 * 2**14 < 0.05 / workbench.PER_ENTRY
+    assert 0 < sum(visited) * 40 * 14 * 2**14 < 0.05 / workspace.PER_ENTRY
 
 
 def test_local_search_alone_finds_the_optimum_of_a_spin_glass(monkeypatch):
@@ -203,8 +203,8 @@ def test_the_command_prints_the_best_so_far_on_ctrl_c(tmp_path):
     sepset.save(dense_glass(70), path := tmp_path / "glass.json")
     code = (
         "import signal\n"
-        "from sepset.inference.questions.searching import Searcher\n"
-        "Searcher.report = lambda self, _: self.best_so_far() and signal.raise_signal(signal.SIGINT)\n"
+        "from sepset.inference.questions.searching import AnytimeSearch\n"
+        "AnytimeSearch.report = lambda self, _: self.best_so_far() and signal.raise_signal(signal.SIGINT)\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "from sepset.cli import main; main()"
     )

@@ -13,9 +13,9 @@ from oracle import CASES, COMPILED_ONLY, Case, assert_logs_equal, clique_case, n
 import sepset
 from sepset.inference.questions import remainders, searching
 from sepset.inference.questions.routes import quickest
-from sepset.inference.questions.searching import Searcher
+from sepset.inference.questions.searching import AnytimeSearch
 from sepset.search import branching
-from sepset.search.workbench import Attempt
+from sepset.search.workspace import Attempt
 
 ALL_CASES = st.one_of(CASES, wide_cases(), wide_cases())
 # Each leaves the work of a small model to a part of the search that would otherwise see only large ones.
@@ -44,7 +44,7 @@ def working(way):
 
 
 def searcher_of(case, count=1):
-    return Searcher(sepset.infer(case.model, case.evidence, case.likelihoods)._given, count, None, 0.0)
+    return AnytimeSearch(sepset.infer(case.model, case.evidence, case.likelihoods)._given, count, None, 0.0)
 
 
 def assert_best(found, expected):

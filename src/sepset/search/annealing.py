@@ -9,7 +9,7 @@ from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import kernel_with
 from sepset.runtime.machine import unsigned
 from sepset.search.network import FORBIDDEN, TOP, Network, plain_seconds
-from sepset.search.workbench import LONGEST_STEP, PER_STEP, Steps, Workbench
+from sepset.search.workspace import LONGEST_STEP, PER_STEP, Steps, Workspace
 
 # A state that costs this many temperatures more than the best is never drawn.
 _NEGLIGIBLE = 16
@@ -19,8 +19,8 @@ _PER_LINK, _PER_LINKED_STATE, _PER_VARIABLE = 8e-9, 1.5e-9, 30e-9
 class Annealer:
     """Takes its temperatures from the regrets of an assignment: what each variable's second choice costs."""
 
-    def __init__(self, network: Network, bench: Workbench, random: np.random.Generator) -> None:
-        self._network, self._bench, self._random = network, bench, random
+    def __init__(self, network: Network, space: Workspace, random: np.random.Generator) -> None:
+        self._network, self._space, self._random = network, space, random
         self._regrets = np.zeros(network.size)
         self._local = np.empty(np.diff(network.state_starts).max())
         self.sweep_seconds = _PER_LINK * len(network.links) + _PER_LINKED_STATE * len(network.messages)
@@ -51,7 +51,7 @@ class Annealer:
                 first, last = size * part // parts, size * (part + 1) // parts
                 seed = int(self._random.integers(1, RANDOM_RANGE))
                 _draw(self._network, states, first, last, some, seed, self._local, self._regrets)
-                self._bench.spent += PER_STEP + len(some) * self.sweep_seconds / parts
+                self._space.spent += PER_STEP + len(some) * self.sweep_seconds / parts
                 yield
         return states
 

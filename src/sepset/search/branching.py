@@ -11,8 +11,8 @@ from sepset.search.blocks import blocks_of
 from sepset.search.incumbents import Incumbents, Solution
 from sepset.search.network import FORBIDDEN, Network, network_of
 from sepset.search.reduction import Reduction, bytes_to_reduce, reduce
-from sepset.search.restriction import Survey, restrict, survey_of
-from sepset.search.workbench import MOST_WRITTEN, PER_STEP, PER_WIDE_FACTOR, Steps, Workbench, writing_seconds
+from sepset.search.restriction import Statistics, restrict, statistics_of
+from sepset.search.workspace import MOST_WRITTEN, PER_STEP, PER_WIDE_FACTOR, Steps, Workspace, writing_seconds
 
 # Sweeping stops when it closes less than this share of the gap, at the root and below it.
 _STALL_AT_ROOT, _STALL = 0.003, 0.02
@@ -47,20 +47,20 @@ class Node:
     explored: Ints | None = None
 
 
-class Tree:
+class BranchAndBound:
     """Finds the best assignments of a network. Every assignment that `found` lacks costs at least `bound`.
 
     A target well below the best known cost rules out far more states, and makes large penalties hard.
     """
 
-    def __init__(self, network: Network, constant: int, found: Incumbents, bench: Workbench) -> None:
-        survey = survey_of(network)
-        is_small = 0 < survey.entries <= _SMALL_TABLES * len(network.links) // 2
-        written = math.inf if is_small else max(survey.entries, min(len(network.costs), 2 * survey.entries))
-        self.root = Node(network, constant, np.arange(network.size), written, entered=bench.spent)
-        self.found, self._bench = found, bench
+    def __init__(self, network: Network, constant: int, found: Incumbents, space: Workspace) -> None:
+        stats = statistics_of(network)
+        is_small = 0 < stats.entries <= _SMALL_TABLES * len(network.links) // 2
+        written = math.inf if is_small else max(stats.entries, min(len(network.costs), 2 * stats.entries))
+        self.root = Node(network, constant, np.arange(network.size), written, entered=space.spent)
+        self.found, self._space = found, space
         self.is_short_of_memory = self.has_assigned = False
-        self._refuted = constant if survey.counts.all() else FORBIDDEN
+        self._refuted = constant if stats.counts.all() else FORBIDDEN
         self._target, self._declining = FORBIDDEN, 0.0
         self._failures = np.ones(network.size)
         self._stack: list[Node] = []
@@ -103,7 +103,7 @@ class Tree:
 
     def _round(self, until_first: bool) -> Steps[bool]:
         """Search below the target. Returns whether that was completed."""
-        stack, bench, branched = self._stack, self._bench, None
+        stack, space, branched = self._stack, self._space, None
         self._push(self.root)
         while stack and not (self.is_short_of_memory or (until_first and self.found.solutions)):
             node = stack[-1]
@@ -116,7 +116,7 @@ class Tree:
                 self._pop_to(len(stack) - 1)
             elif not (yield from self._solve_apart(node)):
                 branched = self._split(node)
-            bench.spent += 4 * PER_STEP
+            space.spent += 4 * PER_STEP
             yield from self._hand_over()
         is_complete = not (stack or self.is_short_of_memory)
         self._refuted = max(self._refuted, self.bound)
@@ -125,66 +125,66 @@ class Tree:
 
     def _push(self, node: Node) -> bool:
         held = node.network.unary.nbytes + node.network.messages.nbytes + 1000
-        if held > self._bench.memory:
+        if held > self._space.memory:
             self.is_short_of_memory = True
             return False
-        self._bench.memory -= held
-        entered = node.entered if node is self.root else self._bench.spent
+        self._space.memory -= held
+        entered = node.entered if node is self.root else self._space.spent
         self._stack.append(
             replace(node, network=node.network.copy(), entered=entered, patience=_FIRST_ATTEMPT, held=held)
         )
         return True
 
     def _pop_to(self, depth: int) -> None:
-        self._bench.memory += sum(node.held for node in self._stack[depth:])
+        self._space.memory += sum(node.held for node in self._stack[depth:])
         del self._stack[depth:]
 
     def _tighten(self, node: Node) -> Steps[None]:
         """Sweep and reduce until that stalls or closes the node."""
-        bench, is_root = self._bench, node is self.root
+        space, is_root = self._space, node is self.root
         stall = _STALL_AT_ROOT if is_root else _STALL
-        survey, is_stalled = survey_of(node.network), False
-        may_cut = is_root and survey.largest > 4 and self.found.count == 1
+        stats, is_stalled = statistics_of(node.network), False
+        may_cut = is_root and stats.largest > 4 and self.found.count == 1
         while node.bound < self._cutoff:
-            if may_cut and survey.largest <= 4 and node.network.size >= _WORTH_A_CUT:
+            if may_cut and stats.largest <= 4 and node.network.size >= _WORTH_A_CUT:
                 may_cut = False
-                if (yield from self._solve(node, survey, 0.0)):
+                if (yield from self._solve(node, stats, 0.0)):
                     break
-            if self._reduce(node, survey):
-                survey, is_stalled = survey_of(node.network), False
-                node.written = survey.entries
+            if self._reduce(node, stats):
+                stats, is_stalled = statistics_of(node.network), False
+                node.written = stats.entries
                 yield
                 if node.bound >= self._cutoff:
                     break
             if is_stalled:
                 break
-            gain = yield from bench.tighten(node.network, survey.reads, self._cutoff - node.bound)
+            gain = yield from space.tighten(node.network, stats.reads, self._cutoff - node.bound)
             node.bound += gain
             if node.bound >= self._cutoff:
                 break
-            survey, cutoff = survey_of(node.network), self._cutoff
+            stats, cutoff = statistics_of(node.network), self._cutoff
             is_stalled = gain <= stall * min(cutoff - node.bound, node.bound)
             if is_stalled or is_root:
-                cost, states = yield from bench.assign(node.network, survey.entries)
-                bench.offer(self.found, [Solution(node.bound + cost, states)], node.reductions)
+                cost, states = yield from space.assign(node.network, stats.entries)
+                space.offer(self.found, [Solution(node.bound + cost, states)], node.reductions)
                 self.has_assigned = True
                 is_stalled &= self._cutoff == cutoff
-                if survey.largest <= 1:
+                if stats.largest <= 1:
                     node.bound = FORBIDDEN  # That was the only assignment.
 
-    def _reduce(self, node: Node, survey: Survey) -> bool:
+    def _reduce(self, node: Node, stats: Statistics) -> bool:
         """Give a node a smaller network, if that is due and fits. Returns whether it has."""
-        network, bench = node.network, self._bench
-        is_due = survey.entries < _SHRUNK * node.written or (network.size > 0 and not len(network.links))
+        network, space = node.network, self._space
+        is_due = stats.entries < _SHRUNK * node.written or (network.size > 0 and not len(network.links))
         most = min(MOST_WRITTEN, max(_MOST_UNSHARED, len(network.costs)))
-        if not is_due or survey.entries > most or bytes_to_reduce(network, survey) > bench.memory:
+        if not is_due or stats.entries > most or bytes_to_reduce(network, stats) > space.memory:
             return False
-        node.network, constant, reduction = reduce(network, survey, self._cutoff - node.bound)
+        node.network, constant, reduction = reduce(network, stats, self._cutoff - node.bound)
         node.bound, node.variables = node.bound + constant, node.variables[reduction.kept]
         node.reductions += (reduction,)
         held = sum(array.nbytes for array in (*node.network, *reduction.factors[:-1], *reduction.live))
-        node.held, bench.memory = node.held + held, bench.memory - held
-        bench.spent += 2 * writing_seconds(network, survey)
+        node.held, space.memory = node.held + held, space.memory - held
+        space.spent += 2 * writing_seconds(network, stats)
         return True
 
     def _split(self, node: Node) -> int:
@@ -192,15 +192,15 @@ class Tree:
 
         It is the one that has most neighbours, is least decided, and has most often closed a node.
         """
-        network, survey = node.network, survey_of(node.network)
+        network, stats = node.network, statistics_of(node.network)
         starts, scale = network.state_starts, min(self._cutoff - node.bound, node.bound + 1)
-        beliefs = np.where(network.unary < FORBIDDEN, self._bench.beliefs[: starts[-1]], FORBIDDEN)
+        beliefs = np.where(network.unary < FORBIDDEN, self._space.beliefs[: starts[-1]], FORBIDDEN)
         # The best state has a belief of 0, so this is the share of the others that are nearly as good.
         rivals = np.add.reduceat(1 / (1 + beliefs * (10 / scale)), starts[:-1]) - 1
-        rivals /= np.maximum(survey.counts - 1, 1)
-        merits = (survey.degrees + 0.5) * self._failures[node.variables] * rivals
-        variable = np.where(survey.counts > 1, merits, -np.inf).argmax()
-        first, count = starts[variable], survey.counts[variable]
+        rivals /= np.maximum(stats.counts - 1, 1)
+        merits = (stats.degrees + 0.5) * self._failures[node.variables] * rivals
+        variable = np.where(stats.counts > 1, merits, -np.inf).argmax()
+        first, count = starts[variable], stats.counts[variable]
         ranked = first + np.argsort(beliefs[first : starts[variable + 1]], kind="stable")
         best, rest = ranked[: max(1, count // 4)], ranked[max(1, count // 4) :]
         if self._push(node):
@@ -209,29 +209,31 @@ class Tree:
 
     def _solve_apart(self, node: Node) -> Steps[bool]:
         """If a node has independent parts, fix about half of it at its best. Returns whether it has."""
-        network, bench = node.network, self._bench
+        network, space = node.network, self._space
         if self.found.count > 1:
             return False
         blocks = blocks_of(network, np.arange(network.size), network.size)
         if not blocks.any():
             return False
-        survey, gap = survey_of(network), self._cutoff - node.bound
-        sizes = np.bincount(blocks, survey.counts > 1)
+        stats, gap = statistics_of(network), self._cutoff - node.bound
+        sizes = np.bincount(blocks, stats.counts > 1)
         order = np.argsort(sizes, kind="stable")
         chosen = np.isin(blocks, order[2 * sizes[order].cumsum() <= sizes.sum()])
-        needed = bytes_to_reduce(network, survey)
-        is_affordable = needed <= bench.memory and survey.entries <= MOST_WRITTEN
-        if survey.counts[chosen].max(initial=1) == 1 or not is_affordable:
+        needed = bytes_to_reduce(network, stats)
+        is_affordable = needed <= space.memory and stats.entries <= MOST_WRITTEN
+        if stats.counts[chosen].max(initial=1) == 1 or not is_affordable:
             return False
-        factors, count, live = restrict(network, survey, gap)
+        factors, count, live = restrict(network, stats, gap)
         factors = factors.first(count)
         firsts, arities = factors.scope_starts[:-1], np.diff(factors.scope_starts)
         used = (arities > 0) & chosen[factors.scopes.take(firsts, mode="clip")]
-        part = Tree(*network_of(factors, used, chosen), Incumbents(1, gap, self.found.slack // 64), bench)
-        bench.spent, bench.memory = bench.spent + writing_seconds(network, survey), bench.memory - needed // 2
+        part = BranchAndBound(
+            *network_of(factors, used, chosen), Incumbents(1, gap, self.found.slack // 64), space
+        )
+        space.spent, space.memory = space.spent + writing_seconds(network, stats), space.memory - needed // 2
         yield from part.tighten_root()
         yield from part.branch()
-        bench.memory += needed // 2 + part.root.held
+        space.memory += needed // 2 + part.root.held
         if not part.is_proven:
             self.is_short_of_memory = True
         elif not part.found.solutions:
@@ -244,29 +246,29 @@ class Tree:
 
     def _hand_over(self) -> Steps[None]:
         """Let the exact solver close the largest subtree that has already taken longer than it would."""
-        bench = self._bench
-        if self._declining > _DECLINING_SHARE * (bench.spent - self.root.entered):
+        space = self._space
+        if self._declining > _DECLINING_SHARE * (space.spent - self.root.entered):
             return
         for depth, node in enumerate(self._stack):
-            if (taken := bench.spent - node.entered) < _FIRST_ATTEMPT:
+            if (taken := space.spent - node.entered) < _FIRST_ATTEMPT:
                 break
             planning = PER_WIDE_FACTOR * len(node.network.links) / 2
             if taken > max(node.patience, planning) and planning < BRIEF and node.bound < self._cutoff:
-                if (yield from self._solve(node, survey_of(node.network), taken)):
+                if (yield from self._solve(node, statistics_of(node.network), taken)):
                     self._pop_to(depth)
                 break
 
-    def _solve(self, node: Node, survey: Survey, seconds: float) -> Steps[bool]:
+    def _solve(self, node: Node, stats: Statistics, seconds: float) -> Steps[bool]:
         """Whether the exact solver has closed a node, in no more than some seconds."""
         gap = self._cutoff - node.bound
-        ranked, took, needs = self._bench.solve(node.network, survey, gap, self.found.count, seconds)
+        ranked, took, needs = self._space.solve(node.network, stats, gap, self.found.count, seconds)
         if ranked is None:
             self._declining, node.patience = self._declining + took, min(max(needs, 2 * seconds), 8 * seconds)
             return False
         solutions = []
         for states in ranked:
-            cost, _ = yield from self._bench.evaluate(node.network, states)
+            cost, _ = yield from self._space.evaluate(node.network, states)
             solutions.append(Solution(node.bound + cost, states))
-        self._bench.offer(self.found, solutions, node.reductions)
+        self._space.offer(self.found, solutions, node.reductions)
         node.bound = FORBIDDEN
         return True

@@ -8,8 +8,8 @@ from sepset.search.blocks import blocks_of
 from sepset.search.branching import Node
 from sepset.search.incumbents import Incumbents, Solution
 from sepset.search.network import FORBIDDEN, Network
-from sepset.search.restriction import survey_of
-from sepset.search.workbench import LONGEST_STEP, PER_LINK, PER_STEP, Steps, Workbench, writing_seconds
+from sepset.search.restriction import statistics_of
+from sepset.search.workspace import LONGEST_STEP, PER_LINK, PER_STEP, Steps, Workspace, writing_seconds
 
 _FIRST_SWEEPS, _MOST_SWEEPS, _FIRST_BLOCK = 16, 4000, 16
 # Eliminating blocks, or two assignments' differences, may take so many times as long as writing them out.
@@ -23,16 +23,16 @@ _MOST_LINKS, _MOST_ENTRIES = 100_000, 4_000_000
 class LocalSearch:
     """Works on a node that no longer changes, and offers what it finds to `found`."""
 
-    def __init__(self, node: Node, found: Incumbents, bench: Workbench) -> None:
-        self._node, self._network, self._found, self._bench = node, node.network, found, bench
+    def __init__(self, node: Node, found: Incumbents, space: Workspace) -> None:
+        self._node, self._network, self._found, self._space = node, node.network, found, space
         self._random, self._block = np.random.default_rng(0), float(_FIRST_BLOCK)
-        self._survey = survey_of(node.network)
+        self._stats = statistics_of(node.network)
 
     def run(self) -> Steps[None]:
         """Reheat the best assignment, improve the result, and take the best parts of both, for ever."""
-        network, bench, sweeps = self._network, self._bench, float(_FIRST_SWEEPS)
-        annealer = Annealer(network, bench, self._random)
-        _, states = yield from bench.assign(network, self._survey.entries)
+        network, space, sweeps = self._network, self._space, float(_FIRST_SWEEPS)
+        annealer = Annealer(network, space, self._random)
+        _, states = yield from space.assign(network, self._stats.entries)
         best = yield from self._offered((yield from annealer.descend(states)))
         if annealer.sweep_seconds * _FIRST_SWEEPS < LONGEST_STEP:
             yield from self._offered((yield from annealer.anneal(best.states, 4 * _FIRST_SWEEPS)))
@@ -51,7 +51,7 @@ class LocalSearch:
     def _improve(self, current: Solution) -> Steps[Solution]:
         """Hold the variables between blocks fixed, and decode all the blocks at once."""
         network, idle = self._network, 0
-        share = min(_MOST_LINKS / (1 + len(network.links)), _MOST_ENTRIES / (1 + self._survey.entries))
+        share = min(_MOST_LINKS / (1 + len(network.links)), _MOST_ENTRIES / (1 + self._stats.entries))
         while idle < _IDLE_ROUNDS:
             blocks = blocks_of(network, self._random.permutation(network.size), int(self._block))
             free = (blocks >= 0) & (blocks <= share * blocks.max())
@@ -63,10 +63,10 @@ class LocalSearch:
 
     def _best_in(self, part: Network, effort: int) -> Steps[Solution | None]:
         """The best assignment of the live states, unless they are too wide or have none."""
-        survey = survey_of(part)
-        self._bench.spent += PER_STEP + PER_LINK * len(part.links)
-        seconds = effort * writing_seconds(part, survey)
-        ranked = self._bench.solve(part, survey, self._gap, 1, seconds).ranked
+        stats = statistics_of(part)
+        self._space.spent += PER_STEP + PER_LINK * len(part.links)
+        seconds = effort * writing_seconds(part, stats)
+        ranked = self._space.solve(part, stats, self._gap, 1, seconds).ranked
         yield
         return (yield from self._offered(ranked[0])) if ranked else None
 
@@ -76,7 +76,7 @@ class LocalSearch:
         return min(2 * max(1, self._found.cutoff - self._node.bound), FORBIDDEN)
 
     def _offered(self, states: Ints) -> Steps[Solution]:
-        solution = yield from self._bench.evaluate(self._network, states)
+        solution = yield from self._space.evaluate(self._network, states)
         whole = Solution(self._node.bound + solution.cost, states)
-        self._bench.offer(self._found, [whole], self._node.reductions)
+        self._space.offer(self._found, [whole], self._node.reductions)
         return solution

@@ -8,7 +8,7 @@ from sepset.runtime.arrays import Flags, Ints
 from sepset.runtime.kernels import helper, kernel
 from sepset.runtime.machine import unsigned
 from sepset.search.network import FORBIDDEN, Factors, Network, network_of
-from sepset.search.restriction import Live, Survey, restrict
+from sepset.search.restriction import Live, Statistics, restrict
 
 # A variable is eliminated if that leaves a table this small, or no larger than those it replaces, by way of
 # a bucket that is small too.
@@ -42,11 +42,11 @@ class _Lists(NamedTuple):
     offsets: Ints
 
 
-def reduce(network: Network, survey: Survey, gap: int) -> tuple[Network, int, Reduction]:
+def reduce(network: Network, stats: Statistics, gap: int) -> tuple[Network, int, Reduction]:
     """A smaller network with the same costs below `gap`, and the constant that has been taken out of them."""
     size = network.size
-    factors, count, live = restrict(network, survey, gap, _ROOM)
-    places, offsets = len(factors.scopes), np.empty(max(SMALL_BUCKET, survey.largest), np.int64)
+    factors, count, live = restrict(network, stats, gap, _ROOM)
+    places, offsets = len(factors.scopes), np.empty(max(SMALL_BUCKET, stats.largest), np.int64)
     lists = _Lists(
         np.full(size, -1),
         np.empty(places, np.int64),
@@ -61,9 +61,9 @@ def reduce(network: Network, survey: Survey, gap: int) -> tuple[Network, int, Re
     return *network_of(factors, used[:count], kept), Reduction(factors, buckets[:eliminated], kept, live)
 
 
-def bytes_to_reduce(network: Network, survey: Survey) -> int:
+def bytes_to_reduce(network: Network, stats: Statistics) -> int:
     """The most memory that `reduce` takes."""
-    return 16 * _ROOM * (survey.entries + len(network.unary) + SMALL_BUCKET) + 400 * (
+    return 16 * _ROOM * (stats.entries + len(network.unary) + SMALL_BUCKET) + 400 * (
         len(network.links) + network.size
     )
 

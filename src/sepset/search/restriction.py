@@ -10,7 +10,7 @@ from sepset.runtime.machine import unsigned
 from sepset.search.network import FORBIDDEN, Factors, Network, plain_seconds
 
 
-class Survey(NamedTuple):
+class Statistics(NamedTuple):
     """Each variable's live states, and its factors that have another free variable.
 
     `entries` counts the entries between live states in all factors, and `largest` in any one table. A sweep
@@ -35,32 +35,32 @@ class Live(NamedTuple):
         return self.states.take(self.starts[:-1] + ranks)
 
 
-def survey_of(network: Network) -> Survey:
+def statistics_of(network: Network) -> Statistics:
     """Count what is live."""
     counts, degrees = np.empty(network.size, np.int64), np.zeros(network.size, np.int64)
-    return Survey(counts, degrees, *map(int, _survey(network, counts, degrees)))
+    return Statistics(counts, degrees, *map(int, _count_live(network, counts, degrees)))
 
 
-def restrict(network: Network, survey: Survey, gap: int, room: int = 1) -> tuple[Factors, int, Live]:
+def restrict(network: Network, stats: Statistics, gap: int, room: int = 1) -> tuple[Factors, int, Live]:
     """Factors over live states, how many they are, and those states. Costs of `gap` or more are forbidden.
 
     The arrays have `room` for several times as much. Fixed variables are in no factor but their own.
     """
-    states = np.flatnonzero(network.unary < FORBIDDEN) - np.repeat(network.state_starts[:-1], survey.counts)
-    live, links = Live(starts_of(survey.counts), states), len(network.links)
+    states = np.flatnonzero(network.unary < FORBIDDEN) - np.repeat(network.state_starts[:-1], stats.counts)
+    live, links = Live(starts_of(stats.counts), states), len(network.links)
     most = links // 2 + room * network.size + 2
     factors = Factors(
-        survey.counts,
+        stats.counts,
         np.zeros(most, np.int64),
         np.empty(room * (links + 2 * network.size + 64), np.int64),
         np.zeros(most, np.int64),
-        np.empty(room * (survey.entries + len(states) + 1024), np.int64),
+        np.empty(room * (stats.entries + len(states) + 1024), np.int64),
     )
-    return factors, _restrict(network, *live, gap, factors, np.empty(survey.largest, np.int64)), live
+    return factors, _restrict(network, *live, gap, factors, np.empty(stats.largest, np.int64)), live
 
 
 @kernel_with(plain_seconds, steady=True)
-def _survey(network: Network, counts: Ints, degrees: Ints) -> tuple[int, int, int]:
+def _count_live(network: Network, counts: Ints, degrees: Ints) -> tuple[int, int, int]:
     entries = largest = reads = first = 0
     for variable in range(len(counts)):
         count, state = 0, network.state_starts[variable]

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 
 from sepset.model.tables import Tables
 from sepset.runtime.arrays import Flags, Ints
-from sepset.search.branching import Tree
+from sepset.search.branching import BranchAndBound
 from sepset.search.costs import Costs, costs_of
 from sepset.search.incumbents import Incumbents, Solution
 from sepset.search.local_search import LocalSearch
 from sepset.search.network import LINK, TOP
-from sepset.search.workbench import (
+from sepset.search.workspace import (
     PER_STEP,
     PER_WRITTEN_ENTRY,
     PER_WRITTEN_LINK,
     ExactSolver,
     Steps,
-    Workbench,
+    Workspace,
 )
 
 # Log scores this close are tied. Costs are counted afresh if they could be rounded by more than that.
@@ -45,7 +45,7 @@ class Search:
     branches for an effort of `head_start` before local search gets an equal share.
     """
 
-    _tree: Tree | None = None
+    _tree: BranchAndBound | None = None
     _costs: Costs
 
     def __init__(
@@ -61,7 +61,7 @@ class Search:
     ) -> None:
         self._model, self._count, self._memory = (tables, cardinalities, allowed), count, memory
         largest = max(tables.sizes.max(initial=0), cardinalities.max(initial=0))
-        self._bench = Workbench(len(allowed), int(largest), memory, solver)
+        self._space = Workspace(len(allowed), int(largest), memory, solver)
         self._found, self._earlier_bound = Incumbents(count, TOP, 0), math.inf
         self._hints, self._head_start, self.is_proven = hints, head_start, False
         self._steps = self._run()
@@ -76,7 +76,7 @@ class Search:
     @property
     def spent(self) -> float:
         """The effort so far, in rough seconds."""
-        return self._bench.spent
+        return self._space.spent
 
     @property
     def ranked(self) -> list[Ints]:
@@ -130,15 +130,15 @@ class Search:
                 return
             del tree
 
-    def _start(self, ceiling: float) -> Steps[Tree]:
-        costs, bench = costs_of(*self._model, ceiling), self._bench
-        bench.spent, bench.memory = bench.spent + seconds_to_start(self._model[0]), self._memory
+    def _start(self, ceiling: float) -> Steps[BranchAndBound]:
+        costs, space = costs_of(*self._model, ceiling), self._space
+        space.spent, space.memory = space.spent + seconds_to_start(self._model[0]), self._memory
         found = Incumbents(self._count, TOP, int(_TIE / costs.unit))
         for states in self.ranked or self._hints:
-            cost, _ = yield from bench.evaluate(costs.network, states)
+            cost, _ = yield from space.evaluate(costs.network, states)
             found.offer([Solution(costs.constant + cost, states)])
         self._costs, self._found = costs, found
-        self._tree = Tree(costs.network, costs.constant, found, bench)
+        self._tree = BranchAndBound(costs.network, costs.constant, found, space)
         return self._tree
 
     def _finer_ceiling(self, factors: int) -> float:
@@ -148,18 +148,18 @@ class Search:
         ceiling = (solutions[-1].cost + factors + 1) * unit
         return ceiling if factors * unit > _TIE and 16 * max(1.0, ceiling) < TOP * unit else 0.0
 
-    def _interleave(self, tree: Tree) -> Steps[None]:
+    def _interleave(self, tree: BranchAndBound) -> Steps[None]:
         yield from tree.tighten_root()
         if tree.is_proven:
             return
-        bench, lead = self._bench, -self._head_start
-        branching, local = tree.branch(), LocalSearch(tree.root, self._found, bench).run()
+        space, lead = self._space, -self._head_start
+        branching, local = tree.branch(), LocalSearch(tree.root, self._found, space).run()
         while not tree.is_proven:
-            before = bench.spent
+            before = space.spent
             if lead < 0 and not tree.is_short_of_memory:
                 next(branching, None)
-                lead += bench.spent - before
+                lead += space.spent - before
             else:
                 next(local)
-                lead -= bench.spent - before
+                lead -= space.spent - before
             yield

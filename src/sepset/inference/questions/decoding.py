@@ -20,7 +20,7 @@ from sepset.inference.questions.pairwise import (
     decode_by_expansion,
 )
 from sepset.inference.questions.routes import quickest
-from sepset.inference.questions.searching import SEARCH_SHARE, Searcher
+from sepset.inference.questions.searching import SEARCH_SHARE, AnytimeSearch
 from sepset.model.tables import Tables
 from sepset.planning.cost import PER_CALL, PER_RANKED_STEP
 from sepset.runtime.arrays import Floats, Ints
@@ -52,7 +52,7 @@ def best(
             log_score, states = decode_by_cut(planner, evidence, unless_forest=True)
             return Decoding(planner.variables, states, log_score, "graph-cut")
     if method is None or method == "search":
-        return quickest(Searcher(given, 1, seconds, started, hints), may_eliminate=method is None)[0]
+        return quickest(AnytimeSearch(given, 1, seconds, started, hints), may_eliminate=method is None)[0]
     if method == "junction-tree":
         log_score, states = given.ask(BestStates())
     elif method == "graph-cut":
@@ -86,7 +86,7 @@ def top(given: Conditioned, count: int) -> list[Decoding]:
     seconds = count * (PER_CALL + PER_RANKED_STEP * len(given.planner.tables.sizes))
     require_time(seconds, given.planner.settings, f"Listing {count:,} assignments")
     # Even a list of none needs evidence that is possible.
-    ranked = quickest(Searcher(given, max(1, count), None, clock()), may_eliminate=True)[:count]
+    ranked = quickest(AnytimeSearch(given, max(1, count), None, clock()), may_eliminate=True)[:count]
     if ranked and ranked[0].method == "search":
         normalizer = _Normalizer(given)
         return [replace(found, _probability=normalizer.probability_of) for found in ranked]

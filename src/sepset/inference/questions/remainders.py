@@ -22,7 +22,7 @@ from sepset.planning.greedy import greedy_order
 from sepset.planning.hypergraph import hypergraph_of
 from sepset.runtime.errors import ImpossibleEvidenceError, TooWideError
 from sepset.search.network import Factors
-from sepset.search.workbench import Attempt
+from sepset.search.workspace import Attempt
 
 # Below this many variables, a cut is not worth loading.
 _WORTH_A_CUT = 1000

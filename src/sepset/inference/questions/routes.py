@@ -10,14 +10,14 @@ from sepset.inference.conditioned import Conditioned
 from sepset.inference.conflicts import impossible
 from sepset.inference.planner import ONE_OFF
 from sepset.inference.questions.assignments import Decoding, SearchInterrupt
-from sepset.inference.questions.searching import Searcher
+from sepset.inference.questions.searching import AnytimeSearch
 from sepset.planning.contraction_tree import with_extents
 from sepset.planning.cost import BRIEF, LONGEST_SEARCH, arithmetic_seconds, greedy_seconds, run_seconds
 from sepset.planning.search import search as search_for_plan
 from sepset.runtime.errors import TooWideError
 from sepset.runtime.threads import interruptibly
 from sepset.search.solver import seconds_to_start
-from sepset.search.workbench import PER_WIDE_FACTOR
+from sepset.search.workspace import PER_WIDE_FACTOR
 
 # Search is not begun unless elimination would take this many times as long as beginning. It is a far better
 # bet where variables have many states, since bounds rule out most of them at once.
@@ -36,33 +36,33 @@ class _OutOfTimeError(Exception):
     """Elimination would not finish in the caller's time, or has not."""
 
 
-def quickest(searcher: Searcher, may_eliminate: bool) -> list[Decoding]:
-    """The best assignments, which are exact unless the searcher's time has run out."""
+def quickest(search: AnytimeSearch, may_eliminate: bool) -> list[Decoding]:
+    """The best assignments, which are exact unless the search's time has run out."""
     try:
         try:
-            found = _search_or_eliminate(searcher) if may_eliminate else None
+            found = _search_or_eliminate(search) if may_eliminate else None
         except _OutOfTimeError:
             found = None
         except TooWideError as error:
-            found = searcher.finish(error)
-        return found or searcher.finish()
+            found = search.finish(error)
+        return found or search.finish()
     except KeyboardInterrupt:
-        if best := searcher.best_so_far():
+        if best := search.best_so_far():
             raise SearchInterrupt(best) from None
         raise
 
 
-def _search_or_eliminate(searcher: Searcher) -> list[Decoding]:
-    given = searcher.given
-    job, is_greedy = _first_job(given, searcher.seconds_left())
+def _search_or_eliminate(search: AnytimeSearch) -> list[Decoding]:
+    given = search.given
+    job, is_greedy = _first_job(given, search.seconds_left())
     if is_greedy:
-        if found := _try_search(searcher, job, is_greedy=True):
+        if found := _try_search(search, job, is_greedy=True):
             return found
-        job = _annealed(given, job, searcher.seconds_left())
-    return _try_search(searcher, job, is_greedy=False) or _eliminate(searcher, job)
+        job = _annealed(given, job, search.seconds_left())
+    return _try_search(search, job, is_greedy=False) or _eliminate(search, job)
 
 
-def _try_search(searcher: Searcher, job: Job, is_greedy: bool) -> list[Decoding] | None:
+def _try_search(search: AnytimeSearch, job: Job, is_greedy: bool) -> list[Decoding] | None:
     if (seconds := _seconds_of(job)) < _NEGLIGIBLE:
         return None
     beginning, has_many_states = (
@@ -73,13 +73,13 @@ def _try_search(searcher: Searcher, job: Job, is_greedy: bool) -> list[Decoding]
         return None
     if not is_greedy:
         return (
-            searcher.try_for(max(2 * beginning, _TRIAL_SHARE * seconds), seconds)
+            search.try_for(max(2 * beginning, _TRIAL_SHARE * seconds), seconds)
             if seconds <= job.settings.work_limit
             else None
         )
     # The costlier a greedy plan is, the more of its cost annealing will take away.
     effort = beginning * (3 + 3 * math.sqrt(seconds))
-    return searcher.try_for(min(effort, _LONGEST_FIRST_TRY + 4 * beginning), seconds)
+    return search.try_for(min(effort, _LONGEST_FIRST_TRY + 4 * beginning), seconds)
 
 
 def _first_job(given: Conditioned, seconds_left: float) -> tuple[Job, bool]:
@@ -121,27 +121,27 @@ def _annealed(given: Conditioned, job: Job, seconds_left: float) -> Job:
     return job
 
 
-def _eliminate(searcher: Searcher, job: Job) -> list[Decoding]:
-    given, ranking = searcher.given, TopStates(searcher.count)
+def _eliminate(search: AnytimeSearch, job: Job) -> list[Decoding]:
+    given, ranking = search.given, TopStates(search.count)
     if (
-        searcher.seconds
+        search.seconds
         and (seconds := arrange(job, ranking.demand(job), may_slice=False).seconds) > _NEGLIGIBLE
     ):
-        limit = min(job.settings.work_limit, _ELIMINATING_SHARE * searcher.seconds_left())
+        limit = min(job.settings.work_limit, _ELIMINATING_SHARE * search.seconds_left())
         if seconds > limit:
             raise _OutOfTimeError
-        if found := searcher.try_for(0.0, seconds):  # To have an assignment to fall back on.
+        if found := search.try_for(0.0, seconds):  # To have an assignment to fall back on.
             return found
         job = job._replace(settings=job.settings._replace(work_limit=limit))
-    if searcher.has_begun:
-        job = job._replace(settings=job.settings._replace(progress=partial(_watch, searcher)))
+    if search.has_begun:
+        job = job._replace(settings=job.settings._replace(progress=partial(_watch, search)))
         if arrange(job, ranking.demand(job)).is_within(job.settings.work_limit):
-            searcher.release()
-    ranked = given.possible(ranking(job)).value if searcher.count > 1 else [given.possible(BestStates()(job))]
+            search.release()
+    ranked = given.possible(ranking(job)).value if search.count > 1 else [given.possible(BestStates()(job))]
     return [Decoding(given.planner.variables, states, log_score) for log_score, states in ranked]
 
 
-def _watch(searcher: Searcher, share: float) -> None:
-    if share < 1 and searcher.seconds_left() <= 0:
+def _watch(search: AnytimeSearch, share: float) -> None:
+    if share < 1 and search.seconds_left() <= 0:
         raise _OutOfTimeError
-    searcher.report(share)
+    search.report(share)

@@ -27,7 +27,7 @@ _GRACE = 0.1
 _LEAST_REPORTED = 0.002
 
 
-class Searcher:
+class AnytimeSearch:
     """Looks for the best `count` assignments, from any `hints`, and allocates nothing until it is asked to.
 
     With `seconds` it stops that long after it was `started`. Otherwise it reads no clock, so results repeat.

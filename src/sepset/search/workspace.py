@@ -10,7 +10,7 @@ from sepset.search.ascent import Scratch, sweep
 from sepset.search.incumbents import Incumbents, Solution
 from sepset.search.network import FORBIDDEN, Factors, Network
 from sepset.search.reduction import SMALL_BUCKET, Reduction
-from sepset.search.restriction import Survey, restrict
+from sepset.search.restriction import Statistics, restrict
 
 Result = TypeVar("Result")
 # Work that pauses often, so that its caller can look at the clock or turn to other work.
@@ -40,7 +40,7 @@ class ExactSolver(Protocol):
     def __call__(self, factors: Factors, gap: int, count: int, seconds: float, memory: int) -> Attempt: ...
 
 
-class Workbench:
+class Workspace:
     """`spent` is the effort so far, and `memory` the bytes that are still to be had.
 
     `beliefs` has what each state cost more than its variable's best, when a network was last tightened.
@@ -54,7 +54,7 @@ class Workbench:
         self.spent, self.memory, self._solver = 0.0, memory, solver
 
     def tighten(self, network: Network, reads: int, gap: int) -> Steps[int]:
-        """Sweep there and back, and return how much the bound has risen. `reads` is from a survey."""
+        """Sweep there and back, and return how much the bound has risen. `reads` is as in `Statistics`."""
         free, gain = np.full(network.size, -1), 0
         for start, end in ((0, network.size), (network.size - 1, -1)):
             for first, last in self._stretches(network, reads, start, end):
@@ -81,15 +81,15 @@ class Workbench:
         """As `Incumbents.offer`, and count the effort of listing runners-up."""
         self.spent += found.offer(solutions, reductions) * (2 * PER_STEP + PER_LINK * len(self.beliefs))
 
-    def solve(self, network: Network, survey: Survey, gap: int, count: int, seconds: float) -> Attempt:
+    def solve(self, network: Network, stats: Statistics, gap: int, count: int, seconds: float) -> Attempt:
         """Hand what is live to the exact solver. It may leave out assignments that cost `gap` or more."""
-        needed = 48 * (survey.entries + len(network.unary)) + 150 * (len(network.links) + network.size)
-        needed += 1000 * int(survey.degrees[survey.counts > 1].sum())  # For planning.
-        if needed > self.memory or survey.entries > MOST_WRITTEN:
+        needed = 48 * (stats.entries + len(network.unary)) + 150 * (len(network.links) + network.size)
+        needed += 1000 * int(stats.degrees[stats.counts > 1].sum())  # For planning.
+        if needed > self.memory or stats.entries > MOST_WRITTEN:
             return Attempt(None, 0.0, float("inf"))
-        factors, written, live = restrict(network, survey, gap)
+        factors, written, live = restrict(network, stats, gap)
         ranked, took, needs = self._solver(factors.first(written), gap, count, seconds, self.memory - needed)
-        took += writing_seconds(network, survey)
+        took += writing_seconds(network, stats)
         self.spent += took
         return Attempt(None if ranked is None else list(map(live.at, ranked)), took, needs)
 
@@ -102,10 +102,10 @@ class Workbench:
             yield start + (end - start) * part // parts, start + (end - start) * (part + 1) // parts
 
 
-def writing_seconds(network: Network, survey: Survey) -> float:
+def writing_seconds(network: Network, stats: Statistics) -> float:
     """The time that it takes to write out what is live."""
     return (
         8 * PER_STEP
         + PER_WRITTEN_LINK * (len(network.links) + network.size)
-        + PER_WRITTEN_ENTRY * survey.entries
+        + PER_WRITTEN_ENTRY * stats.entries
     )
