@@ -1,18 +1,22 @@
-"""Edits of a model. All that touch a factor go through `_rebuilt`, which checks as constructors do."""
+"""Edits of a model. All that touch a factor end in `_rebuild`, which checks as the constructors do."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeVar
+from copy import copy
+from types import MappingProxyType
+from typing import Self, TypeVar
 
 import numpy as np
 
-from sepset.model.annotations import Annotations
+from sepset.model.annotations import HasAnnotations
 from sepset.model.bayesian import children_of, conditional_tables
 from sepset.model.evidence import Findings, resolve
 from sepset.model.factor import Factor
+from sepset.model.fit_report import FitReport
 from sepset.model.gates import Gate
-from sepset.model.graph import Graph
+from sepset.model.graph import HasGraph
 from sepset.model.intervals import as_intervals, intervals_between
-from sepset.model.tables import Tables, flatten, gates_among
+from sepset.model.supernodes import SuperNodes
+from sepset.model.tables import flatten, gates_among, require_factor
 from sepset.model.variables import Declared, Index, Label, Name, Variables, declare_labels, state_of
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import EvidenceError, ModelError, listing
@@ -20,35 +24,191 @@ from sepset.runtime.errors import EvidenceError, ModelError, listing
 Value = TypeVar("Value")
 
 
-class Parts(NamedTuple):
-    """All of a model that an edit carries over. `blanks` are the positions of blank factors."""
+class Editable(HasGraph, HasAnnotations):
+    """The edits of a `Model`, and all that they must carry over. Blanks, gates and counts go by factor."""
 
-    variables: Variables
-    tables: Tables
-    blanks: frozenset[int]
-    is_bayesian: bool
-    saved_evidence: Findings
-    annotations: Annotations
-    gates: Mapping[int, Gate]
-    counts: Mapping[int, Floats]
+    _blanks: frozenset[int] = frozenset()
+    _gates: Mapping[int, Gate] = MappingProxyType({})
+    _counts: Mapping[int, Floats] = MappingProxyType({})
+    _saved_evidence: Findings | None = None
+    _super_nodes: SuperNodes | None = None
+    _fit_report: FitReport | None = None
 
+    def replace(self, factors: Factor | Iterable[Factor], normalize: bool = False) -> Self:
+        """A copy of the model in which some factors are replaced.
 
-def _rebuilt(parts: Parts, added: list[Factor], sources: Ints, normalize: bool = False) -> Parts:
-    """With the factors that `sources` picks, by position among the model's own and then the added ones."""
-    count = len(parts.tables.sizes)
-    tables = parts.tables.extend(flatten(parts.variables, added)).take(sources).compacted()
-    if parts.is_bayesian:
-        tables = conditional_tables(parts.variables, tables, normalize)
-    elif normalize:
-        raise ModelError("a Markov network has no rows to normalize")
-    blanks = [*parts.blanks, *(count + at for at, factor in enumerate(added) if factor.is_blank)]
-    gates = {**parts.gates, **gates_among(parts.variables, added, count)}
-    return parts._replace(
-        tables=tables,
-        blanks=frozenset(np.flatnonzero(np.isin(sources, blanks)).tolist()),
-        gates=_carried(gates, sources),
-        counts=_carried(parts.counts, sources),
-    )
+        Parameters
+        ----------
+        factors
+            One factor, or a list. In a Bayesian network each replaces the table of its last variable, and
+            may have other parents. In a Markov network each replaces the one factor over the same variables.
+        normalize
+            Whether to divide each row by its sum, as `Model.bayesian` does.
+
+        Examples
+        --------
+        >>> asia().model.replace(Factor(["cancer"], [0.02, 0.98])).parents("cancer")
+        ()
+        """
+        added, count, graph = _listed(factors), len(self._tables.sizes), self._graph
+        sources = np.arange(count)
+        for number, factor in enumerate(added):
+            scope = self._variables.positions(factor.scope, f"factor {number}")
+            places = [graph.table_of(scope[-1])] if self._is_bayesian and scope else graph.factors_over(scope)
+            if len(places) != 1:
+                remedy = (
+                    "so it is not clear which to replace" if places else "to replace; add puts in a new one"
+                )
+                raise ModelError(
+                    f"the model has {len(places)} factors over ({listing(factor.scope)}) {remedy}"
+                )
+            if (earlier := sources[places[0]] - count) >= 0:
+                raise ModelError(f"factors {earlier} and {number} would both replace the same table")
+            sources[places[0]] = count + number
+        return self._over(self._variables)._rebuild(added, sources, normalize)
+
+    def add(
+        self, variables: Declared, factors: Factor | Iterable[Factor] = (), normalize: bool = False
+    ) -> Self:
+        """A copy of the model with more variables and factors, which go last.
+
+        Parameters
+        ----------
+        variables
+            Each new name with its labels, as for `Model`. It may be empty.
+        factors
+            One factor, or a list. In a Bayesian network each new variable needs its table.
+        normalize
+            Whether to divide each row by its sum, as `Model.bayesian` does.
+
+        Examples
+        --------
+        >>> cough = Factor(["bronchitis", "cough"], [[0.8, 0.2], [0.1, 0.9]])
+        >>> asia().model.add({"cough": ["yes", "no"]}, [cough])
+        <Bayesian network: 9 variables, 9 factors>
+        """
+        added, edited = _listed(factors), self._over(self._variables.extend(Variables.declare(variables)))
+        return edited._rebuild(added, np.arange(len(self._tables.sizes) + len(added)), normalize)
+
+    def remove(self, names: Name) -> Self:
+        """A copy of the model without some variables, and without every factor over them.
+
+        Nothing is summed out.
+
+        Parameters
+        ----------
+        names
+            A name, or a list of names. In a Bayesian network, a variable's children must be among them.
+
+        Examples
+        --------
+        >>> asia().model.remove(["xray", "dyspnoea"])
+        <Bayesian network: 6 variables, 6 factors>
+        """
+        variables, tables = self._variables, self._tables
+        is_removed = np.zeros(len(variables), np.bool_)
+        is_removed[self._positions(names, "remove")] = True
+        is_dropped = tables.touching(is_removed)
+        if (
+            self._is_bayesian
+            and (orphans := np.flatnonzero(is_dropped & ~is_removed[children_of(tables)])).size
+        ):
+            parent = next(at for at in tables.scope(int(orphans[0])) if is_removed[at])
+            children = variables.named(children_of(tables)[orphans].tolist())
+            raise ModelError(
+                f"{variables.names[parent]!r} is a parent of {children[0]!r}, which would stay. "
+                f"Remove {listing(children)} too, or first replace the table of each"
+            )
+        edited = self._over(left := variables.select(np.flatnonzero(~is_removed).tolist()))
+        edited._tables = tables._replace(scopes=(np.cumsum(~is_removed) - 1)[tables.scopes])
+        edited._saved_evidence = {name: label for name, label in self._saved() if name in left}
+        edited._annotations = self._annotations.carried(left, {})
+        return edited._rebuild([], np.flatnonzero(~is_dropped))
+
+    def rename(
+        self,
+        names: Mapping[Name, Name] | None = None,
+        labels: Mapping[Name, Mapping[Label, Label]] | None = None,
+    ) -> Self:
+        """A copy of the model with new names or labels. All change at once, so two can be swapped.
+
+        Parameters
+        ----------
+        names
+            The new name for each old one.
+        labels
+            For some variables, the new label for each old one. A variable goes by its old name, or else by
+            its new one.
+
+        Examples
+        --------
+        >>> asia().model.rename({"xray": "scan"}, labels={"xray": {"yes": "shadow"}}).variables["scan"]
+        ('shadow', 'no')
+        """
+        old, names = self._variables, {} if names is None else names
+        edited = self._over(new := _renamed(old, names, {} if labels is None else labels))
+        saved = resolve(old, self._saved_evidence)
+        edited._saved_evidence = {
+            **{new.names[at]: new.labels[at].values[state] for at, state in saved.observed.items()},
+            **{
+                new.names[at]: {new.labels[at].values[state] for state in states}
+                for at, states in saved.one_of.items()
+            },
+        }
+        edited._annotations = self._annotations.carried(new, dict(names))
+        return edited
+
+    def do(self, settings: Findings) -> Self:
+        """A copy of a Bayesian network after an intervention, which cuts variables from their parents.
+
+        Parameters
+        ----------
+        settings
+            The label that each of these variables is set to.
+
+        Examples
+        --------
+        >>> asia().model.do({"cancer": "no"}).table("cancer").to_dict()
+        {'yes': 0.0, 'no': 1.0}
+        """
+        self._directed("interventions")
+        variables, chosen = self._variables, resolve(self._variables, settings)
+        for variable in chosen.one_of:
+            raise EvidenceError(
+                f"an intervention sets {variables.names[variable]!r} to one label, not several"
+            )
+        edited = self.replace(
+            Factor([variables.names[at]], np.arange(variables.cardinalities[at]) == state)
+            for at, state in chosen.observed.items()
+        )
+        edited._saved_evidence = {
+            name: label for name, label in self._saved() if variables.position(name) not in chosen.observed
+        }
+        return edited
+
+    def _saved(self) -> Iterable[tuple[Name, Label]]:
+        return (self._saved_evidence or {}).items()
+
+    def _over(self, variables: Variables) -> Self:
+        """A copy to be edited, without what an edit makes untrue."""
+        edited = copy(self)
+        edited._variables, edited._fit_report = variables, None
+        edited._super_nodes = self._super_nodes if variables is self._variables else None
+        return edited
+
+    def _rebuild(self, added: list[Factor], sources: Ints, normalize: bool = False) -> Self:
+        """Give a new copy the factors at `sources`, which counts its own and then the added ones."""
+        variables, count = self._variables, len(self._tables.sizes)
+        self._tables = self._tables.extend(flatten(variables, added)).take(sources).compacted()
+        if self._is_bayesian:
+            self._tables = conditional_tables(variables, self._tables, normalize)
+        elif normalize:
+            raise ModelError("a Markov network has no rows to normalize")
+        blanks = [*self._blanks, *(count + at for at, factor in enumerate(added) if factor.is_blank)]
+        self._blanks = frozenset(np.flatnonzero(np.isin(sources, blanks)).tolist())
+        self._gates = _carried({**self._gates, **gates_among(variables, added, count)}, sources)
+        self._counts = _carried(self._counts, sources)
+        return self
 
 
 def _carried(by_factor: Mapping[int, Value], sources: Ints) -> dict[int, Value]:
@@ -60,76 +220,13 @@ def _carried(by_factor: Mapping[int, Value], sources: Ints) -> dict[int, Value]:
 def _listed(factors: Factor | Iterable[Factor]) -> list[Factor]:
     listed = list(factors) if isinstance(factors, Iterable) else [factors]
     for number, factor in enumerate(listed):
-        if not isinstance(factor, Factor):
-            raise ModelError(f"factor {number} must be a sepset.Factor, not {type(factor).__name__}")
+        require_factor(factor, number)
     return listed
 
 
-def replace(parts: Parts, graph: Graph, factors: Factor | Iterable[Factor], normalize: bool) -> Parts:
-    """Each factor takes the place of its child's table, or of the one factor over its scope."""
-    added, count = _listed(factors), len(parts.tables.sizes)
-    sources = np.arange(count)
-    for number, factor in enumerate(added):
-        scope = parts.variables.positions(factor.scope, f"factor {number}")
-        places = [graph.table_of(scope[-1])] if parts.is_bayesian and scope else graph.factors_over(scope)
-        if len(places) != 1:
-            remedy = "so it is not clear which to replace" if places else "to replace; add puts in a new one"
-            raise ModelError(f"the model has {len(places)} factors over ({listing(factor.scope)}) {remedy}")
-        if (earlier := sources[places[0]] - count) >= 0:
-            raise ModelError(f"factors {earlier} and {number} would both replace the same table")
-        sources[places[0]] = count + number
-    return _rebuilt(parts, added, sources, normalize)
-
-
-def add(parts: Parts, declared: Declared, factors: Factor | Iterable[Factor], normalize: bool) -> Parts:
-    """New variables and factors go last."""
-    added, variables = _listed(factors), parts.variables.extend(Variables.declare(declared))
-    sources = np.arange(len(parts.tables.sizes) + len(added))
-    return _rebuilt(parts._replace(variables=variables), added, sources, normalize)
-
-
-def remove(parts: Parts, positions: list[int]) -> Parts:
-    """The variables go with every factor over them. A child that stays must not lose its table."""
-    variables, tables = parts.variables, parts.tables
-    is_removed = np.zeros(len(variables), np.bool_)
-    is_removed[positions] = True
-    is_dropped = tables.touching(is_removed)
-    if parts.is_bayesian and (orphaned := np.flatnonzero(is_dropped & ~is_removed[children_of(tables)])).size:
-        parent = next(at for at in tables.scope(int(orphaned[0])) if is_removed[at])
-        children = children_of(tables)[orphaned].tolist()
-        raise ModelError(
-            f"{variables.names[parent]!r} is a parent of {variables.names[children[0]]!r}, which would stay. "
-            f"Remove {listing(variables.named(children))} too, or first replace the table of each"
-        )
-    left = variables.select(np.flatnonzero(~is_removed).tolist())
-    renumbered = tables._replace(scopes=(np.cumsum(~is_removed) - 1)[tables.scopes])
-    rest = parts._replace(
-        variables=left,
-        tables=renumbered,
-        saved_evidence={name: label for name, label in parts.saved_evidence.items() if name in left},
-        annotations=parts.annotations.carried(left, {}),
-    )
-    return _rebuilt(rest, [], np.flatnonzero(~is_dropped))
-
-
-def intervene(parts: Parts, graph: Graph, settings: Findings) -> Parts:
-    """Each variable loses its parents, and has its label for certain."""
-    variables = parts.variables
-    evidence = resolve(variables, settings)
-    for variable in evidence.one_of:
-        raise EvidenceError(f"an intervention sets {variables.names[variable]!r} to one label, not several")
-    factors = [
-        Factor([variables.names[at]], np.arange(variables.cardinalities[at]) == state)
-        for at, state in evidence.observed.items()
-    ]
-    saved = parts.saved_evidence.items()
-    kept = {name: label for name, label in saved if variables.position(name) not in evidence.observed}
-    return replace(parts._replace(saved_evidence=kept), graph, factors, False)
-
-
-def rename(parts: Parts, names: Mapping[Name, Name], labels: Mapping[Name, Mapping[Label, Label]]) -> Parts:
-    """All at once, so names can be swapped. `labels` goes by a variable's old name, or else its new one."""
-    old = parts.variables
+def _renamed(
+    old: Variables, names: Mapping[Name, Name], labels: Mapping[Name, Mapping[Label, Label]]
+) -> Variables:
     new_names, new_labels = list(old.names), list(old.labels)
     for name, new in _changes(names, "names"):
         new_names[old.position(name)] = new
@@ -144,15 +241,7 @@ def rename(parts: Parts, names: Mapping[Name, Name], labels: Mapping[Name, Mappi
         if new_labels[at] is not old.labels[at]:
             raise ModelError(f"labels has {old.names[at]!r} under both its old name and its new one")
         new_labels[at] = _relabelled(name, old.labels[at], changes)
-    variables = Variables(index, new_labels, old.cardinalities)
-    saved = resolve(old, parts.saved_evidence)
-    findings: dict[Name, Label] = {
-        new_names[at]: new_labels[at].values[state] for at, state in saved.observed.items()
-    }
-    for at, states in saved.one_of.items():
-        findings[new_names[at]] = {new_labels[at].values[state] for state in states}
-    annotations = parts.annotations.carried(variables, dict(names))
-    return parts._replace(variables=variables, saved_evidence=findings, annotations=annotations)
+    return Variables(index, new_labels, old.cardinalities)
 
 
 def _relabelled(name: Name, labels: Index, changes: Mapping[Label, Label]) -> Index:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from copy import deepcopy
 from itertools import product
 from typing import Any
 
@@ -11,8 +10,16 @@ from numpy.typing import ArrayLike
 
 from sepset.model.display import Displayed
 from sepset.model.frames import library_named
-from sepset.model.gate_arguments import ROW_TOLERANCE, arguments_of, gate_over, inputs_of
-from sepset.model.gates import NOISY_KINDS, Gate
+from sepset.model.gate_arguments import (
+    ROW_TOLERANCE,
+    arguments_of,
+    describe_gate,
+    gate_over,
+    inputs_of,
+    kept_arguments,
+    realigned,
+)
+from sepset.model.gates import Gate
 from sepset.model.labelled_arrays import GivenLabels, by_scope, has_labels, refuse_renumbering
 from sepset.model.printing import format_table
 from sepset.model.variables import Index, Label, Name, states_at
@@ -294,12 +301,7 @@ class GateFactor(Factor):
 
     def __init__(self, kind: str, child: Name, inputs: Any, **arguments: Any) -> None:
         self._set_scope([*inputs_of(kind, child, inputs, arguments), child])
-        if kind in NOISY_KINDS:
-            arguments["probabilities"] = [numbers for _, numbers in inputs.items()]
-        self.kind, self._is_log = kind, False
-        self._arguments = deepcopy(arguments) if kind == "noisy_max" else arguments
-        if hasattr(arguments.get("on"), "items"):
-            self._arguments["on"] = dict(arguments["on"].items())
+        self.kind, self._is_log, self._arguments = kind, False, kept_arguments(kind, inputs, arguments)
         self._gate: Gate | None = None
 
     @classmethod
@@ -314,15 +316,7 @@ class GateFactor(Factor):
         """The gate for some labels. One from a model is aligned as any other factor is."""
         if self._gate is None:
             return gate_over(self.kind, self._scope, labels, self._arguments)
-        orders = []
-        for name, own, wanted in zip(self._scope, self._indexes(), labels, strict=True):
-            if len(own.values) != len(wanted.values):
-                raise ModelError(
-                    f"the gate of {self._scope[-1]!r} was made for {name!r} with {listing(own.values)}"
-                )
-            order = [own.find(label) for label in wanted.values]
-            orders.append(list(range(len(order))) if -1 in order else order)
-        return self._gate.reordered(orders)
+        return realigned(self._gate, self._scope, self._indexes(), labels)
 
     @property
     def parameters(self) -> Floats:
@@ -348,15 +342,7 @@ class GateFactor(Factor):
 
     def __repr__(self) -> str:
         given = arguments_of(self._gate, self._indexes()) if self._gate else self._arguments
-        inputs = listing(self._scope[:-1])
-        if self.kind == "noisy_or":
-            pairs = [
-                f"{name!r} {chance:.6g}"
-                for name, chance in zip(self._scope[:12], given["probabilities"], strict=False)
-            ]
-            inputs = ", ".join([*pairs, *["..."] * (len(self._scope) > 13), f"leak {given['leak']:.6g}"])
-        count = f"{given['k']} of " if "k" in given else ""
-        return f"<{self.kind} gate of {self._scope[-1]!r}: {count}{inputs}>"
+        return describe_gate(self.kind, self._scope, given)
 
 
 def gate_in(factor: GateFactor) -> Gate:

@@ -1,6 +1,7 @@
 """Between a gate as its maker gives it, in names and labels, and as a model keeps it, in states."""
 
 from collections.abc import Collection, Mapping, Sequence, Set
+from copy import deepcopy
 from numbers import Integral, Real
 from typing import Any
 
@@ -45,6 +46,15 @@ def inputs_of(kind: str, child: Name, inputs: Any, arguments: Mapping[str, Any])
     return names
 
 
+def kept_arguments(kind: str, inputs: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """What `gate_over` takes, sharing nothing that the caller could still change."""
+    if kind in NOISY_KINDS:
+        arguments["probabilities"] = [numbers for _, numbers in inputs.items()]
+    if hasattr(arguments.get("on"), "items"):
+        arguments["on"] = dict(arguments["on"].items())
+    return deepcopy(arguments) if kind == "noisy_max" else arguments
+
+
 def gate_over(
     kind: str, scope: Sequence[Name], labels: Sequence[Index], arguments: Mapping[str, Any]
 ) -> Gate:
@@ -80,6 +90,28 @@ def arguments_of(gate: Gate, labels: Sequence[Index]) -> dict[str, Any]:
     if gate.kind == "noisy_or":
         *arguments["probabilities"], arguments["leak"] = gate.parameters().tolist()
     return arguments | ({"k": gate.threshold} if gate.kind == "at_least" else {})
+
+
+def realigned(gate: Gate, scope: Sequence[Name], own: Sequence[Index], wanted: Sequence[Index]) -> Gate:
+    """A gate over its `own` labels, with each variable's states in the `wanted` order if it has those."""
+    orders = []
+    for name, old, new in zip(scope, own, wanted, strict=True):
+        if len(old.values) != len(new.values):
+            raise ModelError(f"the gate of {scope[-1]!r} was made for {name!r} with {listing(old.values)}")
+        order = [old.find(label) for label in new.values]
+        orders.append(list(range(len(order))) if -1 in order else order)
+    return gate.reordered(orders)
+
+
+def describe_gate(kind: str, scope: Sequence[Name], arguments: Mapping[str, Any]) -> str:
+    """A gate in one line."""
+    inputs = listing(scope[:-1])
+    if kind == "noisy_or":
+        chances = zip(scope[:12], arguments["probabilities"], strict=False)
+        pairs = [f"{name!r} {chance:.6g}" for name, chance in chances]
+        inputs = ", ".join([*pairs, *["..."] * (len(scope) > 13), f"leak {arguments['leak']:.6g}"])
+    count = f"{arguments['k']} of " if "k" in arguments else ""
+    return f"<{kind} gate of {scope[-1]!r}: {count}{inputs}>"
 
 
 def _present_states(scope: Sequence[Name], labels: Sequence[Index], on: Any) -> list[int]:

@@ -8,7 +8,9 @@ import numpy as np
 
 from sepset.model.bayesian import children_of
 from sepset.model.tables import Tables
+from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Ints, starts_of
+from sepset.runtime.errors import ModelError
 
 
 class Graph:
@@ -97,3 +99,78 @@ class Graph:
     @cached_property
     def _table_of(self) -> Ints:
         return np.argsort(self._child_of)
+
+
+class HasGraph:
+    """The look-ups of a `Model` in its graph, by name."""
+
+    _variables: Variables
+    _tables: Tables
+    _is_bayesian = False
+
+    def parents(self, name: Name) -> tuple[Name, ...]:
+        """A variable's parents in a Bayesian network, in the order of its table's axes.
+
+        Examples
+        --------
+        >>> asia().model.parents("dyspnoea")
+        ('either', 'bronchitis')
+        """
+        return self._variables.named(self._directed("parents").parents(self._variables.position(name)))
+
+    def children(self, name: Name) -> tuple[Name, ...]:
+        """A variable's children in a Bayesian network, in the model's order.
+
+        Examples
+        --------
+        >>> asia().model.children("smoker")
+        ('cancer', 'bronchitis')
+        """
+        return self._variables.named(self._directed("children").children(self._variables.position(name)))
+
+    def markov_blanket(self, name: Name) -> tuple[Name, ...]:
+        """The variables that share a factor with a variable, in the model's order.
+
+        In a Bayesian network they are its parents, its children and their other parents.
+
+        Examples
+        --------
+        >>> asia().model.markov_blanket("bronchitis")
+        ('smoker', 'either', 'dyspnoea')
+        """
+        return self._variables.named(self._graph.neighbours(self._variables.position(name)))
+
+    def independent(self, first: Name, second: Name, given: Name = ()) -> bool:
+        """Whether the graph makes two sets of variables independent, given a third.
+
+        The test is d-separation in a Bayesian network, and separation in a Markov network. It looks at no
+        numbers, so False means only that the variables may be dependent.
+
+        Parameters
+        ----------
+        first, second
+            A name, or a list of names.
+        given
+            The name, or a list of the names, of the observed variables.
+
+        Examples
+        --------
+        >>> model = asia().model
+        >>> model.independent("cancer", "tuberculosis"), model.independent("cancer", "tuberculosis", "either")
+        (True, False)
+        """
+        roles = {"first": first, "second": second, "given": given}
+        return self._graph.separates(*(self._positions(names, role) for role, names in roles.items()))
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph(len(self._variables), self._tables, self._is_bayesian)
+
+    def _directed(self, wanted: str) -> Graph:
+        if not self._is_bayesian:
+            raise ModelError(f"only a Bayesian network has {wanted}, and this is a Markov network")
+        return self._graph
+
+    def _positions(self, names: Name, role: str) -> list[int]:
+        """A tuple is a list of names, unless it is a name itself."""
+        return self._variables.positions([names] if names in self._variables else names, role)

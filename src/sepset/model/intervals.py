@@ -32,7 +32,7 @@ class Span(NamedTuple):
 
 
 class Intervals(tuple[Any, ...]):
-    """The labels of a variable whose states are ranges of a number. A number, as evidence, picks its range.
+    """The labels of a variable whose states are ranges of a number. A number, as evidence, selects its range.
 
     Parameters
     ----------

@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sepset.model import editing
-from sepset.model.annotations import Annotations, HasAnnotations, Pair
+from sepset.model.annotations import Annotations, Pair
 from sepset.model.bayesian import conditional_tables
 from sepset.model.decomposition import Decomposition, decompose
 from sepset.model.display import Displayed
+from sepset.model.editing import Editable
 from sepset.model.evidence import Findings, states_of
 from sepset.model.factor import FIT_FIRST, Factor
 from sepset.model.fit_report import FitReport
@@ -27,7 +26,7 @@ from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, listing
 
 
-class Model(HasAnnotations, Displayed):
+class Model(Editable, Displayed):
     """A Markov network, factor graph or Bayesian network. It never changes once made.
 
     Parameters
@@ -48,14 +47,6 @@ class Model(HasAnnotations, Displayed):
     >>> model.log_score({"C": "T", "D": "T"})
     0.0
     """
-
-    _is_bayesian = False
-    _saved_evidence: Findings | None = None
-    _super_nodes: SuperNodes | None = None
-    _blanks: frozenset[int] = frozenset()
-    _fit_report: FitReport | None = None
-    _gates: Mapping[int, Gate] = MappingProxyType({})
-    _counts: Mapping[int, Floats] = MappingProxyType({})
 
     def __init__(self, variables: Declared, factors: Iterable[Factor]) -> None:
         self._variables = Variables.declare(variables)
@@ -157,87 +148,6 @@ class Model(HasAnnotations, Displayed):
             return None
         return labelled(self._variables, self._tables.scope(number), np.nan_to_num(counts), False)
 
-    def parents(self, name: Name) -> tuple[Name, ...]:
-        """A variable's parents in a Bayesian network, in the order of its table's axes."""
-        return self._variables.named(self._directed("parents").parents(self._variables.position(name)))
-
-    def children(self, name: Name) -> tuple[Name, ...]:
-        """A variable's children in a Bayesian network, in the model's order."""
-        return self._variables.named(self._directed("children").children(self._variables.position(name)))
-
-    def markov_blanket(self, name: Name) -> tuple[Name, ...]:
-        """The variables that share a factor with one, in the model's order.
-
-        In a Bayesian network they are its parents, its children and their other parents.
-        """
-        return self._variables.named(self._graph.neighbours(self._variables.position(name)))
-
-    def independent(self, first: Name, second: Name, given: Name = ()) -> bool:
-        """Whether the graph makes two sets of variables independent, once those `given` are observed.
-
-        Each is a name or a list of names. The test is d-separation in a Bayesian network, and separation in
-        a Markov network. It looks at no numbers, so False means only that they may depend on each other.
-
-        >>> model = asia().model
-        >>> model.independent("cancer", "tuberculosis"), model.independent("cancer", "tuberculosis", "either")
-        (True, False)
-        """
-        roles = {"first": first, "second": second, "given": given}
-        return self._graph.separates(*(self._positions(names, role) for role, names in roles.items()))
-
-    def replace(self, factors: Factor | Iterable[Factor], normalize: bool = False) -> "Model":
-        """The model with another factor, or several, in place of its own.
-
-        In a Bayesian network a factor replaces its child's table, and may have other parents. `normalize` is
-        as for `bayesian`. In a Markov network it replaces the one factor over the same variables.
-
-        >>> asia().model.replace(Factor(["cancer"], [0.02, 0.98])).parents("cancer")
-        ()
-        """
-        return self._edited(editing.replace(self._parts(), self._graph, factors, normalize))
-
-    def add(
-        self, variables: Declared, factors: Factor | Iterable[Factor] = (), normalize: bool = False
-    ) -> "Model":
-        """The model with more variables and factors. In a Bayesian network each new variable needs its table.
-
-        >>> cough = Factor(["bronchitis", "cough"], [[0.8, 0.2], [0.1, 0.9]])
-        >>> asia().model.add({"cough": ["yes", "no"]}, [cough])
-        <Bayesian network: 9 variables, 9 factors>
-        """
-        return self._edited(editing.add(self._parts(), variables, factors, normalize))
-
-    def remove(self, names: Name) -> "Model":
-        """The model without a variable, or a list of them, and without every factor over them.
-
-        Nothing is summed out. In a Bayesian network, a variable's children must go with it.
-
-        >>> asia().model.remove(["xray", "dyspnoea"])
-        <Bayesian network: 6 variables, 6 factors>
-        """
-        return self._edited(editing.remove(self._parts(), self._positions(names, "remove")))
-
-    def rename(
-        self,
-        names: Mapping[Name, Name] | None = None,
-        labels: Mapping[Name, Mapping[Label, Label]] | None = None,
-    ) -> "Model":
-        """The model with new names for some variables, and new labels for some states.
-
-        >>> asia().model.rename({"xray": "scan"}, labels={"xray": {"yes": "shadow"}}).variables["scan"]
-        ('shadow', 'no')
-        """
-        changes = ({} if given is None else given for given in (names, labels))
-        return self._edited(editing.rename(self._parts(), *changes))
-
-    def do(self, settings: Findings) -> "Model":
-        """The Bayesian network after an intervention: each variable is cut from its parents, and set.
-
-        >>> asia().model.do({"cancer": "no"}).table("cancer").to_dict()
-        {'yes': 0.0, 'no': 1.0}
-        """
-        return self._edited(editing.intervene(self._parts(), self._directed("interventions"), settings))
-
     def annotate(
         self,
         *,
@@ -292,44 +202,11 @@ class Model(HasAnnotations, Displayed):
         return merged
 
     @cached_property
-    def _graph(self) -> Graph:
-        return Graph(len(self._variables), self._tables, self._is_bayesian)
-
-    @cached_property
     def _decomposition(self) -> Decomposition:
         variables, tables = scopes_of(self)
         return (
             decompose(variables, tables, self._gates) if self._gates else Decomposition(variables, tables, {})
         )
-
-    def _directed(self, wanted: str) -> Graph:
-        if not self._is_bayesian:
-            raise ModelError(f"only a Bayesian network has {wanted}, and this is a Markov network")
-        return self._graph
-
-    def _positions(self, names: Name, role: str) -> list[int]:
-        """A tuple is a list of names, unless it is a name itself."""
-        return self._variables.positions([names] if names in self._variables else names, role)
-
-    def _parts(self) -> editing.Parts:
-        return editing.Parts(
-            self._variables,
-            self._tables,
-            self._blanks,
-            self._is_bayesian,
-            self.saved_evidence,
-            self._annotations,
-            self._gates,
-            self._counts,
-        )
-
-    def _edited(self, parts: editing.Parts) -> "Model":
-        model = assemble(parts.variables, parts.tables)
-        model._blanks, model._is_bayesian, model._gates = parts.blanks, parts.is_bayesian, dict(parts.gates)
-        model._saved_evidence, model._annotations = parts.saved_evidence, parts.annotations
-        model._counts = dict(parts.counts)
-        model._super_nodes = self._super_nodes if parts.variables is self._variables else None
-        return model
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_graph", "_decomposition")}

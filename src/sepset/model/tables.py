@@ -140,7 +140,7 @@ class Tables(NamedTuple):
         return _unpickle, tuple(self)
 
     def log_score(self, cardinalities: Ints, states: Ints) -> float:
-        """The sum of the logs of the entries that a full assignment picks."""
+        """The sum of the logs of the entries that a full assignment selects."""
         return _log_score(self, cardinalities, states)
 
 
@@ -175,12 +175,17 @@ def _unpickle(*arrays: Any) -> Tables:
     return Tables(*map(owned, arrays))
 
 
+def require_factor(factor: object, number: int) -> None:
+    """Raise `ModelError` unless an item of a caller's list is a factor."""
+    if not isinstance(factor, Factor):
+        raise ModelError(f"factor {number} must be a sepset.Factor, not {type(factor).__name__}")
+
+
 def flatten(variables: Variables, factors: Iterable[Factor]) -> Tables:
     """Check each factor against the variables, and lay them out. Blanks and gates get uniform rows."""
     scopes, tables, is_log = [], [], []
     for number, factor in enumerate(factors):
-        if not isinstance(factor, Factor):
-            raise ModelError(f"factor {number} must be a sepset.Factor, not {type(factor).__name__}")
+        require_factor(factor, number)
         scope = variables.positions(factor.scope, f"factor {number}")
         shape = tuple(table_shape(variables, scope[-1:] if isinstance(factor, GateFactor) else scope))
         if factor.is_blank or isinstance(factor, GateFactor):
