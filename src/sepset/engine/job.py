@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from sepset.engine.offsets import Domain
 from sepset.engine.weights import Weights
 from sepset.planning.contraction_tree import ContractionTree
-from sepset.runtime.arrays import Flags, Ints
+from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.progress import Progress
 
 WORK_LIMIT = 3600.0
@@ -42,6 +42,11 @@ class Job(NamedTuple):
     def free_map_variables(self) -> Flags:
         """The variables that marginal MAP maximises, less those that are fixed."""
         return self.plan.hypergraph.map_variables & (self.domain.extents > 0)
+
+
+def swapped(job: Job, values: Floats) -> Job:
+    """A job with other numbers in its tables. Its plan may rely on no zero that these lack."""
+    return job._replace(weights=Weights(job.weights.tables._replace(values=values)))
 
 
 class Demand(NamedTuple):

@@ -10,9 +10,8 @@ import math
 import numpy as np
 
 from sepset.engine.execution.arranging import arrange
-from sepset.engine.job import Job
+from sepset.engine.job import Job, swapped
 from sepset.engine.questions import FactorMarginals, KeptTable, LogGradients
-from sepset.engine.weights import Weights
 from sepset.inference.planner import REUSED, Planner, last_factors
 from sepset.inference.simplify import ancestors
 from sepset.model.bayesian import children_of
@@ -32,11 +31,6 @@ _TRIALS = ((0.0, 4), (3.0, 1))
 _COUNTS_SLOWDOWN = 3
 # The search for a plan takes this share of the time of all the blocks.
 _SEARCH_SHARE = 1 / 20
-
-
-def swapped(job: Job, values: Floats) -> Job:
-    """A job with other numbers in its tables. Its plan may rely on no zero that these lack."""
-    return job._replace(weights=Weights(job.weights.tables._replace(values=values)))
 
 
 class RowBlocks:

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from sepset.engine.execution.arranging import arrange, side_by_side
 from sepset.engine.execution.driver import Answer, Question
 from sepset.engine.execution.refusals import refusal, require_time
-from sepset.engine.job import Job
+from sepset.engine.job import Job, swapped
 from sepset.engine.questions import BestStates, FactorMarginals, TopStates, Total
-from sepset.inference.batch.blocks import swapped
 from sepset.inference.batch.members import Members
 from sepset.inference.planner import Planner
 from sepset.model.evidence import Evidence
@@ -23,7 +22,7 @@ from sepset.runtime.errors import ModelError
 from sepset.runtime.progress import Progress
 from sepset.runtime.threads import in_waves
 
-_MOST_SURVEYED, _MEMBERS_PER_THREAD = 8, 4
+_MOST_EXAMPLES, _MEMBERS_PER_THREAD = 8, 4
 # A lead in log weight that leaves the others no probability, and the share of it that rounding may take.
 _DECISIVE_LEAD, _ROUNDING = 750.0, 1e-9
 
@@ -50,7 +49,10 @@ class SingleMembers:
         progress: Progress | None,
     ) -> list[int]:
         """Fill in the answers of some members. Returns those whose logs are too huge to be compared."""
-        settings, threads = self._planner.settings, self._survey(members, numbers) if len(numbers) > 1 else 1
+        settings, threads = (
+            self._planner.settings,
+            self._check_limits(members, numbers) if len(numbers) > 1 else 1,
+        )
         if threads > 1:
             settings = settings.for_a_part(settings.memory and settings.memory // threads)._replace(threads=1)
 
@@ -64,9 +66,9 @@ class SingleMembers:
         refusals = in_waves(task, numbers, threads, _MEMBERS_PER_THREAD * threads, progress)
         return [member for member, is_refused in zip(numbers, refusals, strict=True) if is_refused]
 
-    def _survey(self, members: Members, numbers: list[int]) -> int:
+    def _check_limits(self, members: Members, numbers: list[int]) -> int:
         """Refuse work that is over the limits, judging by a few members. Returns how many to run at once."""
-        examples = numbers[:: -(-len(numbers) // _MOST_SURVEYED)] if len(members.columns) else numbers[:1]
+        examples = numbers[:: -(-len(numbers) // _MOST_EXAMPLES)] if len(members.columns) else numbers[:1]
         settings, seconds, threads = self._planner.settings, 0.0, self._planner.settings.threads
         for job in map(self.job, map(members.evidence, examples)):
             found = arrange(job, demand := self.question.demand(job))

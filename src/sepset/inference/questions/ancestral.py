@@ -6,7 +6,7 @@ import numpy as np
 
 from sepset.engine.execution.arranging import arrange, fits_whole, side_by_side
 from sepset.engine.execution.refusals import refusal, require_time
-from sepset.engine.job import BOTH_WAYS, Demand, Job
+from sepset.engine.job import BOTH_WAYS, Demand, Job, swapped
 from sepset.engine.questions import Marginals, Total
 from sepset.engine.weights import Weights
 from sepset.inference.conditioned import Conditioned
@@ -152,8 +152,7 @@ def _childless_gates(given: Conditioned, is_wanted: Flags, probabilities: Floats
         for level in range(1, len(gate.leak)):
             values = job.weights.tables.values.copy()
             values[entries] = gate.effects[:, :level].sum(axis=1)
-            weights = Weights(job.weights.tables._replace(values=values))
-            log_weight = Total()(job._replace(weights=weights, settings=settings)).log_weight
+            log_weight = Total()(swapped(job, values)._replace(settings=settings)).log_weight
             at_most.append(gate.leak[:level].sum() * math.exp(log_weight - log_z))
         return np.diff([0, *at_most, 1])
 
