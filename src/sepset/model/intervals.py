@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import cached_property
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
@@ -12,10 +13,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.runtime.arrays import SmallInts
+from sepset.runtime.arrays import Floats, SmallInts
 from sepset.runtime.errors import ModelError, listing
 
 OUTSIDE, AMBIGUOUS = -1, -2
+# The built-in types come first, since a test for an abstract one is slow.
+_NUMBERS, _NOT_NUMBERS = (float, int, Real, Decimal), (bool, np.timedelta64)
 
 
 class Span(NamedTuple):
@@ -169,17 +172,25 @@ class Bins:
     """
 
     def __init__(self, labels: Sequence[Any], spans: list[Span]) -> None:
-        self._labels = labels
-        numbers = enumerate(map(_number_spelled, labels))
-        self._claims = spans + [Span(state, at, at, True, True) for state, at in numbers if math.isfinite(at)]
-        self._cuts = np.unique(np.array([(span.low, span.high) for span in self._claims], np.float64))
-        self._states = np.full(2 * len(self._cuts) + 1, OUTSIDE, np.int32)
+        self._labels, self._spans = labels, spans
+
+    @cached_property
+    def _claims(self) -> list[Span]:
+        numbers = enumerate(map(_number_spelled, self._labels))
+        return self._spans + [Span(state, at, at, True, True) for state, at in numbers if math.isfinite(at)]
+
+    @cached_property
+    def _cuts(self) -> Floats:
+        return np.array(sorted({end for span in self._claims for end in (span.low, span.high)}), np.float64)
+
+    @cached_property
+    def _states(self) -> SmallInts:
+        points = {cut: 2 * at + 1 for at, cut in enumerate(self._cuts.tolist())}
+        states = [OUTSIDE] * (2 * len(points) + 1)
         for state, low, high, has_low, has_high in self._claims:
-            first, last = 2 * self._cuts.searchsorted([low, high]) + 1
-            regions = self._states[first + (not has_low) : last + has_high]
-            regions[:] = np.where((regions == OUTSIDE) | (regions == state), state, AMBIGUOUS)
-        extent = min(spans, key=lambda span: span.low), max(spans, key=lambda span: span.high)
-        self._extent = f"{str(extent[0]).partition(',')[0]},{str(extent[1]).partition(',')[2]}"
+            for region in range(points[low] + (not has_low), points[high] + has_high):
+                states[region] = state if states[region] in (OUTSIDE, state) else AMBIGUOUS
+        return np.array(states, np.int32)
 
     def states(self, numbers: NDArray[np.floating[Any]]) -> SmallInts:
         """Each number's state, `OUTSIDE` or `AMBIGUOUS`. Numbers are compared in their own precision."""
@@ -196,7 +207,12 @@ class Bins:
     def fault(self, name: Any, number: Any, state: int) -> str:
         """Why a number has no state, given what `states` said of it."""
         if state == OUTSIDE:
-            return f"{plain(number)!s} is outside every interval of {name!r}, which span {self._extent}"
+            first, last = (
+                min(self._spans, key=lambda span: span.low),
+                max(self._spans, key=lambda span: span.high),
+            )
+            extent = first._replace(high=last.high, has_high=last.has_high)
+            return f"{plain(number)!s} is outside every interval of {name!r}, which span {extent}"
         value = type(number) if type(number) is np.float32 else as_float
         rivals = {span.state for span in self._claims if value(span.low) <= value(number) <= value(span.high)}
         return (
@@ -207,7 +223,7 @@ class Bins:
 
 def is_number(value: Any) -> bool:
     """Whether a value is a real number. Booleans and durations are not."""
-    return isinstance(value, Real | Decimal) and not isinstance(value, bool | np.timedelta64)
+    return isinstance(value, _NUMBERS) and not isinstance(value, _NOT_NUMBERS)
 
 
 def as_float(number: Any) -> float:
@@ -220,7 +236,8 @@ def as_float(number: Any) -> float:
 
 def plain(number: Any) -> Any:
     """A whole number as an int, so that it prints with no point."""
-    is_whole = isinstance(number, Integral) or (abs(as_float(number)) < 2**53 and number % 1 == 0)
+    is_integral = type(number) is not float and isinstance(number, (int, Integral))
+    is_whole = is_integral or (abs(as_float(number)) < 2**53 and number % 1 == 0)
     return int(number) if is_whole else number
 
 
