@@ -229,9 +229,9 @@ class Factor(Displayed):
         0  0    1.0
         1  1    3.0
         """
-        grid = np.indices(self._table.shape).reshape(self._table.ndim, self._table.size)
-        columns = {
-            name: np.fromiter(index.values, object)[states]
+        grid = np.indices(self._table.shape, sparse=True)
+        columns: dict[Name, Any] = {
+            name: (index.values, np.broadcast_to(states, self._table.shape).ravel())
             for name, index, states in zip(self._scope, self._indexes(), grid, strict=True)
         }
         heading = "value"

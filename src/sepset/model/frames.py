@@ -29,9 +29,18 @@ class Library(NamedTuple):
         ]
         return self._frame(list(columns), made)
 
-    def from_columns(self, columns: Mapping[Any, NDArray[Any]]) -> Any:
+    def from_columns(self, columns: Mapping[Any, NDArray[Any] | Coded]) -> Any:
         """A frame of plain columns. Labels of several types are objects in pandas, and otherwise text."""
-        return self._frame(list(columns), [_column(cells, self.name) for cells in columns.values()])
+        return self._frame(list(columns), [self._plain(cells) for cells in columns.values()])
+
+    def _plain(self, cells: NDArray[Any] | Coded) -> Any:
+        if not isinstance(cells, tuple):
+            return _column(cells, self.name)
+        import narwhals as nw
+
+        labels = {"labels": _column(np.fromiter(cells[0], object), self.name)}
+        taken = nw.from_dict(labels, backend=self.name)["labels"][cells[1]]
+        return nw.maybe_reset_index(taken).to_native()
 
     def _frame(self, names: list[Any], columns: list[Any]) -> Any:
         import narwhals as nw
