@@ -1,14 +1,16 @@
 """Best assignments and single entries of gates that are too large to write out."""
 
 import math
-from itertools import combinations
+from functools import reduce
+from itertools import combinations, count
 
 import numpy as np
 import pytest
 
 import sepset
 from sepset import Factor, Model, ModelError, TooWideError
-from sepset.inference.questions import gate_maxima
+from sepset.inference.questions import gate_bounds, gate_maxima
+from sepset.model.model import decomposition_of
 
 
 def diagnostic(priors, chances, leak=0.01):
@@ -117,3 +119,43 @@ def test_a_gate_keeps_its_own_copy_of_the_present_labels():
     gate = Factor.any_of("c", ["a"], on)
     on["a"] = 0
     assert Model({"a": 2, "c": 2}, [gate]).factors[0].values.tolist() == [[1, 0], [0, 1]]
+
+
+def test_whether_a_decoding_is_proven_does_not_depend_on_the_clock(monkeypatch):
+    monkeypatch.setattr(gate_bounds, "clock", count(step=1e6).__next__)
+    chances = np.linspace(0.1, 0.2, 24)
+    best = sepset.infer(diagnostic([0.45] * 24, chances, leak=0), {"sign": 1}).decode("search")
+    by_causes = [0.45**k * 0.55 ** (24 - k) * (1 - np.prod(1 - chances[-k:])) for k in range(1, 25)]
+    assert (best.exact, best.log_score) == (True, pytest.approx(math.log(max(by_causes))))
+
+
+def test_a_huge_constant_does_not_make_a_loose_bound_a_proof():
+    model = diagnostic([0.45] * 24, np.linspace(0.1, 0.2, 24), leak=0)
+    shifted = Model(model.variables, [*model.factors, Factor.from_log([], -1e12)])
+    expected, found = (sepset.infer(each, {"sign": 1}).decode() for each in (model, shifted))
+    assert found.assignment == expected.assignment
+
+
+@pytest.mark.parametrize("leak", [0.01, 1])
+def test_with_little_time_unobserved_findings_are_not_written_out(leak, monkeypatch):
+    rng = np.random.default_rng(0)
+    factors = [Factor([at], [0.7, 0.3]) for at in range(9)]
+    factors += [Factor.noisy_or(at, dict(enumerate(rng.random(9))), leak) for at in range(9, 14)]
+    model = Model.bayesian(dict.fromkeys(range(14), 2), factors)
+    posterior = sepset.infer(model, {9: 1, 0: 1})
+    optimum = posterior.decode().log_score
+    monkeypatch.setattr(gate_maxima, "_NEGLIGIBLE", 0)
+    found = posterior.decode(seconds=1e-4)
+    assert (found.exact, found.assignment[9], found.assignment[0]) == (False, 1, 1)
+    assert found.log_score == pytest.approx(model.log_score(found.assignment))
+    assert -math.inf < found.log_score <= optimum + 1e-12 <= found.upper_bound + 2e-12
+
+
+def test_a_vote_of_many_holds_one_table_for_all_its_inputs():
+    factors = [Factor([at], [0.6, 0.4]) for at in range(120)]
+    on = {at: int(at >= 20) for at in range(120)} | {"vote": 1}
+    factors.append(Factor.at_least(55, "vote", range(120), on))
+    model = Model.bayesian({factor.scope[-1]: 2 for factor in factors}, factors)
+    counts = reduce(np.convolve, [[0.4, 0.6]] * 20 + [[0.6, 0.4]] * 100)
+    assert sepset.infer(model)["vote"][1] == pytest.approx(counts[55:].sum())
+    assert len(decomposition_of(model).tables.values) < 5 * 56**2

@@ -229,7 +229,7 @@ class Factor(Displayed):
         0  0    1.0
         1  1    3.0
         """
-        grid = np.indices(self._table.shape, sparse=True)
+        grid: Sequence[Any] = np.indices(self._table.shape, sparse=True)
         columns: dict[Name, Any] = {
             name: (index.values, np.broadcast_to(states, self._table.shape).ravel())
             for name, index, states in zip(self._scope, self._indexes(), grid, strict=True)

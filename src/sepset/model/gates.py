@@ -14,9 +14,12 @@ import numpy as np
 from sepset.model.variables import Name
 from sepset.runtime.arrays import Floats, Ints, starts_of
 from sepset.runtime.errors import FormatError, ModelError
+from sepset.runtime.memory import require
 
 NOISY_KINDS = ("noisy_or", "noisy_max")
 MOST_WRITTEN_OUT = 1 << 22
+# About this many tables from one count to the next are held while a gate is decomposed.
+_COPIES = 10
 
 
 class LargeGateError(ModelError, FormatError):
@@ -73,15 +76,16 @@ class Gate(NamedTuple):
         """The running totals. A gate that counts takes the absent inputs if that needs fewer of them."""
         levels = np.arange(len(self.leak))
         if not self.threshold:
-            totals = np.maximum.outer(levels, levels)
+            certain = np.eye(len(levels))
             return Chain(
-                self.leak, self.effects, np.eye(len(levels))[totals], np.eye(len(levels))[self.outputs]
+                self.leak, self.effects, certain[np.maximum.outer(levels, levels)], certain[self.outputs]
             )
         fewest_absent = len(self.cardinalities) - self.threshold + 1
         step = 1 if self.threshold <= fewest_absent else -1
         enough = min(self.threshold, fewest_absent)
+        require(_COPIES * 8 * enough**2, None, f"Counting up to {enough:,} inputs", "Use smaller gates.")
         counts, certain = np.arange(enough + 1), np.eye(enough + 1)
-        outputs = self.outputs[::step][(counts == enough).astype(np.intp)]
+        outputs = self.outputs[::step][counts // enough]
         totals = np.minimum(np.add.outer(levels, counts), enough)
         return Chain(certain[0], self.effects[:, ::step], certain[totals], np.eye(2)[outputs])
 
@@ -122,19 +126,28 @@ class Gate(NamedTuple):
 
     def log_table(self, observed: Mapping[int, int]) -> Floats:
         """A noisy gate's table in logs, less the axis of each place in the scope that is `observed`."""
-        child, terms = observed.get(len(self.cardinalities), slice(None)), np.stack(self.log_terms(), axis=1)
-        *inputs, (totals,) = np.split(terms[..., child], starts_of(self.cardinalities)[1:])
-        totals = totals + sum(rows[observed[at]] for at, rows in enumerate(inputs) if at in observed)
-        free = [rows for at, rows in enumerate(inputs) if at not in observed]
-        for rows in free:
-            totals = np.expand_dims(totals, -rows.ndim) + rows
-        logs, hazards = np.moveaxis(totals, len(free), 0)
-        return np.asarray(logs + log_chance(hazards))
+        child, starts = observed.get(len(self.cardinalities)), starts_of(self.cardinalities).tolist()
+        # By child state, kind of term and row. The table grows along the last axis, where NumPy is quick.
+        terms = np.stack(self.log_terms()).transpose(2, 0, 1)[slice(None) if child is None else [child]]
+        fixed = [starts[at] + state for at, state in observed.items() if at < len(self.cardinalities)]
+        totals = terms[..., [*fixed, -1]].sum(axis=2, keepdims=True)
+        free = [at for at in range(len(self.cardinalities)) if at not in observed]
+        for at in reversed(free):
+            totals = terms[..., starts[at] : starts[at + 1], None] + totals[..., None, :]
+            totals = totals.reshape(len(terms), 2, -1)
+        shape = [*self.cardinalities[free].tolist(), *[len(terms)] * (child is None)]
+        return np.asarray(totals[:, 0] + log_chance(totals[:, 1])).T.reshape(shape)
+
+    def log_row(self, states: Ints) -> Floats:
+        """A noisy gate's log probability of each state of its child, given a state for each input."""
+        rows = np.append(starts_of(self.cardinalities)[:-1] + states, -1)
+        logs, hazards = self.log_terms()
+        return np.asarray(logs[rows].sum(axis=0) + log_chance(hazards[rows].sum(axis=0)))
 
     def log_entry(self, states: Sequence[int]) -> float:
         """The log of one entry, given a state for each variable of the scope."""
         if self.is_noisy:
-            return float(self.log_table(dict(enumerate(states))))
+            return self.log_row(np.array(states[:-1])).item(states[-1])
         is_present = np.count_nonzero(self.on == states[:-1]) >= self.threshold
         return 0.0 if self.outputs[int(is_present)] == states[-1] else -math.inf
 
@@ -166,4 +179,5 @@ class Chain(NamedTuple):
 
     def links(self) -> Floats:
         """The next total, by an input's state and the total before it, for each row of `effects`."""
-        return np.tensordot(self.effects, self.adding, 1)
+        levels, *shape = self.adding.shape
+        return (self.effects @ self.adding.reshape(levels, -1)).reshape(-1, *shape)

@@ -1,6 +1,6 @@
 """The model: variables, and factors whose product weighs each joint state."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -247,6 +247,15 @@ def assemble(variables: Variables, tables: Tables, bayesian: bool = False, norma
     model._tables = conditional_tables(variables, tables, normalize) if bayesian else tables
     model._is_bayesian = bayesian
     return model
+
+
+def substituted(model: Model, dropped: Collection[int], variables: Variables, added: Tables) -> Model:
+    """A Markov network in which tables take the place of some factors. Any new `variables` come last."""
+    is_kept = np.ones(len(model._tables.sizes), np.bool_)
+    is_kept[list(dropped)] = False
+    changed, numbers = assemble(variables, model._tables.select(is_kept).extend(added)), is_kept.cumsum() - 1
+    changed._gates = {numbers.item(at): gate for at, gate in model._gates.items() if is_kept[at]}
+    return changed
 
 
 def with_saved_evidence(model: Model, findings: Findings) -> Model:

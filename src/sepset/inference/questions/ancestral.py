@@ -1,32 +1,31 @@
 """Marginals in a Bayesian network that is too wide as a whole, each from its own ancestors."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from sepset.engine.execution.arranging import arrange, fits_whole, side_by_side
+from sepset.engine.execution.arranging import arrange
 from sepset.engine.execution.refusals import refusal, require_time
-from sepset.engine.job import BOTH_WAYS, Demand, Job, swapped
-from sepset.engine.questions import Marginals, Total
-from sepset.engine.weights import Weights
+from sepset.engine.job import BOTH_WAYS, Job
+from sepset.engine.questions import Marginals
 from sepset.inference.conditioned import Conditioned
-from sepset.inference.planner import with_factors
+from sepset.inference.planner import ONE_OFF
 from sepset.inference.simplify import ancestors
 from sepset.model.bayesian import children_of
-from sepset.model.model import gates_of, scopes_of
-from sepset.model.tables import Tables, runs
-from sepset.planning.cost import BRIEF, greedy_seconds, run_seconds
-from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
-from sepset.runtime.progress import Progress, within
-from sepset.runtime.threads import in_waves
+from sepset.model.model import scopes_of
+from sepset.model.tables import runs
+from sepset.planning.cost import BRIEF, LONGEST_SEARCH, greedy_seconds, run_seconds
+from sepset.planning.search import search
+from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.progress import within
 
-# With fewer inputs than this in all, gates that have no children are as quick in the whole network.
-_FEWEST_INPUTS = 200
-# A probability that is found as a difference of two has its digits only if it is this large.
-_LEAST_DIFFERENCE = 1e-5
-_WAVE = 64
-# Annealing finds most of its gain on these chains at once, so it gets this share of the runs' time.
-_PLANNING_SHARE = 0.05
+# A job of less than so many seconds is not divided, in one query and in those of a tree.
+_WORTH_DIVIDING, _WORTH_DIVIDING_AGAIN = 0.05, 0.5
+# Python takes so long for each piece, and the first that is tried has twice so many targets.
+_PER_PIECE, _FIRST_PART = 300e-6, 8
+# A costly greedy plan is seldom annealed and run in less than this share of its own time.
+_ANNEALING_SHARE = 0.2
 
 
 def marginals(given: Conditioned, targets: list[int] | None = None, prefers_whole: bool = False) -> Floats:
@@ -38,23 +37,17 @@ def marginals(given: Conditioned, targets: list[int] | None = None, prefers_whol
         or (planner.prepared() and not planner.gate_places)
     ):
         return given.marginals(targets, prefers_whole)
-    is_whole = targets is None and not planner.gate_places
-    if is_whole and not _is_long(given.whole_job()):
-        return given.marginals()
-    is_wanted = np.zeros(len(planner.variables), np.bool_)
-    is_wanted[slice(len(planner.model.variables)) if targets is None else targets] = True
-    probabilities = np.zeros(planner.variables.state_starts[-1])
-    is_done = (
-        _childless_gates(given, is_wanted, probabilities) if planner.gate_places else np.zeros_like(is_wanted)
-    )
-    if not is_done.any() and targets is not None and len(targets) == 1:
-        return given.marginals(targets, prefers_whole and not planner.gate_places)
-    rest = np.flatnonzero(is_wanted & ~is_done).tolist()
-    job = given.whole_job() if is_whole else given.job_to_sum(rest)[0]
-    pieces = None
-    if job and len(rest) > 1 and _is_long(job):
-        pieces = _pieces(given, rest, _seconds(job))
-    if pieces is None and is_whole:
+    probabilities, done = np.zeros(planner.variables.state_starts[-1]), set[int]()
+    if planner.gate_places:
+        from sepset.inference.questions.gate_marginals import write_childless
+
+        targets = list(range(len(planner.model.variables))) if targets is None else targets
+        done, prefers_whole = write_childless(given, targets, probabilities), False
+    if targets is not None and len(targets) == 1 and not done:
+        return given.marginals(targets, prefers_whole)
+    rest = None if targets is None else sorted({*targets} - done)
+    job, pieces = _job_or_pieces(given, rest)
+    if rest is None and not pieces:
         return given.marginals()
     groups = pieces or [np.array(rest, np.int64)]
     for at, variables in enumerate(groups):
@@ -68,8 +61,32 @@ def marginals(given: Conditioned, targets: list[int] | None = None, prefers_whol
     return probabilities
 
 
-def _is_long(job: Job | None) -> bool:
-    return job is not None and run_seconds(job.plan.work) > BRIEF and _seconds(job) > 4 * BRIEF
+def _job_or_pieces(given: Conditioned, targets: list[int] | None) -> tuple[Job | None, list[Ints] | None]:
+    """The one job for some targets or for all, and any groups of them that are quicker apart.
+
+    Annealing or slicing a costly plan takes seconds, so each is done only if the pieces would take longer.
+    """
+    planner, limit, pieces = given.planner, given.planner.settings.work_limit, None
+    if given.job or planner.is_reused or planner.gate_places or planner.settings.order is not None:
+        job = given.whole_job() if targets is None else given.job_to_sum(targets)[0]
+    elif job := planner.planned_job(given.evidence, targets=targets, runs=0):
+        if (seconds := run_seconds(job.plan.work)) > _WORTH_DIVIDING:
+            pieces = _Pieces(given, targets)
+            if pieces.take_less_than(min(_ANNEALING_SHARE * seconds, LONGEST_SEARCH, limit)):
+                return job, pieces.found
+        job = job._replace(plan=search(job.plan.hypergraph, ONE_OFF, start=job.plan))
+        given.job = job if targets is None else None
+    # A tree's queries are many, and each would pay for a trial of pieces that fails.
+    least = _WORTH_DIVIDING_AGAIN if planner.is_reused else _WORTH_DIVIDING
+    if job is None or run_seconds(job.plan.work) <= least or (targets is not None and len(targets) < 2):
+        return job, None
+    if (whole := arrange(job, may_slice=False)).seconds <= least and whole.is_within(limit):
+        return job, None
+    pieces = pieces or _Pieces(given, targets)
+    is_quicker = pieces.take_less_than(min(whole.seconds, limit)) or (
+        not whole.is_within(limit) and pieces.take_less_than(_seconds(job))
+    )
+    return job, pieces.found if is_quicker else None
 
 
 def _seconds(job: Job) -> float:
@@ -77,90 +94,80 @@ def _seconds(job: Job) -> float:
     return found.seconds if found.is_within(job.settings.work_limit) else math.inf
 
 
-def _pieces(given: Conditioned, targets: list[int], longest: float) -> list[Ints] | None:
-    """Groups of targets that are narrow with their ancestors, unless they take longer than `longest`.
+class _Pieces:
+    """Groups of targets that are narrow with their ancestors. They are `found` as they are costed."""
 
-    Those that are no other's ancestor are halved, until a part is quicker than its members would be alone.
-    """
-    planner, evidence, tables = given.planner, given.evidence, scopes_of(given.planner.model)[1]
-    is_waiting = np.zeros(len(tables.sizes), np.bool_)
-    is_waiting[targets] = True
-    families = tables.select(is_waiting[children_of(tables)])
-    parents = np.delete(families.scopes, families.scope_starts[1:] - 1)
-    lowest = np.flatnonzero(is_waiting & ~ancestors(tables, parents.tolist())).tolist()
-    shared = planner.planned_job(evidence, targets=[], runs=0)
-    least = greedy_seconds(len(planner.tables.sizes) // 20, 0) + (_seconds(shared) if shared else 0.0)
-    pieces, parts, seconds = [], [lowest], 0.0
-    while parts:
-        job = planner.planned_job(evidence, targets=(part := parts.pop()), runs=0)
-        if job and len(part) > 1 and run_seconds(job.plan.work, 3) > least * (1 + len(part) / 4):
-            parts += [part[len(part) // 2 :], part[: len(part) // 2]]
-            seconds += greedy_seconds(job.plan.step_count, 0)
-            continue
-        if job and _seconds(job) == math.inf:  # A longer search may yet find a plan that fits.
-            job = planner.planned_job(evidence, targets=part)
-        each = _seconds(job) + 2 * greedy_seconds(job.plan.step_count, 0) if job else 0.0
-        if job and each == longest == math.inf:
-            raise refusal(job, BOTH_WAYS, arrange(job))
-        if (seconds := seconds + each) >= longest:
-            return None
-        require_time(seconds, planner.settings, "Finding each marginal from its own ancestors")
-        pieces.append(np.flatnonzero(is_waiting & ancestors(tables, [*part, *evidence.variables()])))
-        is_waiting[pieces[-1]] = False
-    return [piece for piece in pieces if len(piece)]
+    def __init__(self, given: Conditioned, targets: list[int] | None) -> None:
+        self.found: list[Ints] = []
+        self._given, self._least = given, 0.0
+        self._refused: Job | None = None
+        self._steps = self._divide(slice(None) if targets is None else targets)
 
+    def take_less_than(self, longest: float) -> bool:
+        """Whether they do. With no limit, they are refused here if they are over the work limit."""
+        while self._least < longest:
+            require_time(
+                self._least, self._given.planner.settings, "Finding each marginal from its own ancestors"
+            )
+            if (least := next(self._steps, None)) is None:
+                return True
+            self._least = least
+        if self._refused and longest == math.inf:
+            raise refusal(self._refused, BOTH_WAYS, arrange(self._refused))
+        return False
 
-def _childless_gates(given: Conditioned, is_wanted: Flags, probabilities: Floats) -> Flags:
-    """Write the marginals of noisy gates that have no children and no evidence, and flag those written.
+    def _divide(self, targets: list[int] | slice) -> Iterator[float]:
+        """Yields the time so far. A piece is some of the lowest targets, with their ancestors."""
+        planner, evidence = self._given.planner, self._given.evidence
+        tables, limit = scopes_of(planner.model)[1], planner.settings.work_limit
+        is_waiting = np.zeros(len(tables.sizes), np.bool_)
+        is_waiting[targets] = True
+        families = tables.select(is_waiting[children_of(tables)])
+        parents = np.delete(families.scopes, families.scope_starts[1:] - 1)
+        lowest = np.flatnonzero(is_waiting & ~ancestors(tables, parents.tolist())).tolist()
+        shared, seconds = self._plan([])
+        yield min(shared, LONGEST_SEARCH, limit)
 
-    That such a child is at most at some level is a product of one factor for each input. So one plan, over
-    the ancestors of all their inputs, serves them all.
-    """
-    planner, evidence = given.planner, given.evidence
-    variables, tables = scopes_of(planner.model)
-    is_free, is_done = np.bincount(tables.scopes, minlength=len(variables)) == 1, np.zeros_like(is_wanted)
-    is_free[evidence.variables()] = False
-    is_chosen = (is_free & is_wanted[: len(variables)])[children_of(tables)]
-    gates = {
-        number: gate
-        for number, gate in gates_of(planner.model).items()
-        if is_chosen[number] and gate.is_noisy
-    }
-    scopes = [tables.scope(number) for number in gates]
-    if sum(map(len, scopes)) < _FEWEST_INPUTS:
-        return is_done
-    inputs = np.unique(np.concatenate([scope[:-1] for scope in scopes]))
-    job = planner.planned_job(evidence, targets=inputs.tolist(), runs=_PLANNING_SHARE * len(gates))
-    if job is None or not fits_whole(job):
-        return is_done
-    cardinalities = variables.cardinalities[inputs]
-    job = job._replace(weights=Weights(job.weights.tables.compacted()))
-    job = with_factors(job, Tables.unary(inputs, cardinalities, np.ones(cardinalities.sum())))
-    starts = len(job.weights.tables.values) - cardinalities.sum() + starts_of(cardinalities)
-    threads, log_z = side_by_side(job), given.possible(Total()(job)).log_weight
-    runs_needed = sum(len(gate.leak) - 1 for gate in gates.values())
-    require_time(
-        runs_needed * arrange(job, Demand()).seconds / threads,
-        job.settings,
-        f"The marginals of {len(gates):,} gates",
-    )
-    settings = job.settings._replace(progress=None, threads=job.settings.threads // threads)
+        def are_worth_joining(count: int, together: float) -> bool:
+            return together <= (seconds_alone + shared) * (1 + count / 4)
 
-    def chances(task: tuple[int, list[int]], _: Progress | None) -> Floats:
-        gate, at_most = gates[task[0]], []
-        entries = runs(starts[inputs.searchsorted(task[1][:-1])], gate.cardinalities)
-        for level in range(1, len(gate.leak)):
-            values = job.weights.tables.values.copy()
-            values[entries] = gate.effects[:, :level].sum(axis=1)
-            log_weight = Total()(swapped(job, values)._replace(settings=settings)).log_weight
-            at_most.append(gate.leak[:level].sum() * math.exp(log_weight - log_z))
-        return np.diff([0, *at_most, 1])
+        # Parts start small, since even a greedy plan of a hopeless one is slow to make.
+        size, seconds_alone = _FIRST_PART, seconds
+        while size < len(lowest):
+            running, planning = self._plan(lowest[: 2 * size])
+            yield (seconds := seconds + planning)
+            if not are_worth_joining(2 * size, running):
+                break
+            size *= 2
+        parts = [lowest[at : at + size] for at in reversed(range(0, len(lowest), size))]
+        while parts:
+            running, planning = self._plan(part := parts.pop())
+            if len(part) > 1 and not are_worth_joining(len(part), running):
+                parts += [part[len(part) // 2 :], part[: len(part) // 2]]
+                yield (seconds := seconds + planning)
+                continue
+            if running > BRIEF or planner.settings.memory:
+                yield min(seconds + min(running, LONGEST_SEARCH), limit)
+                running = self._arranged(part)
+            yield (seconds := seconds + running + 2 * planning)
+            piece = np.flatnonzero(is_waiting & ancestors(tables, [*part, *evidence.variables()]))
+            self.found += [piece] * bool(len(piece))
+            is_waiting[piece] = False
 
-    tasks = list(zip(gates, scopes, strict=True))
-    for (number, scope), found in zip(
-        tasks, in_waves(chances, tasks, threads, _WAVE, job.settings.progress), strict=True
-    ):
-        if found[1:].min(initial=1) >= _LEAST_DIFFERENCE:
-            probabilities[variables.state_starts[scope[-1]] + gates[number].outputs] = found
-            is_done[scope[-1]] = True
-    return is_done
+    def _plan(self, part: list[int]) -> tuple[float, float]:
+        """The time of running a greedy plan for some targets whole, and of making it."""
+        planner = self._given.planner
+        job = planner.planned_job(self._given.evidence, targets=part, runs=0)
+        planning = _PER_PIECE + greedy_seconds(len(planner.tables.sizes) // 20, 0)
+        if job is None:
+            return 0.0, planning
+        return run_seconds(job.plan.work), planning + greedy_seconds(job.plan.step_count, 0)
+
+    def _arranged(self, part: list[int]) -> float:
+        """The time of a part within the limits, by a greedy plan or else by an annealed one."""
+        for runs_worth in (0, ONE_OFF):
+            job = self._given.planner.planned_job(self._given.evidence, targets=part, runs=runs_worth)
+            if (seconds := _seconds(job) if job else 0.0) < math.inf:
+                return seconds
+        self._refused = job
+        return math.inf

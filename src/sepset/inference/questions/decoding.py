@@ -21,6 +21,7 @@ from sepset.inference.questions.pairwise import (
 )
 from sepset.inference.questions.routes import quickest
 from sepset.inference.questions.searching import SEARCH_SHARE, AnytimeSearch
+from sepset.model.model import Model, decomposition_of
 from sepset.model.tables import Tables
 from sepset.planning.cost import PER_CALL, PER_RANKED_STEP
 from sepset.runtime.arrays import Floats, Ints
@@ -79,18 +80,26 @@ def top(given: Conditioned, count: int) -> list[Decoding]:
     variables = given.planner.variables
     with np.errstate(over="ignore"):
         count = int(min(count, np.prod(variables.cardinalities, dtype=float)))
-    needed = count * (1000 + 8 * (len(variables) + len(given.planner.tables.sizes)))
-    require_for_answer(
-        needed, given.planner.settings.memory, f"Listing {count:,} assignments", "Ask for fewer."
-    )
-    seconds = count * (PER_CALL + PER_RANKED_STEP * len(given.planner.tables.sizes))
-    require_time(seconds, given.planner.settings, f"Listing {count:,} assignments")
+    require_room_to_list(given, count)
     # Even a list of none needs evidence that is possible.
-    ranked = quickest(AnytimeSearch(given, max(1, count), None, clock()), may_eliminate=True)[:count]
+    ranked = quickest(AnytimeSearch(given, max(1, count)), may_eliminate=True)[:count]
     if ranked and ranked[0].method == "search":
         normalizer = _Normalizer(given)
         return [replace(found, _probability=normalizer.probability_of) for found in ranked]
     return [replace(found, _probability=given.probability_of(found.log_score)) for found in ranked]
+
+
+def seconds_to_list(count: int, model: Model) -> float:
+    """The time of listing assignments, beyond that of finding the best."""
+    return count * (PER_CALL + PER_RANKED_STEP * len(decomposition_of(model).tables.sizes))
+
+
+def require_room_to_list(given: Conditioned, count: int) -> None:
+    """Refuse a list of assignments that is over the memory budget or the work limit."""
+    planner, work = given.planner, f"Listing {count:,} assignments"
+    needed = count * (1000 + 8 * (len(planner.variables) + len(planner.tables.sizes)))
+    require_for_answer(needed, planner.settings.memory, work, "Ask for fewer.")
+    require_time(seconds_to_list(count, planner.model), planner.settings, work)
 
 
 class _Normalizer:

@@ -15,11 +15,12 @@ from sepset.inference.conditioned import Conditioned
 from sepset.inference.planner import Planner
 from sepset.inference.questions import decoding
 from sepset.inference.questions.assignments import Decoding, SearchInterrupt
-from sepset.inference.questions.searching import SEARCH_SHARE
-from sepset.model.factor import Factor
+from sepset.inference.questions.routes import quickest
+from sepset.inference.questions.searching import SEARCH_SHARE, AnytimeSearch
+from sepset.model.decomposition import with_helper_variables
 from sepset.model.gates import Gate, log_chance
-from sepset.model.model import Model, scopes_of
-from sepset.model.variables import Name
+from sepset.model.model import Model, scopes_of, substituted
+from sepset.model.tables import Tables
 from sepset.runtime.arrays import Floats, Ints, starts_of
 from sepset.runtime.errors import TooWideError
 from sepset.runtime.kernels import clock
@@ -28,7 +29,10 @@ from sepset.runtime.kernels import clock
 _SIZES = (2, 4, 16, 64)
 # Finer sums are given up unless a round of them fits this many times into the time that is left.
 _FINER_ROUNDS = 8
-_ROUNDING = 1e-12
+# Log scores are tied if they are this close, or differ by this share, which is a few of their last digits.
+_TIE, _ROUNDING = 1e-9, 2.0**-50
+# Rough seconds for each input and level of a chain, and for each state of an assignment that is scored.
+_PER_LINK, _PER_SCORED_STATE = 40e-6, 20e-9
 
 
 class _Bound(NamedTuple):
@@ -54,27 +58,42 @@ class _Relaxed(NamedTuple):
     bounds: list[_Bound]
 
 
+def seconds_to_relax(gates: dict[int, Gate]) -> float:
+    """The time of making some gates' chains, and of planning for them."""
+    return _PER_LINK * sum(len(gate.cardinalities) * len(gate.leak) for gate in gates.values())
+
+
 def search(
-    given: Conditioned, rest: list[Factor], gates: dict[int, Gate], count: int, seconds: float | None
+    given: Conditioned, rest: Model, gates: dict[int, Gate], count: int, seconds: float | None
 ) -> list[Decoding]:
-    """The best `count` assignments of some gates and the `rest` of the factors, exact if proven in time."""
+    """The best `count` assignments of some gates and the `rest` of the model, exact if proven in time.
+
+    Without `seconds`, time is counted in operations, so that the outcome is the same on every machine.
+    """
     settings, started, found = given.planner.settings, clock(), list[Decoding]()
     allowed, report = seconds or SEARCH_SHARE * settings.work_limit, settings.progress or (lambda _: None)
-    sizes, coarser = list(_SIZES), None
+    sizes, coarser, spent = list(_SIZES), None, 0.0
     relaxed = _relaxed(given, rest, gates, sizes.pop(0))
     try:
         for attempt in counting():
-            if (left := started + allowed - clock()) <= 0 and found:
+            listed = count * 2**attempt + 16 * 4**attempt
+            listing = decoding.seconds_to_list(listed, relaxed.model) + _PER_SCORED_STATE * listed * len(
+                relaxed.model.variables
+            )
+            if (left := allowed - (clock() - started if seconds else spent)) <= listing and found:
                 break
+            report(max(0.0, 1 - left / allowed) if found else 0.0)
             limit = left / (_FINER_ROUNDS if coarser else 1) if found else settings.work_limit
             planner = Planner(relaxed.model, settings._replace(order=None, progress=None, work_limit=limit))
-            loose, listed = Conditioned(planner, given.evidence), count * 2**attempt + 16 * 4**attempt
+            loose = Conditioned(planner, given.evidence)
+            anytime = AnytimeSearch(loose, listed)
             try:
                 if seconds and not found:
                     candidates = [decoding.best(loose, None, seconds, started)]
                     unlisted = candidates[0].upper_bound
                 else:
-                    candidates = decoding.top(loose, listed)
+                    decoding.require_room_to_list(loose, listed)
+                    candidates = quickest(anytime, may_eliminate=True)
                     unlisted = candidates[-1].log_score if len(candidates) == listed else -math.inf
             except TooWideError as error:
                 if coarser:
@@ -83,12 +102,13 @@ def search(
                 if error.best and not found and count == 1:
                     found = _scored(given, relaxed, [error.best], error.best.upper_bound)
                 break
+            finally:
+                spent += anytime.spent + listing + seconds_to_relax(gates)
             ranked = _scored(given, relaxed, candidates, unlisted, count)
             if ranked[0].exact or not found or ranked[0].log_score >= found[0].log_score:
                 found = ranked
-            if found[0].exact:
+            if found[0].exact or (seconds and clock() - started + seconds_to_relax(gates) > seconds):
                 break
-            report(min(1.0, (clock() - started) / allowed))
             coarser = relaxed if sizes else None
             relaxed = _relaxed(given, rest, gates, sizes.pop(0)) if sizes else relaxed
     except KeyboardInterrupt:  # An inner search's own best has only a bound for its score.
@@ -106,17 +126,16 @@ def _scored(
     scores = [each.log_score for each in candidates] - excess
     ranks = np.argsort(-scores, kind="stable")[:count].tolist()
     least, own = scores.item(ranks[-1]), states[:, : len(variables)]
-    is_proven = bool(unlisted <= least + _ROUNDING * (1 + abs(least)))
+    is_proven = bool(unlisted <= least + _TIE + _ROUNDING * abs(least))
     return [
         Decoding(variables, own[at].copy(), scores.item(at), "search", is_proven, _upper_bound=unlisted)
         for at in ranks
     ]
 
 
-def _relaxed(given: Conditioned, rest: list[Factor], gates: dict[int, Gate], size: int) -> _Relaxed:
+def _relaxed(given: Conditioned, rest: Model, gates: dict[int, Gate], size: int) -> _Relaxed:
     (variables, tables), observed = scopes_of(given.planner.model), given.evidence.observed
-    sums: dict[Name, int] = {}
-    factors, bounds = list(rest), []
+    counts, scopes, links, bounds = list[int](), list[list[int]](), list[Floats](), []
     for number, gate in gates.items():
         *inputs, child = scope = tables.scope(number)
         logs, hazards = (np.split(terms, starts_of(gate.cardinalities)[1:]) for terms in gate.log_terms())
@@ -129,24 +148,24 @@ def _relaxed(given: Conditioned, rest: list[Factor], gates: dict[int, Gate], siz
         chains = [
             _chain([step[:, level] for step in steps], hazards[-1].item(level), size) for level in levels
         ]
-        before = object()
-        sums[before] = 1
+        counts.append(1)
         for place, at in enumerate(order):
-            after = object()
-            sums[after] = max(int(moves[place].max()) for moves, _ in chains) + 1
-            link = np.full((len(logs[at]), sums[before], sums[after], len(gate.leak)), -np.inf)
+            counts.append(max(int(moves[place].max()) for moves, _ in chains) + 1)
+            link = np.full((len(logs[at]), *counts[-2:], len(gate.leak)), -np.inf)
             for level, (moves, _) in zip(levels, chains, strict=True):
-                states, totals = np.indices(moves[place].shape)
+                states, totals = np.arange(len(link))[:, None], np.arange(moves[place].shape[1])
                 link[states, totals, moves[place], level] = logs[at][states, level]
-            names = [variables.names[inputs[at]], before, after, variables.names[child]]
-            factors.append(Factor.from_log(names, link))
-            before = after
-        log_chances = np.full((sums[before], len(gate.leak)), -np.inf)
+            after = len(variables) + len(counts) - 1
+            scopes.append([inputs[at], after - 1, after, child])
+            links.append(link)
+        log_chances = np.full((counts[-1], len(gate.leak)), -np.inf)
         for level, (_, chances) in zip(levels, chains, strict=True):
             log_chances[: len(chances), level] = chances
-        factors.append(Factor.from_log([before, variables.names[child]], log_chances + logs[-1]))
-        bounds.append(_Bound(scope, gate, len(variables) + len(sums) - 1, log_chances))
-    return _Relaxed(Model({**variables, **sums}, factors), bounds)
+        scopes.append([after, child])
+        links.append(log_chances + logs[-1])
+        bounds.append(_Bound(scope, gate, after, log_chances))
+    added = Tables.pack(scopes, links, [True] * len(links))
+    return _Relaxed(substituted(rest, (), with_helper_variables(variables, counts), added), bounds)
 
 
 def _chain(steps: list[Floats], leak: float, size: int) -> tuple[list[Ints], Floats]:

@@ -11,22 +11,30 @@ from sepset.inference.conditioned import Conditioned
 from sepset.inference.planner import Planner
 from sepset.inference.questions import decoding, gate_bounds
 from sepset.inference.questions.assignments import Decoding, SearchInterrupt
-from sepset.model.factor import Factor
-from sepset.model.gates import MOST_WRITTEN_OUT
-from sepset.model.model import Model, gates_of, scopes_of
-from sepset.runtime.errors import TooWideError
+from sepset.inference.questions.gate_marginals import childless_gates
+from sepset.model.gates import MOST_WRITTEN_OUT, Gate
+from sepset.model.model import Model, gates_of, scopes_of, substituted
+from sepset.model.tables import Tables
+from sepset.runtime.arrays import Floats
+from sepset.runtime.errors import ImpossibleEvidenceError, TooWideError
+from sepset.runtime.kernels import clock
 from sepset.runtime.memory import require_for_answer
 
 # Beside a gate that must be bounded, those of up to this many entries are still written out.
 _SMALL = 256
+# An entry that is written out is held this many times, and takes so many seconds until a search has begun.
+_COPIES, _PER_WRITTEN_ENTRY = 5, 100e-9
+# However little time is given, so many seconds may go to setting a search up.
+_NEGLIGIBLE = 0.05
 
 
 def best(given: Conditioned, method: str | None, seconds: float | None) -> Decoding:
     """As `decoding.best`, for any model."""
     decoding.check_method(method, seconds)
-    if method not in (None, "search", "junction-tree") or _can_write_out(given):
-        return _assignments(given, lambda plain: [decoding.best(plain, method, seconds)])[0]
-    found = [] if method == "junction-tree" else _searched(given, 1, seconds)
+    started, sizes = clock(), _sizes(given)
+    if method not in (None, "search", "junction-tree") or _can_write_out(given, sizes, seconds):
+        return _assignments(given, lambda plain: [decoding.best(plain, method, seconds, started)])[0]
+    found = [] if method == "junction-tree" else _searched(given, sizes, 1, seconds)
     if found and (found[0].exact or seconds is not None):
         return found[0]
     if method != "search" and seconds is None:
@@ -37,9 +45,9 @@ def best(given: Conditioned, method: str | None, seconds: float | None) -> Decod
 
 def top(given: Conditioned, count: int) -> list[Decoding]:
     """As `decoding.top`, for any model."""
-    if _can_write_out(given):
+    if _can_write_out(given, sizes := _sizes(given)):
         return _assignments(given, lambda plain: decoding.top(plain, count))
-    found = _searched(given, max(1, count), None)
+    found = _searched(given, sizes, max(1, count), None)
     if not (found and found[0].exact):
         raise _refusal(given, [])
     return [replace(each, _probability=given.probability_of(each.log_score)) for each in found[:count]]
@@ -47,63 +55,103 @@ def top(given: Conditioned, count: int) -> list[Decoding]:
 
 def for_maxima(given: Conditioned) -> Conditioned:
     """The same weights under the evidence, in a model whose helper variables follow from its own."""
-    model = given.planner.model
-    if not any(gate.is_noisy for gate in gates_of(model).values()):
+    if not any(gate.is_noisy for gate in gates_of(given.planner.model).values()):
         return given
-    if not _can_write_out(given):
+    if not _can_write_out(given, _sizes(given)):
         raise _refusal(given, [])
-    return Conditioned(
-        Planner(Model(model.variables, _factors(given)), given.planner.settings), given.evidence
-    )
+    return Conditioned(Planner(_written_out(given), given.planner.settings), given.evidence)
 
 
-def _factors(given: Conditioned, left_out: Collection[int] = ()) -> list[Factor]:
-    """The model's factors, with its noisy gates written out over what is not observed.
+def _written_out(given: Conditioned, left_out: Collection[int] = ()) -> Model:
+    """The model with each noisy gate as a table over what is not observed, or else `left_out`.
 
     One whose child is at its lowest level is just a product of one factor for each input.
     """
     model, observed = given.planner.model, given.evidence.observed
-    (variables, tables), gates = scopes_of(model), gates_of(model)
-    factors = []
-    for number in sorted({*range(len(tables.sizes))}.difference(left_out)):
-        scope, gate = tables.scope(number), gates.get(number)
-        if not (gate and gate.is_noisy):
-            factors.append(model.factors[number])
-        elif observed.get(scope[-1]) == gate.outputs[0]:
-            names = variables.named(scope[:-1])
-            factors += [Factor([name], rows[:, 0]) for name, rows in zip(names, gate.rows(), strict=True)]
-            factors.append(Factor([], gate.leak[0]))
-        else:
-            logs = gate.log_table({at: observed[each] for at, each in enumerate(scope) if each in observed})
-            factors.append(Factor.from_log(variables.named([at for at in scope if at not in observed]), logs))
-    return factors
+    variables, tables = scopes_of(model)
+    noisy = {number: gate for number, gate in gates_of(model).items() if gate.is_noisy}
+    scopes, entries, is_log = list[list[int]](), list[Floats](), list[bool]()
+    inputs, chances = list[int](), [np.empty(0)]
+    for number, gate in noisy.items():
+        if number in left_out:
+            continue
+        scope = tables.scope(number)
+        if is_absent := observed.get(scope[-1]) == gate.outputs.item(0):
+            inputs += scope[:-1]
+            chances.append(gate.effects[:, 0])
+        fixed = {place: observed[at] for place, at in enumerate(scope) if at in observed}
+        scopes.append([] if is_absent else [at for at in scope if at not in observed])
+        entries.append(gate.leak[:1] if is_absent else gate.log_table(fixed))
+        is_log.append(not is_absent)
+    unary = Tables.unary(np.array(inputs, np.int64), variables.cardinalities[inputs], np.concatenate(chances))
+    added = Tables.pack(scopes, entries, is_log)
+    del entries  # They may be most of the memory.
+    return substituted(model, noisy, variables, added.extend(unary))
 
 
 def _sizes(given: Conditioned) -> dict[int, int]:
-    """The entries of each gate that `_factors` writes out."""
+    """The entries of each gate that `_written_out` makes a table of."""
+    if not given.planner.gate_places:
+        return {}
     (variables, tables), observed = scopes_of(given.planner.model), given.evidence.observed
+    extents = variables.cardinalities.copy()
+    extents[list(observed)] = 1
     return {
-        number: math.prod(variables.cardinalities.item(at) for at in scope if at not in observed)
+        number: math.prod(extents[scope].tolist())
         for number, gate in gates_of(given.planner.model).items()
-        if gate.is_noisy and observed.get((scope := tables.scope(number))[-1]) != gate.outputs[0]
+        if gate.is_noisy and observed.get((scope := tables.scope(number))[-1]) != gate.outputs.item(0)
     }
 
 
-def _can_write_out(given: Conditioned) -> bool:
-    sizes = _sizes(given).values() if given.planner.gate_places else []
-    if (largest := max(sizes, default=0)) <= _SMALL or largest > MOST_WRITTEN_OUT:
+def _can_write_out(given: Conditioned, sizes: dict[int, int], seconds: float | None = None) -> bool:
+    if (largest := max(sizes.values(), default=0)) <= _SMALL or largest > MOST_WRITTEN_OUT:
         return largest <= _SMALL
+    entries = sum(sizes.values())
+    if seconds and _PER_WRITTEN_ENTRY * entries > max(seconds / 2, _NEGLIGIBLE):
+        return False
     try:
-        require_for_answer(3 * 8 * sum(sizes), given.planner.settings.memory, "The gates", "")
+        require_for_answer(_COPIES * 8 * entries, given.planner.settings.memory, "The gates", "")
     except TooWideError:
         return False
     return True
 
 
-def _searched(given: Conditioned, count: int, seconds: float | None) -> list[Decoding]:
+def _searched(given: Conditioned, sizes: dict[int, int], count: int, seconds: float | None) -> list[Decoding]:
     gates = gates_of(given.planner.model)
-    large = {number: gates[number] for number, size in _sizes(given).items() if size > _SMALL}
-    return gate_bounds.search(given, _factors(given, large), large, count, seconds)
+    large = {number: gates[number] for number, size in sizes.items() if size > _SMALL}
+    if seconds and gate_bounds.seconds_to_relax(large) > max(seconds / 2, _NEGLIGIBLE):
+        leaves = childless_gates(given)
+        if 2 * len(leaves.keys() & large.keys()) > len(large):
+            return [_with_leaves_absent(given, leaves, seconds)]
+    return gate_bounds.search(given, _written_out(given, large), large, count, seconds)
+
+
+def _with_leaves_absent(given: Conditioned, leaves: dict[int, Gate], seconds: float) -> Decoding:
+    """A good assignment at once, where most gates are findings that were not observed.
+
+    The best with those absent is easy to find, and each then takes its likeliest level. No assignment scores
+    more than the best of the model without them.
+    """
+    model, evidence, settings = given.planner.model, given.evidence, given.planner.settings
+    (variables, tables), quiet = scopes_of(model), settings._replace(progress=None)
+    children = [tables.scope(number)[-1] for number in leaves]
+    absent = {child: gate.outputs.item(0) for child, gate in zip(children, leaves.values(), strict=True)}
+    held = evidence._replace(observed=evidence.observed | absent)
+    without = substituted(model, leaves, variables, Tables.pack([], [], []))
+    try:
+        found = loose = best(Conditioned(Planner(without, quiet), evidence), None, seconds / 4)
+        with suppress(ImpossibleEvidenceError, TooWideError):
+            found = best(Conditioned(given.planner.under(quiet), held), None, seconds / 4)
+    except SearchInterrupt:  # Its best is scored in another model.
+        raise KeyboardInterrupt from None
+    states, log_score = np.array(found.states), found.log_score
+    for (number, gate), child in zip(leaves.items(), children, strict=True):
+        logs = gate.log_row(states[tables.scope(number)[:-1]])
+        log_score += logs.max() - (0.0 if found is loose else logs[states[child]])
+        states[child] = logs.argmax()
+    if settings.progress:
+        settings.progress(1.0)
+    return Decoding(variables, states, float(log_score), "search", False, _upper_bound=loose.upper_bound)
 
 
 def _refusal(given: Conditioned, found: list[Decoding]) -> TooWideError:

@@ -56,14 +56,19 @@ def _search_or_eliminate(search: AnytimeSearch) -> list[Decoding]:
     given = search.given
     job, is_greedy = _first_job(given, search.seconds_left())
     if is_greedy:
-        if found := _try_search(search, job, is_greedy=True):
+        if found := _try_search(search, job, _seconds_of(job), is_greedy=True):
             return found
         job = _annealed(given, job, search.seconds_left())
-    return _try_search(search, job, is_greedy=False) or _eliminate(search, job)
+        search.spent_besides += min(LONGEST_SEARCH, ONE_OFF * arithmetic_seconds(job.plan.work))
+    seconds = _seconds_of(job)
+    if not (found := _try_search(search, job, seconds, is_greedy=False)):
+        found = _eliminate(search, job)
+        search.spent_besides += seconds
+    return found
 
 
-def _try_search(search: AnytimeSearch, job: Job, is_greedy: bool) -> list[Decoding] | None:
-    if (seconds := _seconds_of(job)) < _NEGLIGIBLE:
+def _try_search(search: AnytimeSearch, job: Job, seconds: float, is_greedy: bool) -> list[Decoding] | None:
+    if seconds < _NEGLIGIBLE:
         return None
     beginning, has_many_states = (
         seconds_to_start(job.weights.tables),

@@ -35,13 +35,15 @@ class AnytimeSearch:
 
     _search: Search | None = None
     _set_aside: Decoding | None = None
+    # The effort of searches that were released, and of any planning and elimination.
+    spent_besides = 0.0
 
     def __init__(
         self,
         given: Conditioned,
         count: int,
-        seconds: float | None,
-        started: float,
+        seconds: float | None = None,
+        started: float = 0.0,
         hints: Sequence[Ints] = (),
     ) -> None:
         self.given, self.count, self.seconds = given, count, seconds
@@ -52,6 +54,11 @@ class AnytimeSearch:
     def has_begun(self) -> bool:
         """Whether any searching has been done."""
         return self._search is not None
+
+    @property
+    def spent(self) -> float:
+        """All the effort so far, in rough seconds."""
+        return self.spent_besides + (self._search.spent if self._search else 0.0)
 
     def seconds_left(self) -> float:
         """Infinite, if no time was given."""
@@ -98,6 +105,7 @@ class AnytimeSearch:
         """Give up the search's memory, and keep only its best assignment."""
         if search := self._search:
             self._set_aside, self._hints, self._search = self.best_so_far(), search.ranked, None
+            self.spent_besides += search.spent
             search.close()
 
     @cached_property

@@ -1,0 +1,59 @@
+"""Marginals of Bayesian networks that are too wide to sum in one run."""
+
+import numpy as np
+import pytest
+
+import sepset
+from sepset import Factor, ImpossibleEvidenceError, Model
+from sepset.engine.execution import arranging
+from sepset.inference.questions import ancestral, gate_marginals
+
+
+def two_layers(roots):
+    random = np.random.default_rng(0)
+    factors = [Factor([at], random.dirichlet([1, 1])) for at in range(roots)]
+    for child in range(roots, 4 * roots):
+        parents = random.choice(roots, 3, replace=False).tolist()
+        factors.append(Factor([*parents, child], random.dirichlet([1, 1], (2, 2, 2))))
+    return Model.bayesian(dict.fromkeys(range(4 * roots), 2), factors)
+
+
+@pytest.mark.parametrize("targets", [None, range(60, 240)])
+def test_a_hopeless_plan_is_neither_annealed_nor_sliced(targets, monkeypatch):
+    model = two_layers(60)
+    monkeypatch.setattr(ancestral, "search", None)
+    monkeypatch.setattr(arranging, "_search", None)
+    marginals = sepset.infer(model, {0: 1}).marginals(targets)
+    priors = [[0, 1], *(factor.values for factor in model.factors[1:60])]
+    for factor in model.factors[60:]:
+        expected = np.einsum("abcx,a,b,c", factor.values, *(priors[at] for at in factor.scope[:-1]))
+        assert marginals[factor.scope[-1]].values == pytest.approx(expected)
+
+
+def test_pieces_refuse_impossible_evidence():
+    model = two_layers(60).replace(Factor([0], [1, 0]))
+    with pytest.raises(ImpossibleEvidenceError):
+        sepset.infer(model, {0: 1}).marginals()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_childless_gates_have_the_marginals_of_their_tables(seed, monkeypatch):
+    random, labels = np.random.default_rng(seed), dict.fromkeys(range(9), 2) | {9: 3}
+    factors = [Factor([at], random.dirichlet([2] * labels[at])) for at in range(1, 10)]
+    factors.append(Factor([9, 0], random.dirichlet([1, 1], 3)))
+    for child in range(10, 22):
+        inputs = random.choice(10, 3, replace=False).tolist()
+        if child % 3:
+            gate = Factor.noisy_or(child, dict(zip(inputs, random.random(3), strict=True)), 0.05, on=1)
+        else:
+            rows = {at: random.dirichlet([1, 1, 1], labels[at]) for at in inputs}
+            gate = Factor.noisy_max(child, rows, [0.8, 0.1, 0.1], levels=[2, 0, 1])
+        labels[child] = 2 if child % 3 else 3
+        factors.append(gate)
+    gated = Model.bayesian(labels, factors)
+    plain = Model.bayesian(labels, [Factor(factor.scope, factor.values) for factor in gated.factors])
+    evidence, likelihoods = [{}, {10: 1, 11: 0}, {12: {0, 1}, 3: 1}, {13: 0, 14: 0}][seed], {5: [1, 3]}
+    monkeypatch.setattr(gate_marginals, "_FEWEST_INPUTS", 1)
+    found, expected = (sepset.infer(model, evidence, likelihoods).marginals() for model in (gated, plain))
+    for name in labels:
+        assert found[name].values == pytest.approx(expected[name].values, abs=1e-13)
