@@ -20,6 +20,9 @@ class _Helper:
 
     __slots__ = ()
 
+    def __repr__(self) -> str:
+        return "<a gate's running total>"
+
 
 class Place(NamedTuple):
     """Where a gate's helper variables and its new factors lie."""

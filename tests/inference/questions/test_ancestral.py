@@ -57,3 +57,14 @@ def test_childless_gates_have_the_marginals_of_their_tables(seed, monkeypatch):
     found, expected = (sepset.infer(model, evidence, likelihoods).marginals() for model in (gated, plain))
     for name in labels:
         assert found[name].values == pytest.approx(expected[name].values, abs=1e-13)
+
+
+def test_a_narrow_network_of_many_childless_gates_takes_one_run(monkeypatch):
+    factors = [Factor([0], [0.7, 0.3])]
+    for at in range(1, 400):
+        factors.append(Factor.noisy_or(at, {at - 1: 0.6}, 0.1))
+        factors.append(Factor.noisy_or(-at, {at - 1: 0.5, at: 0.5}))
+    monkeypatch.setattr(gate_marginals, "_mean_products", None)
+    marginals = sepset.infer(Model.bayesian({factor.scope[-1]: 2 for factor in factors}, factors)).marginals()
+    steady = 0.1 / (1 - 0.54)
+    assert marginals[-300][1] == pytest.approx(steady * (0.64 * 0.75 + 0.36 * 0.5) + (1 - steady) * 0.1 * 0.5)

@@ -19,11 +19,11 @@ from sepset.inference.questions.pairwise import (
     decode_by_cut,
     decode_by_expansion,
 )
-from sepset.inference.questions.routes import quickest
+from sepset.inference.questions.routes import NEGLIGIBLE, quickest
 from sepset.inference.questions.searching import SEARCH_SHARE, AnytimeSearch
 from sepset.model.model import Model, decomposition_of
 from sepset.model.tables import Tables
-from sepset.planning.cost import PER_CALL, PER_RANKED_STEP
+from sepset.planning.cost import PER_CALL, PER_RANKED_STEP, run_seconds
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import ModelError, TooWideError, listing
 from sepset.runtime.kernels import clock
@@ -48,7 +48,11 @@ def best(
     """
     started, planner, evidence = started or clock(), given.planner, given.evidence
     check_method(method, seconds)
-    if method is None and not _has_cheap_plan(given):
+    known = (given.job or planner.general_job(plans=False)) if method is None else None
+    if known and known.plan.log2_operations <= math.log2(_CHEAP_STEP * known.plan.step_count):
+        if seconds is None and run_seconds(known.plan.work, 1) < NEGLIGIBLE:
+            method = "junction-tree"
+    elif method is None:
         with suppress(UnfitError):
             log_score, states = decode_by_cut(planner, evidence, unless_forest=True)
             return Decoding(planner.variables, states, log_score, "graph-cut")
@@ -136,8 +140,3 @@ def log_max_marginals(given: Conditioned) -> Floats:
     )
     job = job and with_factors(job, ones)
     return given.possible(LogGradients(last_factors(job, len(variables)), maximize=True)(job)).value
-
-
-def _has_cheap_plan(given: Conditioned) -> bool:
-    job = given.job or given.planner.general_job(plans=False)
-    return job is not None and job.plan.log2_operations <= math.log2(_CHEAP_STEP * job.plan.step_count)

@@ -16,6 +16,7 @@ from sepset.model.bayesian import children_of
 from sepset.model.gates import Gate
 from sepset.model.model import gates_of, scopes_of
 from sepset.model.tables import Tables, runs
+from sepset.planning.cost import BRIEF, run_seconds
 from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
 from sepset.runtime.progress import Progress
 from sepset.runtime.threads import in_waves
@@ -25,6 +26,8 @@ _FEWEST_INPUTS = 200
 # A probability that is found as a difference of two has its digits only if it is this large.
 _LEAST_DIFFERENCE = 1e-5
 _WAVE = 64
+# A greedy plan of the whole network, which may be wide, takes about this long for each factor.
+_PER_PLANNED_FACTOR = 10e-6
 # Annealing finds most of its gain on these chains at once, so it gets this share of the runs' time.
 _PLANNING_SHARE = 0.05
 
@@ -47,7 +50,8 @@ def write_childless(given: Conditioned, wanted: list[int], probabilities: Floats
     """Write the marginals of noisy gates that have no children and no evidence, and return those written.
 
     That such a child is at most at some level is a product of one factor for each input. Where the inputs
-    are independent, its mean follows from their marginals. One plan serves all the others.
+    are independent, its mean follows from their marginals. One plan serves all the others, with a run
+    for each, unless one run over the whole network is quicker.
     """
     planner, evidence = given.planner, given.evidence
     variables, tables = scopes_of(planner.model)
@@ -60,8 +64,12 @@ def write_childless(given: Conditioned, wanted: list[int], probabilities: Floats
     job = planner.planned_job(evidence, targets=inputs.tolist())
     if job is None or not fits_whole(job):
         return done
+    is_coupled = _coupled(job)
+    each_run = run_seconds(job.plan.work, 1) * np.count_nonzero(is_coupled) / len(job.weights.tables.sizes)
+    if _is_quicker_whole(given, each_run * sum(np.count_nonzero(is_coupled[scope]) > 1 for scope in scopes)):
+        return done
     quiet = job._replace(settings=job.settings._replace(progress=None))
-    posteriors, is_coupled = given.possible(Marginals(inputs)(quiet)).value, _coupled(job)
+    posteriors = given.possible(Marginals(inputs)(quiet)).value
     # For each gate, the probability of each level or less, from the leak and the inputs that are independent.
     at_most, coupled = [], {}
     for at, (gate, scope) in enumerate(zip(gates.values(), scopes, strict=True)):
@@ -79,6 +87,18 @@ def write_childless(given: Conditioned, wanted: list[int], probabilities: Floats
             probabilities[variables.state_starts[scope[-1]] + gate.outputs] = found
             done.add(scope[-1])
     return done
+
+
+def _is_quicker_whole(given: Conditioned, seconds: float) -> bool:
+    """Whether one run over the whole network takes less than some time, if that is worth finding out."""
+    if seconds < _PER_PLANNED_FACTOR * len(given.planner.tables.sizes):
+        return False
+    job = given.job or given.planner.job(given.evidence, runs=0)
+    if job is None or (whole := run_seconds(job.plan.work)) > seconds or not fits_whole(job):
+        return False
+    if whole < BRIEF:  # Annealing would gain little.
+        given.job = job
+    return True
 
 
 def _coupled(job: Job) -> Flags:

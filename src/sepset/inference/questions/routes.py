@@ -29,7 +29,7 @@ _MOST_GAINED_BY_ANNEALING = 1e5
 # Of a caller's time, planning may take this share, and elimination that share of what is then left.
 _PLANNING_SHARE, _ELIMINATING_SHARE = 0.25, 0.5
 # An elimination that is this short is run at once, however little time is left.
-_NEGLIGIBLE = 0.003
+NEGLIGIBLE = 0.003
 
 
 class _OutOfTimeError(Exception):
@@ -68,7 +68,7 @@ def _search_or_eliminate(search: AnytimeSearch) -> list[Decoding]:
 
 
 def _try_search(search: AnytimeSearch, job: Job, seconds: float, is_greedy: bool) -> list[Decoding] | None:
-    if seconds < _NEGLIGIBLE:
+    if seconds < NEGLIGIBLE:
         return None
     beginning, has_many_states = (
         seconds_to_start(job.weights.tables),
@@ -130,7 +130,7 @@ def _eliminate(search: AnytimeSearch, job: Job) -> list[Decoding]:
     given, ranking = search.given, TopStates(search.count)
     if (
         search.seconds
-        and (seconds := arrange(job, ranking.demand(job), may_slice=False).seconds) > _NEGLIGIBLE
+        and (seconds := arrange(job, ranking.demand(job), may_slice=False).seconds) > NEGLIGIBLE
     ):
         limit = min(job.settings.work_limit, _ELIMINATING_SHARE * search.seconds_left())
         if seconds > limit:
