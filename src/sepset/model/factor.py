@@ -74,6 +74,8 @@ class Factor(Displayed):
     def from_log(cls, scope: Iterable[Name], log_values: ArrayLike) -> "Factor":
         """A factor from the natural logs of its weights, with -inf for zero. No range is lost.
 
+        Examples
+        --------
         >>> Factor.from_log(["A"], [0, -800]).log_values
         array([   0., -800.])
         """
@@ -83,8 +85,10 @@ class Factor(Displayed):
 
     @staticmethod
     def blank(scope: Iterable[Name]) -> "Factor":
-        """A factor with no numbers yet. A model that has one answers no question until it is fitted.
+        """A factor with no numbers yet. A model that has one must be fitted before it can be queried.
 
+        Examples
+        --------
         >>> Factor.blank(["Rain", "Wet"])
         <blank factor over ('Rain', 'Wet')>
         """
@@ -94,11 +98,22 @@ class Factor(Displayed):
     def noisy_or(
         child: Name, inputs: Mapping[Name, float], leak: float = 0.0, on: Label = None
     ) -> "GateFactor":
-        """A gate in which each input that is present makes the child present, with its own probability.
+        """A noisy-OR gate, in which each present input causes the child with its own probability.
 
-        `leak` is the probability that something else does. `on` is the label that means present, or a
-        mapping from each variable to its own. It may be left out for the labels 0 and 1, or False and True.
+        Parameters
+        ----------
+        child
+            The name of the output, which has two labels.
+        inputs
+            For each input, the probability that it causes the child when it is present.
+        leak
+            The probability that something else causes the child.
+        on
+            The label that means present, or a mapping from each variable to its own. It may be left out for
+            the labels 0 and 1, or False and True.
 
+        Examples
+        --------
         >>> Factor.noisy_or("fever", {"flu": 0.8, "cold": 0.3}, leak=0.01, on="yes")
         <noisy_or gate of 'fever': 'flu' 0.8, 'cold' 0.3, leak 0.01>
         """
@@ -108,11 +123,22 @@ class Factor(Displayed):
     def noisy_max(
         child: Name, inputs: Mapping[Name, Any], leak: Any = None, levels: Sequence[Label] | None = None
     ) -> "GateFactor":
-        """A gate in which each input, and the leak, draws one of the child's labels, and the strongest wins.
+        """A noisy-MAX gate. Each input and the leak produce a level, and the child takes the highest.
 
-        `levels` lists those from weakest to strongest, by default as they are declared. An input maps each
-        label that has an effect to a row with a probability for each level, or has a row for every label.
+        Parameters
+        ----------
+        child
+            The name of the output, whose labels are the levels.
+        inputs
+            For each input, a mapping from its labels to rows, each with a probability for every level. A
+            label that is left out has no effect. A list with a row for every label also works.
+        leak
+            One more row, for all other causes. By default they have no effect.
+        levels
+            The child's labels from weakest to strongest. By default, as they are declared.
 
+        Examples
+        --------
         >>> Factor.noisy_max("pain", {"flu": {"yes": [0.2, 0.7, 0.1]}}, levels=["none", "mild", "severe"])
         <noisy_max gate of 'pain': 'flu'>
         """
@@ -120,18 +146,44 @@ class Factor(Displayed):
 
     @staticmethod
     def any_of(child: Name, inputs: Iterable[Name], on: Label = None) -> "GateFactor":
-        """A gate whose child is present if any input is. `on` is as for `noisy_or`."""
+        """An OR gate, whose child is present if any input is. The arguments are as for `at_least`.
+
+        Examples
+        --------
+        >>> Factor.any_of("outage", ["pump", "valve"])[0, 1, 1]
+        1.0
+        """
         return GateFactor("any_of", child, inputs, on=on)
 
     @staticmethod
     def all_of(child: Name, inputs: Iterable[Name], on: Label = None) -> "GateFactor":
-        """A gate whose child is present if every input is. `on` is as for `noisy_or`."""
+        """An AND gate, whose child is present if every input is. The arguments are as for `at_least`.
+
+        Examples
+        --------
+        >>> Factor.all_of("blackout", ["grid", "diesel"])[0, 1, 1]
+        0.0
+        """
         return GateFactor("all_of", child, inputs, on=on)
 
     @staticmethod
     def at_least(k: int, child: Name, inputs: Iterable[Name], on: Label = None) -> "GateFactor":
-        """A gate whose child is present if `k` or more inputs are. `on` is as for `noisy_or`.
+        """A k-out-of-n gate, whose child is present if `k` or more inputs are.
 
+        Parameters
+        ----------
+        k
+            How many inputs must be present, from 1 to all of them.
+        child
+            The name of the output, which has two labels.
+        inputs
+            The names of the inputs.
+        on
+            The label that means present, or a mapping from each variable to its own. It may be left out for
+            the labels 0 and 1, or False and True.
+
+        Examples
+        --------
         >>> Factor.at_least(2, "outage", ["pump", "valve", "power"], on="failed")
         <at_least gate of 'outage': 2 of 'pump', 'valve', 'power'>
         """
@@ -176,7 +228,7 @@ class Factor(Displayed):
 
     @property
     def values(self) -> Floats:
-        """The weights, read-only. Those beyond the range of a double show as 0 or inf: see `log_values`."""
+        """The weights, read-only. Those beyond the range of a double show as 0 or inf. See `log_values`."""
         if not self._is_log:
             return self._table
         with np.errstate(over="ignore", under="ignore"):
@@ -203,6 +255,8 @@ class Factor(Displayed):
     def normalized(self) -> "Factor":
         """The same table divided by its sum.
 
+        Examples
+        --------
         >>> Factor(["A"], [1, 3]).normalized().values
         array([0.25, 0.75])
         """
@@ -224,6 +278,8 @@ class Factor(Displayed):
 
         It has a column of labels for each variable, and then `value`.
 
+        Examples
+        --------
         >>> Factor(["A"], [1, 3]).to_frame()
            A  value
         0  0    1.0
@@ -242,6 +298,8 @@ class Factor(Displayed):
     def likeliest(self) -> Any:
         """The key of the largest entry, as in `items`, or of the first if several tie.
 
+        Examples
+        --------
         >>> asia(xray="yes")["cancer"].likeliest()
         'no'
         """
@@ -292,7 +350,7 @@ class _Blank(Factor):
 
 
 class GateFactor(Factor):
-    """A conditional table that is never written out, unless its entries are read. See `Factor.noisy_or`.
+    """A conditional table defined by a rule, and expanded only if you read `values`. See `Factor.noisy_or`.
 
     `kind` is the name of the method that made it. Its scope is its inputs and then its child.
     """
@@ -304,23 +362,15 @@ class GateFactor(Factor):
         self.kind, self._is_log, self._arguments = kind, False, kept_arguments(kind, inputs, arguments)
         self._gate: Gate | None = None
 
-    @classmethod
-    def of(cls, gate: Gate, scope: tuple[Name, ...], labels: tuple[Index, ...]) -> "GateFactor":
-        """A model's own gate."""
-        factor = _new(cls)
-        factor.kind, factor._gate, factor._is_log = gate.kind, gate, False
-        factor._scope, factor._labels = scope, labels
-        return factor
-
-    def over(self, labels: Sequence[Index]) -> Gate:
-        """The gate for some labels. One from a model is aligned as any other factor is."""
-        if self._gate is None:
-            return gate_over(self.kind, self._scope, labels, self._arguments)
-        return realigned(self._gate, self._scope, self._indexes(), labels)
-
     @property
     def parameters(self) -> Floats:
-        """A noisy-OR's probability for each input and then its leak, or likewise the rows of a noisy-MAX."""
+        """A noisy-OR's probability for each input and then its leak, or likewise the rows of a noisy-MAX.
+
+        Examples
+        --------
+        >>> Factor.noisy_or("fever", {"flu": 0.8, "cold": 0.3}, leak=0.01).parameters
+        array([0.8 , 0.3 , 0.01])
+        """
         return read_only(gate_in(self).parameters())
 
     @property
@@ -328,7 +378,7 @@ class GateFactor(Factor):
         return read_only(gate_in(self).written_out(self._scope[-1]))
 
     def __getitem__(self, key: Any) -> float:
-        """One entry, for which nothing is written out."""
+        """One entry, computed without expanding the table."""
         return math.exp(gate_in(self).log_entry(states_at(self._scope, self._indexes(), key)))
 
     def _indexes(self) -> tuple[Index, ...]:
@@ -345,9 +395,19 @@ class GateFactor(Factor):
         return describe_gate(self.kind, self._scope, given)
 
 
-def gate_in(factor: GateFactor) -> Gate:
-    """A factor's gate, over the labels that it has."""
-    return factor._gate or factor.over(factor._indexes())
+def gate_in(factor: GateFactor, labels: Sequence[Index] | None = None) -> Gate:
+    """A factor's gate, over the labels that it has or others. One from a model is aligned as a table is."""
+    if factor._gate is None:
+        return gate_over(factor.kind, factor._scope, labels or factor._indexes(), factor._arguments)
+    return realigned(factor._gate, factor._scope, factor._indexes(), labels) if labels else factor._gate
+
+
+def gate_view(gate: Gate, scope: tuple[Name, ...], labels: tuple[Index, ...]) -> GateFactor:
+    """A factor around a model's own gate."""
+    factor = _new(GateFactor)
+    factor.kind, factor._gate, factor._is_log = gate.kind, gate, False
+    factor._scope, factor._labels = scope, labels
+    return factor
 
 
 def _new_gate() -> GateFactor:

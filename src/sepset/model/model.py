@@ -59,11 +59,20 @@ class Model(Editable, Displayed):
 
     @classmethod
     def bayesian(cls, variables: Declared, factors: Iterable[Factor], normalize: bool = False) -> "Model":
-        """A Bayesian network from one table for each variable, with the child last in its scope.
+        """A Bayesian network, from one conditional table for each variable.
 
-        A row whose sum is within 0.02 of 1 is divided by that sum. Any other row is refused,
-        unless `normalize` is set, as for counts.
+        Parameters
+        ----------
+        variables
+            As for `Model`.
+        factors
+            A table or a gate for each variable, with that variable last in its scope. A row whose sum is
+            within 0.02 of 1 is divided by that sum, and any other row is an error.
+        normalize
+            Whether to divide every row by its sum, whatever that is, as for counts.
 
+        Examples
+        --------
         >>> Model.bayesian({"Rain": 2}, [Factor(["Rain"], [0.2, 0.8])])
         <Bayesian network: 1 variable, 1 factor>
         """
@@ -106,8 +115,10 @@ class Model(Editable, Displayed):
 
     @property
     def log_entries(self) -> Floats:
-        """Every factor's log table in C order, end to end, as a new array.
+        """The parameter vector, which is every factor's log table, flattened in C order and concatenated.
 
+        Examples
+        --------
         >>> Model({"C": 2}, [Factor(["C"], [1, 0]), Factor.from_log(["C"], [2, 3])]).log_entries
         array([  0., -inf,   2.,   3.])
         """
@@ -125,7 +136,7 @@ class Model(Editable, Displayed):
 
     @property
     def super_nodes(self) -> SuperNodes:
-        """The way between this model's variables and those of the model that `merge` made it from."""
+        """Translates evidence and answers between this merged model and the original one."""
         return self._super_nodes or SuperNodes(self._variables, {})
 
     @property
@@ -136,6 +147,8 @@ class Model(Editable, Displayed):
     def table(self, name: Name) -> Factor:
         """A variable's conditional table in a Bayesian network, with its parents first.
 
+        Examples
+        --------
         >>> asia().model.table("cancer")["yes", "no"]
         0.9
         """
@@ -157,10 +170,19 @@ class Model(Editable, Displayed):
         comments: Mapping[Name, str | None] | None = None,
         positions: Mapping[Name, Pair | None] | None = None,
     ) -> "Model":
-        """The model with a title or a comment, or with those or positions for some variables.
+        """A copy of the model with other titles, comments or positions. No answer depends on them.
 
-        Other variables keep theirs. None, for a variable, takes its entry away.
+        Parameters
+        ----------
+        title, comment
+            Text for the whole model.
+        titles, comments
+            Text for some variables. The others keep theirs, and None removes an entry.
+        positions
+            Likewise the (x, y) of some nodes' centres, with y growing downwards.
 
+        Examples
+        --------
         >>> asia().model.annotate(titles={"xray": "Chest X-ray"}).titles["xray"]
         'Chest X-ray'
         """
@@ -174,7 +196,13 @@ class Model(Editable, Displayed):
         return annotated(copy(self), {part: change for part, change in given.items() if change is not None})
 
     def log_score(self, assignment: Findings) -> float:
-        """The natural log of the product of all factors, given a label for every variable."""
+        """The natural log of the product of all factors, given a label for every variable.
+
+        Examples
+        --------
+        >>> Model({"C": 2}, [Factor.from_log(["C"], [2, 3])]).log_score({"C": 1})
+        3.0
+        """
         variables, tables = scopes_of(self)
         states, log_score = states_of(variables, assignment), 0.0
         is_table = np.ones(len(tables.sizes), np.bool_)
@@ -190,13 +218,15 @@ class Model(Editable, Displayed):
         A super node's labels are tuples of its members' labels. Factors that end up over the same
         variables are multiplied. The result's `super_nodes` carries evidence in and answers out.
 
+        Examples
+        --------
         >>> model = Model({"C": ["T", "F"], "D": ["T", "F"]}, [Factor(["C", "D"], [[1, 2], [3, 4]])])
         >>> model.merge({"CD": ["C", "D"]}).factors[0]["F", "T"]
         3.0
         """
         variables, tables = arrays_of(self)
         super_nodes = SuperNodes(variables, groups)
-        merged = assemble(*super_nodes.merge_tables(tables))
+        merged = assemble(*super_nodes._merge_tables(tables))
         merged._super_nodes = super_nodes
         merged._annotations = self._annotations.carried(merged._variables, {})
         return merged

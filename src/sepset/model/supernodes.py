@@ -110,7 +110,7 @@ class SuperNodes:
             for at in sorted(tables)
         }
 
-    def merge_tables(self, tables: Tables) -> tuple[Variables, Tables]:
+    def _merge_tables(self, tables: Tables) -> tuple[Variables, Tables]:
         """The merged model's variables, and one table for each set of them that the factors touch."""
         factors = Factors(self._original, tables)
         together: dict[tuple[int, ...], list[int]] = defaultdict(list)

@@ -7,7 +7,16 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 
-from sepset.model.factor import CHILD_LAST, Factor, GateFactor, aligned, is_child_first, view
+from sepset.model.factor import (
+    CHILD_LAST,
+    Factor,
+    GateFactor,
+    aligned,
+    gate_in,
+    gate_view,
+    is_child_first,
+    view,
+)
 from sepset.model.gates import Gate
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Flags, Floats, Ints, owned, read_only, starts_of
@@ -207,7 +216,7 @@ def flatten(variables: Variables, factors: Iterable[Factor]) -> Tables:
 def gates_among(variables: Variables, factors: Iterable[Factor], first: int = 0) -> dict[int, Gate]:
     """The gates among some factors that `flatten` has checked, by their positions counted from `first`."""
     return {
-        number: factor.over([variables.labels[variables.position(name)] for name in factor.scope])
+        number: gate_in(factor, [variables.labels[variables.position(name)] for name in factor.scope])
         for number, factor in enumerate(factors, first)
         if isinstance(factor, GateFactor)
     }
@@ -268,7 +277,7 @@ class Factors(OnDemand[Factor]):
         if gate := self._gates.get(number):
             scope = tables.scope(number)
             labels = tuple(self._variables.labels[variable] for variable in scope)
-            return GateFactor.of(gate, self._variables.named(scope), labels)
+            return gate_view(gate, self._variables.named(scope), labels)
         entries = tables.values[tables.value_starts[number] :][: tables.sizes[number]]
         return labelled(self._variables, tables.scope(number), entries, bool(tables.is_log[number]))
 

@@ -14,7 +14,7 @@ from sepset.runtime.arrays import Ints, read_only
 
 @dataclass(frozen=True, eq=False)
 class Decoding:
-    """A best assignment.
+    """An assignment of labels to variables, with its score and whether it is proven best.
 
     Attributes
     ----------
@@ -24,6 +24,12 @@ class Decoding:
         How it was found.
     exact
         Whether it is proven that no assignment has a higher score.
+
+    Examples
+    --------
+    >>> best = asia(dyspnoea="yes").decode()
+    >>> best.assignment["bronchitis"], best.exact
+    ('yes', True)
     """
 
     _variables: Variables | None
@@ -36,7 +42,9 @@ class Decoding:
 
     @property
     def upper_bound(self) -> float:
-        """No assignment has a higher log score, but those that `top` lists earlier. `log_score` if exact."""
+        """An upper bound on the log score of any assignment, except those that `top` lists earlier.
+
+        It equals `log_score` if the result is exact."""
         return self.log_score if self.exact else max(self.log_score, self._upper_bound)
 
     @property

@@ -29,9 +29,10 @@ _LEAST_PRECISE = 1e-290
 
 
 class Impact(NamedTuple):
-    """The target's posterior `without` the findings on one variable, and the probability that they move.
+    """The effect of the finding on one `variable`, given all the other findings.
 
-    They add `log_odds` to the natural log of the odds of the target's `label`.
+    `without` is the target's posterior if that finding is removed, and `distance` is the total variation
+    distance from there. The finding adds `log_odds` to the natural log of the odds of the target's `label`.
     """
 
     variable: Name

@@ -22,7 +22,7 @@ class FactorMarginals(Factors):
 
     @property
     def flat(self) -> Floats:
-        """All the tables, laid out as `model.log_entries` is. This is the gradient of log Z by those."""
+        """All the tables as one vector, the gradient of log Z with respect to `model.log_entries`."""
         return read_only(self._tables.values)
 
 

@@ -37,9 +37,9 @@ class Influence(NamedTuple):
 
 
 class Sensitivity(OnDemand[Floats]):
-    """`sensitivity[f]` has the derivative of `probability` by each entry of `model.factors[f]`.
+    """`sensitivity[f]` has the derivatives of `probability` with respect to `model.factors[f]`.
 
-    For a gate, it is by each of its `parameters`.
+    They have the shape of the factor's table or, for a gate, of its `parameters`.
     """
 
     def __init__(self, model: Model, probability: float, derivatives: Floats, sizes: Ints) -> None:
