@@ -31,8 +31,8 @@ _SIZES = (2, 4, 16, 64)
 _FINER_ROUNDS = 8
 # Log scores are tied if they are this close, or differ by this share, which is a few of their last digits.
 _TIE, _ROUNDING = 1e-9, 2.0**-50
-# Rough seconds for each input and level of a chain, and for each state of an assignment that is scored.
-_PER_LINK, _PER_SCORED_STATE = 40e-6, 20e-9
+# Rough seconds for each input and level of a chain, and for each entry and state behind a listed assignment.
+_PER_LINK, _PER_TRACED_ENTRY, _PER_SCORED_STATE = 40e-6, 0.6e-9, 20e-9
 
 
 class _Bound(NamedTuple):
@@ -56,6 +56,12 @@ class _Relaxed(NamedTuple):
 
     model: Model
     bounds: list[_Bound]
+    entries: int
+
+    def seconds_to_list(self, count: int) -> float:
+        """The time of tracing some assignments back through the chains' `entries`, and of scoring them."""
+        each = _PER_TRACED_ENTRY * self.entries + _PER_SCORED_STATE * len(self.model.variables)
+        return decoding.seconds_to_list(count, self.model) + count * each
 
 
 def seconds_to_relax(gates: dict[int, Gate]) -> float:
@@ -77,10 +83,10 @@ def search(
     try:
         for attempt in counting():
             listed = count * 2**attempt + 16 * 4**attempt
-            listing = decoding.seconds_to_list(listed, relaxed.model) + _PER_SCORED_STATE * listed * len(
-                relaxed.model.variables
-            )
-            if (left := allowed - (clock() - started if seconds else spent)) <= listing and found:
+            left = allowed - (clock() - started if seconds else spent)
+            if coarser and relaxed.seconds_to_list(listed) > left:
+                relaxed, coarser, sizes = coarser, None, []
+            if (listing := relaxed.seconds_to_list(listed)) > left and found:
                 break
             report(max(0.0, 1 - left / allowed) if found else 0.0)
             limit = left / (_FINER_ROUNDS if coarser else 1) if found else settings.work_limit
@@ -165,7 +171,9 @@ def _relaxed(given: Conditioned, rest: Model, gates: dict[int, Gate], size: int)
         links.append(log_chances + logs[-1])
         bounds.append(_Bound(scope, gate, after, log_chances))
     added = Tables.pack(scopes, links, [True] * len(links))
-    return _Relaxed(substituted(rest, (), with_helper_variables(variables, counts), added), bounds)
+    return _Relaxed(
+        substituted(rest, (), with_helper_variables(variables, counts), added), bounds, len(added.values)
+    )
 
 
 def _chain(steps: list[Floats], leak: float, size: int) -> tuple[list[Ints], Floats]:
