@@ -90,7 +90,7 @@ def test_top_works_past_the_treewidth():
 
 def test_top_by_search_has_probabilities_where_z_is_in_reach(monkeypatch):
     monkeypatch.setattr(routes, "_WORTH_A_SEARCH", 0)
-    monkeypatch.setattr(routes, "_NEGLIGIBLE", 0)
+    monkeypatch.setattr(routes, "NEGLIGIBLE", 0)
     monkeypatch.setattr(routes, "_TRIAL_SHARE", 1e6)
     posterior = sepset.infer(planted(7)[0])
     best = posterior.top(2)[0]
