@@ -28,7 +28,7 @@ class Decoding:
     Examples
     --------
     >>> best = asia(dyspnoea="yes").decode()
-    >>> best.assignment["bronchitis"], best.exact
+    >>> best["bronchitis"], best.exact
     ('yes', True)
     """
 
@@ -64,6 +64,15 @@ class Decoding:
     def assignment(self) -> dict[Name, Label]:
         """Each variable's label, by name, observed ones included. A pixel's name is its index."""
         return dict(self._labels())
+
+    def __getitem__(self, name: Name) -> Label:
+        """One variable's label, or one pixel's."""
+        if self._variables is None:
+            return self._states.item(name)
+        position = self._variables.position(name)
+        return self._variables.labels[position].values[self._states.item(position)]
+
+    __iter__ = None  # Python would otherwise iterate by asking for the variables 0, 1, 2...
 
     def _labels(self) -> Iterator[tuple[Name, Label]]:
         if self._variables is None:

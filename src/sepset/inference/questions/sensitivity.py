@@ -1,7 +1,8 @@
 """The derivative of one posterior probability with respect to every entry of every table."""
 
 import math
-from typing import NamedTuple
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,11 @@ from sepset.inference.settings import check_count
 from sepset.inference.simplify import ancestors
 from sepset.model.bayesian import children_of
 from sepset.model.evidence import Evidence
-from sepset.model.model import Model, decomposed_with_noise, gates_of, scopes_of
+from sepset.model.model import Model, decomposed_with_noise, gates_of, graph_of, scopes_of
 from sepset.model.tables import OnDemand, Tables, table_shape
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Floats, Ints, read_only, starts_of
+from sepset.runtime.errors import ModelError
 from sepset.runtime.memory import require_for_answer
 
 # About this many arrays with an entry for each derivative are held at once.
@@ -39,17 +41,23 @@ class Influence(NamedTuple):
 class Sensitivity(OnDemand[Floats]):
     """`sensitivity[f]` has the derivatives of `probability` with respect to `model.factors[f]`.
 
-    They have the shape of the factor's table or, for a gate, of its `parameters`.
+    They have the shape of the factor's table or, for a gate, of its `parameters`. In a Bayesian network a
+    variable's name also selects its table, but an integer is always a position.
+
+    Examples
+    --------
+    >>> asia().sensitivity("cancer", "yes")["smoker"].round(6)
+    array([ 0.09, -0.09])
     """
 
     def __init__(self, model: Model, probability: float, derivatives: Floats, sizes: Ints) -> None:
         self.probability = probability
         self._model, self._derivatives, self._starts = model, derivatives, starts_of(sizes)
 
-    def top(self, count: int = 10) -> list[Influence]:
-        """The entries with the largest derivatives, of either sign."""
+    def top(self, k: int = 10) -> list[Influence]:
+        """The `k` entries with the largest derivatives, of either sign."""
         found = []
-        for at in np.argsort(-abs(self._derivatives), kind="stable")[: check_count(count, "count")].tolist():
+        for at in np.argsort(-abs(self._derivatives), kind="stable")[: check_count(k, "k")].tolist():
             number = int(np.searchsorted(self._starts, at, side="right")) - 1
             factor, index = self._model.factors[number], at - self._starts.item(number)
             if gate := gates_of(self._model).get(number):
@@ -60,6 +68,13 @@ class Sensitivity(OnDemand[Floats]):
             entry = {factor.scope[axis]: factor.labels[axis][state] for axis, state in states.items()}
             found.append(Influence(number, entry, float(value), float(self._derivatives[at])))
         return found
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, Integral | slice):
+            if not self._model.is_bayesian:
+                raise ModelError(f"the factors of a Markov network go by position, not by {index!r}")
+            index = graph_of(self._model).table_of(scopes_of(self._model)[0].position(index))
+        return super().__getitem__(index if isinstance(index, slice) else int(index))
 
     def _make(self, number: int) -> Floats:
         (variables, tables), gate = scopes_of(self._model), gates_of(self._model).get(number)
