@@ -1,19 +1,18 @@
 """The model: variables, and factors whose product weighs each joint state."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sepset.model import editing
-from sepset.model.annotations import Annotations, HasAnnotations, Pair
+from sepset.model.annotations import Annotations, Pair
 from sepset.model.bayesian import conditional_tables
 from sepset.model.decomposition import Decomposition, decompose
 from sepset.model.display import Displayed
+from sepset.model.editing import Editable
 from sepset.model.evidence import Findings, states_of
 from sepset.model.factor import FIT_FIRST, Factor
 from sepset.model.fit_report import FitReport
@@ -27,7 +26,7 @@ from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, listing
 
 
-class Model(HasAnnotations, Displayed):
+class Model(Editable, Displayed):
     """A Markov network, factor graph or Bayesian network. It never changes once made.
 
     Parameters
@@ -49,14 +48,6 @@ class Model(HasAnnotations, Displayed):
     0.0
     """
 
-    _is_bayesian = False
-    _saved_evidence: Findings | None = None
-    _super_nodes: SuperNodes | None = None
-    _blanks: frozenset[int] = frozenset()
-    _fit_report: FitReport | None = None
-    _gates: Mapping[int, Gate] = MappingProxyType({})
-    _counts: Mapping[int, Floats] = MappingProxyType({})
-
     def __init__(self, variables: Declared, factors: Iterable[Factor]) -> None:
         self._variables = Variables.declare(variables)
         if not isinstance(factors, Iterable):
@@ -68,11 +59,20 @@ class Model(HasAnnotations, Displayed):
 
     @classmethod
     def bayesian(cls, variables: Declared, factors: Iterable[Factor], normalize: bool = False) -> "Model":
-        """A Bayesian network from one table for each variable, with the child last in its scope.
+        """A Bayesian network, from one conditional table for each variable.
 
-        A row whose sum is within 0.02 of 1 is divided by that sum. Any other row is refused,
-        unless `normalize` is set, as for counts.
+        Parameters
+        ----------
+        variables
+            As for `Model`.
+        factors
+            A table or a gate for each variable, with that variable last in its scope. A row whose sum is
+            within 0.02 of 1 is divided by that sum, and any other row is an error.
+        normalize
+            Whether to divide every row by its sum, whatever that is, as for counts.
 
+        Examples
+        --------
         >>> Model.bayesian({"Rain": 2}, [Factor(["Rain"], [0.2, 0.8])])
         <Bayesian network: 1 variable, 1 factor>
         """
@@ -115,8 +115,10 @@ class Model(HasAnnotations, Displayed):
 
     @property
     def log_entries(self) -> Floats:
-        """Every factor's log table in C order, end to end, as a new array.
+        """The parameter vector, which is every factor's log table, flattened in C order and concatenated.
 
+        Examples
+        --------
         >>> Model({"C": 2}, [Factor(["C"], [1, 0]), Factor.from_log(["C"], [2, 3])]).log_entries
         array([  0., -inf,   2.,   3.])
         """
@@ -134,7 +136,7 @@ class Model(HasAnnotations, Displayed):
 
     @property
     def super_nodes(self) -> SuperNodes:
-        """The way between this model's variables and those of the model that `merge` made it from."""
+        """Translates evidence and answers between this merged model and the original one."""
         return self._super_nodes or SuperNodes(self._variables, {})
 
     @property
@@ -145,6 +147,8 @@ class Model(HasAnnotations, Displayed):
     def table(self, name: Name) -> Factor:
         """A variable's conditional table in a Bayesian network, with its parents first.
 
+        Examples
+        --------
         >>> asia().model.table("cancer")["yes", "no"]
         0.9
         """
@@ -157,87 +161,6 @@ class Model(HasAnnotations, Displayed):
             return None
         return labelled(self._variables, self._tables.scope(number), np.nan_to_num(counts), False)
 
-    def parents(self, name: Name) -> tuple[Name, ...]:
-        """A variable's parents in a Bayesian network, in the order of its table's axes."""
-        return self._variables.named(self._directed("parents").parents(self._variables.position(name)))
-
-    def children(self, name: Name) -> tuple[Name, ...]:
-        """A variable's children in a Bayesian network, in the model's order."""
-        return self._variables.named(self._directed("children").children(self._variables.position(name)))
-
-    def markov_blanket(self, name: Name) -> tuple[Name, ...]:
-        """The variables that share a factor with one, in the model's order.
-
-        In a Bayesian network they are its parents, its children and their other parents.
-        """
-        return self._variables.named(self._graph.neighbours(self._variables.position(name)))
-
-    def independent(self, first: Name, second: Name, given: Name = ()) -> bool:
-        """Whether the graph makes two sets of variables independent, once those `given` are observed.
-
-        Each is a name or a list of names. The test is d-separation in a Bayesian network, and separation in
-        a Markov network. It looks at no numbers, so False means only that they may depend on each other.
-
-        >>> model = asia().model
-        >>> model.independent("cancer", "tuberculosis"), model.independent("cancer", "tuberculosis", "either")
-        (True, False)
-        """
-        roles = {"first": first, "second": second, "given": given}
-        return self._graph.separates(*(self._positions(names, role) for role, names in roles.items()))
-
-    def replace(self, factors: Factor | Iterable[Factor], normalize: bool = False) -> "Model":
-        """The model with another factor, or several, in place of its own.
-
-        In a Bayesian network a factor replaces its child's table, and may have other parents. `normalize` is
-        as for `bayesian`. In a Markov network it replaces the one factor over the same variables.
-
-        >>> asia().model.replace(Factor(["cancer"], [0.02, 0.98])).parents("cancer")
-        ()
-        """
-        return self._edited(editing.replace(self._parts(), self._graph, factors, normalize))
-
-    def add(
-        self, variables: Declared, factors: Factor | Iterable[Factor] = (), normalize: bool = False
-    ) -> "Model":
-        """The model with more variables and factors. In a Bayesian network each new variable needs its table.
-
-        >>> cough = Factor(["bronchitis", "cough"], [[0.8, 0.2], [0.1, 0.9]])
-        >>> asia().model.add({"cough": ["yes", "no"]}, [cough])
-        <Bayesian network: 9 variables, 9 factors>
-        """
-        return self._edited(editing.add(self._parts(), variables, factors, normalize))
-
-    def remove(self, names: Name) -> "Model":
-        """The model without a variable, or a list of them, and without every factor over them.
-
-        Nothing is summed out. In a Bayesian network, a variable's children must go with it.
-
-        >>> asia().model.remove(["xray", "dyspnoea"])
-        <Bayesian network: 6 variables, 6 factors>
-        """
-        return self._edited(editing.remove(self._parts(), self._positions(names, "remove")))
-
-    def rename(
-        self,
-        names: Mapping[Name, Name] | None = None,
-        labels: Mapping[Name, Mapping[Label, Label]] | None = None,
-    ) -> "Model":
-        """The model with new names for some variables, and new labels for some states.
-
-        >>> asia().model.rename({"xray": "scan"}, labels={"xray": {"yes": "shadow"}}).variables["scan"]
-        ('shadow', 'no')
-        """
-        changes = ({} if given is None else given for given in (names, labels))
-        return self._edited(editing.rename(self._parts(), *changes))
-
-    def do(self, settings: Findings) -> "Model":
-        """The Bayesian network after an intervention: each variable is cut from its parents, and set.
-
-        >>> asia().model.do({"cancer": "no"}).table("cancer").to_dict()
-        {'yes': 0.0, 'no': 1.0}
-        """
-        return self._edited(editing.intervene(self._parts(), self._directed("interventions"), settings))
-
     def annotate(
         self,
         *,
@@ -247,10 +170,19 @@ class Model(HasAnnotations, Displayed):
         comments: Mapping[Name, str | None] | None = None,
         positions: Mapping[Name, Pair | None] | None = None,
     ) -> "Model":
-        """The model with a title or a comment, or with those or positions for some variables.
+        """A copy of the model with other titles, comments or positions. No answer depends on them.
 
-        Other variables keep theirs. None, for a variable, takes its entry away.
+        Parameters
+        ----------
+        title, comment
+            Text for the whole model.
+        titles, comments
+            Text for some variables. The others keep theirs, and None removes an entry.
+        positions
+            Likewise the (x, y) of some nodes' centres, with y growing downwards.
 
+        Examples
+        --------
         >>> asia().model.annotate(titles={"xray": "Chest X-ray"}).titles["xray"]
         'Chest X-ray'
         """
@@ -264,7 +196,13 @@ class Model(HasAnnotations, Displayed):
         return annotated(copy(self), {part: change for part, change in given.items() if change is not None})
 
     def log_score(self, assignment: Findings) -> float:
-        """The natural log of the product of all factors, given a label for every variable."""
+        """The natural log of the product of all factors, given a label for every variable.
+
+        Examples
+        --------
+        >>> Model({"C": 2}, [Factor.from_log(["C"], [2, 3])]).log_score({"C": 1})
+        3.0
+        """
         variables, tables = scopes_of(self)
         states, log_score = states_of(variables, assignment), 0.0
         is_table = np.ones(len(tables.sizes), np.bool_)
@@ -280,20 +218,18 @@ class Model(HasAnnotations, Displayed):
         A super node's labels are tuples of its members' labels. Factors that end up over the same
         variables are multiplied. The result's `super_nodes` carries evidence in and answers out.
 
+        Examples
+        --------
         >>> model = Model({"C": ["T", "F"], "D": ["T", "F"]}, [Factor(["C", "D"], [[1, 2], [3, 4]])])
         >>> model.merge({"CD": ["C", "D"]}).factors[0]["F", "T"]
         3.0
         """
         variables, tables = arrays_of(self)
         super_nodes = SuperNodes(variables, groups)
-        merged = assemble(*super_nodes.merge_tables(tables))
+        merged = assemble(*super_nodes._merge_tables(tables))
         merged._super_nodes = super_nodes
         merged._annotations = self._annotations.carried(merged._variables, {})
         return merged
-
-    @cached_property
-    def _graph(self) -> Graph:
-        return Graph(len(self._variables), self._tables, self._is_bayesian)
 
     @cached_property
     def _decomposition(self) -> Decomposition:
@@ -301,35 +237,6 @@ class Model(HasAnnotations, Displayed):
         return (
             decompose(variables, tables, self._gates) if self._gates else Decomposition(variables, tables, {})
         )
-
-    def _directed(self, wanted: str) -> Graph:
-        if not self._is_bayesian:
-            raise ModelError(f"only a Bayesian network has {wanted}, and this is a Markov network")
-        return self._graph
-
-    def _positions(self, names: Name, role: str) -> list[int]:
-        """A tuple is a list of names, unless it is a name itself."""
-        return self._variables.positions([names] if names in self._variables else names, role)
-
-    def _parts(self) -> editing.Parts:
-        return editing.Parts(
-            self._variables,
-            self._tables,
-            self._blanks,
-            self._is_bayesian,
-            self.saved_evidence,
-            self._annotations,
-            self._gates,
-            self._counts,
-        )
-
-    def _edited(self, parts: editing.Parts) -> "Model":
-        model = assemble(parts.variables, parts.tables)
-        model._blanks, model._is_bayesian, model._gates = parts.blanks, parts.is_bayesian, dict(parts.gates)
-        model._saved_evidence, model._annotations = parts.saved_evidence, parts.annotations
-        model._counts = dict(parts.counts)
-        model._super_nodes = self._super_nodes if parts.variables is self._variables else None
-        return model
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_graph", "_decomposition")}
@@ -370,6 +277,15 @@ def assemble(variables: Variables, tables: Tables, bayesian: bool = False, norma
     model._tables = conditional_tables(variables, tables, normalize) if bayesian else tables
     model._is_bayesian = bayesian
     return model
+
+
+def substituted(model: Model, dropped: Collection[int], variables: Variables, added: Tables) -> Model:
+    """A Markov network in which tables take the place of some factors. Any new `variables` come last."""
+    is_kept = np.ones(len(model._tables.sizes), np.bool_)
+    is_kept[list(dropped)] = False
+    changed, numbers = assemble(variables, model._tables.select(is_kept).extend(added)), is_kept.cumsum() - 1
+    changed._gates = {numbers.item(at): gate for at, gate in model._gates.items() if is_kept[at]}
+    return changed
 
 
 def with_saved_evidence(model: Model, findings: Findings) -> Model:

@@ -7,7 +7,16 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 
-from sepset.model.factor import CHILD_LAST, Factor, GateFactor, aligned, is_child_first, view
+from sepset.model.factor import (
+    CHILD_LAST,
+    Factor,
+    GateFactor,
+    aligned,
+    gate_in,
+    gate_view,
+    is_child_first,
+    view,
+)
 from sepset.model.gates import Gate
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Flags, Floats, Ints, owned, read_only, starts_of
@@ -140,7 +149,7 @@ class Tables(NamedTuple):
         return _unpickle, tuple(self)
 
     def log_score(self, cardinalities: Ints, states: Ints) -> float:
-        """The sum of the logs of the entries that a full assignment picks."""
+        """The sum of the logs of the entries that a full assignment selects."""
         return _log_score(self, cardinalities, states)
 
 
@@ -175,12 +184,17 @@ def _unpickle(*arrays: Any) -> Tables:
     return Tables(*map(owned, arrays))
 
 
+def require_factor(factor: object, number: int) -> None:
+    """Raise `ModelError` unless an item of a caller's list is a factor."""
+    if not isinstance(factor, Factor):
+        raise ModelError(f"factor {number} must be a sepset.Factor, not {type(factor).__name__}")
+
+
 def flatten(variables: Variables, factors: Iterable[Factor]) -> Tables:
     """Check each factor against the variables, and lay them out. Blanks and gates get uniform rows."""
     scopes, tables, is_log = [], [], []
     for number, factor in enumerate(factors):
-        if not isinstance(factor, Factor):
-            raise ModelError(f"factor {number} must be a sepset.Factor, not {type(factor).__name__}")
+        require_factor(factor, number)
         scope = variables.positions(factor.scope, f"factor {number}")
         shape = tuple(table_shape(variables, scope[-1:] if isinstance(factor, GateFactor) else scope))
         if factor.is_blank or isinstance(factor, GateFactor):
@@ -202,7 +216,7 @@ def flatten(variables: Variables, factors: Iterable[Factor]) -> Tables:
 def gates_among(variables: Variables, factors: Iterable[Factor], first: int = 0) -> dict[int, Gate]:
     """The gates among some factors that `flatten` has checked, by their positions counted from `first`."""
     return {
-        number: factor.over([variables.labels[variables.position(name)] for name in factor.scope])
+        number: gate_in(factor, [variables.labels[variables.position(name)] for name in factor.scope])
         for number, factor in enumerate(factors, first)
         if isinstance(factor, GateFactor)
     }
@@ -263,7 +277,7 @@ class Factors(OnDemand[Factor]):
         if gate := self._gates.get(number):
             scope = tables.scope(number)
             labels = tuple(self._variables.labels[variable] for variable in scope)
-            return GateFactor.of(gate, self._variables.named(scope), labels)
+            return gate_view(gate, self._variables.named(scope), labels)
         entries = tables.values[tables.value_starts[number] :][: tables.sizes[number]]
         return labelled(self._variables, tables.scope(number), entries, bool(tables.is_log[number]))
 

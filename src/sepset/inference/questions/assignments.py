@@ -14,7 +14,7 @@ from sepset.runtime.arrays import Ints, read_only
 
 @dataclass(frozen=True, eq=False)
 class Decoding:
-    """A best assignment.
+    """An assignment of labels to variables, with its score and whether it is proven best.
 
     Attributes
     ----------
@@ -24,6 +24,12 @@ class Decoding:
         How it was found.
     exact
         Whether it is proven that no assignment has a higher score.
+
+    Examples
+    --------
+    >>> best = asia(dyspnoea="yes").decode()
+    >>> best["bronchitis"], best.exact
+    ('yes', True)
     """
 
     _variables: Variables | None
@@ -36,7 +42,9 @@ class Decoding:
 
     @property
     def upper_bound(self) -> float:
-        """No assignment has a higher log score, but those that `top` lists earlier. `log_score` if exact."""
+        """An upper bound on the log score of any assignment, except those that `top` lists earlier.
+
+        It equals `log_score` if the result is exact."""
         return self.log_score if self.exact else max(self.log_score, self._upper_bound)
 
     @property
@@ -56,6 +64,15 @@ class Decoding:
     def assignment(self) -> dict[Name, Label]:
         """Each variable's label, by name, observed ones included. A pixel's name is its index."""
         return dict(self._labels())
+
+    def __getitem__(self, name: Name) -> Label:
+        """One variable's label, or one pixel's."""
+        if self._variables is None:
+            return self._states.item(name)
+        position = self._variables.position(name)
+        return self._variables.labels[position].values[self._states.item(position)]
+
+    __iter__ = None  # Python would otherwise iterate by asking for the variables 0, 1, 2...
 
     def _labels(self) -> Iterator[tuple[Name, Label]]:
         if self._variables is None:

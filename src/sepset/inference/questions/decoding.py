@@ -19,10 +19,11 @@ from sepset.inference.questions.pairwise import (
     decode_by_cut,
     decode_by_expansion,
 )
-from sepset.inference.questions.routes import quickest
-from sepset.inference.questions.searching import SEARCH_SHARE, Searcher
+from sepset.inference.questions.routes import NEGLIGIBLE, quickest
+from sepset.inference.questions.searching import SEARCH_SHARE, AnytimeSearch
+from sepset.model.model import Model, decomposition_of
 from sepset.model.tables import Tables
-from sepset.planning.cost import PER_CALL, PER_RANKED_STEP
+from sepset.planning.cost import PER_CALL, PER_RANKED_STEP, run_seconds
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import ModelError, TooWideError, listing
 from sepset.runtime.kernels import clock
@@ -47,12 +48,16 @@ def best(
     """
     started, planner, evidence = started or clock(), given.planner, given.evidence
     check_method(method, seconds)
-    if method is None and not _has_cheap_plan(given):
+    known = (given.job or planner.general_job(plans=False)) if method is None else None
+    if known and known.plan.log2_operations <= math.log2(_CHEAP_STEP * known.plan.step_count):
+        if seconds is None and run_seconds(known.plan.work, 1) < NEGLIGIBLE:
+            method = "junction-tree"
+    elif method is None:
         with suppress(UnfitError):
             log_score, states = decode_by_cut(planner, evidence, unless_forest=True)
             return Decoding(planner.variables, states, log_score, "graph-cut")
     if method is None or method == "search":
-        return quickest(Searcher(given, 1, seconds, started, hints), may_eliminate=method is None)[0]
+        return quickest(AnytimeSearch(given, 1, seconds, started, hints), may_eliminate=method is None)[0]
     if method == "junction-tree":
         log_score, states = given.ask(BestStates())
     elif method == "graph-cut":
@@ -79,18 +84,26 @@ def top(given: Conditioned, count: int) -> list[Decoding]:
     variables = given.planner.variables
     with np.errstate(over="ignore"):
         count = int(min(count, np.prod(variables.cardinalities, dtype=float)))
-    needed = count * (1000 + 8 * (len(variables) + len(given.planner.tables.sizes)))
-    require_for_answer(
-        needed, given.planner.settings.memory, f"Listing {count:,} assignments", "Ask for fewer."
-    )
-    seconds = count * (PER_CALL + PER_RANKED_STEP * len(given.planner.tables.sizes))
-    require_time(seconds, given.planner.settings, f"Listing {count:,} assignments")
+    require_room_to_list(given, count)
     # Even a list of none needs evidence that is possible.
-    ranked = quickest(Searcher(given, max(1, count), None, clock()), may_eliminate=True)[:count]
+    ranked = quickest(AnytimeSearch(given, max(1, count)), may_eliminate=True)[:count]
     if ranked and ranked[0].method == "search":
         normalizer = _Normalizer(given)
         return [replace(found, _probability=normalizer.probability_of) for found in ranked]
     return [replace(found, _probability=given.probability_of(found.log_score)) for found in ranked]
+
+
+def seconds_to_list(count: int, model: Model) -> float:
+    """The time of listing assignments, beyond that of finding the best."""
+    return count * (PER_CALL + PER_RANKED_STEP * len(decomposition_of(model).tables.sizes))
+
+
+def require_room_to_list(given: Conditioned, count: int) -> None:
+    """Refuse a list of assignments that is over the memory budget or the work limit."""
+    planner, work = given.planner, f"Listing {count:,} assignments"
+    needed = count * (1000 + 8 * (len(planner.variables) + len(planner.tables.sizes)))
+    require_for_answer(needed, planner.settings.memory, work, "Ask for fewer.")
+    require_time(seconds_to_list(count, planner.model), planner.settings, work)
 
 
 class _Normalizer:
@@ -127,8 +140,3 @@ def log_max_marginals(given: Conditioned) -> Floats:
     )
     job = job and with_factors(job, ones)
     return given.possible(LogGradients(last_factors(job, len(variables)), maximize=True)(job)).value
-
-
-def _has_cheap_plan(given: Conditioned) -> bool:
-    job = given.job or given.planner.general_job(plans=False)
-    return job is not None and job.plan.log2_operations <= math.log2(_CHEAP_STEP * job.plan.step_count)
