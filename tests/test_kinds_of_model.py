@@ -1,5 +1,6 @@
 """Each kind of model, in each function, format and command, gives the right answer or says what to do."""
 
+import json
 import pickle
 import warnings
 from pathlib import Path
@@ -150,3 +151,12 @@ def test_every_command_that_takes_a_model_is_tried():
 def test_a_dynamic_model_is_drawn_with_the_arcs_of_its_later_steps():
     dot = sepset.draw(MODELS["dynamic"]).dot
     assert ("v2 -> v0" in dot, "v0 -> v1" in dot, dot.count("->")) == (True, True, 2)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_json_keeps_titles_and_positions(kind, tmp_path):
+    sepset.save(MODELS[kind], path := tmp_path / "m.json")
+    notes = {"title": "T", "titles": {"a": "Cause"}, "positions": {"b": [3, 4]}}
+    path.write_text(json.dumps(json.loads(path.read_text()) | notes))
+    sepset.save(sepset.load(path), path)
+    assert notes.items() <= json.loads(path.read_text()).items()

@@ -428,3 +428,8 @@ def test_units_are_not_learned_as_a_header_or_a_case(command, tmp_path, units):
     (tmp_path / "t.csv").write_text(f"age,weight,ill\n{units}\n{rows}")
     status, _, err = command("learn", tmp_path / "t.csv", "-o", tmp_path / "m.json")
     assert (status, "row 1 below the header" in err) == (2, True)
+
+
+def test_the_word_none_is_an_answer_and_not_a_gap(attempt):
+    _, rows, _ = attempt("id,smoker\n1,none\n2,None\n")
+    assert ("unknown label 'none'" in rows[0]["status"], rows[1]["status"]) == (True, "ok")

@@ -36,7 +36,6 @@ _MISSING = {
     "<na>",
     "nan",
     "null",
-    "none",
     "\\n",
 }
 # The labels that pandas.read_csv turns into nulls by default.
@@ -119,7 +118,8 @@ def number_in(cell: Any) -> float:
 
 def is_gap(cell: Any) -> bool:
     """Whether a cell is a null, or one of the ways to write one."""
-    return str(cell).strip().casefold() in _MISSING
+    # Python writes a null as "None". In any other case the word is an answer, as in "pain: none".
+    return (text := str(cell).strip()) == "None" or text.casefold() in _MISSING
 
 
 def loosest_spelling(cell: Any) -> _Spelling:

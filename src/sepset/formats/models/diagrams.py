@@ -28,6 +28,7 @@ from sepset.model.tables import table_shape
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import ModelError
+from sepset.temporal.dynamic_model import DynamicModel, programs_of
 
 Network: TypeAlias = Model | DecisionNetwork
 
@@ -162,6 +163,8 @@ def spelled_nodes(network: Network, dialect: Dialect, has_weights: bool = False)
     return list(map(restored, families))
 
 
-def drawing_of(network: Network) -> Model:
+def drawing_of(network: Network | DynamicModel) -> Model:
     """A model with every node and arc, and their titles and positions."""
+    if isinstance(network, DynamicModel):
+        return programs_of(network).template.network
     return network if isinstance(network, Model) else skeleton_of(network)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sepset.formats.models.json_values import value_of
+from sepset.model.annotations import Annotations
 from sepset.model.factor import Factor
 from sepset.model.variables import Name, Variables
 from sepset.runtime.errors import ModelError
@@ -47,7 +48,9 @@ def dynamic_model(
     variables: Variables, factors: list[Factor], document: dict[str, Any], normalize: bool
 ) -> DynamicModel:
     """The model of a parsed file."""
-    if others := sorted(document.keys() - {"version", "kind", "variables", "factors", "static", "comment"}):
+    if others := sorted(
+        document.keys() - {"version", "kind", "variables", "factors", "static", *Annotations._fields}
+    ):
         raise ModelError(f"a dynamic model has no {others[0]!r}")
     if not isinstance(static := document.get("static", []), list):
         raise ModelError('"static" must be a list of names')

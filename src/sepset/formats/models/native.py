@@ -53,16 +53,16 @@ def read_json(source: Source, normalize: bool) -> Network | DynamicModel:
     """Keys that this version does not know are refused, so that a slip in one cannot go unnoticed."""
     _refuse_underflow(source)
     model, document = _read_at_once(source, normalize) or _read_factor_by_factor(source, normalize)
-    if isinstance(model, DynamicModel):
-        return model
-    network: Network = model
-    if _kind_of(document) == "decision":
+    network: Network | DynamicModel = model
+    if isinstance(model, Model) and _kind_of(document) == "decision":
         network = json_decisions.read_decisions(source, model, document, normalize)
     drawing = drawing_of(network)
     for part in Annotations._fields:
         # In version 1 a comment may be anything.
         if part in document and (part != "comment" or isinstance(document[part], str)):
             _annotate(source, drawing, part, document[part])
+    if isinstance(model, DynamicModel):
+        return model
     if "counts" in document:
         if not isinstance(network, Model):
             raise source.error(source.text.rfind('"counts"'), 'a decision network has no "counts"')
@@ -251,7 +251,8 @@ def write_json(model: Network | DynamicModel) -> Iterator[str]:
         kind, notes, saved = json_time.KIND, dict[str, Any](static=model.static), {}
     else:
         kind = _KINDS[model.is_bayesian] if isinstance(model, Model) else "decision"
-        notes, saved = annotations_of(drawing_of(model))._asdict(), model.saved_evidence
+        notes, saved = {}, model.saved_evidence
+    notes |= annotations_of(drawing_of(model))._asdict()
     notes = {part: given for part, given in notes.items() if given}
     counts = count_tables(model) if isinstance(model, Model) else {}
     has_more = counts or notes.keys() - {"comment"} or Intervals in map(type, variables.values())
