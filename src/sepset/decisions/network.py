@@ -179,8 +179,8 @@ class DecisionNetwork(HasAnnotations, Compound):
         ----------
         evidence, likelihoods, log_likelihoods
             As for `infer`, and known before every open decision. A label for a decision means that it is
-            taken, and a set of labels that only those are allowed. There may be none on a consequence of a
-            decision that is not yet taken.
+            taken, and a set of labels that only those are allowed. Evidence on a consequence of a
+            decision that is not yet taken is an error.
         **limits
             `memory`, `threads`, `work_limit`, `executor` and `progress`, as for `infer`.
 

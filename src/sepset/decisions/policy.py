@@ -73,7 +73,7 @@ class Policy(Displayed):
         return self._rule((), self._states(situation)).best
 
     def regrets(self, situation: Any = ()) -> dict[Label, float]:
-        """The expected utility that each option loses against the best, unless the situation cannot arise."""
+        """Each option's loss in expected utility against the best. Empty if the situation cannot arise."""
         states = self._states(situation)
         pairs = zip(self._variables[self.decision], self._regrets[states].tolist(), strict=True)
         return {option: regret for option, regret in pairs if regret < math.inf and self._can_arise[states]}

@@ -124,7 +124,7 @@ class Strategy(Displayed):
         return next(iter(self.open_decisions), None)
 
     def options(self, decision: Name, given: Findings | None = None) -> dict[Label, float]:
-        """The expected utility of taking each option whatever is observed, and the best at other decisions.
+        """The expected utility of always taking each option, with the best policy at the other decisions.
 
         `given` is more evidence, such as what has happened by the time of a later decision.
 

@@ -109,9 +109,9 @@ def load(
 def save(model: "Network | DynamicModel", path: PathLike) -> None:
     """Write a model: BIF, XMLBIF, NET, XDSL, DNE, UAI, FG or JSON, by the extension, with `.gz` to gzip it.
 
-    A name that the format forbids is given an id, and loads back as itself. What else it cannot hold is
-    refused or, if only names are lost, reported by a warning. JSON holds any model, and a PACE `.gr` file
-    only its graph. An old file is replaced only by a whole new one.
+    A name that the format forbids is saved as a generated id, and restored on loading. If the format cannot
+    store the model, that is an error, or a warning if only names are lost. JSON stores any model, and a PACE
+    `.gr` file only its graph. An existing file is replaced atomically.
     """
     from sepset.decisions.network import nodes_with_gaps
     from sepset.temporal.dynamic_model import DynamicModel

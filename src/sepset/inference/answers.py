@@ -20,7 +20,7 @@ _new = object.__new__
 
 
 class Marginals(Mapping[Name, Factor], Displayed):
-    """A table for each variable. All are already computed, and each becomes a factor when it is looked up."""
+    """A mapping from each variable's name to its marginal, as a `Factor`. All are already computed."""
 
     __slots__ = ("_is_log", "_probabilities", "_variables")
 

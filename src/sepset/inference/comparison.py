@@ -14,8 +14,9 @@ from sepset.planning.hypergraph import hypergraph_of
 
 
 class Ordering(NamedTuple):
-    """What a method's order costs, and its cluster with the most joint states, of which there are
-    2 ** `log2_states`."""
+    """The `cost` of the elimination order that one `method` finds.
+
+    `cluster` is its cluster with the most joint states, and `log2_states` is log2 of their number."""
 
     method: str
     cost: Cost

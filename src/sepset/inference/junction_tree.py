@@ -29,7 +29,7 @@ from sepset.runtime.progress import Progress
 
 
 class JunctionTree(Displayed):
-    """Plan once, then answer any evidence quickly. The plan is made by the first question that needs it.
+    """A model prepared for many queries. The first query makes a plan, which then serves any evidence.
 
     Cluster i belongs to the variable `order[i]`. The variables of a cluster are in the model's order.
 
@@ -38,7 +38,7 @@ class JunctionTree(Displayed):
     model
         Any model.
     order, memory, threads, work_limit, executor, progress
-        As in `infer`. An order must name every variable.
+        As in `sepset.infer`. An order must name every variable.
 
     Examples
     --------
@@ -79,10 +79,10 @@ class JunctionTree(Displayed):
         return Posterior(self._planner, resolved)
 
     def evaluate(self, log_entries: ArrayLike, evidence: BatchFindings = None) -> tuple[Floats, Floats]:
-        """Log Z and its gradient, which is every factor's marginal, under other tables than the model's.
+        """Log Z and its gradient (the factor marginals), for a batch of parameter vectors.
 
-        Only the model's structure is used, and the plan is made once. An impossible member has a log Z of
-        -inf and marginals of zero.
+        Only the model's structure is used, and the plan is made once. A member of the batch with no possible
+        assignment has a log Z of -inf and marginals of zero.
 
         Parameters
         ----------
@@ -139,9 +139,9 @@ class JunctionTree(Displayed):
         targets
             The variables to score.
         columns
-            The variable that a column holds, where its name does not say.
+            Maps a column's name to its variable, where the two names differ.
         ignore
-            Columns to carry through and not use as evidence.
+            Columns to copy to the result without using them as evidence.
         likeliest
             Add a column `likeliest(VAR)` with each target's most probable label.
 
@@ -174,7 +174,7 @@ class JunctionTree(Displayed):
         ignore: Iterable[Any] = (),
         as_numbers: bool = False,
     ) -> Any:
-        """A copy of a table, with each row's gaps filled by their most probable joint labels.
+        """A copy of a table, with each row's missing values set to their jointly most probable labels.
 
         Variables with no column are summed out. A row that is impossible or unreadable is left as it is, with
         a warning.
@@ -213,7 +213,7 @@ class JunctionTree(Displayed):
         *,
         log_likelihoods: Likelihoods | None = None,
     ) -> Messages:
-        """The messages of both sweeps under some evidence, and with them any cluster's joint."""
+        """The messages in both directions under some evidence, which also give each cluster's posterior."""
         resolved = resolve(self._planner.variables, evidence, likelihoods, log_likelihoods)
         return Messages(BucketTree(self._planner, resolved, self.buckets))
 
@@ -224,7 +224,7 @@ class JunctionTree(Displayed):
 
     @cached_property
     def cost(self) -> Cost:
-        """What a query with no evidence takes. Evidence only lowers it. This never raises `TooWideError`."""
+        """The cost of a query with no evidence. Evidence only lowers it. This never raises `TooWideError`."""
         return cost_of(self._planner, NO_EVIDENCE, self._planner.general_job())
 
     @cached_property

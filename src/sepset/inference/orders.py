@@ -25,7 +25,7 @@ from sepset.runtime.memory import format_bytes
 
 @dataclass(frozen=True)
 class Cost:
-    """What exact inference will take.
+    """The estimated time and memory of exact inference.
 
     Attributes
     ----------
@@ -35,8 +35,8 @@ class Cost:
         The multiply-adds of one forward pass over all slices, as a power of two. All marginals take three
         times as many, or more if tables are recomputed.
     bytes
-        The peak memory of all marginals under the budget. Z alone takes less. If no slicing within reach of
-        the work limit fits, it is what they would take whole. Figures past 2^1020 are held there.
+        The peak memory of all marginals under the budget. Z alone takes less. If no slicing fits the budget
+        and the work limit, it is the memory needed without slicing. It is capped at 2^1020.
     order
         The order in which the plan sums out the variables.
     slices
@@ -76,7 +76,7 @@ def estimate(
     order: Order = None,
     **limits: Unpack[Limits],
 ) -> Cost:
-    """Plan with care for this evidence, and report the cost, however large. No table is allocated.
+    """The cost of all marginals under this evidence, however large. It plans, but allocates no table.
 
     >>> import sepset
     >>> estimate(sepset.load("examples/asia.bif")).width

@@ -39,7 +39,7 @@ def infer(
 ) -> "Posterior":
     """Condition a model on evidence, for a one-off query. For many queries, use `JunctionTree`.
 
-    This call only checks its arguments. The first question makes a plan for this very evidence.
+    This call only checks its arguments. The first query makes a plan for this particular evidence.
 
     Parameters
     ----------
@@ -48,24 +48,24 @@ def infer(
     evidence
         A label for each observed variable. A set of labels means "one of these".
     likelihoods
-        For some variables, a weight for each state, which multiplies the model as given.
+        Soft evidence: for some variables, a weight for each state. The weights are not normalised.
     log_likelihoods
         The same as natural logs, for weights beyond the range of a double. -inf rules a state out.
     order
         An elimination order, or the name of a method: "anneal" (the default), "min-fill",
         "weighted-min-fill", "min-degree" or "min-weight".
     memory
-        The most that tables may take, in bytes or as text such as "2GB". By default, half of what is free.
+        The memory budget, in bytes or as text such as "2GB". By default, half of the free memory.
         A larger job recomputes tables or runs in slices.
     threads
         The most threads to use. By default, one for each core, up to 8. With an executor, one.
     work_limit
-        A question that is estimated to take more seconds than this is refused. By default, an hour.
+        A query that is estimated to take more seconds than this raises `TooWideError`. By default, an hour.
     executor
         A `concurrent.futures.Executor` or a Dask `Client`, to run slices and blocks of rows on. `memory` and
         `threads` then apply to each task.
     progress
-        Called with the share of the work that is done, and last with 1. An error in it stops the work.
+        Called with the fraction of the work that is done, and finally with 1. If it raises, the work stops.
 
     Examples
     --------
@@ -83,7 +83,7 @@ def infer(
 
 
 class Posterior(Displayed):
-    """The answers for one set of evidence, each worked out when it is first asked for.
+    """A model conditioned on evidence. Each result is computed when you first ask for it.
 
     If the evidence is impossible, `log_z` and `log_evidence` are -inf, and every other question raises
     `ImpossibleEvidenceError`. Any question may raise `TooWideError`.
@@ -106,7 +106,7 @@ class Posterior(Displayed):
 
     @property
     def evidence(self) -> dict[Name, Label]:
-        """The findings: a label for each observed variable, and a set for "one of these"."""
+        """The findings, with a label for each observed variable and a set for "one of these"."""
         evidence, names, labels = self._given.evidence, self._variables.names, self._variables.labels
         return {names[at]: labels[at].values[state] for at, state in evidence.observed.items()} | {
             names[at]: {labels[at].values[state] for state in states}
@@ -135,13 +135,13 @@ class Posterior(Displayed):
 
     @property
     def log_evidence(self) -> float:
-        """`log_z` minus the model's own log Z: the log of the probability of the evidence."""
+        """The log of the probability of the evidence, which is `log_z` minus the model's own log Z."""
         if self.log_z == -math.inf:
             return -math.inf
         return self.log_z - self._given.planner.log_z() if self._given.evidence.variables() else 0.0
 
     def marginals(self, variables: Iterable[Name] | None = None) -> Marginals:
-        """The posterior of every variable, or of those named, all from one pair of sweeps.
+        """The marginal of every variable, or of those named, from one forward and one backward pass.
 
         >>> asia().marginals(["tuberculosis"])["tuberculosis"].values
         array([0.0104, 0.9896])
@@ -173,9 +173,9 @@ class Posterior(Displayed):
     __iter__ = None  # Python would otherwise iterate by asking for the variables 0, 1, 2...
 
     def factor_marginals(self) -> FactorMarginals:
-        """The joint posterior of the variables of each of `model.factors`, all from one pair of sweeps.
+        """The joint posterior over each factor's scope, from one forward and one backward pass.
 
-        Its `flat` has them laid out as `model.log_entries` is, and is the gradient of log Z by those.
+        The result's `flat` is the gradient of log Z with respect to `model.log_entries`.
 
         >>> asia().factor_marginals()[3].values  # Over smoker and cancer.
         array([[0.05 , 0.45 ],
@@ -206,8 +206,8 @@ class Posterior(Displayed):
     def decode(self, method: str | None = None, *, seconds: float | None = None) -> Decoding:
         """A most probable assignment of all the variables.
 
-        With no proof in a sixtieth of the work limit, where elimination is out of reach too, this raises
-        `TooWideError`, whose `best` is the best assignment found.
+        This is MAP, or MPE, inference. If the junction tree is too expensive, and search finds no proof in a
+        sixtieth of the work limit, it raises `TooWideError`, whose `best` is the best assignment found.
 
         Parameters
         ----------
@@ -270,7 +270,7 @@ class Posterior(Displayed):
         return Samples(self._variables, sampling.sample(self._given, check_count(n, "n"), seed))
 
     def information(self, target: Name, candidates: Iterable[Name] | None = None) -> dict[Name, float]:
-        """The unobserved variables, or some `candidates`, by mutual information with a target, in nats.
+        """The mutual information with a target, in nats, of each unobserved variable or of `candidates`.
 
         >>> list(asia(dyspnoea="yes").information("cancer"))[:2]
         ['either', 'xray']
@@ -279,7 +279,7 @@ class Posterior(Displayed):
         return diagnosis.information(self._given, self._variables.position(target), chosen)
 
     def impacts(self, target: Name, label: Label = None) -> list[Impact]:
-        """How far the evidence on each variable moves a target, given all the rest, largest first.
+        """How much each finding changes a target's posterior, given all the other findings, largest first.
 
         Each also has the `log_odds` that it adds to a label of the target, by default the likeliest. If a
         label is given, they are ranked by the size of that.
@@ -296,7 +296,7 @@ class Posterior(Displayed):
         """The exact derivative of P(target = label) with respect to every table entry, zeros included.
 
         In a Bayesian network, the rest of the entry's row varies in proportion, so that it still sums to 1.
-        For a gate, the derivatives are by its `parameters`.
+        For a gate, the derivatives are with respect to its `parameters`.
 
         >>> asia().sensitivity("cancer", "yes")[1].round(6)  # By the table of smoker.
         array([ 0.09, -0.09])

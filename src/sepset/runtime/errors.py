@@ -26,7 +26,7 @@ class EvidenceError(SepsetError, ValueError):
 class ImpossibleEvidenceError(SepsetError):
     """The evidence has probability zero, so there is no posterior.
 
-    `conflict` names variables whose findings are impossible together, and would not be without any one.
+    `conflict` names the variables of a minimal set of findings that are impossible together.
     """
 
     def __init__(self, message: str, conflict: tuple[object, ...] = ()) -> None:

@@ -172,13 +172,13 @@ class Step:
 
     @property
     def product(self) -> Factor:
-        """λ: the product of those factors and messages."""
+        """The product of those factors and messages, which `explain` calls λ."""
         product = self._bucket_tree.product(self._index)
         return unnormalized(self._bucket_tree.planner, product, self._bucket.cluster, self._maximize)
 
     @property
     def message(self) -> Factor:
-        """τ: the product with the variable summed or maximised out."""
+        """The product with the variable summed or maximised out, which `explain` calls τ."""
         return self._bucket_tree.upward(self._index)
 
     @property
