@@ -108,7 +108,9 @@ def _inert_column(column: Any, on_terminal: bool) -> Any:
     if column.dtype == pl.String:
         column = column.replace("", None)  # Or it would be written as two quotation marks.
     is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
-    if is_text and not on_terminal and not column.cast(pl.String).str.contains(_FORMULA).any():
-        return column
+    if is_text and not on_terminal:
+        text = column.cast(pl.String).str
+        if not (text.contains(_FORMULA) & ~text.contains(_NUMBER)).any():
+            return column
     cells = [None if cell is None else _inert(cell, on_terminal) for cell in column.to_list()]
     return pl.Series(cells, dtype=pl.String)

@@ -99,8 +99,7 @@ export class Summary {
   information({ information }) {
     const useful = information.filter(({ nats }) => nats > ROUNDING).slice(0, MOST_TESTS);
     const rows = useful.map(({ variable, nats }) => {
-      const bits = nats / Math.LN2;
-      return meter(this.link(variable), `${bits < 0.001 ? "<0.001" : bits.toFixed(3)} bits`, nats / useful[0].nats);
+      return meter(this.link(variable), `${nats < 0.001 ? "<0.001" : nats.toFixed(3)} nats`, nats / useful[0].nats);
     });
     const body = rows.length ? element("ul", {}, ...rows) : note("No other observation would tell you more.");
     return [element("h3", {}, "What to observe next"), body];
