@@ -33,6 +33,14 @@ NOT_RUN = re.compile(
     r"pip install |pytest |sphinx-build |sepset compile|(SEPSET_DATA=\S+ )?python -m benchmarks"
 )
 SHOWN_ADDRESS = "http://127.0.0.1:8350/"
+# Each class and function of the API reference, with the options of its directive.
+DOCUMENTED = {
+    pkgutil.resolve_name(name): options
+    for page, text in PAGES.items()
+    if page.startswith("docs/api/")
+    for name, options in re.findall(r"\.\. auto\w+:: (\S+)((?:\n +:.*)*)", text)
+}
+HIDDEN = runpy.run_path(ROOT / "docs/conf.py")["autodoc_default_options"]["exclude-members"].split(", ")
 
 
 class Shell(ExitStack):
@@ -132,15 +140,15 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors_of(target), anchor
 
 
-def types_returned_by(subject, hidden):
+def types_returned_by(subject):
     """The classes of sepset that a function's result, or a class's fields and methods, are annotated with."""
     if inspect.isclass(subject):
         annotations = [kind for name, kind in inspect.get_annotations(subject).items() if name[0] != "_"]
         for name, member in inspect.getmembers(subject):
-            if name in ("__getitem__", "__iter__") or (name[0] != "_" and name not in hidden):
+            if name in ("__getitem__", "__iter__") or (name[0] != "_" and name not in HIDDEN):
                 function = getattr(member, "fget", None) or getattr(member, "func", member)
                 if inspect.isfunction(function) or inspect.ismethod(function):
-                    yield from types_returned_by(function, hidden)
+                    yield from types_returned_by(function)
     else:
         annotations = [subject.__annotations__.get("return")]
     for word in re.findall(r"\w+", str(annotations)):
@@ -150,10 +158,32 @@ def types_returned_by(subject, hidden):
 
 
 def test_the_api_reference_has_every_public_name_and_every_type_of_result():
-    reference = "".join(text for page, text in PAGES.items() if page.startswith("docs/api/"))
-    documented = {pkgutil.resolve_name(name) for name in re.findall(r"\.\. auto\w+:: (\S+)", reference)}
-    hidden = runpy.run_path(ROOT / "docs/conf.py")["autodoc_default_options"]["exclude-members"].split(", ")
     public = [*sepset.__all__, "sklearn.NetworkClassifier", "torch.log_z"]
     expected = {pkgutil.resolve_name(f"sepset.{name}") for name in public}
-    expected |= {kind for subject in documented for kind in types_returned_by(subject, hidden)}
-    assert expected == documented
+    expected |= {kind for subject in DOCUMENTED for kind in types_returned_by(subject)}
+    assert expected == DOCUMENTED.keys()
+
+
+def public_members():
+    """The methods and properties that sepset gives each documented class, its own or inherited."""
+    for subject in filter(inspect.isclass, DOCUMENTED):
+        for name, _, owner, member in inspect.classify_class_attrs(subject):
+            is_code = inspect.isroutine(member) or isinstance(member, property)
+            if is_code and name[0] != "_" and owner.__module__.startswith("sepset."):
+                yield subject, name, owner
+
+
+def test_the_api_reference_has_every_public_method_and_property():
+    """Sphinx silently omits a member that has no docstring, or that is inherited and not asked for."""
+    missing = [
+        f"{subject.__name__}.{name}"
+        for subject, name, owner in public_members()
+        if name not in HIDDEN
+        if not inspect.getdoc(getattr(subject, name))
+        or (owner not in DOCUMENTED and ":inherited-members:" not in DOCUMENTED[subject])
+    ]
+    assert not missing
+
+
+def test_the_api_reference_hides_only_members_that_exist():
+    assert set(HIDDEN) <= {name for _, name, _ in public_members()}
