@@ -423,8 +423,9 @@ def test_a_first_case_is_not_taken_for_units(attempt, first):
 
 
 @pytest.mark.parametrize("units", ["years,kg,y/n", "years,kg,", "(y),(kg),-"])
-def test_units_are_not_learned_as_a_header_or_a_case(command, tmp_path, units):
-    rows = "".join(f"{20 + at},{50 + at % 29}.5,{'yes' if at % 3 else 'no'}\n" for at in range(60))
+@pytest.mark.parametrize("count", [4, 60])
+def test_units_are_not_learned_as_a_header_or_a_case(command, tmp_path, units, count):
+    rows = "".join(f"{20 + at},{50 + at % 29}.5,{'yes' if at % 3 else 'no'}\n" for at in range(count))
     (tmp_path / "t.csv").write_text(f"age,weight,ill\n{units}\n{rows}")
     status, _, err = command("learn", tmp_path / "t.csv", "-o", tmp_path / "m.json")
     assert (status, "row 1 below the header" in err) == (2, True)

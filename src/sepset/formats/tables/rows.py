@@ -39,6 +39,18 @@ class Batch(NamedTuple):
     done: float
 
 
+def may_be_units(cells: Cells, below: list[Cells]) -> bool:
+    """Whether a row has no number, and has words above a column of numbers."""
+    if any(map(is_numeral, map(str.strip, cells))):
+        return False
+    columns = (
+        [row[at].strip() for row in below if at < len(row) and not is_gap(row[at])]
+        for at, cell in enumerate(cells)
+        if not is_gap(cell)
+    )
+    return any(len(column) > 1 and all(map(is_numeral, column)) for column in columns)
+
+
 class Table:
     """Rows under the header that is found among the first of them. `unit` is "line" or "row"."""
 
@@ -93,16 +105,8 @@ class Table:
             LOGGER.info("the header is %s %d, and what is above it is a title", self._unit, self._header_at)
 
     def _holds_units(self, cells: Cells, below: list[Cells]) -> bool:
-        """Whether a row has no number and no label, and has words above a column of numbers."""
         header = self._header
-        if any(map(is_numeral, map(str.strip, cells))) or header.has_labels(cells) or header.is_header(cells):
-            return False
-        columns = (
-            [row[at].strip() for row in below if at < len(row) and not is_gap(row[at])]
-            for at, cell in enumerate(cells)
-            if not is_gap(cell)
-        )
-        return any(len(column) > 1 and all(map(is_numeral, column)) for column in columns)
+        return may_be_units(cells, below) and not (header.has_labels(cells) or header.is_header(cells))
 
     def _flat_batches(self, batch_rows: int) -> Iterator[tuple[list[Any], dict[int, str], int]]:
         """Series of rows laid end to end, the faults of those that do not fit, and the last one's number.

@@ -11,7 +11,7 @@ from sepset.cases.binning import is_numeral
 from sepset.cases.columns import ColumnMatcher
 from sepset.cases.contents import FEW_LABELS, Contents
 from sepset.formats.tables.header import Cells, has_text
-from sepset.formats.tables.rows import TOTAL
+from sepset.formats.tables.rows import TOTAL, may_be_units
 from sepset.formats.tables.titles import has_key
 from sepset.model.intervals import Intervals
 from sepset.model.variables import Variables
@@ -42,6 +42,8 @@ def matcher_by_shape(heads: Iterable[list[Cells]], name: str) -> ColumnMatcher:
             f"{name}: has no header, since its first row is numbers or comes again in the cells below; "
             "give each column a name of its own"
         )
+    if body and may_be_units(body[0], body[1:]):
+        body = body[1:]  # Or its words would be labels, and it would pass for a case.
     declared = {}
     for column, heading in enumerate(header):
         cells = pl.DataFrame([pl.Series([row[column] for row in body if column < len(row)], dtype=pl.String)])
