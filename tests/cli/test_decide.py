@@ -88,3 +88,9 @@ def test_impacts_choose_the_policy_again_without_each_finding(noted):
 
 def test_a_decision_is_not_offered_as_something_to_observe(noted):
     assert list(json.loads(noted("information", OIL, "-t", "oil", "--json"))["information"]) == ["result"]
+
+
+def test_sensitivity_leaves_out_the_policies(noted):
+    text = noted("sensitivity", OIL, "-t", "drill=yes", "-k", "1000")
+    assert "oil=soaking" in text
+    assert "drill=" not in text

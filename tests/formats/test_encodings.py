@@ -97,3 +97,9 @@ def test_one_option_serves_files_of_which_only_some_need_it(write, encodings):
     done = subprocess.run([sys.executable, "-m", "sepset", *arguments], capture_output=True, check=True)
     assert b"-1.20397" in done.stdout  # log 0.3
     assert not done.stderr
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "big5", "euc_kr"])
+def test_a_two_byte_encoding_spares_latin_letters_in_unicode(write, encoding):
+    path = write("m.bif", BIF.format("café").encode())
+    assert sepset.load(path, encoding=encoding).variables["a"][0] == "café"

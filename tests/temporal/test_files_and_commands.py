@@ -203,3 +203,17 @@ def test_a_bad_log_likelihood_is_named(run, tmp_path):
     statuses = [row["status"].partition(" is")[0] for row in run(*arguments, "rain=wet,dry", status=1)]
     assert statuses == ["ok", "'', in 'dry',", "'high', in 'wet',"]
     assert "a column for each of 'yes', 'no'" in run(*arguments, "rain=wet", status=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "seen"),
+    [
+        ("umbrella,note\nyes,\n,\n,\nno,x\n", ["yes", None, None, "no"]),
+        ("umbrella,day\nyes,1\n,\n,2\nno,3\n", ["yes", None, "no"]),
+    ],
+)
+def test_an_empty_row_is_a_step_unless_the_others_have_ids(run, tmp_path, text, seen):
+    (tmp_path / "steps.csv").write_text(text)
+    rows = run("track", MODEL, tmp_path / "steps.csv", "-t", "rain")
+    expected = sepset.load(MODEL).infer({"umbrella": seen}).smoothed("rain")[:, 0]
+    assert_allclose([float(row["P(rain=yes)"]) for row in rows], expected)

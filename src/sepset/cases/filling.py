@@ -104,13 +104,18 @@ def _cell(reader: CellReader, state: int, example: Any, as_numbers: bool, wholes
 
 
 def _number_within(span: Span) -> Any:
-    """The middle of an interval. In one that is open, its bound, or else the next whole number."""
+    """The middle of an interval. In one with no end, its bound, or else that with its last digit moved."""
     _, low, high, has_low, has_high = span
+    if math.isinf(low) and math.isinf(high):
+        return 0
     if math.isfinite(low) and math.isfinite(high):
         return plain(float((Decimal(str(low)) + Decimal(str(high))) / 2))  # As written, with no stray digits.
-    if math.isfinite(low):
-        return plain(low) if has_low else math.floor(low) + 1
-    return 0 if math.isinf(high) else plain(high) if has_high else math.ceil(high) - 1
+    bound, is_within, direction = (low, has_low, 1) if math.isfinite(low) else (high, has_high, -1)
+    if is_within:
+        return plain(bound)
+    written = Decimal(str(plain(bound)))
+    nearest = float(written + Decimal(direction).scaleb(min(0, int(written.as_tuple().exponent))))
+    return plain(math.nextafter(bound, direction * math.inf) if nearest == bound else nearest)
 
 
 def _write_pandas(frame: Any, column: int, rows: NDArray[Any], cells: list[Any]) -> Any:

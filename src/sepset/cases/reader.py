@@ -66,10 +66,11 @@ class CaseReader:
                 f"{listing(names)}, and the model has {listing(self._variables)}; {ADVICE}"
             )
 
-    def report_columns(self) -> None:
+    def report_columns(self, also_used: Collection[int] = ()) -> None:
         """Log which columns are evidence, as a warning if another could have been meant as evidence."""
-        used = [self._names[column] for column in self.evidence]
-        others = [name for column, name in enumerate(self._names) if column not in self.evidence]
+        evidence = {*self.evidence, *also_used}
+        used = [self._names[column] for column in sorted(evidence)]
+        others = [name for column, name in enumerate(self._names) if column not in evidence]
         LOGGER.log(
             logging.WARNING if self._strays else logging.INFO,
             "evidence columns: %s; not evidence: %s",

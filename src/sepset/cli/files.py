@@ -83,6 +83,11 @@ def _reading(
 ) -> Iterator[tuple[JunctionTree, Callable[[ColumnMatcher, int], Iterator[Batch]]]]:
     """A tree, and a reader of the cases for a matcher and a number of results, that share a progress bar."""
     require_extra("polars", "tables")
+    if source.network and source.network.decisions:
+        print(
+            "sepset: that policy is chosen with no evidence, and a row that departs from it is impossible",
+            file=sys.stderr,
+        )
     # The frame in hand takes the file from one share to another.
     since = until = 0.0
 

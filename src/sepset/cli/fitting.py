@@ -16,10 +16,11 @@ from sepset.cli.cases import Cases, Columns, Ignored, Sheet, telling_how_read
 from sepset.cli.query import PlannedModel
 from sepset.cli.questions import AsJson
 from sepset.cli.spelling import columns_of
-from sepset.cli.tracking import SequenceColumn, read_steps, require_readable
+from sepset.cli.tracking import SequenceColumn
 from sepset.formats import save
 from sepset.formats.source import extension
 from sepset.formats.tables.cases import read_cases
+from sepset.formats.tables.steps import read_steps, require_readable
 from sepset.learning.options import MAX_ITERATIONS, PENALTY, PRIOR, STARTS, TOLERANCE, Options
 from sepset.model.model import Model, as_structure, outline_of
 from sepset.runtime.errors import FormatError, ModelError, listing
@@ -63,7 +64,9 @@ def fit(
         float | None,
         _fitting(metavar="WEIGHT", help=f"The L2 penalty of a Markov network. By default, {PENALTY:g}."),
     ] = None,
-    tolerance: Annotated[float, _fitting(metavar="SLOPE", help="Stop at this slope.")] = TOLERANCE,
+    tolerance: Annotated[
+        float, _fitting(metavar="GRADIENT", help="Stop once the gradient is this small.")
+    ] = TOLERANCE,
     max_iterations: Annotated[int, _fitting(metavar="COUNT", help="Stop after so many.")] = MAX_ITERATIONS,
     starts: Annotated[int, _fitting(metavar="COUNT", help="Random starts for hidden variables.")] = STARTS,
     seed: Annotated[int, _fitting(metavar="NUMBER", help="Chooses those starts.")] = 0,
@@ -99,7 +102,7 @@ def fit(
         )
         with telling_how_read():
             steps = read_steps(
-                dynamic, cases, matcher, sequence, [], sheet, source.encoding, source.options["memory"]
+                dynamic, cases, matcher, sequence, sheet, source.encoding, source.options["memory"]
             )
         fitted, report = steps_fitter.fit(require_readable(steps, cases), tell)
     elif sequence is not None:

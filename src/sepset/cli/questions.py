@@ -10,7 +10,7 @@ from sepset.cli.query import Query
 from sepset.cli.showing import Plot
 from sepset.cli.spelling import findings_of, name_of, names_of
 from sepset.cli.streams import has_unicode
-from sepset.model.printing import joined
+from sepset.model.printing import printable
 from sepset.views import competition, documents, terminal
 from sepset.views.pictures import draw
 
@@ -112,9 +112,9 @@ def impacts(
         name, label = name_of(query.model, target), None
     posterior, best = query.posterior(), query.best_policy
     found, essential = best.impacts(name, label) if best else (posterior.impacts(name, label), [])
-    if essential:
-        reason = "without each, the best policy never leads to the other findings"
-        print(f"sepset: {joined(essential, len(essential))} left out: {reason}", file=sys.stderr)
+    for each in essential:
+        reason = "without it, the best policy never leads to the other findings"
+        print(f"sepset: no impact is given for {printable(each)}: {reason}", file=sys.stderr)
     print(documents.impacts_json(found) if as_json else terminal.show_impacts(found, posterior[name]))
 
 
@@ -130,4 +130,5 @@ def sensitivity(
     ((name, label),) = findings_of(query.model, (), [target], ()).items()
     found = query.posterior().sensitivity(name, label)
     show = documents.sensitivity_json if as_json else terminal.show_sensitivity
-    print(show(found.probability, found.top(count)))
+    best = query.best_policy
+    print(show(found.probability, best.top_of(found, count) if best else found.top(count)))

@@ -9,6 +9,7 @@ import numpy as np
 from sepset.decisions.network import DecisionNetwork, chance_model_of, consequences_in
 from sepset.inference.posterior import Posterior, infer
 from sepset.inference.questions.diagnosis import Impact
+from sepset.inference.questions.sensitivity import Influence, Sensitivity
 from sepset.inference.settings import Limits
 from sepset.model.evidence import Findings, Likelihoods
 from sepset.model.factor import Factor
@@ -73,6 +74,16 @@ class BestPolicy:
             found.append(Impact(name, distance, without, chosen, added))
         found.sort(key=lambda impact: -(impact.distance if label is None else abs(impact.log_odds)))
         return found, essential
+
+    def top_of(self, sensitivity: Sensitivity, k: int) -> list[Influence]:
+        """As `Sensitivity.top`, less the policies, whose tables are not the user's."""
+        factors, decisions, wanted = self.posterior.model.factors, self._network.decisions, k
+        while True:
+            listed = sensitivity.top(wanted)
+            own = [each for each in listed if factors[each.factor].scope[-1] not in decisions]
+            if len(own) >= k or len(listed) < wanted:
+                return own[:k]
+            wanted *= 4
 
     def _without(self, names: set[Name]) -> tuple[Findings, Likelihoods]:
         findings, likelihoods = (

@@ -24,6 +24,7 @@ MOST_DEPTH = 100
 _PIECE_BYTES = 1 << 20
 _UNICODE = ["utf_8", "utf_16"]
 # A file that declares UTF-8 and is not has been saved again, so that declaration says nothing.
+_BEYOND_LATIN = re.compile(r"[^\x00-\xff]")
 _XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["'](?!utf)([\w.-]{1,40})""", re.IGNORECASE)
 
 
@@ -113,8 +114,11 @@ def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
     advice = "name its encoding with encoding="
     if not readings:
         raise FormatError(f"{name}: is not text in UTF-8, UTF-16 or {stated or 'Windows-1252'}; {advice}")
-    # Unicode read in another encoding comes out longer. A short GBK text that fits UTF-8 by chance does not.
-    text, chosen = min(readings, key=lambda reading: len(reading[0]))
+    # Unicode read in another encoding comes out longer, or in GBK loses its Latin letters. A short GBK text
+    # that fits UTF-8 by chance does neither.
+    text, chosen = min(
+        readings, key=lambda reading: (len(reading[0]), _BEYOND_LATIN.search(reading[0]) is not None)
+    )
     if not stated and chosen not in _UNICODE:
         warnings.warn(
             f"{name}: is not UTF-8, so Windows-1252 was assumed; if letters look wrong, {advice}",

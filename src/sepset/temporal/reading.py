@@ -1,6 +1,6 @@
 """Read evidence over time from lists, arrays or a frame."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,7 @@ def frame_reader(
     sequence: Any,
     targets: Iterable[int] = (),
     needs_evidence: bool = True,
+    also_used: Collection[int] = (),
 ) -> CaseReader:
     """The reader of a frame's evidence. `sequence` is the name of its column of ids, if it has one."""
     if sequence is not None:
@@ -63,7 +64,7 @@ def frame_reader(
             raise EvidenceError(f"the column of sequences, {sequence!r}, is a variable's column")
         matcher.ignored.add(sequence)
     reader = CaseReader(matcher, names, set(targets), needs_evidence=needs_evidence)
-    reader.report_columns()
+    reader.report_columns(also_used)
     return reader
 
 
@@ -204,16 +205,16 @@ def _read_likelihoods(template: Template, given: Any, is_log: bool) -> dict[int,
 
 
 def _read_logs(template: Template, name: Name, given: Any, is_log: bool) -> tuple[int, Floats]:
-    variable, place = template.variables.position(name), f"the {'log-' * is_log}likelihoods of {name!r}"
+    variable, place = template.variables.position(name), f"the {'log-' * is_log}likelihood of {name!r}"
     labels = template.variables.labels[variable]
     if hasattr(given, "columns"):
         reader = CellReader(labels)
         states = [reader.state(column) for column in column_names(given)]
         if sorted(states) != list(range(len(labels.values))):
-            raise ModelError(f"{place} need a column for each of {listing(labels.values)}, or a plain array")
+            raise ModelError(f"{place} needs a column for each of {listing(labels.values)}, or a plain array")
         given = np.asarray(given)[:, np.argsort(states)]
     weights = checked_table(given, is_log, place, copy=False)
     if weights.shape[1:] != (len(labels.values),):
-        raise ModelError(f"{place} need the shape (steps, {len(labels.values)}), not {weights.shape}")
+        raise ModelError(f"{place} needs the shape (steps, {len(labels.values)}), not {weights.shape}")
     with np.errstate(divide="ignore"):
         return variable, weights if is_log else np.log(weights)

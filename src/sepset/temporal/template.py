@@ -33,6 +33,9 @@ class Lag:
     def __repr__(self) -> str:
         return f"Lag({self.name!r}{f', {self.steps}' * (self.steps > 1)})"
 
+    def __str__(self) -> str:
+        return f"{self.name} (t-{self.steps})"
+
 
 class Node(NamedTuple):
     """A variable at a time that is counted from the present step, and so is 0 or negative."""

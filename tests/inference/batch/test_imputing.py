@@ -188,3 +188,9 @@ def test_a_column_of_integers_is_never_widened(convert):
 def test_text_gets_a_whole_number_if_all_its_numbers_are_whole(ages, middle):
     frame = pl.DataFrame({"ill": [False] * 3, "age": ages})
     assert JunctionTree(MIXED).impute(frame, as_numbers=True)["age"][1] == middle
+
+
+@pytest.mark.parametrize(("cut", "filled"), [(1.69, 1.68), (0.14, 0.13), (18, 17), (1e-7, 0)])
+def test_the_lowest_interval_is_filled_just_below_its_bound(cut, filled):
+    model = Model({"x": Intervals([-np.inf, cut, np.inf])}, [Factor(["x"], [9, 1])])
+    assert JunctionTree(model).impute(pd.DataFrame({"x": [0.5, None]}), as_numbers=True)["x"][1] == filled

@@ -50,6 +50,7 @@ def with_time(root: Element, first_step: Model, normalize: bool) -> DynamicModel
         model = DynamicModel(variables, factors, static, normalize)
     except ModelError as error:
         raise (places[error.child] if isinstance(error, FamilyError) else root).fault(str(error)) from None
+    # The network is still being made, so it takes them in place.
     annotated(programs_of(model).template.network, annotations_of(first_step)._asdict())
     return model
 

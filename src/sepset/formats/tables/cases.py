@@ -37,6 +37,7 @@ def read_cases(
     encoding: str | None = None,
     memory: float | str | None = None,
     results: int = 0,
+    are_steps: bool = False,
 ) -> Generator[Batch, None, None]:
     """At least one batch, even of no rows. The matcher, or else the shape, tells the header from a title.
 
@@ -62,11 +63,11 @@ def read_cases(
                     require_extra("openpyxl", "tables")
                     from sepset.formats.tables.sheets import read_sheet
 
-                    yield from read_sheet(file, str(path), matcher, sheet, batch_rows, as_shown=results > 0)
+                    yield from read_sheet(file, str(path), matcher, sheet, batch_rows, results > 0, are_steps)
                 case ".xls" | ".ods":
                     raise FormatError(f"{path}: this kind of workbook is not read; save it as xlsx or CSV")
                 case _:
-                    yield from _read_text(file, str(path), matcher, encoding, batch_rows)
+                    yield from _read_text(file, str(path), matcher, encoding, batch_rows, are_steps)
     except UnicodeError as error:
         raise FormatError(f"{path}: cannot be read: {error}; name its encoding with encoding=") from None
     except (
@@ -88,7 +89,12 @@ def _batch_rows(width: int, results: int, memory: int | None) -> int:
 
 
 def _read_text(
-    path: Path, name: str, given: ColumnMatcher | None, encoding: str | None, batch_rows: Callable[[int], int]
+    path: Path,
+    name: str,
+    given: ColumnMatcher | None,
+    encoding: str | None,
+    batch_rows: Callable[[int], int],
+    are_steps: bool,
 ) -> Iterator[Batch]:
     with path.open(encoding=encoding_of(path, encoding), newline="") as file:
         head = list(islice(file, ROWS_ABOVE_HEADER))
@@ -100,5 +106,5 @@ def _read_text(
             return os.lseek(file.fileno(), 0, os.SEEK_CUR) / max(1, path.stat().st_size)
 
         delimiter = max(DELIMITERS, key=lambda mark: find_header(splits[mark], matcher)[0])
-        table = Table(split_rows(chain(head, file), delimiter), matcher, name, "line")
+        table = Table(split_rows(chain(head, file), delimiter), matcher, name, "line", are_steps)
         yield from table.batches(batch_rows, share_read, delimiter)

@@ -20,6 +20,7 @@ from sepset.formats.tables.header import (
     headings_at,
 )
 from sepset.formats.tables.titles import cases_among
+from sepset.model.printing import counted
 from sepset.runtime.errors import FormatError, listing
 
 # Unnamed columns are kept if they are used in this many rows.
@@ -54,7 +55,9 @@ def may_be_units(cells: Cells, below: list[Cells]) -> bool:
 class Table:
     """Rows under the header that is found among the first of them. `unit` is "line" or "row"."""
 
-    def __init__(self, rows: Iterator[Row], matcher: ColumnMatcher, name: str, unit: str) -> None:
+    def __init__(
+        self, rows: Iterator[Row], matcher: ColumnMatcher, name: str, unit: str, are_steps: bool
+    ) -> None:
         self._matcher, self._name, self._unit = matcher, name, unit
         head = list(islice(rows, ROWS_ABOVE_HEADER + _ROWS_SAMPLED))
         if not any(has_text(cells) for _, cells, _ in head):
@@ -76,6 +79,11 @@ class Table:
             if heading or any(has_text(cells[column : column + 1]) for _, cells, _ in body)
         ]
         self._names = self._distinct(self._header.cells[at] or f"column {at + 1}" for at in self._used)
+        others = set(self._used).difference(self._header.readers)
+        if are_steps:  # To drop a step would change other rows' answers, so a column of notes is not enough.
+            filled = [cells for _, cells, fault in body if has_text(cells) and not fault]
+            others = {at for at in others if all(has_text(cells[at : at + 1]) for cells in filled)}
+        self._has_ids = bool(others)
 
     def batches(
         self, batch_rows: Callable[[int], int], share_read: Callable[[], float], delimiter: str = ""
@@ -111,14 +119,14 @@ class Table:
     def _flat_batches(self, batch_rows: int) -> Iterator[tuple[list[Any], dict[int, str], int]]:
         """Series of rows laid end to end, the faults of those that do not fit, and the last one's number.
 
-        Blank rows are dropped. But where every column is a variable, only its place identifies a case, so a
-        row of empty cells between others is kept, as a case with nothing observed.
+        Blank rows are dropped. But where no column has ids, only its place identifies a case, so a row
+        of empty cells between others is kept, as a case with nothing observed.
         """
         import polars as pl
 
         header, width = self._header, len(self._header.cells)
         spare = sorted(set(range(width)).difference(self._used))
-        keeps_empty_cases = len(header.readers) == len(self._used)
+        keeps_empty_cases = not self._has_ids
         lacks_labels = header.plain_labels.isdisjoint
         pieces: list[Any] = []
         waiting: Cells = []
@@ -163,7 +171,7 @@ class Table:
             faults.setdefault(count - 1, TOTAL_FAULT)
         if empty_cases:
             warnings.warn(
-                f"left out {empty_cases:,} empty rows at the end; to score them, add a column of ids",
+                f"left out {counted(empty_cases, 'empty row')} at the end; to keep all, add a column of ids",
                 stacklevel=1,
             )
         yield [*pieces, pl.Series(waiting, dtype=pl.String)], faults, max(number, self._read_ahead_to)

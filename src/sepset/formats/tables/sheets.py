@@ -34,6 +34,7 @@ def read_sheet(
     wanted: str | None,
     batch_rows: Callable[[int], int],
     as_shown: bool,
+    are_steps: bool,
 ) -> Iterator[Batch]:
     """`as_shown` gives numbers their cells' formats, in the columns that are not variables."""
     try:
@@ -48,7 +49,9 @@ def read_sheet(
             if len(book.sheets) > 1:
                 LOGGER.info("the cases are from the sheet %r", sheet.name)
             rows = _rows_of(book, sheet, heads[sheet], matcher, name, as_shown)
-            yield from Table(rows, matcher, name, "row").batches(batch_rows, lambda: book.share_read)
+            yield from Table(rows, matcher, name, "row", are_steps).batches(
+                batch_rows, lambda: book.share_read
+            )
     except SepsetError:
         raise
     # A part is missing, is not XML, or has a value of the wrong kind.
