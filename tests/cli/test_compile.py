@@ -59,3 +59,20 @@ assert calls > 10
     assert done.returncode == 0, done.stderr
     assert "`sepset compile`" in done.stderr
     assert len(list(tmp_path.rglob("*.nbi"))) == 1
+
+
+@pytest.mark.slow
+def test_machine_code_for_another_processor_is_not_taken_for_saved(tmp_path):
+    code = """
+import sepset
+from sepset.model.tables import _log_score
+from sepset.runtime.kernels import expect
+expect(1.0)
+sepset.Model({"a": 2}, [sepset.Factor(["a"], [1, 2])]).log_score({"a": 0})
+print(bool(_log_score._compiled))
+"""
+    other = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_NAME": "generic"}
+    assert python("-c", code, SEPSET_COMPILE="always", **other).stdout == "True\n"
+    assert python("-c", code, **other).stdout == "True\n"
+    done = python("-c", code, NUMBA_CACHE_DIR=str(tmp_path))
+    assert (done.stdout, done.stderr) == ("False\n", "")

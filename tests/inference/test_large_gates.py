@@ -2,7 +2,7 @@
 
 import math
 from functools import reduce
-from itertools import combinations, count
+from itertools import combinations, count, pairwise
 
 import numpy as np
 import pytest
@@ -144,7 +144,7 @@ def test_with_little_time_unobserved_findings_are_not_written_out(leak, monkeypa
     model = Model.bayesian(dict.fromkeys(range(14), 2), factors)
     posterior = sepset.infer(model, {9: 1, 0: 1})
     optimum = posterior.decode().log_score
-    monkeypatch.setattr(gate_maxima, "_NEGLIGIBLE", 0)
+    monkeypatch.setattr(gate_maxima, "_LEAST_SET_UP", 0)
     found = posterior.decode(seconds=1e-4)
     assert (found.exact, found.assignment[9], found.assignment[0]) == (False, 1, 1)
     assert found.log_score == pytest.approx(model.log_score(found.assignment))
@@ -159,3 +159,30 @@ def test_a_vote_of_many_holds_one_table_for_all_its_inputs():
     counts = reduce(np.convolve, [[0.4, 0.6]] * 20 + [[0.6, 0.4]] * 100)
     assert sepset.infer(model)["vote"][1] == pytest.approx(counts[55:].sum())
     assert len(decomposition_of(model).tables.values) < 5 * 56**2
+
+
+def two_layers(prior, leak, follows):
+    """Sixty findings of ten causes each. A cause is present with the chance `follows` after one that is."""
+    rng, causes = np.random.default_rng(0), [f"cause {at}" for at in range(100)]
+    rows = [[1 - prior, prior], [1 - follows, follows]]
+    factors = [Factor(causes[:1], rows[0])]
+    factors += [Factor(pair, rows) if follows else Factor(pair[1:], rows[0]) for pair in pairwise(causes)]
+    for at in range(60):
+        links = zip(rng.choice(causes, 10, replace=False).tolist(), rng.uniform(0.1, 0.9, 10), strict=True)
+        factors.append(Factor.noisy_or(f"sign {at}", dict(links), leak))
+    return Model.bayesian({factor.scope[-1]: 2 for factor in factors}, factors)
+
+
+@pytest.mark.parametrize("constant", [0, -1e8, -1e16])
+def test_a_constant_likelihood_does_not_move_the_marginals_of_gates(constant):
+    model = two_layers(1e-5, 0, follows=0.5)
+    found = sepset.infer(model, log_likelihoods={"cause 0": [constant] * 2}).marginals()["sign 0"]
+    plain = model.remove([f"sign {at}" for at in range(1, 60)])
+    plain = plain.replace(Factor(plain.table("sign 0").scope, plain.table("sign 0").values))
+    assert found[1] == pytest.approx(sepset.infer(plain)["sign 0"][1], rel=1e-8)
+
+
+def test_a_rare_finding_of_independent_causes_keeps_its_digits():
+    model = two_layers(1e-13, 0, follows=0)
+    links = model.table("sign 0").values[(*np.eye(10, dtype=int), 1)]
+    assert sepset.infer(model).marginals()["sign 0"][1] == pytest.approx(1e-13 * links.sum(), rel=1e-9, abs=0)

@@ -272,3 +272,7 @@ def test_a_row_of_totals_is_no_case(tmp_path):
     run("score", tmp_path / "m.json", tmp_path / "cases.csv", "-t", "state", "-o", tmp_path / "out.csv")
     *statuses, last = pl.read_csv(tmp_path / "out.csv")["status"]
     assert (statuses, "total" in last) == (["ok", "ok"], True)
+
+
+def test_a_column_of_very_wide_integers_is_binned():
+    assert scored(AGES, pl.DataFrame({"age": pl.Series([3, None, 18], dtype=pl.Int128)})) == [0, None, 1]

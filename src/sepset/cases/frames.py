@@ -47,6 +47,7 @@ def numbers_of(frame: Any, column: int) -> NDArray[np.floating[Any]] | None:
     if not (cells.dtype.is_integer() or cells.dtype.is_float()):
         return None
     kind = np.float32 if cells.dtype == nw.Float32 else np.float64
+    cells = cells.cast(nw.Float64) if cells.dtype in (nw.Int128, nw.UInt128) else cells  # NumPy has neither.
     return np.asarray(cells.to_numpy(), kind)
 
 

@@ -8,7 +8,7 @@ import math
 
 from sepset.cuts.network import FREE, SINK, SOURCE, Network, Steps, degree, first_arc, head, sister
 from sepset.runtime.arrays import Ints
-from sepset.runtime.kernels import inlined, kernel
+from sepset.runtime.kernels import inlined, kernel_with
 from sepset.runtime.machine import atomic_read, unsigned, widened
 
 # What a node may have in place of a parent.
@@ -16,7 +16,7 @@ _ROOT, _ORPHAN = -1, -2
 _UNREACHABLE = 2**31 - 2
 
 
-@kernel
+@kernel_with(lambda network, steps, low, high, *_: 100e-6 * (high - low))
 def saturate(
     network: Network, steps: Steps, low: int, high: int, seam: tuple[int, int], clock: int, stop: Ints
 ) -> int:

@@ -33,10 +33,8 @@ class Marginals(Mapping[Name, Factor], Displayed):
     def __getitem__(self, name: Name) -> Factor:
         # `view`, spelled out, since these look-ups are up to half of a query on a small model.
         factor = _new(Factor)
-        try:
-            factor._scope, factor._labels, states = self._variables.known_axes[name]
-        except (KeyError, TypeError):
-            factor._scope, factor._labels, states = self._variables.axis(name)
+        axis = (type(name) is str and self._variables.known_axes.get(name)) or self._variables.axis(name)
+        factor._scope, factor._labels, states = axis
         factor._table = self._probabilities[states]
         factor._is_log = self._is_log
         return factor

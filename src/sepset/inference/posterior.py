@@ -147,7 +147,8 @@ class Posterior(Displayed):
         array([0.0104, 0.9896])
         """
         if variables is None:
-            self._marginals = self._named(ancestral.marginals(self._given))
+            if self._marginals is None:
+                self._marginals = self._named(ancestral.marginals(self._given))
             return self._marginals
         targets = self._variables.positions(variables, "the list of targets")
         return self._named(ancestral.marginals(self._given, targets)).only(targets)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,8 @@ _USER_CACHES = (
     "~/Library/Caches/numba",
     "$LOCALAPPDATA/numba/Cache",
 )
+# Is taken by whatever first mentions `sepset compile`, on any thread, and never released.
+ADVISED = threading.Lock()
 
 
 @cache
@@ -49,10 +52,9 @@ def seconds_to_compile(kernel: Callable[..., Any]) -> float:
     return _PER_BYTE * sum(len(function.__code__.co_code) for function in reached)
 
 
-@cache
 def suggest_compiling() -> None:
     """Say once why a job is slow."""
-    if "SEPSET_NO_CACHE" not in os.environ:
+    if "SEPSET_NO_CACHE" not in os.environ and ADVISED.acquire(blocking=False):
         logging.getLogger("sepset").warning(
             "sepset: running as plain Python; run `sepset compile` once to make later runs quicker."
         )

@@ -18,15 +18,27 @@ from numba.core import event
 from numba.core.compiler import Compiler
 
 from sepset.runtime import instructions
+from sepset.runtime.cache import ADVISED
 from sepset.runtime.fingerprints import cached_name
 
 _dispatchers: list[Any] = []
 
 
-def machine_code(function: Callable[..., Any], arguments: tuple[Any, ...], is_steady: bool) -> Any:
-    """A kernel compiled or loaded for some arguments. If it is steady, later ones are taken to be alike."""
+def machine_code(
+    function: Callable[..., Any], arguments: tuple[Any, ...], is_steady: bool, may_compile: bool = True
+) -> Any:
+    """A kernel loaded or compiled for some arguments. If it is steady, later ones are taken to be alike.
+
+    Without `may_compile`, None unless it could be loaded.
+    """
     dispatcher, signature = entry_point(function), signature_of(arguments)
-    dispatcher.compile(signature)
+    ANNOUNCER.only_to_load = None if may_compile else dispatcher
+    try:
+        dispatcher.compile(signature)
+    except _NotSavedError:
+        return None
+    finally:
+        ANNOUNCER.only_to_load = None
 
     def checked(*given: Any) -> Any:
         known, result = len(dispatcher.signatures), dispatcher(*given)
@@ -159,14 +171,22 @@ class _HelperCompiler(Compiler):  # type: ignore[misc]
             self.state.library, library._optimize_final_module = library, share_without_optimising
 
 
+class _NotSavedError(Exception):
+    """Numba is about to compile a kernel that was only to be loaded."""
+
+
 class _FirstCompilation(event.Listener):  # type: ignore[misc]
-    """Explain the wait."""
+    """Explain the wait, or stop a compilation that is not wanted."""
 
     has_explained = False
+    only_to_load: Any = None
 
     def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"] is self.only_to_load:
+            raise _NotSavedError
         if not self.has_explained and (dispatcher := started.data["dispatcher"]) in _dispatchers:
             self.has_explained = True
+            ADVISED.acquire(blocking=False)
             advice = (
                 "this is kept for later runs, and `sepset compile` does all of it at once"
                 if dispatcher.stats.cache_path is not None

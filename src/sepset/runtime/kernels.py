@@ -33,7 +33,6 @@ class _Process:
     mode = "never" if os.environ.get("NUMBA_DISABLE_JIT") == "1" else os.environ.get("SEPSET_COMPILE")
     interpreted = expected = compiling = 0.0
     paused_at: float | None = None
-    is_long = False
     # A command ends with its one job, so however long that is, it compiles only what the job repays.
     is_command = False
     # Is told of each call that is interpreted.
@@ -70,6 +69,7 @@ class Kernel(Generic[Arguments, Result]):
         self.function, self.__doc__ = function, function.__doc__
         self._seconds, self._is_steady, self._spent = seconds, steady, 0.0
         self._compiled: Callable[..., Result] | None = None
+        self._may_be_saved = True
 
     def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
         if compiled := self._compiled or self.compiled_for(*arguments):
@@ -87,40 +87,41 @@ class Kernel(Generic[Arguments, Result]):
         """The machine code, if there is some already or a call with these arguments is worth getting it."""
         if self._compiled or process.mode == "never":
             return self._compiled
-        if process.mode == "always" or self._pays(arguments):
-            with _lock, collector_paused():
-                process.paused_at = started = time.monotonic()
-                try:
-                    from sepset.runtime import compiler
-
-                    self._compiled = self._compiled or compiler.machine_code(
-                        self.function, arguments, self._is_steady
-                    )
-                finally:
-                    process.compiling, process.paused_at = (
-                        process.compiling + time.monotonic() - started,
-                        None,
-                    )
-        return self._compiled
-
-    def _pays(self, arguments: tuple[Any, ...]) -> bool:
+        if process.mode == "always":
+            return self._get(arguments)
         seconds = self._seconds(*arguments) if self._seconds else _PER_NUMBER * _numbers_in(arguments)
         in_all = process.interpreted + seconds
         if not process.compiling and max(in_all, process.expected) < _LOADING:
-            return False
+            return None
         from sepset.runtime import cache
 
-        if cache.is_saved(self.function):
-            return True
-        process.is_long |= in_all > _SHORT_JOB
-        cost = cache.seconds_to_compile(self.function) + _FIRST_COMPILATION * (
-            process.compiling < _FIRST_COMPILATION
-        )
-        if self._spent + seconds > cost * (process.is_command if process.is_long else _SAFE_GAIN):
-            return True
+        # What is saved may be for another processor, install or version of Numba.
+        self._may_be_saved = self._may_be_saved and cache.is_saved(self.function)
+        if self._may_be_saved and self._get(arguments, may_compile=False):
+            return self._compiled
+        self._may_be_saved = False
+        if self._spent + seconds > self._seconds_to_repay(cache.seconds_to_compile(self.function)):
+            return self._get(arguments)
         if in_all > _WORTH_A_HINT:
             cache.suggest_compiling()
-        return False
+        return None
+
+    def _seconds_to_repay(self, compiling: float) -> float:
+        cost = compiling + _FIRST_COMPILATION * (process.compiling < _FIRST_COMPILATION)
+        return cost * (process.is_command if process.interpreted > _SHORT_JOB else _SAFE_GAIN)
+
+    def _get(self, arguments: tuple[Any, ...], may_compile: bool = True) -> Callable[..., Result] | None:
+        with _lock, collector_paused():
+            process.paused_at = started = time.monotonic()
+            try:
+                from sepset.runtime import compiler
+
+                self._compiled = self._compiled or compiler.machine_code(
+                    self.function, arguments, self._is_steady, may_compile
+                )
+            finally:
+                process.compiling, process.paused_at = process.compiling + time.monotonic() - started, None
+        return self._compiled
 
 
 def _numbers_in(value: object) -> int:

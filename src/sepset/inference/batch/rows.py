@@ -91,8 +91,8 @@ class RowScores:
         )
         self._rows, self._progress = Rows(planner.under(own), columns, targets, rows), settings.progress
         self._starts = 1 + starts_of(planner.variables.cardinalities[targets])
-        self._broadcast = Broadcast(workers, self._rows) if workers else None
-        self._is_timed = False
+        self._workers, self._is_timed = workers, False
+        self._broadcast: Broadcast | None = None
 
     def of(self, states: SmallInts, readable: Flags) -> Floats:
         """A column for each row: its log Z, and then the probability of each state of each target."""
@@ -100,10 +100,12 @@ class RowScores:
             scores = np.full((self._starts[-1], len(readable)), -np.inf)
             scores[:, readable] = self.of(states[:, readable], readable[readable])
             return scores
-        count, workers = len(readable), self._broadcast.workers.count if self._broadcast else 1
+        count, workers = len(readable), self._workers.count if self._workers else 1
         if count and not self._is_timed:
             self._rows.require_time(states, workers)
             self._is_timed = True
+            if self._workers:  # Only now, since timing some rows has suited the plan to them.
+                self._broadcast = Broadcast(self._workers, self._rows)
         if count and self._broadcast:
             size = min(_WAVE * self._rows.size, -(-count // (TASKS_PER_WORKER * workers)))
             tasks = [(states[:, at : at + size],) for at in range(0, count, size)]

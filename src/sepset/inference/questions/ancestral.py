@@ -28,23 +28,19 @@ _PER_PIECE, _FIRST_PART = 300e-6, 8
 _ANNEALING_SHARE = 0.2
 
 
-def marginals(given: Conditioned, targets: list[int] | None = None, prefers_whole: bool = False) -> Floats:
+def marginals(given: Conditioned, targets: list[int] | None = None) -> Floats:
     """As `Conditioned.marginals`, in one run unless several smaller ones are quicker."""
     planner = given.planner
-    if (
-        not planner.model.is_bayesian
-        or given.probabilities is not None
-        or (planner.prepared() and not planner.gate_places)
-    ):
-        return given.marginals(targets, prefers_whole)
+    if not planner.model.is_bayesian or given.probabilities is not None or planner.prepared():
+        return given.marginals(targets)
     probabilities, done = np.zeros(planner.variables.state_starts[-1]), set[int]()
     if planner.gate_places:
         from sepset.inference.questions.gate_marginals import write_childless
 
         targets = list(range(len(planner.model.variables))) if targets is None else targets
-        done, prefers_whole = write_childless(given, targets, probabilities), False
+        done = write_childless(given, targets, probabilities)
     if targets is not None and len(targets) == 1 and not done:
-        return given.marginals(targets, prefers_whole)
+        return given.marginals(targets)
     rest = None if targets is None else sorted({*targets} - done)
     job, pieces = _job_or_pieces(given, rest)
     if rest is None and not pieces:

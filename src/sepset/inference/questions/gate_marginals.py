@@ -23,8 +23,9 @@ from sepset.runtime.threads import in_waves
 
 # With fewer inputs than this in all, gates that have no children are as quick in the whole network.
 _FEWEST_INPUTS = 200
-# A probability that is found as a difference of two has its digits only if it is this large.
-_LEAST_DIFFERENCE = 1e-5
+# A probability that is found as a difference of two has its digits only if it is this large. Each of
+# the two is a difference of logs, so beyond that size of log Z it must be larger in proportion.
+_LEAST_DIFFERENCE, _ORDINARY_LOG_Z = 1e-5, 100.0
 _WAVE = 64
 # A greedy plan of the whole network, which may be wide, takes about this long for each factor.
 _PER_PLANNED_FACTOR = 10e-6
@@ -55,38 +56,48 @@ def write_childless(given: Conditioned, wanted: list[int], probabilities: Floats
     """
     planner, evidence = given.planner, given.evidence
     variables, tables = scopes_of(planner.model)
-    is_wanted, done = np.isin(children_of(tables), wanted), set[int]()
+    is_wanted = np.isin(children_of(tables), wanted)
     gates = {number: gate for number, gate in childless_gates(given).items() if is_wanted[number]}
     scopes = [tables.scope(number) for number in gates]
     if sum(map(len, scopes)) < _FEWEST_INPUTS:
-        return done
+        return set()
     inputs = np.unique(np.concatenate([scope[:-1] for scope in scopes]))
     job = planner.planned_job(evidence, targets=inputs.tolist())
     if job is None or not fits_whole(job):
-        return done
+        return set()
     is_coupled = _coupled(job)
     each_run = run_seconds(job.plan.work, 1) * np.count_nonzero(is_coupled) / len(job.weights.tables.sizes)
     if _is_quicker_whole(given, each_run * sum(np.count_nonzero(is_coupled[scope]) > 1 for scope in scopes)):
-        return done
+        return set()
     quiet = job._replace(settings=job.settings._replace(progress=None))
-    posteriors = given.possible(Marginals(inputs)(quiet)).value
-    # For each gate, the probability of each level or less, from the leak and the inputs that are independent.
-    at_most, coupled = [], {}
-    for at, (gate, scope) in enumerate(zip(gates.values(), scopes, strict=True)):
-        rows = posteriors[runs(variables.state_starts[scope[:-1]], gate.cardinalities), None] * gate.effects
-        each = np.add.reduceat(rows, starts_of(gate.cardinalities)[:-1]).cumsum(axis=1)
-        if (is_joint := is_coupled[scope[:-1]]).sum() > 1:
-            each, states = each[~is_joint], is_joint.repeat(gate.cardinalities)
-            coupled[at] = np.array(scope[:-1])[is_joint], gate.effects[states].cumsum(axis=1)[:, :-1]
+    log_z, posteriors = given.possible(Marginals(inputs)(quiet))
+    found, partial, tasks = dict[int, Floats](), [], []
+    for gate, (*parents, child) in zip(gates.values(), scopes, strict=True):
+        rows = posteriors[runs(variables.state_starts[parents], gate.cardinalities), None] * gate.effects
+        draws = np.add.reduceat(rows, starts_of(gate.cardinalities)[:-1])
         with np.errstate(under="ignore"):
-            at_most.append((gate.leak.cumsum() * each.prod(axis=0))[:-1])
-    for at, means in zip(coupled, _mean_products(given, list(coupled.values())), strict=True):
-        at_most[at] *= means
-    for gate, scope, totals in zip(gates.values(), scopes, at_most, strict=True):
-        if (found := np.diff([0, *totals, 1]))[1:].min(initial=1) >= _LEAST_DIFFERENCE:
-            probabilities[variables.state_starts[scope[-1]] + gate.outputs] = found
-            done.add(scope[-1])
-    return done
+            if (is_joint := is_coupled[parents]).sum() <= 1:
+                found[child] = _with_independent(gate, draws)
+                continue
+            # The probability of each level or less, from the leak and the inputs that are independent.
+            at_most = gate.leak.cumsum() * draws[~is_joint].cumsum(axis=1).prod(axis=0)
+        partial.append((child, gate, at_most[:-1]))
+        effects = gate.effects[is_joint.repeat(gate.cardinalities)]
+        tasks.append((np.array(parents)[is_joint], effects.cumsum(axis=1)[:, :-1]))
+    least = _LEAST_DIFFERENCE * max(1.0, abs(log_z) / _ORDINARY_LOG_Z)
+    for (child, gate, at_most), means in zip(partial, _mean_products(given, tasks), strict=True):
+        if (by_level := np.diff([0, *(at_most * means), 1]))[1:].min(initial=1) >= least:
+            found[child] = by_level[np.argsort(gate.outputs)]
+    for child, marginal in found.items():
+        probabilities[variables.state_starts[child] :][: len(marginal)] = marginal
+    return set(found)
+
+
+def _with_independent(gate: Gate, draws: Floats) -> Floats:
+    """The child's marginal, if each input draws a level by its row of `draws`. No digits cancel."""
+    count = len(draws)
+    mean = gate._replace(cardinalities=np.ones(count, np.int64), effects=draws)
+    return np.exp(mean.log_row(np.zeros(count, np.int64)))
 
 
 def _is_quicker_whole(given: Conditioned, seconds: float) -> bool:

@@ -25,7 +25,7 @@ _SMALL = 256
 # An entry that is written out is held this many times, and takes so many seconds until a search has begun.
 _COPIES, _PER_WRITTEN_ENTRY = 5, 100e-9
 # However little time is given, so many seconds may go to setting a search up.
-_NEGLIGIBLE = 0.05
+_LEAST_SET_UP = 0.05
 
 
 def best(given: Conditioned, method: str | None, seconds: float | None) -> Decoding:
@@ -103,11 +103,15 @@ def _sizes(given: Conditioned) -> dict[int, int]:
     }
 
 
+def _has_time(to_set_up: float, seconds: float) -> bool:
+    return to_set_up <= max(seconds / 2, _LEAST_SET_UP)
+
+
 def _can_write_out(given: Conditioned, sizes: dict[int, int], seconds: float | None = None) -> bool:
     if (largest := max(sizes.values(), default=0)) <= _SMALL or largest > MOST_WRITTEN_OUT:
         return largest <= _SMALL
     entries = sum(sizes.values())
-    if seconds and _PER_WRITTEN_ENTRY * entries > max(seconds / 2, _NEGLIGIBLE):
+    if seconds and not _has_time(_PER_WRITTEN_ENTRY * entries, seconds):
         return False
     try:
         require_for_answer(_COPIES * 8 * entries, given.planner.settings.memory, "The gates", "")
@@ -119,7 +123,7 @@ def _can_write_out(given: Conditioned, sizes: dict[int, int], seconds: float | N
 def _searched(given: Conditioned, sizes: dict[int, int], count: int, seconds: float | None) -> list[Decoding]:
     gates = gates_of(given.planner.model)
     large = {number: gates[number] for number, size in sizes.items() if size > _SMALL}
-    if seconds and gate_bounds.seconds_to_relax(large) > max(seconds / 2, _NEGLIGIBLE):
+    if seconds and not _has_time(gate_bounds.seconds_to_relax(large), seconds):
         leaves = childless_gates(given)
         if 2 * len(leaves.keys() & large.keys()) > len(large):
             return [_with_leaves_absent(given, leaves, seconds)]
