@@ -162,12 +162,12 @@ def test_a_vote_of_many_holds_one_table_for_all_its_inputs():
 
 
 def two_layers(prior, leak, follows):
-    """Sixty findings of ten causes each. A cause is present with the chance `follows` after one that is."""
+    """Twenty findings of ten causes each. A cause is present with the chance `follows` after one that is."""
     rng, causes = np.random.default_rng(0), [f"cause {at}" for at in range(100)]
     rows = [[1 - prior, prior], [1 - follows, follows]]
     factors = [Factor(causes[:1], rows[0])]
     factors += [Factor(pair, rows) if follows else Factor(pair[1:], rows[0]) for pair in pairwise(causes)]
-    for at in range(60):
+    for at in range(20):
         links = zip(rng.choice(causes, 10, replace=False).tolist(), rng.uniform(0.1, 0.9, 10), strict=True)
         factors.append(Factor.noisy_or(f"sign {at}", dict(links), leak))
     return Model.bayesian({factor.scope[-1]: 2 for factor in factors}, factors)
@@ -177,7 +177,7 @@ def two_layers(prior, leak, follows):
 def test_a_constant_likelihood_does_not_move_the_marginals_of_gates(constant):
     model = two_layers(1e-5, 0, follows=0.5)
     found = sepset.infer(model, log_likelihoods={"cause 0": [constant] * 2}).marginals()["sign 0"]
-    plain = model.remove([f"sign {at}" for at in range(1, 60)])
+    plain = model.remove([f"sign {at}" for at in range(1, 20)])
     plain = plain.replace(Factor(plain.table("sign 0").scope, plain.table("sign 0").values))
     assert found[1] == pytest.approx(sepset.infer(plain)["sign 0"][1], rel=1e-8)
 

@@ -76,6 +76,8 @@ def project(tmp_path):
     for file in Path(kernels.__file__).parent.glob("*.py"):
         (tmp_path / "sepset/runtime").mkdir(parents=True, exist_ok=True)
         (tmp_path / "sepset/runtime" / file.name).write_bytes(file.read_bytes())
+    machine = tmp_path / "sepset/runtime/machine.py"  # The sums count the lanes, so those are fixed.
+    machine.write_text(machine.read_text().replace("16 if HAS_AVX_512 else 8", "16"))
     (tmp_path / "sepset/__init__.py").touch()
     return tmp_path
 
