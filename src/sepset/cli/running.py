@@ -1,5 +1,7 @@
 """Run a command, and turn each expected error into one line on standard error and an exit status."""
 
+import atexit
+import gc
 import sys
 import warnings
 
@@ -17,6 +19,8 @@ _CLOSED_PIPE = 141  # What a shell reports for any other program that `head` cut
 def run() -> None:
     """Run the command that the arguments name."""
     process.is_command = True
+    # Every file is closed by then, and collecting Numba's objects would take a tenth of a second.
+    atexit.register(gc.freeze)
     with guarded_messages(), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: _tell("warning", message)
         try:

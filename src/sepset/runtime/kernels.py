@@ -19,8 +19,8 @@ Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Rough seconds: of the interpreter for each number in a kernel's arrays, of importing Numba to load saved
-# machine code, and of readying it to compile.
-_PER_NUMBER, _LOADING, _FIRST_COMPILATION = 0.7e-6, 0.25, 0.7
+# machine code and unloading it at exit, and of readying it to compile.
+_PER_NUMBER, _LOADING, _FIRST_COMPILATION = 0.7e-6, 0.35, 0.7
 # A short job compiles a kernel only to save twice what that takes, so it is never half as slow again as it
 # would be uncompiled. Past this many seconds, a program is likely to go on.
 _SHORT_JOB, _SAFE_GAIN = 5.0, 2

@@ -68,3 +68,11 @@ def test_a_narrow_network_of_many_childless_gates_takes_one_run(monkeypatch):
     marginals = sepset.infer(Model.bayesian({factor.scope[-1]: 2 for factor in factors}, factors)).marginals()
     steady = 0.1 / (1 - 0.54)
     assert marginals[-300][1] == pytest.approx(steady * (0.64 * 0.75 + 0.36 * 0.5) + (1 - steady) * 0.1 * 0.5)
+
+
+def test_a_network_that_is_only_long_is_not_tried_in_pieces(monkeypatch):
+    monkeypatch.setattr(ancestral, "_WORTH_DIVIDING", 0)
+    monkeypatch.delattr(ancestral, "_Pieces")
+    links = [sepset.Factor([at, at + 1], [[0.9, 0.1], [0.2, 0.8]]) for at in range(500)]
+    model = sepset.Model.bayesian(dict.fromkeys(range(501), 2), [sepset.Factor([0], [1, 0]), *links])
+    assert sepset.infer(model).marginals()[500][0] == pytest.approx(2 / 3)

@@ -26,6 +26,8 @@ _WORTH_DIVIDING, _WORTH_DIVIDING_AGAIN = 0.05, 0.5
 _PER_PIECE, _FIRST_PART = 300e-6, 8
 # A costly greedy plan is seldom annealed and run in less than this share of its own time.
 _ANNEALING_SHARE = 0.2
+# Trying pieces takes as long as this many of the quickest greedy plans for the whole.
+_PLANS_OF_PIECES = 40
 
 
 def marginals(given: Conditioned, targets: list[int] | None = None) -> Floats:
@@ -66,15 +68,15 @@ def _job_or_pieces(given: Conditioned, targets: list[int] | None) -> tuple[Job |
     if given.job or planner.is_reused or planner.gate_places or planner.settings.order is not None:
         job = given.whole_job() if targets is None else given.job_to_sum(targets)[0]
     elif job := planner.planned_job(given.evidence, targets=targets, runs=0):
-        if (seconds := run_seconds(job.plan.work)) > _WORTH_DIVIDING:
-            pieces = _Pieces(given, targets)
+        if _is_worth_dividing(job, _WORTH_DIVIDING):
+            pieces, seconds = _Pieces(given, targets), run_seconds(job.plan.work)
             if pieces.take_less_than(min(_ANNEALING_SHARE * seconds, LONGEST_SEARCH, limit)):
                 return job, pieces.found
         job = job._replace(plan=search(job.plan.hypergraph, ONE_OFF, start=job.plan))
         given.job = job if targets is None else None
     # A tree's queries are many, and each would pay for a trial of pieces that fails.
     least = _WORTH_DIVIDING_AGAIN if planner.is_reused else _WORTH_DIVIDING
-    if job is None or run_seconds(job.plan.work) <= least or (targets is not None and len(targets) < 2):
+    if job is None or not _is_worth_dividing(job, least) or (targets is not None and len(targets) < 2):
         return job, None
     if (whole := arrange(job, may_slice=False)).seconds <= least and whole.is_within(limit):
         return job, None
@@ -83,6 +85,11 @@ def _job_or_pieces(given: Conditioned, targets: list[int] | None) -> tuple[Job |
         not whole.is_within(limit) and pieces.take_less_than(_seconds(job))
     )
     return job, pieces.found if is_quicker else None
+
+
+def _is_worth_dividing(job: Job, least: float) -> bool:
+    """Pieces are planned anew, so they gain nothing on a job that is only long, and not wide."""
+    return run_seconds(job.plan.work) > least + _PLANS_OF_PIECES * greedy_seconds(job.plan.step_count, 0)
 
 
 def _seconds(job: Job) -> float:
