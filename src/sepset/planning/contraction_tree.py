@@ -39,9 +39,8 @@ class ContractionTree(NamedTuple):
     @property
     def work(self) -> Work:
         """What the cost model needs. Sizes beyond the range of a double are held at its end."""
-        operations, entries = (
-            math.exp2(min(bits, 1020)) for bits in (self.log2_operations, self.log2_entries)
-        )
+        operations = math.exp2(min(self.log2_operations, 1020))
+        entries = math.exp2(min(self.log2_entries, 1020))
         return Work(operations, entries, self.step_count)
 
     def parents(self) -> Ints:

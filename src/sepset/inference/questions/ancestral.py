@@ -74,6 +74,8 @@ def _job_or_pieces(given: Conditioned, targets: list[int] | None) -> tuple[Job |
                 return job, pieces.found
         job = job._replace(plan=search(job.plan.hypergraph, ONE_OFF, start=job.plan))
         given.job = job if targets is None else None
+        if pieces is None:
+            return job, None
     # A tree's queries are many, and each would pay for a trial of pieces that fails.
     least = _WORTH_DIVIDING_AGAIN if planner.is_reused else _WORTH_DIVIDING
     if job is None or not _is_worth_dividing(job, least) or (targets is not None and len(targets) < 2):
