@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from sepset.cases.cells import is_gap
+from sepset.cases.cells import MAY_BE_THOUSANDS, is_gap
 from sepset.cases.columns import column_named
 from sepset.cli.cases import Cases, Encoding, Sheet, telling_how_read
 from sepset.cli.fitting import rehearse_saving
@@ -31,7 +31,6 @@ def _in(panel: str, metavar: str, help: str, *flags: str) -> Any:
 
 _Texts = list[str] | None
 _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?$"
-_MAY_BE_THOUSANDS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 def learn(
@@ -153,7 +152,7 @@ def _typed(cells: Any) -> Any:
     if not (is_number.any() and all(map(is_gap, text.filter(~is_number).unique()))):
         return cells
     decimals = text.filter(text.str.contains(".", literal=True))
-    if len(decimals) and decimals.str.contains(_MAY_BE_THOUSANDS).all():
+    if len(decimals) and decimals.str.contains(f"^{MAY_BE_THOUSANDS.pattern}$").all():
         return cells
     return text.cast(pl.Float64, strict=False).alias(cells.name)
 

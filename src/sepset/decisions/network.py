@@ -16,7 +16,7 @@ from sepset.decisions.strategy import Problem, Strategy
 from sepset.decisions.utility import Utility, placed
 from sepset.inference.posterior import infer
 from sepset.inference.settings import Limits, check_settings
-from sepset.model.annotations import Annotations, HasAnnotations, Pair
+from sepset.model.annotations import Annotations, HasAnnotations
 from sepset.model.arcs import arcs_only
 from sepset.model.evidence import Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
@@ -126,20 +126,8 @@ class DecisionNetwork(HasAnnotations, Compound):
         """The findings saved in the network's file. They apply only when passed as evidence."""
         return self._problem.diagram.model.saved_evidence
 
-    def annotate(
-        self,
-        *,
-        title: str | None = None,
-        comment: str | None = None,
-        titles: Mapping[Name, str | None] | None = None,
-        comments: Mapping[Name, str | None] | None = None,
-        positions: Mapping[Name, Pair | None] | None = None,
-    ) -> "DecisionNetwork":
-        """As `Model.annotate`, for variables and utilities alike."""
-        nodes = skeleton_of(self).annotate(
-            title=title, comment=comment, titles=titles, comments=comments, positions=positions
-        )
-        return with_notes(self, annotations_of(nodes), self.saved_evidence)
+    def _annotated(self, changes: Mapping[str, Any]) -> "DecisionNetwork":
+        return with_notes(self, annotations_of(skeleton_of(self).annotate(**changes)), self.saved_evidence)
 
     def do(self, settings: Findings) -> "DecisionNetwork":
         """The network after an intervention, as `Model.do`. A decision that is set is no longer one.

@@ -23,8 +23,8 @@ MOST_ENTRIES = 100_000_000
 MOST_DEPTH = 100
 _PIECE_BYTES = 1 << 20
 _UNICODE = ["utf_8", "utf_16"]
-# A file that declares UTF-8 and is not has been saved again, so that declaration says nothing.
 _BEYOND_LATIN = re.compile(r"[^\x00-\xff]")
+# A file that declares UTF-8 and is not has been saved again, so that declaration says nothing.
 _XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["'](?!utf)([\w.-]{1,40})""", re.IGNORECASE)
 
 

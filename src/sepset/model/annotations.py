@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from sepset.model.intervals import as_float, is_number, plain
 from sepset.model.variables import Name, Variables
@@ -71,7 +71,7 @@ def _pair(value: Any, place: str) -> Pair:
 
 
 class HasAnnotations:
-    """What a model or a decision network shows of its annotations. A node is a variable or a utility."""
+    """The annotations of any kind of model. A node is a variable or a utility."""
 
     _annotations = Annotations()
 
@@ -99,3 +99,44 @@ class HasAnnotations:
     def positions(self) -> Mapping[Name, Pair]:
         """Where nodes are drawn in an editor such as GeNIe, as (x, y) with y growing downwards."""
         return MappingProxyType(self._annotations.positions)
+
+    def annotate(
+        self,
+        *,
+        title: str | None = None,
+        comment: str | None = None,
+        titles: Mapping[Name, str | None] | None = None,
+        comments: Mapping[Name, str | None] | None = None,
+        positions: Mapping[Name, Pair | None] | None = None,
+    ) -> Self:
+        """A copy of the model with other titles, comments or positions. No answer depends on them.
+
+        Parameters
+        ----------
+        title, comment
+            Text for the whole model.
+        titles, comments
+            Text for some variables or utilities. The others keep theirs, and None removes an entry.
+        positions
+            Likewise the (x, y) of some nodes' centres, with y growing downwards.
+
+        Examples
+        --------
+        >>> asia().model.annotate(titles={"xray": "Chest X-ray"}).titles["xray"]
+        'Chest X-ray'
+        """
+        given = {
+            "title": title,
+            "comment": comment,
+            "titles": titles,
+            "comments": comments,
+            "positions": positions,
+        }
+        annotated: Self = self._annotated(
+            {part: change for part, change in given.items() if change is not None}
+        )
+        return annotated
+
+    def _annotated(self, changes: Mapping[str, Any]) -> Any:
+        """A copy with changes to some parts."""
+        raise NotImplementedError

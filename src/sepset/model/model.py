@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sepset.model.annotations import Annotations, Pair
+from sepset.model.annotations import Annotations
 from sepset.model.bayesian import conditional_tables
 from sepset.model.decomposition import Decomposition, decompose
 from sepset.model.display import Displayed
@@ -161,39 +161,8 @@ class Model(Editable, Displayed):
             return None
         return labelled(self._variables, self._tables.scope(number), np.nan_to_num(counts), False)
 
-    def annotate(
-        self,
-        *,
-        title: str | None = None,
-        comment: str | None = None,
-        titles: Mapping[Name, str | None] | None = None,
-        comments: Mapping[Name, str | None] | None = None,
-        positions: Mapping[Name, Pair | None] | None = None,
-    ) -> "Model":
-        """A copy of the model with other titles, comments or positions. No answer depends on them.
-
-        Parameters
-        ----------
-        title, comment
-            Text for the whole model.
-        titles, comments
-            Text for some variables. The others keep theirs, and None removes an entry.
-        positions
-            Likewise the (x, y) of some nodes' centres, with y growing downwards.
-
-        Examples
-        --------
-        >>> asia().model.annotate(titles={"xray": "Chest X-ray"}).titles["xray"]
-        'Chest X-ray'
-        """
-        given = {
-            "title": title,
-            "comment": comment,
-            "titles": titles,
-            "comments": comments,
-            "positions": positions,
-        }
-        return annotated(copy(self), {part: change for part, change in given.items() if change is not None})
+    def _annotated(self, changes: Mapping[str, Any]) -> "Model":
+        return annotated(copy(self), changes)
 
     def log_score(self, assignment: Findings) -> float:
         """The natural log of the product of all factors, given a label for every variable.

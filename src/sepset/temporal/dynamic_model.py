@@ -12,7 +12,7 @@ from sepset.engine.job import WORK_LIMIT
 from sepset.inference.answers import Samples
 from sepset.inference.questions.sampling import generator
 from sepset.inference.settings import Memory, check_count, check_settings
-from sepset.model.annotations import Annotations, HasAnnotations, Pair
+from sepset.model.annotations import Annotations, HasAnnotations
 from sepset.model.factor import Factor
 from sepset.model.fit_report import FitReport
 from sepset.model.model import Compound, Model, annotations_of, arrays_of
@@ -179,29 +179,9 @@ class DynamicModel(HasAnnotations, Compound):
 
         return unroll(self._programs.template, check_count(steps, "steps"))
 
-    def annotate(
-        self,
-        *,
-        title: str | None = None,
-        comment: str | None = None,
-        titles: Mapping[Name, str | None] | None = None,
-        comments: Mapping[Name, str | None] | None = None,
-        positions: Mapping[Name, Pair | None] | None = None,
-    ) -> "DynamicModel":
-        """The model with a title or a comment, or with those or positions for some variables.
-
-        The arguments are as for `Model.annotate`.
-
-        Examples
-        --------
-        >>> import sepset
-        >>> sepset.load("examples/umbrella.json").annotate(titles={"rain": "Rain today"}).titles["rain"]
-        'Rain today'
-        """
+    def _annotated(self, changes: Mapping[str, Any]) -> "DynamicModel":
         template = self._programs.template
-        network = template.network.annotate(
-            title=title, comment=comment, titles=titles, comments=comments, positions=positions
-        )
+        network = template.network.annotate(**changes)
         # The network has the lags as variables too, and they take none.
         template.variables.positions(
             [*{**network.titles, **network.comments, **network.positions}], "annotate"

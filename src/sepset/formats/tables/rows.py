@@ -83,7 +83,7 @@ class Table:
         if are_steps:  # To drop a step would change other rows' answers, so a column of notes is not enough.
             filled = [cells for _, cells, fault in body if has_text(cells) and not fault]
             others = {at for at in others if all(has_text(cells[at : at + 1]) for cells in filled)}
-        self._has_ids = bool(others)
+        self._keeps_empty_cases = not others
 
     def batches(
         self, batch_rows: Callable[[int], int], share_read: Callable[[], float], delimiter: str = ""
@@ -126,7 +126,6 @@ class Table:
 
         header, width = self._header, len(self._header.cells)
         spare = sorted(set(range(width)).difference(self._used))
-        keeps_empty_cases = not self._has_ids
         lacks_labels = header.plain_labels.isdisjoint
         pieces: list[Any] = []
         waiting: Cells = []
@@ -136,7 +135,7 @@ class Table:
         for number, cells, fault in self._rows:
             if len(cells) != width or (lacks_labels(cells) and not header.has_number(cells)):
                 if not has_text(cells):
-                    empty_cases += keeps_empty_cases and (len(cells) > 1 or width == 1)
+                    empty_cases += self._keeps_empty_cases and (len(cells) > 1 or width == 1)
                     continue
                 if header.is_header(cells):
                     self._refuse_other_headings(number, cells)

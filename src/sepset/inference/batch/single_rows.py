@@ -46,13 +46,12 @@ class SingleRows:
         """Suit the method to a few of some cases, whose evidence takes work away. Returns their mean time."""
         examples = states[:, :: -(-states.shape[1] // _MOST_SURVEYED)]
         findings = self._findings(examples)
+        self._prepared = self._prepared and self._prepared.suited_to(findings)
         if self._prepared and (general := self._planner.general_job()):
-            left = self._prepared.suited_to(findings).seconds(findings) / arithmetic_seconds(
-                general.plan.work
-            )
+            left = self._prepared.seconds(findings) / arithmetic_seconds(general.plan.work)
             if (runs := _SEARCH_SHARE * self._runs * left) > 4 * QUICK:
                 self._use(self._given_planner.for_runs(4 ** int(math.log(runs, 4))))  # Rounded, for reuse.
-        self._prepared = self._prepared and self._prepared.suited_to(findings)
+                self._prepared = self._prepared and self._prepared.suited_to(findings)
         jobs = list(map(self._job_to_sum, examples.T))
         # A case that is too wide is refused for that when its turn comes.
         found = [arrange(job) for job in jobs if job]
