@@ -31,7 +31,7 @@ autodoc_default_options = {
     "members": True,
     "special-members": "__getitem__",
     # These serve sepset's other modules, not its users.
-    "exclude-members": "advice, buckets, columns, imputer, only, scorer",
+    "exclude-members": "advice, buckets, columns, only",
 }
 
 # Users get these from a method, and never call their constructors.

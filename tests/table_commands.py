@@ -12,5 +12,5 @@ def notes(monkeypatch):
 
 
 def use_small_batches(monkeypatch, cells):
-    monkeypatch.setattr("sepset.formats.tables.cases._BATCH_CELLS", cells)
-    monkeypatch.setattr("sepset.formats.tables.cases._LEAST_ROWS", 1)
+    monkeypatch.setattr("sepset.formats.tables.opening._BATCH_CELLS", cells)
+    monkeypatch.setattr("sepset.formats.tables.opening._LEAST_ROWS", 1)

@@ -46,7 +46,9 @@ def test_it_takes_raw_tables_with_gaps(convert, structure):
 def test_an_unseen_label_is_a_gap_unless_refused():
     classifier, unseen = NetworkClassifier().fit(FRAME, KINDS), FRAME.assign(colour="green")
     expected = classifier.predict_proba(FRAME.assign(colour=None))
-    np.testing.assert_allclose(classifier.predict_proba(unseen), expected)
+    with pytest.warns(UserWarning, match="unknown label 'green' for 'colour'"):
+        np.testing.assert_allclose(classifier.predict_proba(unseen), expected)
+    np.testing.assert_allclose(classifier.set_params(handle_unknown="ignore").predict_proba(unseen), expected)
     with pytest.raises(ValueError, match="unknown label 'green' for 'colour'"):
         classifier.set_params(handle_unknown="error").predict(unseen)
 
@@ -62,6 +64,6 @@ def test_an_empty_table_and_a_missing_class_are_errors():
 
 def test_a_number_that_cannot_be_read_is_not_taken_for_a_gap():
     frame = pd.DataFrame({"colour": ["red", "blue"] * 15, "grams": np.arange(30) + 0.5})
-    classifier = NetworkClassifier().fit(frame, np.arange(30) // 15)
+    classifier = NetworkClassifier(handle_unknown="ignore").fit(frame, np.arange(30) // 15)
     with pytest.raises(ValueError, match=r"row 1 .*'12 g'"):
         classifier.predict(pd.DataFrame({"colour": ["green", "red"], "grams": ["3.5", "12 g"]}))

@@ -6,24 +6,25 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.cases.cells import UNKNOWN, UNOBSERVED
-from sepset.cases.columns import ColumnMatcher
-from sepset.cases.frames import column_names
-from sepset.cases.reader import CaseReader
+from sepset.cases.decimals import Decimals
+from sepset.cases.matching import TableOptions
+from sepset.cases.reading import Reading
+from sepset.cases.schema import Schema
+from sepset.cases.table import table_of
 from sepset.inference.batch.rows import RowScores
 from sepset.inference.planner import REUSED, Planner
 from sepset.inference.settings import check_settings
 from sepset.learning.raw_tables import learn
-from sepset.model.frames import library_of, renamed
+from sepset.model.cells import UNKNOWN, UNOBSERVED
+from sepset.model.frames import library_of
 from sepset.model.model import arrays_of
-from sepset.runtime.arrays import Floats, SmallInts
+from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError, ModelError, listing
 from sepset.runtime.extras import require_extra
 
 require_extra("sklearn", "sklearn")
 require_extra("pandas", "sklearn")
 
-import narwhals as nw  # noqa: E402
 import pandas as pd  # noqa: E402
 from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
@@ -44,13 +45,15 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     structure
         As for `sepset.learn`. In a list of edges, the class is named after `y`, or else "target". The columns
         of an array are "x0", "x1" and so on.
-    bins, cuts, categorical, labels, ignore, prior
-        As for `sepset.learn`.
+    bins, cuts, categorical, labels, ignore, missing, prior
+        As for `sepset.learn`, except that no column of numbers is dropped.
+    decimal
+        The decimal mark of numbers that are text. Without it, a number such as "1,250" is an error.
     score_name, equivalent_sample_size, max_treewidth, required, forbidden
         Likewise, for the search. The first is its `score`.
     handle_unknown
-        What to do with a label that was not seen in training: "ignore" treats it as missing, "warn" also
-        gives a warning, and "error" raises an error. A word in a column of numbers is always an error.
+        What to do with a label that was not seen in training: "warn" treats it as missing with a warning,
+        "ignore" does so silently, and "error" raises an error. A word among numbers is always an error.
 
     Attributes
     ----------
@@ -67,6 +70,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     array([0, 1, 2])
     """
 
+    # A classifier that was pickled without these parameters has their defaults.
+    missing: Any = None
+    decimal: str | None = None
+
     def __init__(
         self,
         structure: Any = "tan",
@@ -76,25 +83,29 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         categorical: Any = (),
         labels: Any = None,
         ignore: Any = (),
+        missing: Any = None,
+        decimal: str | None = None,
         score_name: str | None = None,
         equivalent_sample_size: float | None = None,
         max_treewidth: int | None = None,
         required: Any = None,
         forbidden: Any = None,
         prior: float | None = None,
-        handle_unknown: str = "ignore",
+        handle_unknown: str = "warn",
     ) -> None:
         self.structure, self.bins, self.categorical, self.labels = structure, bins, categorical, labels
         self.ignore, self.score_name, self.equivalent_sample_size = ignore, score_name, equivalent_sample_size
         self.max_treewidth, self.required, self.forbidden = max_treewidth, required, forbidden
         self.cuts, self.prior, self.handle_unknown = cuts, prior, handle_unknown
+        self.missing, self.decimal = missing, decimal
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the labels, the intervals, the edges and the tables, all from these rows alone."""
         if self.handle_unknown not in (choices := ("ignore", "warn", "error")):
             raise ModelError(f"handle_unknown must be one of {listing(choices)}, not {self.handle_unknown!r}")
         frame = self._frame(X, y=y, reset=True)
-        self._columns = column_names(frame)
+        table = table_of(frame)._replace(pandas_index=None)
+        self._columns = table.names
         name = getattr(y, "name", None)
         self.target_ = name if isinstance(name, str) and name else "target"
         while self.target_ in self._columns:
@@ -105,22 +116,14 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_classification_targets(y := check_array(y, ensure_2d=False, dtype=None, input_name="y"))
         check_consistent_length(frame, y)
         self.classes_ = np.unique(y)
-        if sample_weight is not None:  # As elsewhere in scikit-learn, weights go by position.
-            sample_weight = (
-                np.broadcast_to(sample_weight, len(y))
-                if np.isscalar(sample_weight)
-                else np.asarray(sample_weight)
-            )
+        if sample_weight is not None:
+            sample_weight = _as_counts(sample_weight, len(y))
         options = self.get_params(deep=False)
         del options["handle_unknown"]
         options["score"] = options.pop("score_name")
         options["labels"] = {**(self.labels or {}), self.target_: self.classes_.tolist()}
-        cases = nw.from_native(renamed(frame, [*map(str, range(frame.shape[1]))]), eager_only=True)
-        classes = nw.new_series("class", y.tolist(), backend=cases.implementation)
-        if isinstance(frame, pd.DataFrame):
-            cases = nw.from_native(cases.to_native().reset_index(drop=True))
-        whole = renamed(cases.with_columns(classes).to_native(), [*self._columns, self.target_])
-        self.model_ = learn(whole, target=self.target_, weights=sample_weight, **options)
+        whole = table.with_column(self.target_, y.tolist())
+        self.model_ = learn(whole, target=self.target_, weights=sample_weight, _keeps_numbers=True, **options)
         if len(self.model_.variables) == 1:
             raise EvidenceError(f"no column of X can be a variable; they are {listing(self._columns)}")
         return self
@@ -128,22 +131,27 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """Each row's posterior over the `classes_`. Missing values are summed out."""
         check_is_fitted(self)
-        frame, variables = renamed(self._frame(X, reset=False), self._columns), arrays_of(self.model_)[0]
-        target = [variables.position(self.target_)]
-        used = [name for name in self._columns if name in variables]
-        columns, states, fault = self._read(frame, used)
-        if fault and self.handle_unknown == "error":
-            raise EvidenceError(fault)
-        # Only a label can be new. As a gap, a number that cannot be read would be lost unseen.
-        numeric = [name for name in used if variables.labels[variables.position(name)].bins]
-        if fault and numeric and (bad_number := self._read(frame, numeric)[2]):
-            raise EvidenceError(bad_number)
-        if fault and self.handle_unknown == "warn":
-            warnings.warn(f"{fault}. Such cells are taken for gaps", stacklevel=2)
-        states[states == UNKNOWN] = UNOBSERVED
-        planner = Planner(self.model_, check_settings(variables, None), REUSED)
-        rows = RowScores(planner, columns, target, len(frame))
-        scores = rows.of(states, np.ones(len(frame), np.bool_))
+        table, variables = table_of(self._frame(X, reset=False)), arrays_of(self.model_)[0]
+        columns = {at: variables.position(name) for at, name in enumerate(self._columns) if name in variables}
+        # The notation is not taken from these rows, so that none of them changes the answer of another.
+        notation = TableOptions(missing=self.missing).notation
+        notation = notation.with_decimal(self.decimal) if self.decimal else notation
+        schema = Schema(variables, self._columns, Decimals(notation), columns, columns)
+        ((batch, cases),) = Reading(schema, table)
+        for states, (at, variable) in zip(cases.states, columns.items(), strict=True):
+            if len(rows := np.flatnonzero(states == UNKNOWN)):
+                cause = schema.readers[at].fault(variables.names[variable], batch.columns[at].cell(rows[0]))
+                # Only a label can be new. As a gap, a number that cannot be read would be lost unseen.
+                if self.handle_unknown == "error" or variables.labels[variable].bins:
+                    raise EvidenceError(f"{table.place(rows[0])}: {cause}")
+                if self.handle_unknown == "warn":
+                    warnings.warn(
+                        f"{table.place(rows[0])}: {cause}. Such cells are taken for gaps", stacklevel=2
+                    )
+                states[rows] = UNOBSERVED
+        planner, count = Planner(self.model_, check_settings(variables, None), REUSED), len(batch.lines)
+        scorer = RowScores(planner, list(columns.values()), [variables.position(self.target_)], count)
+        scores = scorer.of(cases.states, np.ones(count, np.bool_))
         if len(impossible := np.flatnonzero(scores[0] == -np.inf)):
             raise EvidenceError(
                 f"row {impossible[0]} (counting from 0) has probability zero in every class; raise prior="
@@ -159,16 +167,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Each row's likeliest class."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
-
-    def _read(self, frame: Any, names: list[Any]) -> tuple[list[int], SmallInts, str]:
-        """The variables of some columns, their states, and the fault of the first bad row."""
-        variables = arrays_of(self.model_)[0]
-        matcher = ColumnMatcher(variables, None, set(self._columns).difference(names))
-        reader = CaseReader(matcher, self._columns, [variables.position(self.target_)])
-        states, reasons, status = reader.read(frame)
-        row = int(np.argmax(status > 0))
-        fault = f"row {row} (counting from 0): {reasons[status[row]]}" if status[row] else ""
-        return list(reader.evidence.values()), states, fault
 
     def _frame(self, X: Any, **checks: Any) -> Any:
         """A frame stays as it is, since an array would lose its columns' types."""
@@ -190,3 +188,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _as_counts(sample_weight: Any, rows: int) -> Floats:
+    """Weights by position. Those that average under 1 are shares, as in boosting, and are scaled to 1."""
+    weights = np.full(rows, sample_weight) if np.isscalar(sample_weight) else np.asarray(sample_weight)
+    mean = weights[weights > 0].mean() if weights.dtype.kind == "f" and (weights > 0).any() else 1
+    return np.asarray(weights / min(mean, 1))

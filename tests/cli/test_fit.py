@@ -83,9 +83,9 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_model(fit, monkeypatch)
 @pytest.mark.parametrize(
     ("last_row", "options", "message"),
     [
-        ("dry,fog,dry,1", [], "weeks.csv, row 4 below the header, column 'Tue': unknown label 'fog'"),
-        ("dry,dry,dry,1,wet", [], "row 4 below the header: the row has a cell under no heading"),
-        ("dry,dry,dry,", ["--weights", "n"], "row 4 below the header, column 'n': the weight is empty"),
+        ("dry,fog,dry,1", [], "weeks.csv, line 5, column 'Tue': unknown label 'fog'"),
+        ("dry,dry,dry,1,wet", [], "line 5: the row has a cell under no heading"),
+        ("dry,dry,dry,", ["--weights", "n"], "line 5, column 'n': the weight is empty"),
         ("", ["--tied", "Tue,Thu"], "'Thu' names no factor"),
         ("", ["--fixed", "@1-3"], "'@1-3' names no factor"),
         ("", ["-o", "weeks.csv"], "its cases would be lost"),
@@ -108,7 +108,7 @@ def test_an_impossible_row_has_its_own_status(run):
     factors = [{"scope": ["Mon"], "table": [1, 0]}, *CHAIN["factors"][1:]]
     Path("chain.json").write_text(json.dumps(CHAIN | {"factors": factors}))
     err = run("fit", "chain.json", "weeks.csv", "-o", "out.json", status=3)
-    assert "row 2 below the header, column 'Mon'" in err
+    assert "line 3, column 'Mon'" in err
 
 
 def test_a_structure_is_written_as_it_was_read_and_answers_nothing(run):

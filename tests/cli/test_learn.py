@@ -65,7 +65,9 @@ def test_options_choose_the_states_and_edges_and_each_choice_is_told(run, tmp_pa
     found = run("learn", tmp_path / "cases.csv", *options, "-o", tmp_path / "m.json", "--json")
     assert found["variables"] == {"ill": ["yes", "no"], "level": ["[-inf, 22.5)", "[22.5, inf]"]}
     assert found["edges"] == [["ill", "level"]]
-    assert notes[0] == "left out 'id', which looks like ids; name it in --categorical to keep it"
+    assert re.fullmatch(
+        "left out 'id', which looks like ids.*; name it in --categorical to keep it", notes[0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -74,8 +76,8 @@ def test_options_choose_the_states_and_edges_and_each_choice_is_told(run, tmp_pa
         ("", "is empty"),
         (HEADER, "no rows"),
         ("".join(LINES), "has no header"),
-        (f"{CSV}Total,,900.5,80\n", "row 41 below the header: the last row seems to be a total"),
-        (f"{CSV}P99,no,high,2\n", "row 41 below the header, column 'level': unknown label 'high'"),
+        (f"{CSV}Total,,900.5,80\n", "line 42: the row seems to be a total"),
+        (f"{CSV}P99,no,high,2\n", "line 42, column 'level': unknown label 'high'"),
     ],
     ids=["empty", "header", "headless", "total", "word"],
 )
@@ -100,7 +102,7 @@ def test_impute_fills_gaps_and_leaves_the_rest(run, tmp_path):
     assert filled == 'id,ill,level\n007,yes,26.50\n008, No,"[-inf, 22)"\n'
     (tmp_path / "gaps.csv").write_text("ill,level\n,26\nmaybe,\n")
     cause = run("impute", tmp_path / "m.json", tmp_path / "gaps.csv", "-o", tmp_path / "out.csv", status=1)
-    assert "row 2 below the header: unknown label 'maybe'" in cause
+    assert "line 3, column 'ill': unknown label 'maybe'" in cause
     assert (tmp_path / "out.csv").read_text() == "ill,level\nyes,26\nmaybe,\n"
     pd.DataFrame({"ill": ["no", "no"], "level": [20.5, None]}).to_parquet(tmp_path / "gaps.parquet")
     assert "give --as-numbers" in run("impute", tmp_path / "m.json", tmp_path / "gaps.parquet", status=2)

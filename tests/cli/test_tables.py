@@ -58,10 +58,11 @@ def test_scores_match_single_queries(score):
         "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
         "sep=;\n" + delimited(ROWS, ";"),
         "Asia\n" + CLEAN,
-        '"Clinic" export, xray, smoker\n' + CLEAN.replace(",yes,", ',"yes" ,'),
+        '"Clinic" export, xray, smoker\n' + CLEAN.replace(",yes,", ',"yes",'),
         "Smoker, and other findings\n\n" + CLEAN,
         delimited([["", "Clinic, 2026", "", "", "", ""], *(["", *row, ""] for row in ROWS)], ";"),
-        CLEAN.replace("smoker,xray", " Smoker , X-Ray").replace(",yes,", ", YES ,").replace(',"a', ', "a'),
+        CLEAN.replace("smoker,xray", " Smoker , X-Ray").replace(",yes,", ", YES ,"),
+        CLEAN.replace(",", ", ").replace("a,  ", "a, "),
         CLEAN.replace("yes,\n", "yes\n").rstrip(),
     ],
 )
@@ -94,13 +95,13 @@ def test_workbooks_and_parquet(score, tmp_path):
         assert read(tmp_path / name).equals(pl.read_csv(expected.encode()))
 
 
-def test_a_case_with_nothing_observed_keeps_its_place_where_no_column_identifies_it(score):
+def test_a_case_with_nothing_observed_keeps_its_place_where_no_column_identifies_it(score, notes):  # noqa: F811
     for content in ("smoker,xray\nyes,\n,\n\nno,\n\n", "Cancer\nsmoker\nyes\n\nno\n"):
         assert pl.read_csv(score(content).encode())["P(cancer=yes)"].to_list() == pytest.approx(
             [0.1, 0.055, 0.01]
         )
-    with pytest.raises(UserWarning, match="left out 2 empty rows"):
-        score("smoker,xray\nyes,\n,\n,\n")
+    assert score("smoker,xray\nyes,\n,\n,\n").count("\n") == 2
+    assert any(note.startswith("left out 2 empty rows") for note in notes)
     assert score("smoker,xray\n").count("\n") == 1
 
 
@@ -184,7 +185,7 @@ def test_text_never_opens_as_a_formula(score):
     ("content", "options", "message"),
     [
         ("", [], "is empty"),
-        (b"\x81\x00\xff\x8d", [], "is not text"),
+        (b"\x81\x00\xff\x8d", ["--encoding", "cp1252"], "is not text"),
         ("a,b\n1,2\n", [], "no column is a variable"),
         ("xray,smokes\nno,yes\n", [], "'smokes' is no variable, but it looks like 'smoker'"),
         ("xray,xray\nno,yes\n", [], "two columns named 'xray'"),

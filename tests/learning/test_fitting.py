@@ -13,14 +13,19 @@ from oracle import CASES, SEEDS, Case, bayesian_cases, grid_edges, log_sum
 
 import sepset
 from sepset import Factor, Model
+from sepset.cases.decimals import Decimals
 from sepset.cases.observations import Observations
+from sepset.cases.reading import Reading
+from sepset.cases.schema import Schema
+from sepset.cases.table import Table
 from sepset.inference import planner
 from sepset.inference.batch import rows
 from sepset.inference.settings import check_settings
-from sepset.learning.likelihood import Likelihood
+from sepset.learning.likelihood import CaseData
 from sepset.learning.optimizers import ExpectationMaximisation, PenalisedLikelihood
 from sepset.learning.parameters import Parameters
 from sepset.model.model import arrays_of
+from sepset.model.notation import USUAL
 
 WEATHER = {"Rain": ["yes", "no"], "Grass": ["wet", "damp", "dry"]}
 STRUCTURE = Model.bayesian(WEATHER, [Factor.blank(["Rain"]), Factor.blank(["Rain", "Grass"])])
@@ -78,10 +83,13 @@ def likelihood_of(model, states, weights, leaders=None):
     variables, tables = arrays_of(model)
     count = len(tables.sizes)
     parameters = Parameters(tables, np.ones(count, bool), np.arange(count) if leaders is None else leaders)
-    cases, matter = Observations(states, weights, np.arange(len(states))), np.ones(len(variables), bool)
+    cases = Observations(states, weights, np.arange(len(states)))
     options = check_settings(variables, None)
     logs = parameters.tables.values[parameters.entries]
-    return Likelihood(model, parameters, cases, matter, options, None), logs
+    table = Table([], list)
+    data = CaseData(model, Reading(Schema(variables, [], Decimals(USUAL), {}, {}), table), cases, 0, options)
+    data.is_relevant[:] = data.is_informed[:] = True
+    return data.likelihood(parameters), logs
 
 
 def small_grid(random, shared=False):
@@ -413,9 +421,9 @@ def test_an_impossible_row_is_named_with_its_columns(asia, kind, empty):
         ),
         ({"n": [1, 1, -2, 1, 1]}, {"weights": "n"}, "row 2 .*column 'n': the weight is -2"),
         ({"n": [1, None, 1, 1, 1]}, {"weights": "n"}, "row 1 .*column 'n': the weight is empty"),
-        ({"n": ["1", "1,000", "1", "1", "1"]}, {"weights": "n"}, "row 1 .*the weight is '1,000'"),
-        ({"n": ["1", "1.000", "2,5", "1", "1"]}, {"weights": "n"}, "'1.000'.*may mark thousands"),
-        ({"n": ["1", "1.250", "25", "1", "1"]}, {"weights": "n"}, "'1.250'.*may mark thousands"),
+        ({"n": ["1", "1,000", "1", "1", "1"]}, {"weights": "n"}, "row 1 .*'1,000' may be 1.000"),
+        ({"n": ["1", "1.000", "2,5", "1", "1"]}, {"weights": "n"}, "'1.000'.*in thousands.*decimal="),
+        ({"n": ["1", "1.250", "25", "1", "1"]}, {"weights": "n"}, "'1.250'.*in thousands.*decimal="),
         ({}, {"weights": [1, 1, 1, 1, np.inf]}, "row 4 .*the weight is inf"),
         ({}, {"weights": [0] * 5}, "nothing to fit"),
         ({}, {"weights": [1, 2]}, "5 rows"),

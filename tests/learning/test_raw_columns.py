@@ -26,7 +26,7 @@ def test_a_raw_table_is_scored_by_its_own_model(convert, caplog):
     random = np.random.default_rng(0)
     frame = convert(
         {
-            "Patient ID": [*range(500, 500 + 7 * ROWS, 7)],
+            "Patient ID": [*range(500, 500 + ROWS)],
             "seen": [f"2024-03-{1 + at % 9:02}" for at in range(ROWS)],
             "note": [f"said that it hurt on day {at}" for at in range(ROWS)],
             "age": [None, *random.integers(18, 90, ROWS - 1).tolist()],
@@ -158,7 +158,7 @@ def test_with_a_target_numbers_are_cut_where_the_class_changes():
         (
             pd.DataFrame({"x": ["1.250", "12.500"], "y": ["0,5", "2"]}),
             {},
-            "'1.250', for 'x', may mark thousands",
+            "for 'x', '1.250' may be 1.250 or, in thousands",
         ),
         (pd.DataFrame({"x": ["a", "b"], "n": [2, -1]}), {"weights": "n"}, "row 1 .* the weight is -1"),
     ],

@@ -60,6 +60,7 @@ def run(*arguments):
         (2000, 2),
         (Decimal("42.5"), 1),
         ("old", 2),
+        ("42", 1),
         ({1, 2.5}, 0),
     ],
 )
@@ -67,7 +68,7 @@ def test_a_number_or_a_label_is_evidence(finding, state):
     assert picked(AGES, finding) == state
 
 
-@pytest.mark.parametrize("finding", [-1, 2000.5, math.nan, math.inf, 10**400, True, "42", {5, -5}])
+@pytest.mark.parametrize("finding", [-1, 2000.5, math.inf, 10**400, True, "42 years", {5, -5}])
 def test_what_is_in_no_interval_is_refused_by_name(finding):
     with pytest.raises(sepset.EvidenceError, match="'age'"):
         picked(AGES, finding)

@@ -56,7 +56,7 @@ def test_the_columns_of_a_polars_frame_are_labels():
 @pytest.mark.parametrize(
     ("scope", "table", "cause"),
     [
-        (["rain"], pd.Series({"No": 0.8, "Yes": 0.2}), "labels 'rain' with 'No', 'Yes'"),
+        (["rain"], pd.Series({"N": 0.8, "Y": 0.2}), "labels 'rain' with 'N', 'Y'"),
         (["wind"], pd.Series({"calm": 1, "gale": 2}), "its labels are 'calm', 'mild', 'gale'"),
         (["rain"], pd.Series([1, 1, 0], name="rain").value_counts().sort_index(), "'rain' with 0, 1"),
         (["rain"], pd.Series([1, 2], ["no", "no"]), "'no' twice"),

@@ -1,9 +1,11 @@
-"""Files that version 0.1.0 saved still open, and their models can do all that new ones can."""
+"""Files that a release saved still open, and their models can do all that new ones can."""
 
 import pickle
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import sepset
 
@@ -36,3 +38,17 @@ def test_a_pickled_merged_model_keeps_its_super_nodes():
 def test_json_that_uses_nothing_new_is_written_as_it_was(tmp_path):
     sepset.save(sepset.load(RELEASED / "plain.json"), tmp_path / "m.json")
     assert (tmp_path / "m.json").read_text() == (RELEASED / "plain.json").read_text()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_the_pickled_objects_of_0_2_0_answer():
+    saved = unpickled("objects-0.2.0")
+    assert saved["tree"].score(pd.DataFrame({"smoker": ["no"]}), ["cancer"])["P(cancer=yes)"][
+        0
+    ] == pytest.approx(0.01)
+    assert saved["posterior"]["cancer"]["yes"] == pytest.approx(0.1)
+    assert saved["filter"].update({"umbrella": "NO"})["rain"]["yes"] == pytest.approx(0.191, abs=1e-3)
+    assert saved["track"].filtered("rain")[1, 0] == pytest.approx(0.883, abs=1e-3)
+    fruit = pd.DataFrame({"colour": ["red", None], "grams": [None, 9.0]})
+    assert saved["classifier"].predict(fruit).tolist() == ["apple", "plum"]
+    assert clone(saved["classifier"]).get_params()["missing"] is None

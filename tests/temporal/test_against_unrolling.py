@@ -9,6 +9,7 @@ from dynamic_models import node, random_evidence, random_model, unrolled
 from numpy.testing import assert_allclose
 
 from sepset import DynamicModel, Factor, Lag
+from sepset.cases.matching import TableOptions
 from sepset.inference.settings import check_settings
 from sepset.temporal import passes
 from sepset.temporal.dynamic_model import programs_of
@@ -115,7 +116,7 @@ def test_a_plain_hidden_markov_model_of_any_size(seed):
     assert [path.log_score, posterior.model.log_score(assignment)] == pytest.approx([best.log_score] * 2)
     pairs = sum(posterior.joint([("x", step), ("x", step + 1)]).values for step in range(steps - 1))
     template = programs_of(model).template
-    sequences = read_sequences(template, programs_of(model).matcher, seen)
+    sequences = read_sequences(template, seen, TableOptions())
     query = programs_of(model).query(sequences, Task.COUNT)
     counts = programs_of(model).run(query, sequences, check_settings(template.variables, None)).counts
     assert_allclose(counts[states:][: states**2], pairs.ravel(), atol=1e-10)

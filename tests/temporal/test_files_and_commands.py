@@ -171,7 +171,7 @@ def test_fit_and_convert_take_a_dynamic_model_and_other_commands_say_what_does(r
 @pytest.mark.parametrize("total", ["Total,a,1", "Total,,7", "Sum:,,"])
 def test_a_last_row_of_totals_is_not_a_step(total, flags, run, tmp_path):
     sepset.save(chain([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.3, 0.7]]), tmp_path / "m.json")
-    steps = "day,id,y\n1,a,0\n1,b,0\n2,a,1\n"
+    steps = "day,id,y\n1,a,0\n2,b,0\n3,a,1\n"
     (tmp_path / "clean.csv").write_text(steps, encoding="utf-8")
     (tmp_path / "total.csv").write_text(f"{steps}{total}\n", encoding="utf-8")
     *rows, last = run("track", tmp_path / "m.json", tmp_path / "total.csv", *flags, status=1)

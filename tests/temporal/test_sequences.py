@@ -236,7 +236,7 @@ def test_numbers_are_labels_or_fall_in_intervals_and_gates_are_tables():
         ({"z": [0]}, {}, "no variable 'z'"),
         ({"y": [0], "x": [0, 1]}, {}, "numbers of steps differ"),
         ({"y": []}, {}, "no steps"),
-        ({"y": [[0, 1], [1]]}, {}, "sequence="),
+        ({"y": [[0, 1], [1]]}, {}, "does not hold plain values"),
         ({"y": np.zeros((2, 3), int)}, {}, "shape"),
         ([0, 1], {}, "must be a frame, or a mapping"),
         ({"y": [0, 1]}, {"sequence": ["a", None]}, "row 1 .* which sequence"),

@@ -2,103 +2,88 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.cases.cells import DECIMAL_COMMA, CellReader, is_gap, number_in
-from sepset.cases.frames import column_names, encode, numbers_of
+from sepset.cases.schema import Schema
+from sepset.cases.table import Batch, Column
+from sepset.model.cells import CellReader
 from sepset.model.frames import library_of
 from sepset.model.intervals import Span, is_number, plain, spans_of
+from sepset.model.notation import USUAL, is_numeral
 from sepset.runtime.arrays import SmallInts
 from sepset.runtime.errors import EvidenceError
 
 _ANY_INTEGER = range(-(2**63), 2**63)
-_WHOLE = re.compile(r"\s*[+-]?\d+\s*")
 
 
-def with_gaps_filled(frame: Any, fills: Mapping[int, tuple[CellReader, SmallInts]], as_numbers: bool) -> Any:
-    """`fills` has, for some columns, the state to write in each row, or a negative number for none.
+def with_gaps_filled(schema: Schema, batch: Batch, fills: SmallInts, as_numbers: bool) -> Any:
+    """`fills` has, for each evidence column, the state to write in each row, or a negative number for none.
 
     `as_numbers` writes a number within each interval in place of its label.
     """
-    library = library_of(frame)
+    frame, library = batch.frame, library_of(batch.frame)
     filled = frame.copy() if library == "pandas" else frame.clone() if library == "polars" else frame
-    for column, (reader, states) in fills.items():
+    write = {"pandas": _write_pandas, "polars": _write_polars, "pyarrow": _write_arrow}[library]
+    for (at, reader), states in zip(schema.readers.items(), fills, strict=True):
         if not len(rows := np.flatnonzero(states >= 0)):
             continue
-        values, codes = encode(frame, column)
-        # What the column holds is told by its cells, since one of pandas' may hold anything.
-        example = next((values[code] for code in codes[(codes >= 0) & (states < 0)][:1]), None)
-        integers = wholes = _integer_range(frame, column)
-        if integers and example is None:
-            example = 0  # So that an empty part of a file keeps the type of the others.
-        elif not integers and as_numbers and isinstance(example, int | str) and _are_whole(values):
-            wholes = _ANY_INTEGER
+        column, integers = batch.columns[at], _integer_range(batch.columns[at])
+        # What the column holds is told by a cell, since one of pandas' may hold anything.
+        given = np.flatnonzero((column.coded[1] >= 0) & (states < 0))
+        example = column.cell(given[0]) if len(given) else 0 if integers else None
+        wholes = integers or (_ANY_INTEGER if at in schema.decimals.integers else None)
         met, which = np.unique(states[rows], return_inverse=True)
         cells = [_cell(reader, state, example, as_numbers, wholes) for state in met.tolist()]
-        if as_numbers and reader.labels.bins and integers:
-            for state, cell in zip(met.tolist(), cells, strict=True):
-                if is_number(cell) and not (isinstance(cell, int) and cell in integers):
-                    raise EvidenceError(
-                        f"the column {column_names(frame)[column]!r} is of integers, and can hold no "
-                        f"number for {reader.labels.values[state]!r}. Make it a column of floats"
-                    )
-        if as_numbers and reader.labels.bins and any(map(DECIMAL_COMMA.fullmatch, map(str, values))):
-            cells = [str(cell).replace(".", ",") for cell in cells]
-        # Only pandas can hold a label beside a number. An empty column's type may be no more than a default.
-        is_numeric = _is_number(example) or (reader.labels.bins and numbers_of(frame, column) is not None)
-        if is_numeric and library != "pandas" and (label := next(filter(_is_text, cells), None)):
-            other = ", or give as_numbers=True for a number within each interval" * bool(reader.labels.bins)
-            raise EvidenceError(
-                f"the column {column_names(frame)[column]!r} is of numbers, and cannot hold {label!r}. "
-                f"Make it a column of text{other}"
-            )
-        write = {"pandas": _write_pandas, "polars": _write_polars, "pyarrow": _write_arrow}[library]
-        filled = write(filled, column, rows, [cells[at] for at in which.tolist()])
+        for state, cell in zip(met.tolist(), cells, strict=True):
+            if as_numbers and integers and is_number(cell) and not (type(cell) is int and cell in integers):
+                raise EvidenceError(
+                    f"the column {column.name!r} is of integers, and can hold no number for "
+                    f"{reader.labels.values[state]!r}. Make it a column of floats"
+                )
+            # Only pandas can hold a label beside a number. An empty column's type may be only a default.
+            is_numeric = is_number(example) or (reader.labels.bins and column.typed_numbers is not None)
+            if is_numeric and library != "pandas" and isinstance(cell, str) and not is_numeral(cell):
+                other = (
+                    ", or give as_numbers=True for a number in each interval" if reader.labels.bins else ""
+                )
+                raise EvidenceError(
+                    f"the column {column.name!r} is of numbers, and cannot hold {cell!r}. "
+                    f"Make it a column of text{other}"
+                )
+        filled = write(filled, at, rows, [cells[each] for each in which.tolist()])
     return filled
 
 
-def _integer_range(frame: Any, column: int) -> range | None:
+def _integer_range(column: Column) -> range | None:
     """What a column can hold, if its type is an integer."""
-    types = frame.schema.types if library_of(frame) == "pyarrow" else list(frame.dtypes)
-    if not (found := re.match(r"(?i)(u?)int(\d+)", str(types[column]))):
+    kind = column.cells.dtype if hasattr(column.cells, "dtype") else column.cells.type
+    if not (found := re.match(r"(?i)(u?)int(\d+)", str(kind))):
         return None
     count = 2 ** int(found[2])
     return range(count) if found[1] else range(-count // 2, count // 2)
-
-
-def _are_whole(values: Iterable[Any]) -> bool:
-    return all(_WHOLE.fullmatch(str(value)) or is_gap(value) for value in values)
-
-
-def _is_number(cell: Any) -> bool:
-    return is_number(cell) or isinstance(cell, Decimal)
-
-
-def _is_text(cell: Any) -> bool:
-    return isinstance(cell, str) and math.isnan(number_in(cell))
 
 
 def _cell(reader: CellReader, state: int, example: Any, as_numbers: bool, wholes: range | None) -> Any:
     """A label, as a cell of the type of the `example` if there is one that reads as that label."""
     label = reader.labels.values[state]
     span = next((span for span in spans_of(reader.labels.values) if span.state == state), None)
-    if as_numbers and span and reader.state(number_in(label)) != state:
+    if as_numbers and span and reader.state(USUAL.number(label)) != state:
         label = _number_within(span)
         if wholes:
             nearest = (
                 min(max(whole, wholes[0]), wholes[-1]) for whole in (math.ceil(label), math.floor(label))
             )
             label = next((whole for whole in nearest if reader.state(whole) == state), label)
-    if isinstance(example, str):
-        return str(label)
+    if isinstance(example, str) or (example is None and reader.notation.decimal == ","):
+        is_decimal = reader.labels.bins and isinstance(label, float) and reader.notation.decimal == ","
+        return str(label).replace(".", ",") if is_decimal else str(label)
     if isinstance(example, bool | np.bool_):
         return next((cell for cell in (False, True) if reader.state(cell) == state), label)
-    if _is_number(example) and math.isfinite(number := number_in(label)) and reader.state(number) == state:
+    if is_number(example) and math.isfinite(number := USUAL.number(label)) and reader.state(number) == state:
         return Decimal(str(plain(number))) if isinstance(example, Decimal) else plain(number)
     return label
 

@@ -1,105 +1,123 @@
-"""Read a pandas, Polars or PyArrow table, and add results to it. Narwhals is imported on use."""
+"""What differs between pandas, Polars, PyArrow and NumPy. Narwhals is imported on use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sepset.model.frames import Coded, library_of, renamed
+from sepset.model.notation import is_null
 from sepset.runtime.arrays import Floats
 
-
-def column_names(frame: Any) -> list[Any]:
-    """They need not be distinct, so columns are taken by position."""
-    return list(frame.column_names if library_of(frame) == "pyarrow" else frame.columns)
+# So few cells of a Polars series are quicker to take one by one.
+_FEW_VALUES = 100
 
 
-def index_of(frame: Any) -> Any:
-    """The index of a pandas frame, and otherwise None."""
-    return frame.index if library_of(frame) == "pandas" else None
-
-
-def encode(frame: Any, column: int) -> Coded:
-    """Narwhals has no such operation, and composing it of others takes 2 to 10 times as long as these do."""
+def columns_of(frame: Any) -> Iterable[tuple[Any, Any]]:
+    """Each heading with its cells. Headings need not be distinct."""
     match library_of(frame):
         case "pandas":
-            return _encode_pandas(_pandas_column(frame, column))
+            return list(frame.items())
         case "polars":
-            return _encode_polars(frame.to_series(column))
-    return _encode_arrow(frame.column(column))
+            return zip(frame.columns, frame, strict=True)
+    return zip(frame.column_names, frame.columns, strict=True)
 
 
-def numbers_of(frame: Any, column: int) -> NDArray[np.floating[Any]] | None:
-    """A column whose type is a number, with NaN for a null. Single precision stays single."""
+def index_of(given: Any) -> Any:
+    """The index of a pandas frame or series, and otherwise None."""
+    return given.index if hasattr(given, "iloc") else None
+
+
+def series_of(cells: Any) -> Any:
+    """A column as a Narwhals series, or None if it is not of a library or may hold any object."""
+    match _library_of_column(cells):
+        case "pandas" if cells.dtype != object:
+            native = cells.rename(None)
+        case "polars":
+            native = cells.alias("")  # Polars would take a name like ^id$ for a pattern.
+        case "pyarrow":
+            import pyarrow as pa
+
+            native = pa.chunked_array(cells)
+        case _:
+            return None
     import narwhals as nw
 
-    match library_of(frame):
-        case "pandas":
-            if (native := _pandas_column(frame, column)).dtype.kind not in "iuf":
-                return None
-            native = native.rename(None)
-        case "polars":
-            native = frame.to_series(column)
-        case _:
-            native = nw.dependencies.get_pyarrow().table(frame).column(column)
-    cells = nw.from_native(native, series_only=True)
-    if not (cells.dtype.is_integer() or cells.dtype.is_float()):
-        return None
-    kind = np.float32 if cells.dtype == nw.Float32 else np.float64
-    cells = cells.cast(nw.Float64) if cells.dtype in (nw.Int128, nw.UInt128) else cells  # NumPy has neither.
-    return np.asarray(cells.to_numpy(), kind)
+    return nw.from_native(native, series_only=True)
 
 
-def categories_of(frame: Any, column: int) -> list[Any] | None:
-    """The labels that a categorical column declares, in order. Polars declares them only for an Enum."""
-    match library_of(frame):
+def encode(cells: Any) -> Coded:
+    """A column's distinct values and each cell's position among them. Narwhals has no quick way to this."""
+    match _library_of_column(cells):
         case "pandas":
-            declared = getattr(_pandas_column(frame, column).dtype, "categories", None)
-            return None if declared is None else list(declared.tolist())
+            return _encode_pandas(cells)
         case "polars":
-            declared = frame.dtypes[column]
-            return list(declared.categories) if type(declared).__name__ == "Enum" else None
-    return list(encode(frame, column)[0]) if hasattr(frame.schema.types[column], "index_type") else None
+            return _encode_polars(cells)
+        case "pyarrow":
+            return _encode_arrow(cells)
+    if not isinstance(cells, np.ndarray) or cells.dtype == object:
+        return _encode_list(cells.tolist() if isinstance(cells, np.ndarray) else cells)
+    values, codes = np.unique(np.ma.getdata(cells), return_inverse=True)
+    codes[np.ma.getmaskarray(cells)] = -1
+    return _keeping_precision(values.tolist(), values.dtype == np.float32), codes
+
+
+def categories_of(cells: Any) -> list[Any] | None:
+    """The labels that a categorical column declares, in order. Only an Enum of Polars has an order."""
+    match _library_of_column(cells):
+        case "pandas" if hasattr(cells.dtype, "categories"):
+            return list(cells.dtype.categories.tolist())
+        case "polars" if type(cells.dtype).__name__ == "Enum":
+            return list(cells.dtype.categories)
+        case "polars" if type(cells.dtype).__name__ == "Categorical":
+            return sorted(encode(cells)[0])
+        case "pyarrow" if hasattr(cells.type, "index_type"):
+            return list(encode(cells)[0])
+    return None
 
 
 def with_results(
-    frame: Any, carried: Sequence[tuple[int, Any]], numbers: Mapping[str, Floats], labels: Mapping[str, Coded]
+    frame: Any, carried: Sequence[tuple[int, Any]], results: Mapping[str, Floats | Coded]
 ) -> Any:
-    """Some of a frame's columns under new names, then numbers with NaN for empty, then labels."""
+    """Some of a frame's columns under new names, and then results: numbers with NaN for empty, or labels."""
     import narwhals as nw
 
     if (arrow := nw.dependencies.get_pyarrow()) and isinstance(frame, arrow.RecordBatch):
-        table = with_results(arrow.table(frame), carried, numbers, labels)  # Narwhals takes only tables.
+        table = with_results(arrow.table(frame), carried, results)  # Narwhals takes only tables.
         return arrow.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
     backend, index = library_of(frame), index_of(frame)
-    results = nw.from_dict(dict(numbers), backend=backend)
-    if index is None and any(np.isnan(values).any() for values in numbers.values()):
-        results = results.select(nw.all().fill_nan(None))
-    parts = [results]
-    for name, (values, codes) in labels.items():  # A null takes the place after the last label.
-        cells = [*values, *[None] * bool((codes < 0).any())]
-        parts.append(nw.from_dict({name: cells}, backend=backend)[np.where(codes < 0, len(values), codes)])
+    numbers = nw.from_dict(
+        {name: own for name, own in results.items() if not isinstance(own, tuple)}, backend=backend
+    )
+    parts = [numbers.select(nw.all().fill_nan(None)) if index is None else numbers]
+    for name, own in results.items():
+        if isinstance(own, tuple):  # A null takes the place after the last label.
+            values, codes = own
+            cells = [*values, None] if (codes < 0).any() else list(values)
+            parts.append(
+                nw.from_dict({name: cells}, backend=backend)[np.where(codes < 0, len(values), codes)]
+            )
     if carried:  # Narwhals needs names that are distinct.
         given = nw.from_native(renamed(frame, [*map(str, range(frame.shape[1]))]), eager_only=True)
         parts.insert(0, given[:, [column for column, _ in carried]])
-    joined = nw.concat(map(nw.maybe_reset_index, parts), how="horizontal").to_native()
-    joined = renamed(joined, [*(name for _, name in carried), *numbers, *labels])
+    joined = nw.concat(map(nw.maybe_reset_index, parts), how="horizontal")
+    joined = joined[:, [*joined.columns[: len(carried)], *results]].to_native()
+    joined = renamed(joined, [*(name for _, name in carried), *results])
     return joined if index is None else joined.set_axis(index)
 
 
-def _pandas_column(frame: Any, column: int) -> Any:
-    """By name where that is sure to be one column, since it takes a third of the time."""
-    name = frame.columns[column]
-    return frame[name] if type(name) is str and frame.columns.is_unique else frame.iloc[:, column]
+def _library_of_column(cells: Any) -> str:
+    if hasattr(cells, "iloc"):
+        return "pandas"
+    library = type(cells).__module__.partition(".")[0]
+    return library if library in ("polars", "pyarrow") else ""
 
 
 def _encode_pandas(cells: Any) -> Coded:
     codes, values = cells.factorize()
     if cells.dtype == object and not all(isinstance(value, str) for value in values):
-        # True and 1 would otherwise be one value.
-        codes, typed = cells.map(lambda cell: (type(cell), cell), na_action="ignore").factorize()
-        return [cell for _, cell in typed], codes
+        return _encode_list(cells)
     return _keeping_precision(values.tolist(), np.asarray(values).dtype == np.float32), codes
 
 
@@ -109,17 +127,40 @@ def _encode_polars(cells: Any) -> Coded:
     cells = cells.alias("")  # Polars would take a name like ^id$ for a pattern.
     if cells.null_count() == len(cells):
         return [], np.full(len(cells), -1)
-    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-        # Hashing each text once, as this does, is the quickest way.
-        cells = cells.cast(pl.Categorical) if cells.dtype == pl.String else cells
-        values = cells.unique().drop_nulls()
-        ids = values.to_physical().to_numpy().astype(np.intp)
-        positions = np.full(ids.max() + 2, -1, np.int32)
-        positions[ids] = np.arange(len(ids))
-        return values.to_list(), positions[cells.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()]
-    values = cells.unique().drop_nulls()
+    if is_polars_text(cells):
+        return encode_polars_texts([cells])[0]
+    values = cells.unique(maintain_order=True).drop_nulls()
     codes = cells.replace_strict(values, range(len(values)), default=-1, return_dtype=pl.Int32)
     return _keeping_precision(values.to_list(), cells.dtype == pl.Float32), codes.to_numpy()
+
+
+def is_polars_text(cells: Any) -> bool:
+    """Whether a column is a Polars series of text or of categories."""
+    return _library_of_column(cells) == "polars" and type(cells.dtype).__name__ in (
+        "String",
+        "Categorical",
+        "Enum",
+    )
+
+
+def encode_polars_texts(columns: list[Any]) -> list[Coded]:
+    """`encode` for several columns in one call to Polars, which has a fixed cost and uses all the cores."""
+    import polars as pl
+
+    frame = pl.DataFrame({str(at): cells for at, cells in enumerate(columns)})
+    numbered = frame.select((pl.all().cast(pl.Categorical).to_physical() + 1).fill_null(0))
+    coded: list[Coded] = []
+    for cells, ids in zip(frame, (own.to_numpy().astype(np.intp) for own in numbered), strict=True):
+        firsts = np.full(ids.max(initial=0) + 1, -1)
+        firsts[ids[::-1]] = np.arange(len(ids))[::-1]
+        rows = np.sort(firsts[1:][firsts[1:] >= 0])
+        positions = np.full(len(firsts), -1, np.int32)
+        positions[ids[rows]] = np.arange(len(rows))
+        values = (
+            cells.gather(rows).to_list() if len(rows) > _FEW_VALUES else [*map(cells.item, rows.tolist())]
+        )
+        coded.append((values, positions[ids]))
+    return coded
 
 
 def _encode_arrow(cells: Any) -> Coded:
@@ -131,6 +172,14 @@ def _encode_arrow(cells: Any) -> Coded:
     coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
     values = _keeping_precision(coded.dictionary.to_pylist(), coded.dictionary.type == pa.float32())
     return values, coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+
+
+def _encode_list(cells: Iterable[Any]) -> Coded:
+    found: dict[tuple[type, Any], int] = {}  # With their types, since True and 1 would be one value.
+    codes = np.array([found.setdefault((type(cell), cell), len(found)) for cell in cells], np.intp)
+    is_kept = np.array([not is_null(cell) for _, cell in found], np.bool_)
+    positions = np.where(is_kept, np.cumsum(is_kept) - 1, -1)
+    return [cell for _, cell in compress(found, is_kept)], positions[codes]
 
 
 def _keeping_precision(values: list[Any], is_single: bool) -> list[Any]:

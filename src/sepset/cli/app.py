@@ -53,11 +53,17 @@ _PANELS: dict[str, list[Any]] = {
     "Sequences": [tracking.track],
     "Structure": [planning.plan, planning.treewidth],
     "Showing the work": [serving.serve, showing.explain, showing.draw],
-    "Files": [files.score, files.impute, fitting.fit, files.sample, files.convert],
+    "Files": [
+        files.score,
+        files.impute,
+        fitting.fit,
+        files.sample,
+        files.convert,
+        learning.learn,
+        files.denoise,
+    ],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(sparing_inputs(with_shared_arguments(_command)))
-app.command(rich_help_panel="Files")(sparing_inputs(learning.learn))
-app.command(rich_help_panel="Files")(sparing_inputs(files.denoise))
 app.command(rich_help_panel="Setting up")(compiling.compile)

@@ -1,29 +1,30 @@
 """The commands that write files: tables of scores and of samples, models and pictures."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from sepset.cases.columns import ColumnMatcher
-from sepset.cli.cases import Cases, Columns, Ignored, Sheet, telling_how_read
+from sepset.cli.cases import CasesFile, Columns
+from sepset.cli.flags import with_flags
 from sepset.cli.query import Interventions, ModelFile, PlannedModel, Query
-from sepset.cli.spelling import columns_of, intervened, intervened_network, names_of
+from sepset.cli.spelling import intervened, intervened_network, names_of
 from sepset.formats import save
 from sepset.formats.images import read_image, write_image
-from sepset.formats.tables.cases import read_cases
 from sepset.formats.tables.results import write_frames, write_samples
-from sepset.formats.tables.rows import Batch
-from sepset.inference.junction_tree import JunctionTree
+from sepset.inference.planner import REUSED, Planner
 from sepset.inference.questions.denoising import DEFAULT_SMOOTHNESS, two_tones
-from sepset.model.model import Model
+from sepset.inference.settings import check_settings
+from sepset.model.model import Model, scopes_of
 from sepset.model.printing import printable
 from sepset.runtime.errors import ModelError
-from sepset.runtime.extras import require_extra
 from sepset.views.progress import progress_bar
+
+if TYPE_CHECKING:
+    from sepset.cases.reading import Reading
 
 Output = Annotated[
     Path | None, Option("--output", "-o", metavar="OUT", help="A file, in place of CSV on standard output.")
@@ -32,7 +33,7 @@ Output = Annotated[
 
 def score(
     source: PlannedModel,
-    cases: Cases,
+    table: CasesFile,
     targets: Annotated[
         list[str] | None,
         Option("--target", "-t", metavar="VAR", help="A variable to score. May be repeated."),
@@ -40,74 +41,78 @@ def score(
     likeliest: Annotated[bool, Option("--likeliest", help="Add each target's likeliest label.")] = False,
     output: Output = None,
     column: Columns = None,
-    ignore: Ignored = None,
-    sheet: Sheet = None,
     do: Interventions = None,
 ) -> None:
     """The targets' posteriors and the log evidence, for each row of a table."""
+    from sepset.inference.batch.scoring import scored_frames
+
     model = intervened(source.model, do)
-    with _reading(source, model, cases, sheet, output, "Scoring") as (tree, batches):
-        names, columns = names_of(model, targets or []), columns_of(model, column or [])
-        scorer = tree.scorer(names, columns, ignore or [], likeliest)
-        scored = (
-            scorer.score(frame, unreadable, round(len(frame) / done) if done else 0)
-            for frame, unreadable, done in batches(scorer.matcher, scorer.numbers_per_row)
+    wanted = scopes_of(model)[0].positions(names_of(model, targets or []), "the list of targets")
+    with _reading(source, model, table, column, wanted, output, "Scoring") as (planner, reading):
+        write_frames(scored_frames(planner, reading, wanted, likeliest), output)
+    if reading.failed:
+        fail(
+            f"{reading.failed:,} of {reading.rows:,} rows were not scored. The first is {reading.first_fault}"
         )
-        write_frames(scored, output)
-    if scorer.failed:
-        _fail(f"{scorer.failed:,} of {scorer.rows:,} rows were not scored; their status says why")
 
 
 def impute(
     source: PlannedModel,
-    cases: Cases,
+    table: CasesFile,
     as_numbers: Annotated[
         bool, Option("--as-numbers", help="Write a number within each interval, in place of its label.")
     ] = False,
     output: Output = None,
     column: Columns = None,
-    ignore: Ignored = None,
-    sheet: Sheet = None,
 ) -> None:
     """Fill the gaps in each row of a table with their most probable joint labels."""
-    with _reading(source, source.model, cases, sheet, output, "Filling") as (tree, batches):
-        imputer = tree.imputer(columns_of(source.model, column or []), ignore or [], as_numbers)
-        write_frames((imputer.impute(*batch[:2]) for batch in batches(imputer.matcher, 1)), output)
-    if imputer.failed:
-        _fail(imputer.shortfall(lambda row: f"row {row + 1} below the header"))
+    from sepset.inference.batch.imputing import imputed_frames, unfilled_rows
+
+    with _reading(source, source.model, table, column, [], output, "Filling") as (planner, reading):
+        separator = ";" if reading.schema.decimals.needs_semicolons else ","
+        write_frames(imputed_frames(planner, reading, as_numbers), output, separator)
+    if reading.failed:
+        fail(unfilled_rows(reading))
 
 
 @contextmanager
 def _reading(
-    source: PlannedModel, model: Model, cases: Path, sheet: str | None, output: Path | None, title: str
-) -> Iterator[tuple[JunctionTree, Callable[[ColumnMatcher, int], Iterator[Batch]]]]:
-    """A tree, and a reader of the cases for a matcher and a number of results, that share a progress bar."""
-    require_extra("polars", "tables")
+    source: PlannedModel,
+    model: Model,
+    file: CasesFile,
+    columns: list[str] | None,
+    targets: list[int],
+    output: Path | None,
+    title: str,
+) -> Iterator[tuple[Planner, "Reading"]]:
+    """A planner and the cases, which share a progress bar."""
+    from sepset.cases.matching import TableOptions, match
+    from sepset.cases.reading import Reading
+
     if source.network and source.network.decisions:
         print(
             "sepset: that policy is chosen with no evidence, and a row that departs from it is impossible",
             file=sys.stderr,
         )
-    # The frame in hand takes the file from one share to another.
-    since = until = 0.0
-
-    def batches(matcher: ColumnMatcher, results: int) -> Iterator[Batch]:
-        nonlocal since, until
-        reader = read_cases(cases, matcher, sheet, source.encoding, source.options["memory"], results)
-        for batch in readers.enter_context(closing(reader)):
-            since, until = until, batch.done
-            yield batch
-
-    is_hidden = output is None and sys.stdout.isatty()
-    with ExitStack() as readers, telling_how_read(), progress_bar(title, hidden=is_hidden) as show:
-        tree = JunctionTree(
-            model, **source.options, progress=lambda share: show(since + share * (until - since))
+    variables, is_hidden = scopes_of(model)[0], output is None and sys.stdout.isatty()
+    results = 1 + int(variables.cardinalities[targets].sum())
+    with (
+        file.opened(variables, columns, source.encoding, source.options["memory"], results) as table,
+        progress_bar(title, hidden=is_hidden) as show,
+    ):
+        reading = Reading(*match(variables, table, TableOptions(**file.options), targets))
+        settings = check_settings(
+            variables,
+            source.options["order"],
+            **source.limits,
+            progress=lambda share: show(reading.done(share)),
         )
-        yield tree, batches
+        yield Planner(model, settings, REUSED), reading
 
 
-def _fail(shortfall: str) -> None:
-    print(f"sepset: {printable(shortfall)}", file=sys.stderr)
+def fail(shortfall: str) -> None:
+    """End a command that has written what it could."""
+    print(f"sepset: {with_flags(printable(shortfall))}", file=sys.stderr)
     raise Exit(1)
 
 

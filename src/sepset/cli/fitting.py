@@ -11,23 +11,19 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from sepset.cases.columns import ColumnMatcher
-from sepset.cli.cases import Cases, Columns, Ignored, Sheet, telling_how_read
+from sepset.cli.cases import CasesFile, Columns
 from sepset.cli.query import PlannedModel
 from sepset.cli.questions import AsJson
-from sepset.cli.spelling import columns_of
-from sepset.cli.tracking import SequenceColumn
+from sepset.cli.tracking import SequenceColumn, TimeColumn
 from sepset.formats import save
 from sepset.formats.source import extension
-from sepset.formats.tables.cases import read_cases
-from sepset.formats.tables.steps import read_steps, require_readable
-from sepset.learning.options import MAX_ITERATIONS, PENALTY, PRIOR, STARTS, TOLERANCE, Options
+from sepset.learning import fitting
+from sepset.learning.options import MAX_ITERATIONS, PENALTY, PRIOR, STARTS, TOLERANCE
 from sepset.model.model import Model, as_structure, outline_of
 from sepset.runtime.errors import FormatError, ModelError, listing
 from sepset.runtime.files import writable_status, write_error
 from sepset.temporal.dynamic_model import DynamicModel, programs_of
 from sepset.views.documents import dump
-from sepset.views.progress import progress_bar
 
 _NAMING = "each a child, a scope such as A+B, a pattern such as '*+*', or positions such as @4 or @4-9"
 
@@ -38,9 +34,10 @@ def _fitting(metavar: str, help: str) -> Any:
 
 def fit(
     source: PlannedModel,
-    cases: Cases,
+    table: CasesFile,
     output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="A file for the fitted model.")],
     sequence: SequenceColumn = None,
+    time: TimeColumn = None,
     weights: Annotated[
         str | None, _fitting(metavar="COLUMN", help="How many cases each row stands for.")
     ] = None,
@@ -71,61 +68,45 @@ def fit(
     starts: Annotated[int, _fitting(metavar="COUNT", help="Random starts for hidden variables.")] = STARTS,
     seed: Annotated[int, _fitting(metavar="NUMBER", help="Chooses those starts.")] = 0,
     column: Columns = None,
-    ignore: Ignored = None,
-    sheet: Sheet = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Do not list the iterations.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Fit a model's tables to a table of cases."""
-    from sepset.cases.observations import ObservationReader
-    from sepset.learning.fitter import Fitter
-    from sepset.learning.sequences import SequenceFitter
-
     if source.network:
         raise ModelError(
             "a decision network cannot be fitted; fit its chance variables as a Bayesian network"
         )
-    model = source.named if source.dynamic else source.model
-    is_directed = model.is_bayesian or source.dynamic is not None
-    kept = [number for text in fixed or [] for number in _factors_of(model, text, is_directed)]
-    groups = [_factors_of(model, text, is_directed) for text in tied or []]
-    options = Options(
-        kept, groups, prior, penalty, tolerance, max_iterations, starts, seed, confidence, update
-    )
-    tell = None if quiet else partial(print, file=sys.stderr)
-    fitted: Model | DynamicModel
-    if dynamic := source.dynamic:
-        steps_fitter = SequenceFitter(dynamic, options, weights, **source.options)
-        rehearse_saving(dynamic, output)
-        matcher = ColumnMatcher(
-            programs_of(dynamic).template.variables, columns_of(model, column or []), ignore or []
+    model: Any = source.dynamic or source.named
+    is_directed = source.named.is_bayesian or source.dynamic is not None
+    kept = [number for text in fixed or [] for number in _factors_of(source.named, text, is_directed)]
+    groups = [_factors_of(source.named, text, is_directed) for text in tied or []]
+    rehearse_saving(model, output)
+    variables = programs_of(model).template.variables if source.dynamic else outline_of(model)[0]
+    # Sequences are held in memory, since one's last row may be anywhere.
+    results = None if source.dynamic else 0
+    with table.opened(variables, column, source.encoding, source.options["memory"], results) as cases:
+        fitted = fitting.fit(
+            model,
+            cases,
+            sequence=sequence,
+            time=time,
+            weights=weights,
+            fixed=kept,
+            tied=groups,
+            prior=prior,
+            confidence=confidence,
+            update=update,
+            penalty=penalty,
+            tolerance=tolerance,
+            max_iterations=max_iterations,
+            starts=starts,
+            seed=seed,
+            progress=None if quiet else partial(print, file=sys.stderr),
+            **table.options,
+            **source.options,
         )
-        with telling_how_read():
-            steps = read_steps(
-                dynamic, cases, matcher, sequence, sheet, source.encoding, source.options["memory"]
-            )
-        fitted, report = steps_fitter.fit(require_readable(steps, cases), tell)
-    elif sequence is not None:
-        raise ModelError(f"{source.path}: is not a dynamic model, so it has no use for --sequence")
-    else:
-        fitter = Fitter(model, options, **source.options)
-        rehearse_saving(model, output)
-        reader = ObservationReader(
-            fitter.variables,
-            weights,
-            columns_of(model, column or []),
-            ignore or [],
-            lambda row: f"{cases}, row {row + 1} below the header",
-        )
-        with telling_how_read(), progress_bar("Reading") as show, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "left out .* empty rows")  # They would change nothing here.
-            for frame, unreadable, done in read_cases(
-                cases, reader.matcher, sheet, source.encoding, source.options["memory"]
-            ):
-                reader.add(frame, unreadable)
-                show(done)
-        fitted, report = fitter.fit(reader, tell)
     save(fitted, output)
+    report = fitted.fit_report
     iterations = [iteration._asdict() for iteration in report.iterations]
     fields = report._asdict() | {"iterations": iterations, "log_likelihood": report.log_likelihood}
     print(dump(**fields) if as_json else report)

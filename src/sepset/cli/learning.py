@@ -1,28 +1,23 @@
 """The command that learns a model from a raw table."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from sepset.cases.cells import MAY_BE_THOUSANDS, is_gap
-from sepset.cases.columns import column_named
-from sepset.cli.cases import Cases, Encoding, Sheet, telling_how_read
+from sepset.cli.cases import CasesFile, Encoding
 from sepset.cli.fitting import rehearse_saving
 from sepset.cli.limits import Memory, Threads, WorkLimit
 from sepset.cli.lists import items_of, lists_by_name
 from sepset.cli.questions import AsJson
 from sepset.engine.job import WORK_LIMIT
 from sepset.formats import save
-from sepset.formats.tables.cases import read_cases
 from sepset.learning.options import MAX_TREEWIDTH, PRIOR, QUANTILES, SAMPLE_SIZE, SCORES, STRUCTURES
 from sepset.model.factor import Factor
 from sepset.model.model import Model
 from sepset.model.printing import counted, printable
-from sepset.runtime.errors import EvidenceError, ModelError
+from sepset.runtime.errors import ModelError
 from sepset.views.documents import dump
-from sepset.views.progress import progress_bar
 
 
 def _in(panel: str, metavar: str, help: str, *flags: str) -> Any:
@@ -30,11 +25,10 @@ def _in(panel: str, metavar: str, help: str, *flags: str) -> Any:
 
 
 _Texts = list[str] | None
-_PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?$"
 
 
 def learn(
-    cases: Cases,
+    table: CasesFile,
     output: Annotated[
         Path, Option("--output", "-o", metavar="OUT", help="A file for the model, such as m.json.")
     ],
@@ -70,7 +64,6 @@ def learn(
         _Texts, _in("Columns", "COLUMN", "A column of labels, whatever it looks like.")
     ] = None,
     labels: Annotated[_Texts, _in("Columns", "COLUMN=LABEL,...", "A column's labels, in order.")] = None,
-    ignore: Annotated[_Texts, _in("Columns", "COLUMN", "A column to leave out.")] = None,
     weights: Annotated[str | None, _in("Columns", "COLUMN", "How many cases each row stands for.")] = None,
     prior: Annotated[
         float | None, _in("Fitting", "COUNT", f"Added to each count. By default, {PRIOR:g}.")
@@ -78,7 +71,6 @@ def learn(
     memory: Memory = None,
     threads: Threads = None,
     work_limit: WorkLimit = WORK_LIMIT,
-    sheet: Sheet = None,
     encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
@@ -92,23 +84,15 @@ def learn(
     }
     labels_by_column = dict(lists_by_name(labels, "COLUMN=LABEL"))
     rehearse_saving(Model.bayesian({"x": 2}, [Factor.blank(["x"])]), output)
-
-    def name_row(row: int) -> str:
-        return f"{cases}, row {row + 1} below the header"
-
-    with telling_how_read():
-        frame = _whole_table(cases, sheet, encoding, memory, name_row)
-        as_written = {column_named(name, frame.columns) for name in [*(categorical or ()), *labels_by_column]}
-        frame = frame.with_columns(_typed(cells) for cells in frame if cells.name not in as_written)
+    with table.opened(None, None, encoding, memory) as cases:
         model = raw_tables.learn(
-            raw_tables.TableOfFile(frame, name_row),
+            cases,
             _edges(edge) or structure or "search",
             target,
             bins=bins,
             cuts=edges_by_column,
             categorical=categorical or (),
             labels=labels_by_column,
-            ignore=ignore or (),
             weights=weights,
             score=score,
             equivalent_sample_size=equivalent_sample_size,
@@ -119,42 +103,10 @@ def learn(
             memory=memory,
             threads=threads,
             work_limit=work_limit,
+            **table.options,
         )
     save(model, output)
     _describe(model, as_json)
-
-
-def _whole_table(
-    path: Path, sheet: str | None, encoding: str | None, memory: str | None, name_row: Any
-) -> Any:
-    frames: list[Any] = []
-    with progress_bar("Reading") as show, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "left out .* empty rows")  # They would change nothing here.
-        for frame, unreadable, done in read_cases(path, None, sheet, encoding, memory):
-            if unreadable:
-                row = min(unreadable)
-                raise EvidenceError(f"{name_row(sum(map(len, frames)) + row)}: {unreadable[row]}")
-            frames.append(frame)
-            show(done)
-    import polars as pl
-
-    return pl.concat(frames)
-
-
-def _typed(cells: Any) -> Any:
-    """A column of text as numbers, if it has no other reading. That is many times quicker to learn from."""
-    import polars as pl
-
-    if cells.dtype != pl.String:
-        return cells
-    text = cells.alias("")  # Polars would take a name like ^id$ for a pattern.
-    is_number = text.str.contains(_PLAIN_NUMBER)
-    if not (is_number.any() and all(map(is_gap, text.filter(~is_number).unique()))):
-        return cells
-    decimals = text.filter(text.str.contains(".", literal=True))
-    if len(decimals) and decimals.str.contains(f"^{MAY_BE_THOUSANDS.pattern}$").all():
-        return cells
-    return text.cast(pl.Float64, strict=False).alias(cells.name)
 
 
 def _describe(model: Model, as_json: bool) -> None:

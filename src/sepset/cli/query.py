@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from sepset.cli import spelling
-from sepset.cli.cases import Encoding
+from sepset.cli.cases import CasesFile, Encoding
 from sepset.cli.limits import Memory, Threads, WorkLimit, planning_option
 from sepset.decisions.best_policy import BestPolicy
 from sepset.decisions.network import DecisionNetwork, chance_model_of
@@ -77,7 +77,8 @@ class ModelFile:
             model,
             normalize=normalize,
             parent_order=parent_order.value if parent_order else None,
-            encoding=self.encoding,
+            # A command that reads a table takes the encoding for that.
+            encoding=None if "cases" in context.params else encoding,
         )
         self.dynamic = loaded if isinstance(loaded, DynamicModel) else None
         loaded = programs_of(loaded).template.network if isinstance(loaded, DynamicModel) else loaded
@@ -212,6 +213,9 @@ class Query:
         return {*self.findings, *self.likelihoods}
 
 
+_GROUPS = (Query, PlannedModel, ModelFile, CasesFile)
+
+
 def _announced(
     network: DecisionNetwork, findings: Findings, likelihoods: Likelihoods, limits: dict[str, Any]
 ) -> BestPolicy:
@@ -226,18 +230,24 @@ def _announced(
 
 
 def with_shared_arguments(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Replace a first parameter that is one of the classes above by the arguments that make one."""
-    first, *own = inspect.signature(command).parameters.values()
-    if first.annotation not in (Query, PlannedModel, ModelFile):
-        return command
-    make = with_shared_arguments(first.annotation)
-    model, *shared = inspect.signature(make).parameters.values()
+    """Replace each parameter that is a group of arguments, such as a `Query`, by those that make one."""
+    own = list(inspect.signature(command).parameters.values())
+    groups = {each.name: each.annotation for each in own if each.annotation in _GROUPS}
+    makers = {name: with_shared_arguments(group) for name, group in groups.items()}
+    shared = {name: inspect.signature(make).parameters for name, make in makers.items()}
 
     def run(**arguments: Any) -> Any:
-        mine = {parameter.name: arguments.pop(parameter.name) for parameter in own}
-        return command(make(**arguments), **mine)
+        for name, make in makers.items():
+            arguments[name] = make(**{part: arguments.pop(part) for part in shared[name]})
+        return command(**arguments)
 
+    # Each group's first parameter is its file, and its options follow the command's own.
+    files, options = [], []
+    for first, *rest in (parameters.values() for parameters in shared.values()):
+        files.append(first)
+        options += rest
+    listed = [*files, *(each for each in own if each.name not in groups), *options]
     run.__name__, run.__doc__ = command.__name__, command.__doc__
-    named = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (model, *own, *shared)]
+    named = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in listed]
     run.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
-    return run
+    return run if groups else command

@@ -1,19 +1,18 @@
 """Turn what was typed into a model's own names and labels, which may be numbers."""
 
 import csv
-import math
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
-from sepset.cases.cells import number_in
 from sepset.decisions.network import DecisionNetwork, chance_model_of
 from sepset.formats import load_decomposition
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import extension
 from sepset.inference.settings import METHODS
-from sepset.model.intervals import is_number, plain
+from sepset.model.cells import state_observed
 from sepset.model.model import Model, outline_of
-from sepset.model.variables import Label, Name
+from sepset.model.notation import is_numeral
+from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.errors import EvidenceError
 
 
@@ -27,12 +26,12 @@ def names_of(model: Model, texts: Iterable[str]) -> list[Name]:
     return list(dict.fromkeys(name_of(model, text) for text in texts))
 
 
-def columns_of(model: Model, arguments: Iterable[str]) -> dict[str, Name]:
+def columns_of(variables: Variables, arguments: Iterable[str]) -> dict[str, Name]:
     """`COLUMN=VAR` arguments."""
     parts = [argument.rpartition("=") for argument in arguments]
     if wrong := [name for _, equals, name in parts if not equals]:
         raise EvidenceError(f"expected COLUMN=VAR, not {wrong[0]!r}")
-    return {column.strip(): name_of(model, name) for column, _, name in parts}
+    return {column.strip(): _spelled(name, variables) for column, _, name in parts}
 
 
 def order_of(model: Model, text: str | None, encoding: str | None = None) -> list[Name] | str | None:
@@ -82,14 +81,11 @@ def intervened_network(network: DecisionNetwork, arguments: Iterable[str] | None
 
 
 def _finding(model: Model, name: Name, text: str) -> Label:
-    """A label or, for a variable with intervals, a number, which becomes the label of its interval."""
+    """The label that a text stands for. A number stays one where its label might be taken for another."""
     variables = outline_of(model)[0]
-    labels = variables.labels[variables.position(name)]
-    if labels.bins is None or math.isnan(number := number_in(text)):
-        return _spelled(text, variables[name])
-    # A label that is a number might be taken for a number again, so the library reads those itself.
-    label = labels.values[state] if (state := labels.bins.state(number)) >= 0 else number
-    return plain(number) if is_number(label) else label
+    variable = variables.position(name)
+    label = variables.labels[variable].values[state_observed(variables, variable, text)]
+    return text if variables.labels[variable].bins and is_numeral(str(label)) else label
 
 
 def _split(model: Model, arguments: Iterable[str], form: str) -> Iterator[tuple[Name, str]]:
@@ -103,9 +99,9 @@ def _split(model: Model, arguments: Iterable[str], form: str) -> Iterator[tuple[
         yield variables.names[variables.position(name_of(model, argument[:cut]))], argument[cut + 1 :]
 
 
-def _spelled(text: str, known: Collection[Label]) -> Label:
+def _spelled(text: str, known: Collection[Name]) -> Name:
     trimmed = text.strip()
     readings = [text, trimmed, *([int(trimmed)] if trimmed.isdecimal() and len(trimmed) < 19 else [])]
-    # Any other label, such as an interval, is typed as it is printed.
-    printed = (label for label in known if str(label) == trimmed)
+    # Any other name, such as a tuple, is typed as it is printed.
+    printed = (name for name in known if str(name) == trimmed)
     return next(chain((reading for reading in readings if reading in known), printed), readings[-1])

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sepset.model.cells import state_observed
 from sepset.model.display import Displayed
 from sepset.model.frames import library_named
 from sepset.model.printing import format_table
-from sepset.model.variables import Label, Name, Variables, state_observed
+from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import UnknownNameError, listing
 
@@ -125,7 +126,7 @@ class Policy(Displayed):
             situation = (situation,)
         if not isinstance(situation, tuple) or len(situation) != len(names):
             raise UnknownNameError(f"expected one label for each of ({listing(names)}), not {situation!r}")
-        return tuple(map(state_observed, names, self._variables.labels, situation))
+        return tuple(state_observed(self._variables, at, label) for at, label in enumerate(situation))
 
     def _rule(self, situation: tuple[Label, ...], states: tuple[int, ...]) -> Rule:
         if not self._can_arise[states]:

@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike
 
 from sepset.engine.job import WORK_LIMIT
 from sepset.inference.batch.evaluation import Evaluator
-from sepset.inference.batch.imputing import Imputer
 from sepset.inference.batch.members import BatchFindings
-from sepset.inference.batch.scoring import Scorer
 from sepset.inference.orders import Cost, cost_of, order_of
 from sepset.inference.planner import REUSED, Planner
 from sepset.inference.posterior import Posterior
@@ -125,6 +123,8 @@ class JunctionTree(Displayed):
         *,
         columns: Mapping[Any, Name] | None = None,
         ignore: Iterable[Any] = (),
+        missing: Any = None,
+        decimal: str | None = None,
         likeliest: bool = False,
     ) -> Any:
         """The targets' posteriors for each row of a pandas, Polars or PyArrow table, as a table of that kind.
@@ -142,6 +142,10 @@ class JunctionTree(Displayed):
             Maps a column's name to its variable, where the two names differ.
         ignore
             Columns to copy to the result without using them as evidence.
+        missing
+            The words or numbers that mark a missing value, in place of the usual ones such as "NA" and "?".
+        decimal
+            The decimal mark of numbers that are text, "." or ",". It is needed only if they leave a doubt.
         likeliest
             Add a column `likeliest(VAR)` with each target's most probable label.
 
@@ -154,17 +158,12 @@ class JunctionTree(Displayed):
         0   1          0.100         0.900        -0.693     ok
         1   2          0.055         0.945         0.000     ok
         """
-        return self.scorer(targets, columns, ignore, likeliest).score(frame)
+        from sepset.inference.batch.scoring import scored_frames
 
-    def scorer(
-        self,
-        targets: Iterable[Name],
-        columns: Mapping[Any, Name] | None,
-        ignore: Iterable[Any],
-        likeliest: bool = False,
-    ) -> Scorer:
-        """What `score` uses, for a table that arrives in several frames."""
-        return Scorer(self._planner, targets, columns, ignore, likeliest)
+        wanted = scopes_of(self.model)[0].positions(targets, "the list of targets")
+        reading = self._reading(frame, wanted, columns, ignore, missing, decimal)
+        (scored,) = scored_frames(self._planner, reading, wanted, likeliest)
+        return scored
 
     def impute(
         self,
@@ -172,6 +171,8 @@ class JunctionTree(Displayed):
         *,
         columns: Mapping[Any, Name] | None = None,
         ignore: Iterable[Any] = (),
+        missing: Any = None,
+        decimal: str | None = None,
         as_numbers: bool = False,
     ) -> Any:
         """A copy of a table, with each row's missing values set to their jointly most probable labels.
@@ -181,7 +182,7 @@ class JunctionTree(Displayed):
 
         Parameters
         ----------
-        frame, columns, ignore
+        frame, columns, ignore, missing, decimal
             As for `score`.
         as_numbers
             Write a number within each interval in place of its label. A Polars or PyArrow column of numbers
@@ -196,15 +197,21 @@ class JunctionTree(Displayed):
         0    yes        yes
         1     no         no
         """
-        imputer = self.imputer(columns, ignore, as_numbers)
-        filled = imputer.impute(frame)
-        if imputer.failed:
-            warnings.warn(imputer.shortfall("row {} (counting from 0)".format), stacklevel=2)
+        from sepset.inference.batch.imputing import imputed_frames, unfilled_rows
+
+        reading = self._reading(frame, [], columns, ignore, missing, decimal)
+        (filled,) = imputed_frames(self._planner, reading, as_numbers)
+        if reading.failed:
+            warnings.warn(unfilled_rows(reading), stacklevel=2)
         return filled
 
-    def imputer(self, columns: Mapping[Any, Name] | None, ignore: Iterable[Any], as_numbers: bool) -> Imputer:
-        """What `impute` uses, for a table that arrives in several frames."""
-        return Imputer(self._planner, columns, ignore, as_numbers)
+    def _reading(self, frame: Any, targets: list[int], *options: Any) -> Any:
+        # Imported on use, so that programs that only ask questions start no slower.
+        from sepset.cases.matching import TableOptions, match
+        from sepset.cases.reading import Reading
+        from sepset.cases.table import table_of
+
+        return Reading(*match(scopes_of(self.model)[0], table_of(frame), TableOptions(*options), targets))
 
     def messages(
         self,

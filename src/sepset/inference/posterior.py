@@ -200,7 +200,7 @@ class Posterior(Displayed):
         >>> round(asia().probability({"smoker": "yes", "cancer": "yes"}), 6)
         0.05
         """
-        findings = resolve(self._variables, event)
+        findings = resolve(self._variables, event, allows_missing=False)
         self._given.log_normalizer()  # The event then runs on the same plan.
         return self._given.probability_of(self._given.given(findings).log_z())
 

@@ -1,4 +1,4 @@
-"""Choose a variable for each column of a raw table, and log each choice."""
+"""Infer the schema of a raw table: choose a variable for each column, and log each choice."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
@@ -6,18 +6,21 @@ from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sepset.cases.cells import CellReader
-from sepset.cases.contents import FEW_LABELS, Contents
-from sepset.cases.frames import column_names
-from sepset.cases.reader import LOGGER, NotPlainError, plainly_encoded
+from sepset.cases.cases import TOTAL
+from sepset.cases.decimals import survey_decimals
+from sepset.cases.matching import TableOptions
+from sepset.cases.reading import LOGGER
+from sepset.cases.schema import TOTAL_HEADING, Schema, read_states, weights_in
+from sepset.cases.table import Table
 from sepset.learning.bins import Histogram, by_entropy, by_quantiles, by_value, open_intervals
+from sepset.learning.contents import FEW_LABELS, Contents
 from sepset.learning.options import QUANTILES
-from sepset.model.frames import Coded
+from sepset.model.cells import CellReader
 from sepset.model.intervals import Intervals, is_number, plain
+from sepset.model.notation import Notation
 from sepset.model.variables import Name, Variables, declare_labels
-from sepset.runtime.arrays import Floats
+from sepset.runtime.arrays import Floats, SmallInts
 from sepset.runtime.errors import EvidenceError, ModelError, listing
 
 # A number of quantiles, the edges between intervals, or `Intervals`.
@@ -29,7 +32,10 @@ _MOST_LISTED = 200
 
 
 class ColumnOptions(NamedTuple):
-    """What the caller has said of the columns, by their own names. Those that are `needed` must stay."""
+    """What the caller has said of the columns, by their own names. Those that are `needed` must stay.
+
+    With `keeps_numbers`, every column of numbers stays, and a new number goes to its nearest state.
+    """
 
     target: Name | None
     quantiles: int | None
@@ -38,89 +44,115 @@ class ColumnOptions(NamedTuple):
     categorical: Collection[Name]
     ignored: Collection[Name]
     needed: Collection[Name]
+    keeps_numbers: bool
 
 
-def choose_variables(
-    frame: Any, weights: Floats, options: ColumnOptions
-) -> tuple[Variables, dict[int, Coded]]:
-    """The variables in the order of their columns, and the columns that were encoded on the way."""
-    names, chosen, encoded, classes = column_names(frame), {}, {}, None
-    by_rule: dict[str, list[Name]] = {}
-    marks: dict[str, str] = {}
+def infer_schema(table: Table, weights_at: int | None, given: TableOptions, options: ColumnOptions) -> Schema:
+    """The variables are in the order of their columns. `weights_at` is the column of weights."""
+    columns, notation = table.whole().columns, given.notation.with_decimal(given.decimal or ".")
+    used = [at for at, name in enumerate(table.names) if at != weights_at and name not in options.ignored]
+    if 0 in used and table.names[0] not in {*options.categorical, *options.labels}:
+        _refuse_total(table, notation)
+    weights = _rough_weights(table, weights_at, notation)
+
+    def contents_under(notation: Notation) -> dict[int, Contents]:
+        declared = {*options.categorical, *options.labels}
+        return {at: Contents(columns[at], weights, notation, table.names[at] in declared) for at in used}
+
+    # Which columns are of numbers does not depend on the decimal mark, and they alone can show it.
+    contents = contents_under(notation)
+    numeric = [at for at in used if contents[at].numbers is not None]
+    numeric += [] if weights_at is None else [weights_at]
+    decimals = survey_decimals(table, numeric, given.notation, given.decimal)
+    if decimals.notation.decimal == ",":
+        notation = decimals.notation
+        weights = _rough_weights(table, weights_at, notation)
+        contents = contents_under(notation)
+    labels = _choose_labels(contents, weights, notation, options)
+    if not labels:
+        raise EvidenceError(f"none of the table's columns can be a variable; they are {listing(table.names)}")
+    variables = Variables.declare({table.names[at]: labels[at] for at in sorted(labels)})
+    evidence = {at: variable for variable, at in enumerate(sorted(labels))}
+    return Schema(variables, table.names, decimals, evidence, evidence, weights=weights_at)
+
+
+def _refuse_total(table: Table, notation: Notation) -> None:
+    """A last row of sums would make its heading a label, and so pass for a case."""
+    batch = table.whole()
+    is_total = batch.columns[0].matches(TOTAL_HEADING)
+    if len(batch.columns) > 1 and is_total[-1] and not is_total[:-1].any():
+        cells = (column.cell(-1) for column in batch.columns[1:] if column.is_plain)
+        if all(notation.is_marker(cell) or not math.isnan(notation.number(cell)) for cell in cells):
+            raise EvidenceError(f"{table.place(batch.lines[-1])}: {TOTAL}")
+
+
+def _rough_weights(table: Table, at: int | None, notation: Notation) -> Floats:
+    """A bad weight counts as 1 for now. Reading the cases then refuses it, and says where it is."""
+    batch = table.whole()
+    weights = np.ones(len(batch.lines)) if at is None else weights_in(batch.columns[at], notation)
+    if not weights.any():
+        raise EvidenceError("every weight is zero, so there is nothing to learn")
+    return np.where((weights >= 0) & (weights < np.inf), weights, 1).astype(np.float64)
+
+
+def _choose_labels(
+    columns: dict[int, Contents], weights: Floats, notation: Notation, options: ColumnOptions
+) -> dict[int, Any]:
+    """The labels of each column that becomes a variable."""
+    chosen, by_rule, classes = {}, dict[str, list[Name]](), None
     # The target comes first, since the others are cut to suit it.
-    for column, name in sorted(enumerate(names), key=lambda pair: pair[1] != options.target):
-        if name in options.ignored:
-            continue
-        contents = Contents(frame, column, name, weights)
+    for at in sorted(columns, key=lambda at: columns[at].column.name != options.target):
+        contents = columns.pop(at)
+        name = contents.column.name
         if cause := _cause_to_leave_out(contents, options):
             LOGGER.warning("left out %r, which %s", name, cause)
             continue
-        chosen[name], rule = _states(contents, weights, classes, options)
-        if isinstance(chosen[name], Intervals):
-            mark, example = contents.decimal_mark()
-            marks.setdefault(mark, f"{example!r}, for {name!r}")
-        if contents.encoded:
-            encoded[column] = contents.encoded
+        chosen[at], rule = _states(contents, weights, classes, options)
         by_rule.setdefault(rule, []).append(name)
-        if len(chosen[name]) == 1:
+        if len(chosen[at]) == 1:
             LOGGER.warning("%r has only one state, so it says nothing of the others", name)
         if name == options.target and options.quantiles is None:
-            classes = _classes(frame, column, contents, chosen[name])
-    if not chosen:
-        raise EvidenceError(f"none of the table's columns can be a variable; they are {listing(names)}")
-    if marks.keys() >= {"?", ","}:
-        raise EvidenceError(
-            f"the point in {marks['?']}, may mark thousands, since {marks[',']}, has a decimal comma. If it "
-            "does, leave it out, and if not, add a 0 at the end"
-        )
-    for rule, columns in by_rule.items():
-        LOGGER.info("%s: %s", rule, listing(columns, _MOST_LISTED))
-    return Variables.declare({name: chosen[name] for name in names if name in chosen}), encoded
+            classes = np.empty(len(weights), np.int32)
+            read_states(contents.column, CellReader(declare_labels(name, chosen[at]), notation), classes)
+    for rule, names in by_rule.items():
+        LOGGER.info("%s: %s", rule, listing(names, _MOST_LISTED))
+    return chosen
 
 
 def _cause_to_leave_out(contents: Contents, options: ColumnOptions) -> str:
-    if contents.name in options.labels:
+    name = contents.column.name
+    if name in options.labels or (options.keeps_numbers and contents.numbers is not None):
         return ""
-    try:
-        cause = contents.cause_to_leave_out()
-    except NotPlainError:
-        if contents.name in options.needed:
-            raise
-        return "does not hold plain values"
-    if cause == "is empty":
-        if contents.name in options.needed:
-            raise EvidenceError(f"the column {contents.name!r} is empty, so it has no labels to learn")
+    cause = contents.cause_to_leave_out()
+    if cause in ("is empty", "does not hold plain values"):
+        if name in options.needed:
+            raise EvidenceError(f"the column {name!r} {cause}, so it has no labels to learn")
         return cause
-    if not cause or contents.name in options.needed:
+    if not cause or name in options.needed:
         return ""
-    return f"{cause}; name it in categorical={' or cuts=' * (contents.numbers is not None)} to keep it"
+    return f"{cause}; name it in {'categorical=' if contents.numbers is None else 'cuts='} to keep it"
 
 
 def _states(
-    contents: Contents, weights: Floats, classes: NDArray[Any] | None, options: ColumnOptions
+    contents: Contents, weights: Floats, classes: SmallInts | None, options: ColumnOptions
 ) -> tuple[Any, str]:
     """A column's labels, and the rule that gave them."""
-    name = contents.name
+    name = contents.column.name
     if name in options.labels:
         return declare_labels(name, options.labels[name]).values, "labels as given"
-    if name in options.categorical or (numbers := contents.numbers) is None:
+    if (numbers := contents.numbers) is None:
         if name in options.cuts:
             raise EvidenceError(f"cuts= names {name!r}, which holds labels: {listing(contents.labels)}")
-        if contents.gaps:
-            LOGGER.warning("in %r, %s is read as a gap unless labels= has it", name, listing(contents.gaps))
-        if name not in options.categorical and (words := contents.words_among_numbers()):
-            LOGGER.warning("the numbers in %r are read as labels, since it also has %s", name, listing(words))
-        for spellings in contents.merged():
-            LOGGER.info("in %r, %s are one label", name, listing(spellings))
-        for labels in contents.lookalikes():
-            LOGGER.warning("in %r, %s look alike, but are different labels", name, listing(labels))
+        for remark in contents.remarks():
+            LOGGER.warning("in %r, %s", name, remark)
         return contents.labels, "categorical"
     histogram, count = Histogram.of(numbers, weights), options.quantiles or QUANTILES
     if name in options.cuts:
         return _as_asked(name, histogram, options.cuts[name])
     values, is_target = histogram.values, name == options.target
     is_whole = np.array_equal(values, np.rint(values)) and not np.isinf(numbers).any()
-    if is_whole and (len(values) <= FEW_LABELS if is_target else values.tolist() == [0, 1]):
+    is_flag = values.tolist() == [0, 1] and not options.keeps_numbers
+    if is_whole and (len(values) <= FEW_LABELS if is_target else is_flag):
         return [*map(plain, values.tolist())], "categorical"
     if len(values) <= (_FEW_VALUES if is_whole and not options.quantiles else count):
         return by_value(histogram), "numeric, with a state for each distinct value"
@@ -144,12 +176,3 @@ def _as_asked(name: Name, histogram: Histogram, binning: Any) -> tuple[Intervals
         return open_intervals(edge for edge in edges if not math.isinf(edge)), "intervals as given"
     except ModelError as error:
         raise ModelError(f"for {name!r}, {error}") from None
-
-
-def _classes(frame: Any, column: int, contents: Contents, labels: Any) -> NDArray[Any]:
-    """Each row's state of the target, which is negative where it has none."""
-    index = declare_labels(contents.name, labels)
-    if index.bins and (numbers := contents.numbers) is not None:
-        return index.bins.states(numbers)
-    values, codes = contents.encoded or plainly_encoded(frame, column)
-    return np.asarray(np.array(CellReader(index).states(values))[codes])

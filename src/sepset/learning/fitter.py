@@ -4,17 +4,19 @@ import math
 import warnings
 from collections.abc import Callable
 from numbers import Real
-from typing import Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
-from sepset.cases.cells import UNOBSERVED
-from sepset.cases.observations import ObservationReader, Observations
+from sepset.cases.matching import TableOptions, match
+from sepset.cases.observations import Observations, observations_in
+from sepset.cases.reading import Reading
+from sepset.cases.table import table_of
 from sepset.inference.settings import Limits, Order, check_count, check_settings
 from sepset.learning.balancing import balancer
-from sepset.learning.counting import count_entries, relative_frequencies
+from sepset.learning.counting import relative_frequencies
 from sepset.learning.gates import GatesAsTables
-from sepset.learning.likelihood import Likelihood, bearing_on, impossible_case
+from sepset.learning.likelihood import CaseData, Likelihood
 from sepset.learning.optimizers import (
     ExpectationMaximisation,
     History,
@@ -25,14 +27,20 @@ from sepset.learning.optimizers import (
 from sepset.learning.options import PENALTY, PRIOR, Options
 from sepset.learning.parameters import Constraints, Parameters
 from sepset.learning.priors import Prior, counts_to_keep, require_counts, require_use
+from sepset.learning.sequences import SequenceData, numbered_factors, tied_by_lag
 from sepset.learning.starts import starting_points
 from sepset.model.fit_report import FitReport, Iteration
-from sepset.model.model import Model, assemble, counts_of, outline_of, with_counts
+from sepset.model.model import Compound, Model, counts_of, outline_of, with_counts
 from sepset.model.tables import Tables
 from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import EvidenceError, ModelError
 from sepset.runtime.extras import require_extra
 from sepset.runtime.memory import require
+from sepset.temporal.dynamic_model import DynamicModel, programs_of, with_network
+from sepset.temporal.reading import read_sequences
+
+_Data: TypeAlias = CaseData | SequenceData
+_Progress: TypeAlias = Callable[[Iteration], object] | None
 
 # About the bytes that each method holds for an entry of the tables.
 _BYTES_PER_ENTRY = {"counting": 50, "EM": 250, "L-BFGS": 800}
@@ -45,34 +53,60 @@ _LIGHTEST_GUESS = 1e-12
 class Fitter:
     """A model and the options of a fit, checked before any case is read."""
 
-    def __init__(self, model: Model, options: Options, order: Order, **limits: Unpack[Limits]) -> None:
-        fixed, tied, prior, penalty = options[:4]
+    def __init__(
+        self, model: Model | DynamicModel, options: Options, order: Order, **limits: Unpack[Limits]
+    ) -> None:
+        self._dynamic = model if isinstance(model, DynamicModel) else None
+        if isinstance(model, DynamicModel):
+            _refuse_for_dynamic(penalty=options.penalty, order=order, executor=limits.get("executor"))
+            if options.update:
+                raise ModelError(
+                    "a dynamic model keeps no counts to update; weigh its tables with confidence="
+                )
+            template = programs_of(model).template
+            model = template.network
+            fixed, tied = numbered_factors(template, options.fixed), tied_by_lag(template, options.tied)
+        elif isinstance(model, Compound):
+            raise ModelError(
+                "a decision network cannot be fitted; fit its chance variables as a Bayesian network"
+            )
+        else:
+            fixed, tied = options.fixed, options.tied
+        prior, penalty = options.prior, options.penalty
+        self._is_bayesian = is_bayesian = model.is_bayesian or self._dynamic is not None
         confidence, update = options.confidence, options.update
-        self.variables = outline_of(model)[0]
-        self._settings = check_settings(self.variables, order, **limits)
+        self._own = outline_of(model)[0]
+        self._settings = check_settings(self._own, order, **limits)
         self._gates = GatesAsTables(model, constraints := Constraints(model, fixed, tied))
         self._model, self._constraints = self._gates.model, self._gates.constraints
         self._variables, self._tables, _ = outline_of(self._model)
         if self._model is not model:
             self._settings = self._settings._replace(order=None)
-        if model.is_bayesian and penalty is not None:
+        if is_bayesian and penalty is not None:
             raise ModelError("a Bayesian network is smoothed by prior=, and takes no penalty")
-        if not model.is_bayesian and prior is not None:
+        if not is_bayesian and prior is not None:
             raise ModelError("a Markov network is smoothed by penalty=, and takes no prior")
-        if not model.is_bayesian and (confidence is not None or update):
+        if not is_bayesian and (confidence is not None or update):
             raise ModelError("only a Bayesian network has counts, and so takes confidence= and update=True")
         self._is_smoothed_by_default = prior is None and penalty is None and confidence is None and not update
         self._smoothing_name, given, default = (
-            ("prior", prior, PRIOR) if model.is_bayesian else ("penalty", penalty, PENALTY)
+            ("prior", prior, PRIOR) if is_bayesian else ("penalty", penalty, PENALTY)
         )
-        self._smoothing = check_amount(default if given is None else given, self._smoothing_name)
-        self._tolerance, self._max_iterations, self._starts, self._seed = check_search(options)
-        if not model.is_bayesian:
+        self._smoothing = _check_amount(default if given is None else given, self._smoothing_name)
+        self._tolerance, self._seed = (
+            _check_amount(options.tolerance, "tolerance"),
+            check_count(options.seed, "seed"),
+        )
+        self._max_iterations = check_count(options.max_iterations, "max_iterations")
+        self._starts = check_count(options.starts, "starts")
+        if not (self._max_iterations and self._starts):
+            raise ModelError("max_iterations and starts must each be at least 1")
+        if not is_bayesian:
             require_extra("scipy", "fit")
             require_extra("threadpoolctl", "fit")
-        self._require_memory("counting" if model.is_bayesian else "L-BFGS")
+        self._require_memory("counting" if is_bayesian else "L-BFGS")
         if confidence is not None:
-            confidence = check_amount(confidence, "confidence")
+            confidence = _check_amount(confidence, "confidence")
         elif update:
             require_counts(model, constraints)
         if update:
@@ -81,83 +115,80 @@ class Fitter:
         self._given, self._prior = model, Prior(self._model, self._constraints, kept, confidence, smoothing)
         self._tables = self._prior.tables
 
-    def fit(
-        self, reader: ObservationReader, progress: Callable[[Iteration], object] | None
-    ) -> tuple[Model, FitReport]:
-        """Fit to what has been read."""
-        cases, own = reader.observations(), len(self.variables)
-        if helpers := len(self._variables) - own:
-            cases = cases._replace(
-                states=np.pad(cases.states, [(0, 0), (0, helpers)], constant_values=UNOBSERVED)
+    def fit(self, frame: Any, given: TableOptions, progress: _Progress) -> Model | DynamicModel:
+        """Read a table, and fit to it."""
+        if self._dynamic:
+            _refuse_for_dynamic(weights=given.weights)
+            programs = programs_of(self._dynamic)
+            sequences = read_sequences(programs.template, frame, given, for_fit=True)
+            return with_network(
+                self._dynamic, self._fit(SequenceData(programs, sequences, self._settings), progress)
             )
-        total = float(cases.weights.sum())
-        if self._is_smoothed_by_default and total < min(reader.rows_used, _SHARES_TOTAL):
+        for role in ("sequence", "time"):
+            if getattr(given, role) is not None:
+                raise ModelError(f"{role}= is for a dynamic model, and this is not one")
+        reading = Reading(*match(self._own, table_of(frame), given, for_fit=True))
+        return self.fit_observations(reading, *observations_in(reading), progress)
+
+    def fit_observations(
+        self, reading: Reading, cases: Observations, rows: int, progress: _Progress
+    ) -> Model:
+        """Fit to the distinct `cases` that were read from so many rows."""
+        return self._fit(CaseData(self._model, reading, cases, rows, self._settings), progress)
+
+    def _fit(self, data: _Data, progress: _Progress) -> Model:
+        if self._is_smoothed_by_default and data.total < min(data.rows, _SHARES_TOTAL):
             option = self._smoothing_name
             raise EvidenceError(
-                f"the weights add up to {total:.3g}, so the default {option} would swamp them. A weight is a "
-                f"number of cases: scale them up, or choose {option}=, which may be 0"
+                f"the weights add up to {data.total:.3g}, so the default {option} would swamp them. A weight "
+                f"is a number of cases: scale them up, or choose {option}=, which may be 0"
             )
-        is_seen = (cases.states != UNOBSERVED).any(axis=0)
-        matter = bearing_on(self._model, is_seen)
-        is_free = self._free_factors(matter)
-        has_gaps = (matter & (cases.states.min(axis=0) < 0)).any()
-        method = ("EM" if has_gaps else "counting") if self._model.is_bayesian else "L-BFGS"
+        is_free = self._constraints.free_among(data.is_informed, data.irrelevant)
+        method = ("EM" if data.has_gaps else "counting") if self._is_bayesian else "L-BFGS"
         self._require_memory(method)
         if method == "counting":
-            tables, counts, iteration = self._count(cases, is_free, reader)
+            given = self._constraints.with_shared_numbers(self._tables)
+            tables, counts, iteration = relative_frequencies(
+                self._variables,
+                given,
+                data.complete_counts(given),
+                is_free,
+                self._constraints.leaders,
+                self._prior,
+            )
             converged, iterations = True, [iteration]
             if progress:
                 progress(iteration)
         else:
-            tables, counts, history = self._optimise(cases, is_free, matter, reader, progress)
+            tables, counts, history = self._optimise(data, is_free, progress)
             converged, iterations = history.has_converged(), history.iterations
             if not converged:
-                warnings.warn(history.shortfall(), stacklevel=3)
-        hidden = self.variables.named(np.flatnonzero(~is_seen[:own]).tolist())
-        unused = reader.unused_columns()
-        report = FitReport(method, converged, tuple(iterations), reader.rows_used, hidden, unused)
+                warnings.warn(history.shortfall(), stacklevel=4 if self._dynamic else 5)
+        report = FitReport(method, converged, tuple(iterations), data.rows, data.hidden, data.unused_columns)
         fitted = self._gates.fitted(self._prior.settled(tables, is_free), report)
-        kept = counts_to_keep(self._given, counts, tables.sizes, is_free) if fitted.is_bayesian else {}
-        return with_counts(fitted, kept), report
+        if self._dynamic or not fitted.is_bayesian:
+            return fitted
+        return with_counts(fitted, counts_to_keep(self._given, counts, tables.sizes, is_free))
 
     def _require_memory(self, method: str) -> None:
         needed = int(self._tables.sizes.sum()) * _BYTES_PER_ENTRY[method]
         require(needed, self._settings.memory, f"Fitting these tables by {method}", "Raise memory=.")
 
-    def _count(
-        self, cases: Observations, is_free: Flags, reader: ObservationReader
-    ) -> tuple[Tables, Floats, Iteration]:
-        variables, leaders = self._variables, self._constraints.leaders
-        given = self._constraints.with_shared_numbers(self._tables)
-        counts, meets_zero = count_entries(given, variables.cardinalities, cases)
-        if meets_zero.any():
-            row = int(cases.rows[meets_zero].min())
-            raise impossible_case(assemble(variables, given), cases, row, self._settings, reader.place)
-        return relative_frequencies(variables, given, counts, is_free, leaders, self._prior)
-
-    def _optimise(
-        self,
-        cases: Observations,
-        is_free: Flags,
-        matter: Flags,
-        reader: ObservationReader,
-        progress: Callable[[Iteration], object] | None,
-    ) -> tuple[Tables, Floats, History]:
-        parameters, total = Parameters(self._tables, is_free, self._constraints.leaders), cases.weights.sum()
-        likelihood = Likelihood(self._model, parameters, cases, matter, self._settings, reader.place)
-        most_starts = (
-            self._starts if (matter & (cases.states.max(axis=0) < 0))[: len(self.variables)].any() else 1
-        )
+    def _optimise(self, data: _Data, is_free: Flags, progress: _Progress) -> tuple[Tables, Floats, History]:
+        parameters, total = Parameters(self._tables, is_free, self._constraints.leaders), data.total
+        likelihood = data.likelihood(parameters)
+        most_starts = self._starts if set(data.hidden).difference(data.irrelevant) else 1
         starts = starting_points(self._variables, parameters, likelihood, most_starts, self._seed)
-        prior = parameters.own(self._prior.counts if self._model.is_bayesian else self._smoothing)
+        prior = parameters.own(self._prior.counts if self._is_bayesian else self._smoothing)
         scales = np.asarray(parameters.shares * total + prior)
-        if self._model.is_bayesian:
+        if self._is_bayesian:
             rows, fallback = parameters.rows(self._variables), parameters.own(self._prior.fallback)
             optimise = ExpectationMaximisation(likelihood.counts, rows, prior, fallback).optimise
             # What can be counted comes first, and a guess weighs as much as the lightest case.
-            lightest = max(cases.weights.min(), total * _LIGHTEST_GUESS)
+            lightest = max(data.lightest, total * _LIGHTEST_GUESS)
             starts = [np.log(likelihood.seen + lightest * np.exp(start)) for start in starts]
         else:
+            assert isinstance(likelihood, Likelihood)
             balance = balancer(self._variables, parameters)
             optimise = PenalisedLikelihood(
                 likelihood.gradient, self._smoothing, likelihood.counts, balance
@@ -165,7 +196,7 @@ class Fitter:
         logs, history = best_of_starts(
             optimise, starts, StoppingRule(scales, self._tolerance, self._max_iterations, progress)
         )
-        if not self._model.is_bayesian:
+        if self._dynamic or not self._is_bayesian:
             return parameters.tables_at(logs), np.empty(0), history
         # Each row's weight is shared out as the table has it, so that the counts give just that table.
         totals = np.bincount(rows, likelihood.counts(logs).counts + prior)[rows]
@@ -173,22 +204,13 @@ class Fitter:
             counts = parameters.spread(np.asarray(totals * np.exp(logs), np.float64))
         return parameters.tables_at(logs), np.where(counts < 0, np.nan, counts), history
 
-    def _free_factors(self, matter: Flags) -> Flags:
-        unseen = self.variables.named(np.flatnonzero(~matter[: len(self.variables)]).tolist())
-        return self._constraints.free_among(~self._tables.touching(~matter), unseen)
+
+def _refuse_for_dynamic(**options: Any) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise ModelError(f"the fit of a dynamic model takes no {given[0]}=")
 
 
-def check_search(options: Options) -> tuple[float, int, int, int]:
-    """The tolerance, the most iterations, the number of starts, and the seed."""
-    tolerance, seed = check_amount(options.tolerance, "tolerance"), check_count(options.seed, "seed")
-    max_iterations = check_count(options.max_iterations, "max_iterations")
-    starts = check_count(options.starts, "starts")
-    if not (max_iterations and starts):
-        raise ModelError("max_iterations and starts must each be at least 1")
-    return tolerance, max_iterations, starts, seed
-
-
-def check_amount(given: float, name: str) -> float:
+def _check_amount(given: float, name: str) -> float:
     """A number that is finite and not negative."""
     if not isinstance(given, Real) or isinstance(given, bool) or not 0 <= given < math.inf:
         raise ModelError(f"{name} must be a finite number of at least 0, not {given!r}")

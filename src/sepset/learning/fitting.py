@@ -1,16 +1,16 @@
 """Fit a model's tables to a table of cases."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from sepset.engine.job import WORK_LIMIT
 from sepset.inference.settings import Limits, Memory, Order
 from sepset.learning.options import MAX_ITERATIONS, STARTS, TOLERANCE, FactorName, Options
 from sepset.model.fit_report import Iteration
-from sepset.model.model import Compound, Model
+from sepset.model.model import Model
 from sepset.model.variables import Name
 from sepset.runtime.errors import ModelError
-from sepset.temporal.dynamic_model import DynamicModel, programs_of
+from sepset.temporal.dynamic_model import DynamicModel
 
 Fitted = TypeVar("Fitted", Model, DynamicModel)
 
@@ -20,6 +20,7 @@ def fit(
     frame: Any,
     *,
     sequence: Any = None,
+    time: Any = None,
     weights: Any = None,
     fixed: Iterable[FactorName] = (),
     tied: Iterable[Iterable[FactorName]] = (),
@@ -34,6 +35,8 @@ def fit(
     progress: Callable[[Iteration], object] | None = None,
     columns: Mapping[Any, Name] | None = None,
     ignore: Iterable[Any] = (),
+    missing: Any = None,
+    decimal: str | None = None,
     order: Order = None,
     memory: Memory = None,
     threads: int | None = None,
@@ -49,8 +52,8 @@ def fit(
     frame
         A pandas, Polars or PyArrow table with a case in each row. Cells may be empty, and a variable with no
         column is hidden. For a `DynamicModel` each row is a step, and a mapping of lists will do too.
-    sequence
-        For a `DynamicModel`, the column that says which sequence each row is of: its name, or its values.
+    sequence, time
+        For a `DynamicModel`, as for its `infer`.
     weights
         How many cases each row stands for: a column's name, or a number for each row.
     fixed
@@ -73,7 +76,7 @@ def fit(
         The number of random restarts, where hidden variables need them, and their random seed.
     progress
         A function to call with each iteration, such as `print`.
-    columns, ignore
+    columns, ignore, missing, decimal
         As for `JunctionTree.score`.
     order, memory, threads, work_limit, executor
         As for `infer`. They apply to each query that the fit makes.
@@ -94,11 +97,8 @@ def fit(
     tails    0.4
     """
     # Imported on use, so that programs that only ask questions start no slower.
-    from sepset.cases.columns import ColumnMatcher
-    from sepset.cases.observations import ObservationReader
+    from sepset.cases.matching import TableOptions
     from sepset.learning.fitter import Fitter
-    from sepset.learning.sequences import SequenceFitter
-    from sepset.temporal.reading import read_sequences
 
     if not (progress is None or callable(progress)):
         raise ModelError(f"progress must be a function, such as print, not {progress!r}")
@@ -106,20 +106,5 @@ def fit(
         fixed, tied, prior, penalty, tolerance, max_iterations, starts, seed, confidence, update
     )
     limits = Limits(memory=memory, threads=threads, work_limit=work_limit, executor=executor)
-    if isinstance(model, DynamicModel):
-        dynamic = SequenceFitter(model, options, weights, order, **limits)
-        template = programs_of(model).template
-        sequences = read_sequences(
-            template, ColumnMatcher(template.variables, columns, ignore), frame, sequence
-        )
-        return dynamic.fit(sequences, progress)[0]
-    if isinstance(model, Compound):
-        raise ModelError(
-            "a decision network cannot be fitted; fit its chance variables as a Bayesian network"
-        )
-    if sequence is not None:
-        raise ModelError("sequence= is for a dynamic model, and this model has no time")
-    fitter = Fitter(model, options, order, **limits)
-    reader = ObservationReader(fitter.variables, weights, columns, ignore, "row {} (counting from 0)".format)
-    reader.add(frame)
-    return fitter.fit(reader, progress)[0]
+    given = TableOptions(columns, ignore, missing, decimal, weights, sequence, time)
+    return cast(Fitted, Fitter(model, options, order, **limits).fit(frame, given, progress))

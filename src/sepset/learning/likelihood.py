@@ -1,27 +1,75 @@
-"""The log-likelihood of some cases, as a function of a model's free entries."""
+"""What a fit needs of separate cases: their counts, and their log-likelihood as a function of the entries."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from sepset.cases.cells import UNOBSERVED
-from sepset.cases.observations import Observations
+from sepset.cases.observations import Observations, place_in
+from sepset.cases.reading import Reading
 from sepset.engine.job import Settings
 from sepset.inference.conflicts import impossible
 from sepset.inference.planner import Planner
 from sepset.inference.simplify import ancestors
+from sepset.learning.counting import count_entries
 from sepset.learning.expected_counts import Expectation, Expected
 from sepset.learning.parameters import Parameters
+from sepset.model.cells import UNOBSERVED
 from sepset.model.evidence import Evidence
 from sepset.model.model import Model, assemble, outline_of
+from sepset.model.tables import Tables
 from sepset.planning.graphs.adjacency import graph_of
 from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import ImpossibleEvidenceError
 
 
-def bearing_on(model: Model, is_seen: Flags) -> Flags:
+class CaseData:
+    """The distinct `cases` of so many `rows`, for the `model` that stands in for one that may have gates.
+
+    No row observes the `hidden` variables, or any that depend on the `irrelevant` ones. `is_informed` flags
+    the factors that the cases bear on. `total` and `lightest` are weights.
+    """
+
+    def __init__(
+        self, model: Model, reading: Reading, cases: Observations, rows: int, settings: Settings
+    ) -> None:
+        (self.variables, tables, _), own = outline_of(model), reading.schema.variables
+        if helpers := len(self.variables) - len(own):
+            states = np.pad(cases.states, [(0, 0), (0, helpers)], constant_values=UNOBSERVED)
+            cases = cases._replace(states=states)
+        self.cases, self.rows, self.settings, self._reading = cases, rows, settings, reading
+        self.total, self.lightest = float(cases.weights.sum()), float(cases.weights.min())
+        is_seen = (cases.states != UNOBSERVED).any(axis=0)
+        self.is_relevant = _bearing_on(model, is_seen)
+        self.is_informed = ~tables.touching(~self.is_relevant)
+        self.has_gaps = bool((self.is_relevant & (cases.states.min(axis=0) < 0)).any())
+        self.hidden = own.named(np.flatnonzero(~is_seen[: len(own)]).tolist())
+        self.irrelevant = own.named(np.flatnonzero(~self.is_relevant[: len(own)]).tolist())
+        self.unused_columns = reading.schema.unused
+
+    def complete_counts(self, tables: Tables) -> Floats:
+        """The weight of the cases that pick each entry. A case that picks a zero is an error."""
+        counts, meets_zero = count_entries(tables, self.variables.cardinalities, self.cases)
+        if meets_zero.any():
+            raise self.impossible(tables, int(self.cases.rows[meets_zero].min()))
+        return counts
+
+    def likelihood(self, parameters: Parameters) -> "Likelihood":
+        """The log-likelihood as a function of some free entries."""
+        return Likelihood(self, parameters)
+
+    def impossible(self, tables: Tables, line: int) -> ImpossibleEvidenceError:
+        """The error for a row that the tables' zeros rule out."""
+        states = self.cases.states[self.cases.rows == line][0].tolist()
+        evidence = Evidence({at: state for at, state in enumerate(states) if state != UNOBSERVED}, {}, {})
+        error = impossible(Planner(assemble(self.variables, tables), self.settings), evidence)
+        where = place_in(self._reading, line, self.variables.positions(error.conflict, "the conflict"))
+        return ImpossibleEvidenceError(
+            f"{where}: {error}. A zero in a given table stays zero", error.conflict
+        )
+
+
+def _bearing_on(model: Model, is_seen: Flags) -> Flags:
     """The variables whose tables bear on some others: their ancestors, or all that are linked to them."""
     variables, tables, _ = outline_of(model)
     if is_seen.all():
@@ -37,23 +85,13 @@ def bearing_on(model: Model, is_seen: Flags) -> Flags:
 
 
 class Likelihood:
-    """Only the variables that `matter` take part. `place` words a row and the columns of some variables."""
+    """The log-likelihood of some cases. Only the relevant variables take part."""
 
-    def __init__(
-        self,
-        model: Model,
-        parameters: Parameters,
-        cases: Observations,
-        matter: Flags,
-        settings: Settings,
-        place: Callable[[int, list[int]], str],
-    ) -> None:
-        self._variables, self._parameters, self._settings = outline_of(model)[0], parameters, settings
-        self._cases, self._matter, self._place = cases, matter, place
-        is_used = ~parameters.tables.touching(~matter)
+    def __init__(self, data: CaseData, parameters: Parameters) -> None:
+        self._data, self._parameters, is_used = data, parameters, data.is_informed
         self._tables = parameters.tables.select(is_used).end_to_end()
         self._is_used = np.repeat(is_used, parameters.tables.sizes)
-        self._given_cases = self._expectation(cases)
+        self._given_cases = self._expectation(data.cases)
         self.has_gaps = self._given_cases.has_gaps
         # For each parameter, the count in the cases that observe all of its factor's variables.
         self.seen = self._pooled(self._given_cases.seen)
@@ -62,8 +100,7 @@ class Likelihood:
         """The cases' log weight, which in a Bayesian network is the log-likelihood, and expected counts."""
         log_weight, counts = self._given_cases(self._parameters.spread(logs)[self._is_used])
         if log_weight == -math.inf:
-            model, row = assemble(self._variables, self._tables), self._given_cases.first_impossible()
-            raise impossible_case(model, self._cases, row, self._settings, self._place)
+            raise self._data.impossible(self._tables, self._given_cases.first_impossible())
         return Expected(log_weight, self._pooled(counts))
 
     def gradient(self, logs: Floats) -> Expected:
@@ -75,28 +112,17 @@ class Likelihood:
     @cached_property
     def _given_nothing(self) -> Expectation:
         """One case that observes nothing, and weighs as much as all the real ones."""
-        states, weights, rows = self._cases
+        states, weights, rows = self._data.cases
         empty = np.full_like(states[:1], UNOBSERVED)
         return self._expectation(Observations(empty, weights.sum(keepdims=True), rows[:1]))
 
     def _expectation(self, cases: Observations) -> Expectation:
-        # A variable that does not matter is in no table, and any state stops it from being summed over.
-        filled = cases if self._matter.all() else cases._replace(states=cases.states * self._matter)
-        return Expectation(self._variables.cardinalities, self._tables, filled, self._settings)
+        # An irrelevant variable is in no table, and any state stops it from being summed over.
+        data = self._data
+        filled = cases if data.is_relevant.all() else cases._replace(states=cases.states * data.is_relevant)
+        return Expectation(data.variables.cardinalities, self._tables, filled, data.settings)
 
     def _pooled(self, used_counts: Floats) -> Floats:
         counts = np.zeros(len(self._is_used))
         counts[self._is_used] = used_counts
         return self._parameters.pool(counts)
-
-
-def impossible_case(
-    model: Model, cases: Observations, row: int, settings: Settings, place: Callable[[int, list[int]], str]
-) -> ImpossibleEvidenceError:
-    """The error for a row that the model's zeros rule out. `place` words a row and some columns."""
-    states = cases.states[cases.rows == row][0].tolist()
-    evidence = Evidence({at: state for at, state in enumerate(states) if state != UNOBSERVED}, {}, {})
-    planner = Planner(model, settings)
-    error = impossible(planner, evidence)
-    where = place(row, planner.variables.positions(error.conflict, "the conflict"))
-    return ImpossibleEvidenceError(f"{where}: {error}. A zero in a given table stays zero", error.conflict)

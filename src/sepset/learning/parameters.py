@@ -66,7 +66,7 @@ class Constraints:
             cause = f"no row observes {listing(unseen)}, or any variable that depends on them"
             if blank := self.blanks.intersection(unknown):
                 raise EvidenceError(f"{self.describe(min(blank))} cannot be fitted, because {cause}")
-            warnings.warn(f"{cause}, so their tables are left as given", stacklevel=5)
+            warnings.warn(f"{cause}, so their tables are left as given", stacklevel=6)
         is_free: Flags = is_informed & ~self.is_fixed
         return is_free
 

@@ -1,33 +1,23 @@
 """Learn a Bayesian network from a raw table: its variables, its edges and its tables."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-import numpy as np
-
-from sepset.cases.columns import column_named
-from sepset.cases.frames import column_names
-from sepset.cases.observations import ObservationReader
-from sepset.cases.reader import plainly_encoded
-from sepset.cases.weights import WeightReader, listed_weights, names_a_column
+from sepset.cases.headings import column_named
+from sepset.cases.matching import TableOptions, with_roles
+from sepset.cases.observations import observations_in
+from sepset.cases.reading import Reading
+from sepset.cases.table import table_of
 from sepset.engine.job import WORK_LIMIT
-from sepset.inference.settings import Memory, check_count
-from sepset.learning.columns import Binning, ColumnOptions, choose_variables
+from sepset.inference.settings import Limits, Memory, check_count
+from sepset.learning.columns import Binning, ColumnOptions, infer_schema
 from sepset.learning.fitter import Fitter
 from sepset.learning.options import Options
 from sepset.learning.structures import Edges, SearchOptions, Structure
 from sepset.model.factor import Factor
 from sepset.model.model import Model
 from sepset.model.variables import Index, Name
-from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError, ModelError
-
-
-class TableOfFile(NamedTuple):
-    """A frame that `learn` takes from the command, with the words for a row's position in an error."""
-
-    frame: Any
-    name_row: Callable[[int], str]
 
 
 def learn(
@@ -40,6 +30,8 @@ def learn(
     categorical: Iterable[Name] = (),
     labels: Mapping[Name, Iterable[Any]] | None = None,
     ignore: Iterable[Name] = (),
+    missing: Any = None,
+    decimal: str | None = None,
     weights: Any = None,
     score: str | None = None,
     equivalent_sample_size: float | None = None,
@@ -50,6 +42,7 @@ def learn(
     memory: Memory = None,
     threads: int | None = None,
     work_limit: float = WORK_LIMIT,
+    _keeps_numbers: bool = False,
 ) -> Model:
     """Learn a Bayesian network from a raw table: its variables, its edges and its tables.
 
@@ -72,7 +65,7 @@ def learn(
     categorical, labels, ignore
         Columns whose cells are labels whatever they look like, the labels of some columns in order, and
         columns to leave out.
-    weights, prior
+    missing, decimal, weights, prior
         As for `fit`.
     score, equivalent_sample_size
         What the search maximises: "bic" by default, or "bdeu" with a prior of so many cases, by default 1.
@@ -96,9 +89,9 @@ def learn(
     array([[0.95, 0.05],
            [0.05, 0.95]])
     """
-    frame, name_row = frame if isinstance(frame, TableOfFile) else (frame, "row {} (counting from 0)".format)
-    names = column_names(frame)
-    if not (len(frame) and names):
+    table = table_of(frame)
+    names = table.names
+    if not (names and len(table.whole().lines)):
         raise EvidenceError(
             f"the table has no {'rows' if names else 'columns'}, so there is nothing to learn"
         )
@@ -107,29 +100,27 @@ def learn(
     target = None if target is None else column_named(target, names)
     search = SearchOptions(score, equivalent_sample_size, max_treewidth, required, forbidden)
     wanted = Structure(structure, target, search, names)
-    ignored = _columns(ignore, names)
-    if weights is not None and names_a_column(weights):
-        ignored.add(weights := column_named(weights, names))
-    options = _column_options(
-        names, target, bins, cuts, labels, _columns(categorical, names), ignored, wanted.needed
-    )
+    given = TableOptions(missing=missing, decimal=decimal, weights=weights)
+    table, roles = with_roles(table, given)
+    ignored = _columns(ignore, names) | {table.names[at] for at in roles.values()}
+    if isinstance(bins, Iterable):
+        raise ModelError("bins is a number of quantiles; give the edges of each column with cuts=")
+    if bins is not None and not check_count(bins, "bins"):
+        raise ModelError("bins must be at least 1")
+    cuts, labels = _by_column(cuts, "cuts", names), _by_column(labels, "labels", names)
+    categorical = _columns(categorical, names)
+    needed = {*wanted.needed, *cuts, *labels, *categorical, *([] if target is None else [target])}
+    if both := [name for name in names if name in needed and name in ignored]:
+        raise ModelError(f"{both[0]!r} is named as a variable, but is ignored or holds the weights")
+    options = ColumnOptions(target, bins, cuts, labels, categorical, ignored, needed, _keeps_numbers)
 
-    variables, encoded = choose_variables(frame, _rough_weights(frame, weights, names), options)
-    reader = ObservationReader(
-        variables, weights, None, [name for name in names if name not in variables], name_row
-    )
-    reader.add(frame, encoded=encoded)
-    parents = wanted.parents(variables, reader.observations())
+    reading = Reading(infer_schema(table, roles.get("weights"), given, options), table)
+    variables, (cases, rows) = reading.schema.variables, observations_in(reading)
+    parents = wanted.parents(variables, cases)
     blanks = [Factor.blank(variables.named([*own, child])) for child, own in enumerate(parents)]
-    fitter = Fitter(
-        Model.bayesian(variables, blanks),
-        Options(prior=prior),
-        None,
-        memory=memory,
-        threads=threads,
-        work_limit=work_limit,
-    )
-    return fitter.fit(reader, None)[0]
+    limits = Limits(memory=memory, threads=threads, work_limit=work_limit)
+    fitter = Fitter(Model.bayesian(variables, blanks), Options(prior=prior), None, **limits)
+    return fitter.fit_observations(reading, cases, rows, None)
 
 
 def _columns(given: Iterable[Name], names: list[Any]) -> set[Name]:
@@ -141,38 +132,3 @@ def _by_column(given: Any, role: str, names: list[Any]) -> dict[Name, Any]:
     if not isinstance(given, Mapping | None):
         raise ModelError(f"{role} must be a mapping with columns as its keys, not {given!r}")
     return {column_named(name, names): value for name, value in (given or {}).items()}
-
-
-def _column_options(
-    names: list[Any],
-    target: Name,
-    bins: int | None,
-    cuts: Any,
-    labels: Any,
-    categorical: set[Name],
-    ignored: set[Name],
-    in_edges: set[Name],
-) -> ColumnOptions:
-    if isinstance(bins, Iterable):
-        raise ModelError("bins is a number of quantiles; give the edges of each column with cuts=")
-    if bins is not None and not check_count(bins, "bins"):
-        raise ModelError("bins must be at least 1")
-    cuts, labels = _by_column(cuts, "cuts", names), _by_column(labels, "labels", names)
-    needed = {*in_edges, *cuts, *labels, *categorical, *([] if target is None else [target])}
-    if both := [name for name in names if name in needed and name in ignored]:
-        raise ModelError(f"{both[0]!r} is named as a variable, but is ignored or holds the weights")
-    return ColumnOptions(target, bins, cuts, labels, categorical, ignored, needed)
-
-
-def _rough_weights(frame: Any, weights: Any, names: list[Any]) -> Floats:
-    """A bad weight counts as 1 for now. The reader of the cases then refuses it, and says where it is."""
-    if weights is None:
-        return np.ones(len(frame))
-    if names_a_column(weights):
-        values, codes = plainly_encoded(frame, names.index(weights))
-        numbers = WeightReader().numbers(values)[codes]
-    else:
-        numbers = listed_weights(weights, frame)
-    if not numbers.any():
-        raise EvidenceError("every weight is zero, so there is nothing to learn")
-    return np.where((numbers >= 0) & (numbers < np.inf), numbers, 1.0)

@@ -1,138 +1,78 @@
-"""Fit a dynamic model to sequences. Each iteration is one pass over all their steps, end to end."""
+"""What a fit needs of sequences. Each iteration is one pass over all their steps, end to end."""
 
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from sepset.engine.job import Settings
-from sepset.inference.settings import Limits, Order, check_settings
-from sepset.learning.counting import relative_frequencies
 from sepset.learning.expected_counts import Expected
-from sepset.learning.fitter import check_amount, check_search
-from sepset.learning.optimizers import ExpectationMaximisation, StoppingRule, best_of_starts
-from sepset.learning.options import Options
-from sepset.learning.parameters import Constraints, Parameters
-from sepset.learning.priors import Prior
-from sepset.learning.starts import starting_points
-from sepset.model.fit_report import FitReport, Iteration
-from sepset.model.model import outline_of, with_tables
-from sepset.runtime.arrays import Flags, Floats
-from sepset.runtime.errors import EvidenceError, ModelError
-from sepset.temporal.dynamic_model import DynamicModel, programs_of, with_network
-from sepset.temporal.passes import Entries
+from sepset.learning.parameters import Parameters
+from sepset.model.model import outline_of
+from sepset.model.tables import Tables
+from sepset.runtime.arrays import Floats
+from sepset.runtime.errors import EvidenceError
+from sepset.temporal.passes import Entries, Outcome
 from sepset.temporal.programs import Programs, require_possible
 from sepset.temporal.sequences import Sequences
 from sepset.temporal.steps import Task
 from sepset.temporal.template import Template
 
 
-class SequenceFitter:
-    """A dynamic model and the options of a fit, checked before any sequence is read."""
+class SequenceData:
+    """Sequences for a dynamic model, with the attributes and the methods of `CaseData`."""
 
-    def __init__(
-        self, model: DynamicModel, options: Options, weights: Any, order: Order, **limits: Unpack[Limits]
-    ) -> None:
-        self._model, self._programs = model, programs_of(model)
-        template = self._programs.template
-        unused = {
-            "weights": weights,
-            "penalty": options.penalty,
-            "order": order,
-            "executor": limits.get("executor"),
-        }
-        if given := [name for name, value in unused.items() if value is not None]:
-            raise ModelError(f"the fit of a dynamic model takes no {given[0]}=")
-        self._settings = check_settings(template.variables, None, **limits)
-        tied = options.tied
-        if isinstance(tied, Iterable) and not isinstance(tied, str):
-            tied = [part for group in tied for part in _by_lag(template, _numbered(template, group))]
-        self._constraints = Constraints(template.network, _numbered(template, options.fixed), tied)
-        if options.update:
-            raise ModelError("a dynamic model keeps no counts to update; weigh its tables with confidence=")
-        confidence, prior = (
-            None if given is None else check_amount(given, name)
-            for name, given in (("confidence", options.confidence), ("prior", options.prior))
-        )
-        self._prior = Prior(template.network, self._constraints, {}, confidence, prior)
-        self._tolerance, self._max_iterations, self._starts, self._seed = check_search(options)
+    lightest = 1.0
 
-    def fit(
-        self, sequences: Sequences, progress: Callable[[Iteration], object] | None
-    ) -> tuple[DynamicModel, FitReport]:
-        """Fit to what has been read."""
-        template, leaders = self._programs.template, self._constraints.leaders
-        variables, tables, _ = outline_of(template.network)
-        seen = [variable for variable in sequences.columns.states if sequences.states_of(variable).max() >= 0]
-        if not seen:
+    def __init__(self, programs: Programs, sequences: Sequences, settings: Settings) -> None:
+        self._programs, self._sequences, self._settings = programs, sequences, settings
+        template, columns = programs.template, sequences.columns.states
+        variables, every = template.variables, range(len(template.variables))
+        if not (seen := {at for at in columns if sequences.states_of(at).max() >= 0}):
             raise EvidenceError("the table has only rows that are empty, so there is nothing to fit to")
-        used = template.ancestors(seen)
-        is_free = self._free_factors(used)
-        parameters = Parameters(tables, is_free, leaders)
-        likelihood = _Likelihood(self._programs, parameters, sequences, self._settings)
-        if likelihood.has_gaps[list(used)].any():
-            rows = parameters.rows(variables)
-            most = self._starts if used.difference(seen) else 1
-            guesses = starting_points(variables, parameters, likelihood, most, self._seed)
-            prior, fallback = parameters.own(self._prior.counts), parameters.own(self._prior.fallback)
-            scales = np.asarray(parameters.shares * float(len(sequences.states)) + prior)
-            logs, history = best_of_starts(
-                ExpectationMaximisation(likelihood.counts, rows, prior, fallback).optimise,
-                [np.log(likelihood.seen + np.exp(guess)) for guess in guesses],
-                StoppingRule(scales, self._tolerance, self._max_iterations, progress),
-            )
-            fitted, method, iterations = parameters.tables_at(logs), "EM", history.iterations
-            if not (converged := history.has_converged()):
-                warnings.warn(history.shortfall(), stacklevel=3)
-        else:
-            counts, given = likelihood.complete_counts, self._constraints.with_shared_numbers(tables)
-            if counts[np.isneginf(given.log_values())].any():
-                likelihood.counts(np.zeros(len(parameters.entries)))  # It names the step.
-            fitted, _, iteration = relative_frequencies(
-                variables, given, counts, is_free, leaders, self._prior
-            )
-            method, converged, iterations = "counting", True, [iteration]
-            if progress:
-                progress(iteration)
-        hidden = template.variables.named(at for at in range(len(template.variables)) if at not in seen)
-        rows_used = int((sequences.states >= 0).any(axis=1).sum())
-        report = FitReport(method, converged, tuple(iterations), rows_used, hidden, sequences.unused_columns)
-        return with_network(self._model, with_tables(template.network, fitted, report)), report
+        relevant, complete = (
+            template.ancestors(seen),
+            {at for at in seen if sequences.states_of(at).min() >= 0},
+        )
+        self.total, self.rows = float(len(sequences.states)), int((sequences.states >= 0).any(axis=1).sum())
+        self.is_informed = np.array([family[-1].variable in relevant for family in template.families])
+        self.has_gaps, self.unused_columns = not relevant <= complete, sequences.unused_columns
+        self.hidden = variables.named(at for at in every if at not in seen)
+        self.irrelevant = variables.named(at for at in every if at not in relevant)
+        originals = (name if name in variables else name.name for name in template.network.variables)
+        self.is_incomplete = np.array([variables.position(name) not in complete for name in originals])
+        self.counts, self._query = (
+            _complete_counts(template, sequences),
+            programs.query(sequences, Task.COUNT),
+        )
 
-    def _free_factors(self, used: frozenset[int]) -> Flags:
-        template, constraints = self._programs.template, self._constraints
-        bears = [family[-1].variable in used for family in template.families]
-        unseen = template.variables.named(at for at in range(len(template.variables)) if at not in used)
-        return constraints.free_among(np.array(bears), unseen)
+    def complete_counts(self, tables: Tables) -> Floats:
+        """How many steps pick each entry. A step that picks a zero is an error."""
+        if self.counts[np.isneginf(tables.log_values())].any():
+            self.run(tables)  # It names the step.
+        return self.counts
+
+    def likelihood(self, parameters: Parameters) -> "SequenceLikelihood":
+        """The log-likelihood as a function of some free entries."""
+        return SequenceLikelihood(self, parameters)
+
+    def run(self, tables: Tables) -> Outcome:
+        """The log-likelihoods and the expected counts under some tables."""
+        outcome = self._programs.run(self._query, self._sequences, self._settings, Entries(tables))
+        return require_possible(outcome, self._sequences, ". A zero in a given table stays zero")
 
 
-class _Likelihood:
+class SequenceLikelihood:
     """The log-likelihood of some sequences, as a function of the free entries."""
 
-    def __init__(
-        self, programs: Programs, parameters: Parameters, sequences: Sequences, settings: Settings
-    ) -> None:
-        self._programs, self._parameters, self._sequences, self._settings = (
-            programs,
-            parameters,
-            sequences,
-            settings,
-        )
-        self._query, template = programs.query(sequences, Task.COUNT), programs.template
-        complete = {at for at in sequences.columns.states if sequences.states_of(at).min() >= 0}
-        names = template.network.variables
-        originals = (name if name in template.variables else name.name for name in names)
-        self.has_gaps = np.array([template.variables.position(name) not in complete for name in originals])
-        self.complete_counts = _complete_counts(template, sequences)
-        self.seen = parameters.pool(self.complete_counts)
+    def __init__(self, data: SequenceData, parameters: Parameters) -> None:
+        self._data, self._parameters = data, parameters
+        self.has_gaps, self.seen = data.is_incomplete, parameters.pool(data.counts)
 
     def counts(self, logs: Floats) -> Expected:
         """The log-likelihood, and the expected count of each parameter."""
-        entries = Entries(self._parameters.tables._replace(values=self._parameters.spread(logs)))
-        outcome = self._programs.run(self._query, self._sequences, self._settings, entries)
-        require_possible(outcome, self._sequences, ". A zero in a given table stays zero")
+        outcome = self._data.run(self._parameters.tables._replace(values=self._parameters.spread(logs)))
         return Expected(float(outcome.log_weights.sum()), self._parameters.pool(outcome.counts))
 
 
@@ -160,7 +100,7 @@ def _complete_counts(template: Template, sequences: Sequences) -> Floats:
     return counts
 
 
-def _numbered(template: Template, names: Any) -> Any:
+def numbered_factors(template: Template, names: Any) -> Any:
     """Some factors' names, with that of a child replaced by the positions of all its tables."""
     if not isinstance(names, Iterable):
         return names
@@ -170,6 +110,13 @@ def _numbered(template: Template, names: Any) -> Any:
         child = template.variables.position(name) if is_child else None
         numbered += [name] if child is None else template.tables_of(child)
     return numbered
+
+
+def tied_by_lag(template: Template, groups: Any) -> Any:
+    """Groups of tied factors, with each group of whole variables split into one for each of their tables."""
+    if isinstance(groups, str) or not isinstance(groups, Iterable):
+        return groups
+    return [part for group in groups for part in _by_lag(template, numbered_factors(template, group))]
 
 
 def _by_lag(template: Template, group: Any) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from sepset.cases.columns import column_named
+from sepset.cases.headings import column_named
 from sepset.cases.observations import Observations
 from sepset.inference.settings import check_count
 from sepset.learning.options import MAX_TREEWIDTH, SAMPLE_SIZE, SCORES, STRUCTURES

@@ -172,7 +172,7 @@ class Editable(HasGraph, HasAnnotations):
         {'yes': 0.0, 'no': 1.0}
         """
         self._directed("interventions")
-        variables, chosen = self._variables, resolve(self._variables, settings)
+        variables, chosen = self._variables, resolve(self._variables, settings, allows_missing=False)
         for variable in chosen.one_of:
             raise EvidenceError(
                 f"an intervention sets {variables.names[variable]!r} to one label, not several"

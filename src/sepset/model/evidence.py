@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sepset.model.cells import UNOBSERVED, reader_of, state_observed
 from sepset.model.factor import checked_table
 from sepset.model.tables import Tables
-from sepset.model.variables import Index, Label, Name, Variables, state_observed, state_of
+from sepset.model.variables import Index, Label, Name, Variables, state_of
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import EvidenceError, ModelError, listing
 
@@ -100,8 +101,12 @@ def resolve(
     findings: Findings | None,
     likelihoods: Likelihoods | None = None,
     log_likelihoods: Likelihoods | None = None,
+    allows_missing: bool = True,
 ) -> Evidence:
-    """Check evidence against a model's variables. The result shares nothing with what was passed."""
+    """Check evidence against a model's variables. The result shares nothing with what was passed.
+
+    A finding is read as a cell of a table is, so one that is missing is left out, unless that is not allowed.
+    """
     evidence = Evidence({}, {}, {})
     try:
         for name, label in _entries(findings, "evidence"):
@@ -112,16 +117,19 @@ def resolve(
                 type(label) is str or (labels.bins is None and type(label) is not frozenset)
             ):
                 evidence.observed[variable] = state
-            elif _is_weights(label, labels):
+            elif label is None and allows_missing:
+                continue
+            elif type(label) not in (str, float, int) and _is_weights(label, labels):
                 raise ModelError(
                     f"the evidence on {name!r} looks like a weight for each label; pass that as likelihoods="
                     ", or pass a set of labels for one of them"
                 )
-            elif state < 0 and (label is None or (isinstance(label, Real) and label != label)):
-                raise ModelError(f"{name!r} has no label {label}; if its value is missing, leave it out")
             elif not isinstance(label, _ONE_OF):
-                evidence.observed[variable] = state_observed(name, labels, label)
-            elif len(states := sorted({state_observed(name, labels, each) for each in label})) > 1:
+                if (found := reader_of(variables, variable).state(label)) >= 0:
+                    evidence.observed[variable] = found
+                elif found != UNOBSERVED or state >= 0 or not allows_missing:
+                    evidence.observed[variable] = state_observed(variables, variable, label)
+            elif len(states := sorted({state_observed(variables, variable, each) for each in label})) > 1:
                 evidence.one_of[variable] = states
             elif states:
                 evidence.observed[variable] = states[0]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sepset.model.cells import CellReader
 from sepset.model.display import Displayed
 from sepset.model.frames import library_named
 from sepset.model.gate_arguments import (
@@ -45,7 +46,7 @@ class Factor(Displayed):
         The names of the variables.
     values
         Finite, non-negative weights. They are copied. A table with labels of its own, such as a pandas Series
-        or DataFrame, is aligned by the names of its axes and by their labels.
+        or DataFrame, is aligned by the names of its axes and by their labels. So is a frame from `to_frame`.
 
     Examples
     --------
@@ -429,6 +430,9 @@ def aligned(factor: Factor, wanted: list[Index]) -> Floats:
     table = factor._table
     for axis, (own, labels) in enumerate(zip(factor._labels or (), wanted, strict=False)):
         order = [own.find(label) for label in labels.values] if own is not labels else []
+        if -1 in order and isinstance(own, GivenLabels):  # A spreadsheet may have retyped them.
+            states = [*map(CellReader(labels).fits, own.values)]
+            order = [states.index([at]) if [at] in states else -1 for at in range(len(order))]
         if -1 not in order and len(own.values) == len(labels.values):
             table = table.take(order, axis) if order else table
         elif isinstance(own, GivenLabels):

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -201,8 +202,11 @@ class Bins:
         return states
 
     def state(self, number: Any) -> int:
-        """The same for one number of any type."""
-        return int(self.states(np.array([number if type(number) is np.float32 else as_float(number)]))[0])
+        """The state of one number of any type, or `OUTSIDE` or `AMBIGUOUS`."""
+        if type(number) is np.float32 or math.isnan(value := as_float(number)):
+            return int(self.states(np.array([number], np.float32))[0])
+        above = bisect_left(cuts := self._cuts.data, value)
+        return int(self._states.item(2 * above + (above < len(cuts) and cuts[above] == value)))
 
     def fault(self, name: Any, number: Any, state: int) -> str:
         """Why a number has no state, given what `states` said of it."""

@@ -2,11 +2,14 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sepset.model.frames import renamed
 from sepset.model.variables import Index, Name
 from sepset.runtime.errors import ModelError, listing
 
@@ -35,7 +38,7 @@ def has_labels(table: Any) -> bool:
 
 def by_scope(table: Any, scope: Sequence[Name], place: object) -> tuple[Any, tuple[Index, ...] | None]:
     """A table's entries and labels, with one axis for each variable of the scope, in that order."""
-    entries, axes = _axes_of(table, place)
+    entries, axes = _long_axes(table, scope, place) or _axes_of(table, place)
     if len(axes) != len(scope):
         return entries, None
     names, variables = [axis.name for axis in axes], Index(scope)
@@ -83,6 +86,35 @@ def _axes_of(table: Any, place: object) -> tuple[Any, list[_Axis]]:
     return entries, [
         _Axis(None, _labels(axis)) for axis in (unlabelled[0], unlabelled[1] if is_default else columns)
     ]
+
+
+def _long_axes(table: Any, scope: Sequence[Name], place: object) -> tuple[Any, list[_Axis]] | None:
+    """A frame as `Factor.to_frame` makes one: a column of labels for each variable, and one of entries."""
+    headings = [*map(str, getattr(table, "column_names", getattr(table, "columns", ())))]
+    names = [*map(str, scope)]
+    if len(headings) != len(names) + 1 or len(others := set(headings).difference(names)) != 1:
+        return None
+    import narwhals as nw
+
+    columns = nw.from_native(renamed(table, headings), eager_only=True).to_dict(as_series=False)
+    keys = list(zip(*(columns[name] for name in names), strict=True)) if names else [()] * table.shape[0]
+    if repeated := Index(keys).repeated():
+        raise ModelError(f"{place} has two rows for {repeated[0]!r}")
+    counts = [Counter(columns[name]) for name in names]
+    if len(keys) < math.prod(map(len, counts)):
+        shares = {
+            (name, label): own[label] * len(own)
+            for name, own in zip(names, counts, strict=True)
+            for label in own
+        }
+        name, label = min(reversed(shares), key=shares.__getitem__)
+        raise ModelError(
+            f"{place} has no row for some combinations of its labels, as with {name!r} = {label!r}. "
+            f"The labels of {name!r} are {listing(counts[names.index(name)])}"
+        )
+    entries = dict(zip(keys, columns[others.pop()], strict=True))
+    ordered = np.array([entries[key] for key in product(*counts)]).reshape([*map(len, counts)])
+    return ordered, [_Axis(name, GivenLabels(tuple(own))) for name, own in zip(scope, counts, strict=True)]
 
 
 def _pandas_axes(table: Any, entries: Any, place: object) -> tuple[Any, list[_Axis]]:

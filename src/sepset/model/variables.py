@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from sepset.model.intervals import AMBIGUOUS, Bins, Intervals, Span, is_number, spans_of
+from sepset.model.intervals import Bins, Intervals, Span, spans_of
 from sepset.runtime.arrays import Ints, owned, starts_of
 from sepset.runtime.errors import ModelError, UnknownNameError, listing
 
@@ -77,15 +77,6 @@ def state_of(name: Name, labels: Index, label: Label) -> int:
     return state
 
 
-def state_observed(name: Name, labels: Index, finding: Label) -> int:
-    """The state that a finding names: by its label or, if it is a number, by its interval."""
-    if labels.bins is None or not is_number(finding):
-        return state_of(name, labels, finding)
-    if (state := labels.bins.state(finding)) < 0 and (state == AMBIGUOUS or labels.find(finding) < 0):
-        raise UnknownNameError(labels.bins.fault(name, finding, state))
-    return state if state >= 0 else labels.find(finding)  # NaN, as a label, is in no bin.
-
-
 def unknown_label(name: Name, labels: Index, label: Label) -> UnknownNameError:
     """The error for a label that a variable does not have."""
     return UnknownNameError(f"{name!r} has no label {label!r}; its labels are {listing(labels.values)}")
@@ -110,6 +101,8 @@ class Variables(Mapping[Name, tuple[Label, ...]]):
         self.state_starts = starts_of(cardinalities)
         # What `axis` has returned, for names that are text. As a key, True would find the variable 1.
         self.known_axes: dict[str, Axis] = {}
+        # The `CellReader` of each variable that has needed one.
+        self.known_readers: dict[int, Any] = {}
 
     @classmethod
     def declare(cls, declared: Declared) -> "Variables":

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sepset.cases.columns import ColumnMatcher
 from sepset.engine.job import WORK_LIMIT
 from sepset.inference.answers import Samples
 from sepset.inference.questions.sampling import generator
@@ -98,8 +97,11 @@ class DynamicModel(HasAnnotations, Compound):
         *,
         log_likelihoods: Mapping[Name, ArrayLike] | None = None,
         sequence: Any = None,
+        time: Any = None,
         columns: Mapping[Any, Name] | None = None,
         ignore: Iterable[Any] = (),
+        missing: Any = None,
+        decimal: str | None = None,
         memory: Memory = None,
         work_limit: float = WORK_LIMIT,
         progress: Progress | None = None,
@@ -115,8 +117,11 @@ class DynamicModel(HasAnnotations, Compound):
             For some variables, a (steps, labels) array of weights, such as densities, or of their logs.
         sequence
             The column that says which sequence each row is of: its name, or its values.
-        columns, ignore
-            For a frame, as for `JunctionTree.score`.
+        time
+            The column of numbers, dates or times that puts each sequence in order: its name, or its values.
+            Without it, the steps are in the order of the rows.
+        columns, ignore, missing, decimal
+            As for `JunctionTree.score`.
         memory, work_limit, progress
             As for `sepset.infer`. A sequence that does not fit in memory is recomputed from checkpoints.
 
@@ -132,15 +137,15 @@ class DynamicModel(HasAnnotations, Compound):
         >>> sepset.load("examples/umbrella.json").infer(days, sequence="office")
         <Track: 3 steps in 2 sequences>
         """
+        from sepset.cases.matching import TableOptions
         from sepset.temporal.reading import read_sequences
         from sepset.temporal.track import Track
 
         programs, template = self._programs, self._programs.template
         variables, _ = arrays_of(template.network)
         settings = check_settings(variables, None, memory=memory, work_limit=work_limit, progress=progress)
-        is_named = isinstance(evidence, Mapping) and columns is None and ignore == ()
-        matcher = programs.matcher if is_named else ColumnMatcher(template.variables, columns, ignore)
-        sequences = read_sequences(template, matcher, evidence, sequence, likelihoods, log_likelihoods)
+        options = TableOptions(columns, ignore, missing, decimal, sequence=sequence, time=time)
+        sequences = read_sequences(template, evidence, options, likelihoods, log_likelihoods)
         return Track(programs, sequences, settings)
 
     def filter(self, *, memory: Memory = None) -> "Filter":

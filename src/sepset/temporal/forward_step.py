@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.cases.cells import UNOBSERVED
 from sepset.engine.kernels.products import Semiring
 from sepset.engine.precision import require_precision
+from sepset.model.cells import UNOBSERVED
 from sepset.runtime.arrays import Floats
 from sepset.temporal.layout import Columns, Layout
 from sepset.temporal.passes import Entries

@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from sepset.cases.cells import UNOBSERVED
 from sepset.inference.settings import check_count
+from sepset.model.cells import UNOBSERVED
 from sepset.model.evidence import Likelihoods, resolve
 from sepset.model.factor import Factor
 from sepset.model.tables import labelled
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import EvidenceError, ModelError
+from sepset.runtime.errors import EvidenceError
 from sepset.runtime.memory import require_for_answer
 from sepset.temporal.forward_step import Belief, ForwardStep, StepEvidence
 from sepset.temporal.programs import Programs, impossible_at
-from sepset.temporal.reading import read_cells
 
 
 class Filter:
@@ -72,7 +71,7 @@ class Filter:
         Parameters
         ----------
         evidence
-            A label for each variable that is observed at this step. None means not observed.
+            A label for each variable that is observed at this step, as for `sepset.infer`.
         likelihoods, log_likelihoods
             For some variables, a weight for each label, or its natural log, as for `sepset.infer`.
         """
@@ -120,25 +119,18 @@ class Filter:
 
     def _read(self, evidence: Any, likelihoods: Any, log_likelihoods: Any) -> StepEvidence:
         template, variables = self._programs.template, self._programs.template.variables
-        if evidence is not None and not hasattr(evidence, "items"):
-            kind = type(evidence).__name__
-            raise EvidenceError(f"evidence must be a mapping with variable names as keys, not a {kind}")
+        given = resolve(variables, evidence, likelihoods, log_likelihoods)
+        for variable in given.one_of:
+            raise EvidenceError(
+                f"{variables.names[variable]!r} needs one label; pass weights as likelihoods="
+            )
         # Sensors stay in the plan through their gaps, so that each pattern of gaps needs none of its own.
         observed = self._evidence.observed & template.leaves if self._evidence else frozenset()
         states = [UNOBSERVED] * len(variables.labels)
-        try:
-            for name, label in () if evidence is None else evidence.items():
-                labels = variables.labels[variable := variables.position(name)]
-                state = -1 if labels.bins else labels.find(label)
-                if state < 0 and label is not None:
-                    state = int(read_cells(name, self._programs.matcher.cells(variable), [label])[0])
-                if state >= 0:
-                    states[variable] = state
-                    observed = observed if variable in observed else observed | {variable}
-        except ModelError as error:
-            raise EvidenceError(str(error)) from None
-        if likelihoods is None and log_likelihoods is None:
+        for variable, state in given.observed.items():
+            states[variable] = state
+            observed = observed if variable in observed else observed | {variable}
+        if not given.likelihoods:
             return StepEvidence(tuple(states), observed)
-        weights = resolve(variables, None, likelihoods, log_likelihoods)
-        logs = np.concatenate([[], *map(weights.log_likelihood, weights.likelihoods)])
-        return StepEvidence(tuple(states), observed, tuple(weights.likelihoods), logs)
+        logs = np.concatenate([[], *map(given.log_likelihood, given.likelihoods)])
+        return StepEvidence(tuple(states), observed, tuple(given.likelihoods), logs)

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
-from sepset.cases.columns import ColumnMatcher
 from sepset.engine.job import Settings
 from sepset.model.model import arrays_of
 from sepset.runtime.errors import ImpossibleEvidenceError
@@ -34,11 +33,6 @@ class Programs:
     def entries(self) -> Entries:
         """The model's numbers."""
         return Entries(arrays_of(self.template.network)[1])
-
-    @cached_property
-    def matcher(self) -> ColumnMatcher:
-        """Reads the cells of observations that are given by name."""
-        return ColumnMatcher(self.template.variables, None, None)
 
     def query(
         self, sequences: Sequences, task: Task, targets: Iterable[int] = (), resumes: bool = False

@@ -1,220 +1,152 @@
-"""Read evidence over time from lists, arrays or a frame."""
+"""Read evidence over time, from a table or from a mapping of lists, as sequences."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from sepset.cases.binning import bin_numbers, bin_values
-from sepset.cases.cells import UNKNOWN, UNOBSERVED, CellReader
-from sepset.cases.columns import ColumnMatcher, column_named
-from sepset.cases.frames import column_names, encode
-from sepset.cases.reader import CaseReader, plainly_encoded
+from sepset.cases.cases import Cases
+from sepset.cases.frames import columns_of, index_of
+from sepset.cases.matching import TableOptions, label_order, match
+from sepset.cases.reading import Reading
+from sepset.cases.table import Batch, Column, Table, is_listed, listed_column, shared_index, table_of
+from sepset.cases.times import times_in
+from sepset.model.cells import UNOBSERVED
 from sepset.model.factor import checked_table
-from sepset.model.frames import Coded
 from sepset.model.variables import Name
-from sepset.runtime.arrays import Floats, SmallInts
+from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError, ModelError, listing
+from sepset.temporal.ordering import by_sequence, by_time, require_rising
 from sepset.temporal.sequences import Sequences, group
 from sepset.temporal.template import Template
-
-_ROW = "row {} (counting from 0)".format
-_ONE_LABEL = "Pass weights as likelihoods=, and several sequences end to end with sequence="
 
 
 def read_sequences(
     template: Template,
-    matcher: ColumnMatcher,
     evidence: Any,
-    sequence: Any = None,
+    options: TableOptions,
     likelihoods: Mapping[Name, ArrayLike] | None = None,
     log_likelihoods: Mapping[Name, ArrayLike] | None = None,
+    for_fit: bool = False,
 ) -> Sequences:
-    """`sequence` names a column or a key that says which sequence each row is of, or is such a column."""
-    states: Mapping[int, SmallInts | int]
-    unused: tuple[Any, ...] = ()
+    """Any row that cannot be read is an error."""
     try:
-        logs = _read_likelihoods(template, likelihoods, False)
-        for variable, more in _read_likelihoods(template, log_likelihoods, True).items():
-            if variable in logs and len(logs[variable]) != len(more):
-                name = template.variables.names[variable]
-                raise ModelError(f"the likelihoods and the log-likelihoods of {name!r} differ in length")
-            logs[variable] = logs[variable] + more if variable in logs else more
-        if evidence is None or isinstance(evidence, Mapping):
-            states, ids = _read_mapping(template, matcher, evidence or {}, sequence)
-        else:
-            states, ids, unused = _read_frame(matcher, evidence, sequence, not logs)
+        weights = [
+            *_read_weights(template, likelihoods, False),
+            *_read_weights(template, log_likelihoods, True),
+        ]
+        lengths = {place: len(logs) for place, _, logs, _ in weights}
+        is_mapping = evidence is None or isinstance(evidence, Mapping)
+        if isinstance(evidence, list | tuple | np.ndarray) and not isinstance(evidence, Table):
+            kind = type(evidence).__name__
+            raise ModelError(f"the evidence must be a frame, or a mapping from names to labels, not a {kind}")
+        table = (
+            _table_of_lists(template, evidence or {}, options, lengths) if is_mapping else table_of(evidence)
+        )
     except ModelError as error:
         raise EvidenceError(str(error)) from None
-    return group(template, states, logs, ids, _ROW)._replace(unused_columns=unused)
-
-
-def frame_reader(
-    matcher: ColumnMatcher,
-    names: list[Any],
-    sequence: Any,
-    targets: Iterable[int] = (),
-    needs_evidence: bool = True,
-    also_used: Collection[int] = (),
-) -> CaseReader:
-    """The reader of a frame's evidence. `sequence` is the name of its column of ids, if it has one."""
-    if sequence is not None:
-        if matcher.candidates(sequence):
-            raise EvidenceError(f"the column of sequences, {sequence!r}, is a variable's column")
-        matcher.ignored.add(sequence)
-    reader = CaseReader(matcher, names, set(targets), needs_evidence=needs_evidence)
-    reader.report_columns(also_used)
-    return reader
-
-
-def unused_columns(reader: CaseReader, names: list[Any], sequence: Any) -> tuple[Any, ...]:
-    """The columns that hold neither evidence nor the ids."""
-    return tuple(
-        name for column, name in enumerate(names) if column not in reader.evidence and name != sequence
-    )
-
-
-def _read_frame(
-    matcher: ColumnMatcher, frame: Any, sequence: Any, needs_evidence: bool
-) -> tuple[dict[int, SmallInts], Coded | None, tuple[Any, ...]]:
-    if isinstance(frame, list | tuple | np.ndarray):
-        raise EvidenceError(
-            f"the evidence must be a frame, or a mapping from each name to its label at every step, "
-            f"not a {type(frame).__name__}"
+    _common_length(lengths | {"the evidence": len(table.whole().lines)})
+    shared_index({"the evidence": table.pandas_index} | {place: index for place, _, _, index in weights})
+    needs_evidence = not (weights or is_mapping)
+    reading = Reading(
+        *match(
+            template.variables, table, options, for_fit=for_fit, are_steps=True, needs_evidence=needs_evidence
         )
-    names = column_names(frame)
-    if sequence is None or _is_column(sequence):
-        column, ids = None, _given_ids(sequence, names)
+    )
+    (cases,) = reading.faultless()
+    logs = dict(cases.log_likelihoods)
+    for _, variable, own, _ in weights:
+        logs[variable] = logs[variable] + own if variable in logs else own
+    return sequences_of(template, reading, cases._replace(log_likelihoods=logs))
+
+
+def sequences_of(template: Template, reading: Reading, cases: Cases) -> Sequences:
+    """The cases as steps. One that has a fault observes nothing, and a row of totals or units is left out."""
+    schema, states, logs, ids, times = (
+        reading.schema,
+        cases.states,
+        cases.log_likelihoods,
+        cases.ids,
+        cases.times,
+    )
+    lines, index = cases.lines, reading.table.pandas_index
+    if schema.time is None and index is not None and index.dtype.kind in "mM":
+        times = {**times, "the index": times_in(Column(None, index.to_series()), schema.notation)}
+    if (has_fault := cases.faults.status > 0).any():
+        kept = cases.faults.are_cases()
+        states, lines = np.where(has_fault, UNOBSERVED, states)[:, kept], np.asarray(lines)[kept]
+        logs = {at: np.where(has_fault[:, None], 0.0, own)[kept] for at, own in logs.items()}
+        ids = ids and (ids[0], ids[1][kept])
+        times = {name: [own[kept] for own in readings] for name, readings in times.items()}
+    _common_length({"the table": len(lines)})
+
+    def place(row: int) -> str:
+        return reading.table.place(lines[row])
+
+    order = by_sequence(ids, len(lines), place)
+    if schema.time is None:
+        require_rising(order, times, place)
     else:
-        column = column_named(sequence, names)
-        ids = plainly_encoded(frame, names.index(column))
-    reader = frame_reader(matcher, names, column, needs_evidence=needs_evidence)
-    cells, reasons, status = reader.read(frame)
-    if status.any():
-        row = int(np.flatnonzero(status)[0])
-        raise EvidenceError(f"{_ROW(row)}: {reasons[status[row]]}")
-    return dict(zip(reader.evidence.values(), cells, strict=True)), ids, unused_columns(reader, names, column)
+        order = by_time(order, schema.names[schema.time], times[schema.names[schema.time]], place)
+    columns = dict(zip(schema.evidence.values(), states, strict=True))
+    return group(template, columns, logs, *order)._replace(unused_columns=schema.unused)
 
 
-def _read_mapping(
-    template: Template, matcher: ColumnMatcher, given: Mapping[Name, Any], sequence: Any
-) -> tuple[dict[int, SmallInts | int], Coded | None]:
-    if matcher.mapped or matcher.ignored:
+def _table_of_lists(
+    template: Template, given: Mapping[Name, Any], options: TableOptions, lengths: Mapping[str, int]
+) -> Table:
+    """A static variable's one label is repeated for each step. `lengths` are those of any other inputs."""
+    if options.columns or options.ignore:
         raise EvidenceError("columns= and ignore= are for a frame; a mapping's keys must be variables")
-    if sequence is not None and not _is_column(sequence):
-        if sequence not in given:
-            raise EvidenceError(f"the evidence has no key {sequence!r}; it has {listing(given)}")
-        given, sequence = {name: cells for name, cells in given.items() if name != sequence}, given[sequence]
-    states: dict[int, SmallInts | int] = {}
+    roles = [role for role in (options.sequence, options.time) if role is not None]
+    sized = [len(role) for role in roles if is_listed(role) and isinstance(role, Sized)]
+    columns, keys = {}, [role for role in roles if not is_listed(role)]
     for name, cells in given.items():
-        variable = template.variables.position(name)
-        reader = matcher.cells(variable)
-        if variable in template.static and (reader.labels.find(cells) >= 0 or not _is_column(cells)):
-            states[variable] = int(read_cells(name, reader, [cells])[0])
-        elif _is_column(cells):
-            states[variable] = read_cells(name, reader, cells)
-        else:
-            raise EvidenceError(f"{name!r} needs a list with a label or None for each step, not {cells!r}")
-    return states, _given_ids(sequence, list(given))
-
-
-def _given_ids(ids: Any, names: list[Any]) -> Coded | None:
-    """`names` are the evidence's columns, some of which a caller may have listed as for `groupby`."""
-    if ids is None:
-        return None
-    are_names = (
-        isinstance(ids, list | tuple) and ids and all(isinstance(at, str) and at in names for at in ids)
-    )
-    if are_names or hasattr(ids, "columns"):
-        raise EvidenceError("sequence= takes one column, by its name or its values; join several into one")
-    # Coded as arrays are, a MultiIndex would keep only its first level, and dates would become integers.
-    is_dated = isinstance(ids, np.ndarray) and ids.dtype.kind in "mM"
-    return _coded(list(ids) if is_dated or hasattr(ids, "levels") else ids)
-
-
-def read_cells(name: Name, reader: CellReader, cells: Any) -> SmallInts:
-    """The state that each cell names."""
-    labels, bins = reader.labels.values, reader.labels.bins
-    if type(cells) is np.ndarray and cells.size and cells.dtype.kind in "iuf":
-        if (
-            isinstance(labels, range)
-            and cells.dtype.kind != "f"
-            and 0 <= cells.min() <= cells.max() < len(labels)
+        variable = None if name in keys else template.variables.position(name)
+        is_static = variable in template.static
+        if is_listed(cells) and not (
+            is_static and isinstance(cells, tuple) and cells in template.variables[name]
         ):
-            return _flat(cells).astype(np.int32, copy=False)
-        if bins:
-            return _known(*bin_numbers(name, bins, _flat(cells)), np.arange(cells.size))
-    values, codes = _coded(cells)
-    if bins:
-        return _known(*bin_values(name, bins, reader, values), codes)
-    states = np.fromiter(map(reader.state, values), np.int32, len(values))
-    return _known(states, lambda at: reader.fault(name, values[at]), codes)
+            columns[name] = listed_column(name, cells)
+        elif not is_static:
+            raise EvidenceError(f"{name!r} needs a list with a label or None for each step, not {cells!r}")
+    lengths = {**lengths, **{repr(name): len(column.cells) for name, column in columns.items()}}
+    count = _common_length(lengths or {"the ids": max(sized, default=0)})
+    listed = [columns.get(name) or Column(name, [cells] * count) for name, cells in given.items()]
+    index = shared_index({repr(name): index_of(cells) for name, cells in given.items()})
+    return Table(list(given), lambda: [Batch(None, listed, range(count))], pandas_index=index)
 
 
-def _known(states: SmallInts, fault: Any, codes: NDArray[Any]) -> SmallInts:
-    column: SmallInts = np.append(states, np.int32(UNOBSERVED))[codes]
-    if (column == UNKNOWN).any():
-        row = int((column == UNKNOWN).argmax())
-        raise EvidenceError(f"{_ROW(row)}: " * (len(codes) > 1) + fault(codes[row]))
-    return column
-
-
-def _is_column(given: Any) -> bool:
-    is_ordered = not isinstance(given, str | bytes | Mapping | set | frozenset)
-    return is_ordered and isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
-
-
-def _flat(cells: NDArray[Any]) -> NDArray[Any]:
-    if cells.ndim != 1 and cells.shape[1:] != (1,):
+def _common_length(lengths: Mapping[str, int]) -> int:
+    if len(set(lengths.values())) > 1:
+        counts = ", ".join(f"{length:,} for {name}" for name, length in lengths.items())
+        raise EvidenceError(f"the numbers of steps differ: {counts}. Write None for a gap")
+    if not any(lengths.values()):
         raise EvidenceError(
-            f"the evidence needs one label for each step, not an array of shape {cells.shape}. {_ONE_LABEL}"
+            "there are no steps. For steps with no observation, give a variable a list of None"
         )
-    return cells.reshape(-1)
+    return max(lengths.values())
 
 
-def _coded(cells: Any) -> Coded:
-    """As `encode`, for a column that is in no frame."""
-    if hasattr(cells, "to_frame"):
-        return encode(cells.to_frame(), 0)
-    if isinstance(cells, np.ndarray) and cells.dtype != object:
-        values, codes = np.unique(_flat(np.ma.getdata(cells)), return_inverse=True)
-        listed = list(values) if values.dtype == np.float32 else values.tolist()
-        return listed, np.where(_flat(np.ma.getmaskarray(cells)), -1, codes)
-    if isinstance(cells, np.ndarray):
-        cells = _flat(cells)
-    elif hasattr(cells, "to_pylist"):
-        cells = cells.to_pylist()
-    found: dict[tuple[type, Any], int] = {}  # With their types, since True and 1 would be one value.
-    try:
-        codes = np.array([found.setdefault((type(cell), cell), len(found)) for cell in cells], np.intp)
-    except TypeError:
-        raise EvidenceError(
-            f"the evidence needs one label for each step, not a list or a set. {_ONE_LABEL}"
-        ) from None
-    return [cell for _, cell in found], codes
-
-
-def _read_likelihoods(template: Template, given: Any, is_log: bool) -> dict[int, Floats]:
-    """Their logs, by variable."""
+def _read_weights(template: Template, given: Any, is_log: bool) -> list[tuple[str, int, Floats, Any]]:
+    """For each variable's likelihoods: their name in a message, its position, their logs, and their index."""
+    kind = "log-likelihood" if is_log else "likelihood"
     if not isinstance(given, Mapping | None):
-        raise ModelError(
-            f"{'log_' * is_log}likelihoods must be a mapping from a name to a (steps, labels) array"
-        )
-    return dict(_read_logs(template, name, rows, is_log) for name, rows in (given or {}).items())
-
-
-def _read_logs(template: Template, name: Name, given: Any, is_log: bool) -> tuple[int, Floats]:
-    variable, place = template.variables.position(name), f"the {'log-' * is_log}likelihood of {name!r}"
-    labels = template.variables.labels[variable]
-    if hasattr(given, "columns"):
-        reader = CellReader(labels)
-        states = [reader.state(column) for column in column_names(given)]
-        if sorted(states) != list(range(len(labels.values))):
-            raise ModelError(f"{place} needs a column for each of {listing(labels.values)}, or a plain array")
-        given = np.asarray(given)[:, np.argsort(states)]
-    weights = checked_table(given, is_log, place, copy=False)
-    if weights.shape[1:] != (len(labels.values),):
-        raise ModelError(f"{place} needs the shape (steps, {len(labels.values)}), not {weights.shape}")
-    with np.errstate(divide="ignore"):
-        return variable, weights if is_log else np.log(weights)
+        raise ModelError(f"the {kind}s must be a mapping from a name to a (steps, labels) array")
+    found = []
+    for name, rows in (given or {}).items():
+        variable, place, index = template.variables.position(name), f"the {kind}s of {name!r}", index_of(rows)
+        labels = template.variables[name]
+        if hasattr(rows, "columns"):
+            if not (
+                order := label_order(template.variables, variable, [each for each, _ in columns_of(rows)])
+            ):
+                raise ModelError(f"{place} need a column for each of {listing(labels)}, or a plain array")
+            rows = np.asarray(rows)[:, order]
+        weights = checked_table(rows, is_log, place, copy=False)
+        if weights.shape[1:] != (len(labels),):
+            raise ModelError(f"{place} need the shape (steps, {len(labels)}), not {weights.shape}")
+        with np.errstate(divide="ignore"):
+            found.append((place, variable, weights if is_log else np.log(weights), index))
+    return found

@@ -1,17 +1,14 @@
 """Columns of evidence over time, with each sequence's rows together."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.cases.cells import UNOBSERVED
-from sepset.cases.reader import LOGGER
-from sepset.model.frames import Coded
+from sepset.model.cells import UNOBSERVED
 from sepset.model.variables import Name
-from sepset.runtime.arrays import Flags, Floats, Ints, SmallInts, starts_of
+from sepset.runtime.arrays import Flags, Floats, Ints, SmallInts
 from sepset.runtime.errors import EvidenceError
 from sepset.temporal.layout import Columns
 from sepset.temporal.records import Rows
@@ -89,81 +86,25 @@ class Sequences(NamedTuple):
 
 def group(
     template: Template,
-    states: Mapping[int, SmallInts | int],
+    states: Mapping[int, SmallInts],
     logs: Mapping[int, Floats],
-    ids: Coded | None,
-    name_row: Callable[[int], str],
+    starts: Ints,
+    ids: tuple[Any, ...] | None,
+    order: Ints | None,
 ) -> Sequences:
-    """Sequences from columns. Each keeps the order of its rows, and they are in order of first appearance."""
-    count = _common_length(template, states, logs, ids)
-    observed, soft = tuple(sorted(states)), tuple(sorted(logs))
-    table = np.empty((count, len(observed)), np.int32)
+    """Sequences from each variable's column. The other arguments are the fields of those names."""
+    observed, soft, rows = tuple(sorted(states)), tuple(sorted(logs)), slice(None) if order is None else order
+    table = np.empty((starts[-1], len(observed)), np.int32)
     for column, variable in enumerate(observed):
-        table[:, column] = states[variable]
-    weights = np.hstack([np.empty((count, 0)), *(logs[variable] for variable in soft)])
-    sequences = Sequences(Columns(observed, soft), np.array([0, count]), table, weights)
-    if ids is not None:
-        sequences = _by_id(sequences, *ids, name_row)
+        table[:, column] = states[variable][rows]
+    weights = np.hstack([np.empty((starts[-1], 0)), *(logs[variable][rows] for variable in soft)])
+    sequences = Sequences(Columns(observed, soft), starts, table, weights, ids, order)
     not_yet_seen = {
         column: _spread_static(sequences, column, template.variables.names[variable])
         for column, variable in enumerate(observed)
         if variable in template.static
     }
     return sequences._replace(not_yet_seen={at: rows for at, rows in not_yet_seen.items() if rows.any()})
-
-
-def _common_length(
-    template: Template, states: Mapping[int, SmallInts | int], logs: Mapping[int, Floats], ids: Coded | None
-) -> int:
-    names = template.variables.names
-    lengths = {repr(names[at]): len(column) for at, column in states.items() if not isinstance(column, int)}
-    lengths |= {f"the likelihoods of {names[at]!r}": len(rows) for at, rows in logs.items()}
-    lengths |= {} if ids is None else {"the sequence ids": len(ids[1])}
-    if len(set(lengths.values())) > 1:
-        counts = ", ".join(f"{length:,} for {name}" for name, length in lengths.items())
-        raise EvidenceError(f"the numbers of steps differ: {counts}. Write None for a gap")
-    if not any(lengths.values()):
-        raise EvidenceError(
-            "there are no steps. For steps with no observation, give a variable a list of None"
-        )
-    return max(lengths.values())
-
-
-def _by_id(
-    sequences: Sequences, values: Any, codes: NDArray[Any], name_row: Callable[[int], str]
-) -> Sequences:
-    """Ids that are equal are one sequence, whatever their types and the spaces around them."""
-    firsts: dict[Any, int] = {}
-    values = [normalize("NFC", value.strip()) if isinstance(value, str) else value for value in values]
-    same = [-1 if _is_blank(value) else firsts.setdefault(value, at) for at, value in enumerate(values)]
-    _report_lookalikes(firsts)
-    codes = np.array([*same, -1])[codes]
-    if (codes < 0).any():
-        raise EvidenceError(f"{name_row(int((codes < 0).argmax()))} does not say which sequence it is of")
-    runs = codes[np.flatnonzero(np.diff(codes, prepend=-1))]
-    met = runs[np.sort(np.unique(runs, return_index=True)[1])]
-    ranks = np.empty(len(values), np.int64)
-    ranks[met] = np.arange(len(met))
-    codes = ranks[codes]
-    sequences = sequences._replace(starts=starts_of(np.bincount(codes)), ids=tuple(values[at] for at in met))
-    if len(runs) == len(met):
-        return sequences
-    order = np.argsort(codes, kind="stable")
-    return sequences._replace(states=sequences.states[order], logs=sequences.logs[order], order=order)
-
-
-def _report_lookalikes(ids: Iterable[Any]) -> None:
-    """They stay apart, since in many codes letter case counts."""
-    met: dict[str, Any] = {}
-    for own in ids:
-        if (other := met.setdefault(normalize("NFKC", str(own)).casefold().rstrip("."), own)) is not own:
-            LOGGER.warning("%r and %r are two sequences; if they are one, spell its id one way", other, own)
-            return
-
-
-def _is_blank(value: Any) -> bool:
-    """NaN, NaT and pandas' NA are not equal to themselves, and the last has no truth value."""
-    return value is None or str(value) in ("", "<NA>") or bool(value != value)
 
 
 def _spread_static(sequences: Sequences, column: int, name: Name) -> Flags:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sepset.cases.cells import UNOBSERVED
 from sepset.engine.job import Settings
 from sepset.inference.answers import Samples
 from sepset.inference.settings import check_count
+from sepset.model.cells import UNOBSERVED
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Floats, Ints, read_only
 from sepset.runtime.errors import ModelError

@@ -138,27 +138,25 @@ def test_categorical_and_chunked_columns():
 @pytest.mark.parametrize("copies", [1, 10])
 def test_bad_rows_get_a_reason_and_the_others_go_on(copies):
     rows = {
-        "Rash": ["TRUE", "TRUE", 1, True, "maybe"],
+        "Rash": ["TRUE", "TRUE", 2, True, "maybe"],
         "Pain": ["Mild", "Severe", "None", "Mild", "Awful"],
-        "Dose": [1, 1, 1, True, 0],
+        "Dose": [1, 1, 1, False, 0],
     }
     scored = CLINIC.score(pd.DataFrame({name: cells * copies for name, cells in rows.items()}), "Ill")
     assert scored["status"].str.split(";").str[0].tolist() == copies * [
         "ok",
         "impossible evidence",
-        "unknown label 1 for 'Rash'",
-        "unknown label True for 'Dose'",
+        "unknown label 2 for 'Rash'",
+        "unknown label False for 'Dose'",
         "unknown label 'maybe' for 'Rash'",
     ]
     assert scored.iloc[:, :-1].isna().all(axis=1).tolist() == copies * [False, True, True, True, True]
 
 
-def test_a_label_that_pandas_read_as_null_is_refused():
+def test_a_label_that_pandas_read_as_null_is_pointed_out(caplog):
     text = "Pain,Rash\nNone,TRUE\nMild,FALSE\n,\n"
-    with pytest.raises(
-        sepset.EvidenceError, match=r"'Pain' has nulls but never its label 'None'.*keep_default_na=False"
-    ):
-        CLINIC.score(pd.read_csv(io.StringIO(text)), ["Ill"])
+    CLINIC.score(pd.read_csv(io.StringIO(text)), ["Ill"])
+    assert "the nulls in 'Pain' are missing values. If they were its label 'None'" in caplog.text
     expected = {"Pain": "None", "Rash": "TRUE"}, {"Pain": "Mild", "Rash": "FALSE"}, {}
     assert_scored_as(pd.read_csv(io.StringIO(text), keep_default_na=False), *expected)
     assert_scored_as(pl.read_csv(io.StringIO(text)), *expected)
@@ -198,8 +196,10 @@ def test_doubtful_tables_are_refused(frame, options, message):
 
 
 def test_single_precision_and_guarded_text_spell_their_labels():
-    model = sepset.Model({"x": ["0.1", "0.2"], "sign": ["+", "-"]}, [Factor(["x", "sign"], [[1, 2], [3, 4]])])
-    frame = pd.DataFrame({"x": np.float32([0.2, 0.1]), "sign": ["'+", "-"], "x history": [[1], [2]]})
+    model = sepset.Model(
+        {"x": ["0.1", "0.2"], "sign": ["+ve", "-"]}, [Factor(["x", "sign"], [[1, 2], [3, 4]])]
+    )
+    frame = pd.DataFrame({"x": np.float32([0.2, 0.1]), "sign": ["'+ve", "-"], "x history": [[1], [2]]})
     assert np.exp(
         sepset.JunctionTree(model).score(frame, ignore=None)["log_evidence"]
     ).tolist() == pytest.approx([0.3, 0.2])
@@ -331,7 +331,7 @@ def test_a_result_beyond_the_budget_is_refused():
 
 def test_a_masked_weight_is_refused():
     frame, weights = pd.DataFrame({"Ill": ["yes", "no"]}), np.ma.array([3, 9], mask=[False, True])
-    with pytest.raises(sepset.EvidenceError, match=r"row 1 .* the weight is masked"):
+    with pytest.raises(sepset.EvidenceError, match=r"row 1 .* the weight is empty"):
         sepset.fit(CLINIC.model, frame, weights=weights)
 
 

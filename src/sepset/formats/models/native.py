@@ -236,7 +236,7 @@ def _findings(source: Source, document: object, variables: Variables) -> dict[Na
             label = value_of(given)
             is_set = isinstance(label, tuple) and label not in variables.get(name, ())
             findings[name] = set(label) if is_set else label
-            resolve(variables, {name: findings[name]})
+            resolve(variables, {name: findings[name]}, allows_missing=False)
         except (EvidenceError, ModelError, TypeError, RecursionError) as error:
             raise source.error(
                 max(0, source.text.find(json.dumps(key, ensure_ascii=False))), str(error)

@@ -1,77 +1,139 @@
-"""Split delimited text into rows, so that a stray quotation mark costs one row and changes no cell."""
+"""Read a table from CSV, TSV or other delimited text."""
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
-from itertools import tee
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TextIO
 
-from sepset.formats.tables.header import Cells, Row
+import numpy as np
+import polars as pl
 
+from sepset.cases.headings import HeadingMatcher
+from sepset.cases.table import Batch, Table
+from sepset.formats.source import encoding_of
+from sepset.formats.tables.header import ROWS_SAMPLED, Row, Sample
+from sepset.formats.tables.layout import FileOptions, Layout
+from sepset.model.notation import is_numeral
+from sepset.runtime.errors import FormatError
+
+_SEPARATORS = ",;\t|"
+# A file of one column has no separator, so that it may have decimal commas.
+_NO_SEPARATOR = "\x1f"
 _LONGEST_CELL = 1 << 24
-_QUOTED_TEXT = re.compile(r'[^"]*+(?:""[^"]*+)*+')
-_OPENING = re.compile(r' *"')
+# The pattern of a wider row would be too large for Polars.
+_WIDEST_PATTERN = 2000
 
 
-def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
-    """The lines keep their line ends."""
-    (source,) = tee(lines, 1)  # A further tee of this looks ahead without using the lines up.
-    dialect = csv.reader((), delimiter=delimiter, strict=True).dialect
-    number = 0
-    for line in source:
-        number += 1
-        if '"' not in line:
-            yield number, line.rstrip("\r\n").split(delimiter), ""
-            continue
-        try:
-            # The csv module would not take a quotation mark after a space as opening a cell.
-            is_regular = f"{delimiter} " not in line or ' "' not in line
-            cells = next(csv.reader((line,), dialect)) if is_regular and line[0] != " " else None
-        except csv.Error:
-            cells = None
-        if cells is not None:
-            yield number, cells, ""
-            continue
-        cells, further_lines, is_stray = _split_quoted(line, source, delimiter)
-        yield number, cells, f"a quotation mark on line {number:,} is not closed" * is_stray
-        number += further_lines
+def read_delimited(
+    path: Path,
+    name: str,
+    matcher: HeadingMatcher | None,
+    options: FileOptions,
+    batch_rows: Callable[[int], int],
+) -> Table:
+    """The separator is the one that gives the likeliest header."""
+
+    def place(line: int) -> str:
+        return f"{name}, line {line}"
+
+    encoding = encoding_of(path, options.encoding)
+    csv.field_size_limit(_LONGEST_CELL)
+    with path.open(encoding=encoding, newline="") as file:
+        head = [line.removeprefix("\ufeff") for line in islice(file, ROWS_SAMPLED)]
+    samples = {
+        separator: Sample(
+            [*_split(head, 0, delimiter=separator, skipinitialspace=True)], matcher, options.names
+        )
+        for separator in _SEPARATORS + _NO_SEPARATOR
+    }
+    if not samples[","].rows:
+        raise FormatError(f"{name}: is empty")
+    if not all(len(cells) == 1 or is_numeral(",".join(cells)) for _, _, cells, _ in samples[","].rows):
+        del samples[_NO_SEPARATOR]
+    separator = max((own for own in samples if samples[own].rows), key=lambda own: samples[own].header.rank)
+    layout, first = (
+        Layout(samples[separator].header, place),
+        head[max(1, samples[separator].header.row.line) - 1],
+    )
+    # Spaces after a separator are part of a cell, unless the header has them throughout.
+    dialect = {
+        "delimiter": separator,
+        "skipinitialspace": 0 < first.count(separator) == first.count(f"{separator} "),
+    }
+
+    def batches() -> Iterator[Batch]:
+        with path.open(encoding=encoding, newline="") as file:
+            yield from _batches(file, layout, batch_rows(layout.width), dialect, place)
+
+    return Table(layout.names, batches, place, separator == "," or layout.width == 1)
 
 
-def _split_quoted(line: str, source: Iterator[str], delimiter: str) -> tuple[Cells, int, bool]:
-    """A row's cells, how many further lines they took, and whether a quotation mark was left open."""
-    cells: Cells = []
-    at, further_lines, is_stray = 0, 0, False
-    while True:
-        cell = None
-        if opening := _OPENING.match(line, at):
-            parts, last, close = _up_to_closing(line, opening.end(), source)
-            text, end = "".join(parts), _cell_end(last, close, delimiter)
-            if last[close:end].rstrip(" ") == '"':
-                for _ in parts[1:]:
-                    next(source)
-                cell, line, further_lines = text.replace('""', '"'), last, further_lines + len(parts) - 1
-            else:  # In `"Bob" Smith` the marks are part of the text.
-                is_stray |= len(parts) > 1 or close == len(last) or delimiter in text
-        if cell is None:
-            end = _cell_end(line, at, delimiter)
-            cell = line[at:end]
-        cells.append(cell)
-        if not line.startswith(delimiter, end):
-            return cells, further_lines, is_stray
-        at = end + 1
+def _batches(
+    file: TextIO, layout: Layout, count: int, dialect: dict[str, Any], place: Callable[[int], str]
+) -> Iterator[Batch]:
+    """So many lines at a time. Polars reads them if each is plainly one case, and the csv module if not."""
+    separator, size = dialect["delimiter"], max(1, Path(file.name).stat().st_size)
+    lines_read, empty_lines, done = len([*islice(file, layout.header.row.last_line)]), list[int](), 0.0
+    while done < 1:
+        lines = list(islice(file, count))
+        done = 1.0 if len(lines) < count else min(file.buffer.tell(), size - 1) / size
+        if lines and not lines_read:
+            lines[0] = lines[0].removeprefix("\ufeff")
+        end = lines_read + len(lines)
+        if not (empty_lines or dialect["skipinitialspace"]) and _are_plain(
+            lines, layout, lines_read, separator
+        ):
+            text = "".join([separator.join(map(str, range(layout.width))), "\n", *lines]).encode()
+            frame = pl.read_csv(text, separator=separator, infer_schema=False)
+            batch, lines_read = layout.batch(frame, np.arange(lines_read, end) + 1, {}, done), end
+            del text
+        else:
+            rows = []
+            try:  # The last row may go on past these lines.
+                for row in _split(chain(lines, file), lines_read, strict=True, **dialect) if lines else ():
+                    rows.append(
+                        row if row.line == row.last_line else _with_swallowed(row, separator, layout.width)
+                    )
+                    if (lines_read := row.last_line) >= end:
+                        break
+            except csv.Error:
+                cause = "a quotation mark is not closed, or has text after it. Within quotes, write it twice"
+                raise FormatError(f"{place(lines_read + 1)}: {cause}") from None
+            batch = layout.batch_of_rows(rows, empty_lines, done)
+            del rows
+        del lines
+        yield batch
 
 
-def _up_to_closing(line: str, start: int, source: Iterator[str]) -> tuple[list[str], str, int]:
-    """The quoted text on each line, the last of those lines, and where in it the text stops."""
-    parts, length, upcoming = [], 0, tee(source)[1]
-    while True:
-        close = quoted.end() if (quoted := _QUOTED_TEXT.match(line, start)) else start
-        parts.append(line[start:close])
-        length += close - start
-        if close < len(line) or length > _LONGEST_CELL or (following := next(upcoming, None)) is None:
-            return parts, line, close
-        line, start = following, 0
+def _are_plain(lines: list[str], layout: Layout, lines_before: int, separator: str) -> bool:
+    """Whether each line is a whole row in standard CSV, and is neither blank nor a header."""
+    is_small = max(layout.width, len(layout.header_words)) <= _WIDEST_PATTERN
+    if not (lines and is_small and layout.width > 1 and layout.units_line <= lines_before):
+        return False
+    cell, between = f'(?:"(?:[^"]|"")*"|[^"\r\n{separator}]*)', f"[{separator}]"
+    row = between.join("" if at in layout.spare else cell for at in range(layout.width))
+    words = "|".join(map(pl.escape_regex, layout.header_words)) or _NO_SEPARATOR
+    odd = f'(?i)^[\\s"{separator}]*$|(?:^|{between})[\\s"]*(?:{words})[\\s"]*(?:$|{between})'
+    texts = pl.col("lines").str
+    is_plain = texts.contains(f"^{row}(?:\r?\n)?$") & ~texts.contains(odd)
+    return bool(pl.DataFrame({"lines": lines}).select(is_plain.all()).item())
 
 
-def _cell_end(line: str, start: int, delimiter: str) -> int:
-    end = line.find(delimiter, start)
-    return end if end >= 0 else len(line.rstrip("\r\n"))
+def _split(lines: Iterable[str], lines_before: int, **dialect: Any) -> Iterator[Row]:
+    reader, line = csv.reader(lines, **dialect), lines_before + 1
+    for cells in reader:
+        yield Row(line, lines_before + reader.line_num, cells)
+        line = lines_before + reader.line_num + 1
+
+
+def _with_swallowed(row: Row, separator: str, width: int) -> Row:
+    """Two stray quotation marks, such as ditto marks, make one cell of the whole rows between them."""
+    more = row.last_line - row.line
+    counts = [
+        len(re.findall(f"[{separator}](?! )", cell)) for cell in row.cells if len(cell.splitlines()) > 1
+    ]
+    if width > 1 and more * (width - 1) in counts:
+        return row._replace(fault=f"a quotation mark seems to have swallowed the next {more:,} lines")
+    return row

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
-from sepset.formats.tables.rows import Batch
+from sepset.cases.table import Batch, Table, batch_of
 from sepset.runtime.errors import FormatError
 from sepset.runtime.extras import require_extra
 
@@ -19,7 +19,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _COMPACTNESS = 4
 
 
-def read_parquet(path: Path, batch_rows: Callable[[int], int]) -> Iterator[Batch]:
+def read_parquet(path: Path, name: str, batch_rows: Callable[[int], int]) -> Table:
     """Rows come in the order of the files' names."""
     path = path.resolve()
     files = _files_in(path) if path.is_dir() else [path]
@@ -29,14 +29,18 @@ def read_parquet(path: Path, batch_rows: Callable[[int], int]) -> Iterator[Batch
     partitions = _partitions([file.relative_to(path) for file in files], names)
     pandas_types = _pandas_types(files[0], names)
     step = batch_rows(len(names) // _COMPACTNESS + 1)
-    for start in range(0, max(1, rows), step):
-        frame = table.slice(start, step).collect()
-        from_file = np.searchsorted(ends, np.arange(start, start + len(frame)), "right")
-        frame = frame.with_columns(
-            *(column.gather(from_file) for column in partitions),
-            *(_as_pandas_shows(frame.get_column(name), kind) for name, kind in pandas_types.items()),
-        )
-        yield Batch(frame, {}, min(1, (start + step) / max(1, rows)))
+
+    def batches() -> Iterator[Batch]:
+        for start in range(0, max(1, rows), step):
+            frame = table.slice(start, step).collect()
+            places = np.arange(start, start + len(frame))
+            frame = frame.with_columns(
+                *(column.gather(np.searchsorted(ends, places, "right")) for column in partitions),
+                *(_as_pandas_shows(frame.get_column(name), kind) for name, kind in pandas_types.items()),
+            )
+            yield batch_of(frame)._replace(lines=places + 1, done=min(1, (start + step) / max(1, rows)))
+
+    return Table([*names, *(column.name for column in partitions)], batches, lambda row: f"{name}, row {row}")
 
 
 def _files_in(folder: Path) -> list[Path]:

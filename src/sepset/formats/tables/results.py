@@ -1,6 +1,5 @@
 """Write tables of results. Text that a spreadsheet would take for a formula gets an apostrophe before it."""
 
-import csv
 import glob
 import math
 import re
@@ -14,13 +13,11 @@ from typing import Any, TextIO
 import numpy as np
 
 from sepset.inference.answers import Samples
+from sepset.model.notation import FORMULA, HARMLESS, guarded
 from sepset.model.printing import printable
 from sepset.runtime.errors import FormatError
 from sepset.runtime.files import replacing
 
-# In the syntax that Python and Polars share.
-_FORMULA = r"^[\t\r]|^\s*[=+\-@]"
-_NUMBER = r"^\s*[+\-]?([0-9][0-9.,]*|[.,][0-9]+)([eE][+\-]?[0-9]+)?%?\s*$"
 _SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
 _SAMPLES_AT_ONCE = 1 << 14
 _CELLS_IN_A_GROUP = 250_000
@@ -28,8 +25,11 @@ _CELLS_IN_A_GROUP = 250_000
 _ROWS_PER_RECORD = 200
 
 
-def write_frames(frames: Iterable[Any], path: Path | None) -> None:
-    """Polars frames, one after another, as CSV on standard output, or as CSV, TSV or Parquet by extension."""
+def write_frames(frames: Iterable[Any], path: Path | None, comma: str = ",") -> None:
+    """Polars frames, one after another, as CSV on standard output, or as CSV, TSV or Parquet by extension.
+
+    CSV has `comma` between its cells.
+    """
     import polars as pl
 
     if path is not None and path.suffix.lower() in (".parquet", ".pq"):
@@ -48,24 +48,25 @@ def write_frames(frames: Iterable[Any], path: Path | None) -> None:
                 )
         return
     with _text_output(path, ".csv, .tsv or .parquet") as (file, separator):
+        separator = comma if separator == "," else separator
         for number, frame in enumerate(frames):
-            safe = pl.DataFrame(
-                {str(at): _inert_column(column.alias(""), file.isatty()) for at, column in enumerate(frame)}
-            )
             if number == 0:
-                _writer(file, separator).writerow(_inert(name, file.isatty()) for name in frame.columns)
-            file.write(safe.write_csv(include_header=False, separator=separator))
+                file.write(separator.join(_cell(name, file) for name in frame.columns) + "\n")
+            file.write(
+                _inert_frame(frame, file.isatty()).write_csv(include_header=False, separator=separator)
+            )
 
 
 def write_samples(samples: Samples, path: Path | None) -> None:
     """A row of labels for each sample, as CSV on standard output, or as CSV or TSV by extension."""
     with _text_output(path, ".csv or .tsv") as (file, separator):
-        writer, variables = _writer(file, separator), samples.variables
-        writer.writerow(_inert(name, file.isatty()) for name in variables)
-        labels = np.array([_inert(label, file.isatty()) for label in chain(*variables.values())], object)
+        variables = samples.variables
+        file.write(separator.join(_cell(name, file) for name in variables) + "\n")
+        labels = np.array([_cell(label, file) for label in chain(*variables.values())], object)
         starts = np.cumsum([0, *map(len, variables.values())])[:-1]
         for start in range(0, len(samples), _SAMPLES_AT_ONCE):
-            writer.writerows(labels[samples.states[start : start + _SAMPLES_AT_ONCE] + starts].tolist())
+            rows = labels[samples.states[start : start + _SAMPLES_AT_ONCE] + starts].tolist()
+            file.write("\n".join(map(separator.join, rows)) + "\n")
 
 
 @contextmanager
@@ -91,26 +92,34 @@ def _text_output(path: Path | None, extensions: str) -> Iterator[tuple[TextIO, s
         yield file, _SEPARATORS[path.suffix.lower()]
 
 
-def _writer(file: TextIO, separator: str) -> Any:
-    return csv.writer(file, delimiter=separator, lineterminator="\n")
+def _cell(value: object, file: TextIO) -> str:
+    """The csv module would leave a carriage return, or a separator other than its own, unquoted."""
+    text = guarded(printable(value) if file.isatty() else str(value))
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;|\t\r\n]', text) else text
 
 
-def _inert(value: object, on_terminal: bool) -> str:
-    text = printable(value) if on_terminal else str(value)
-    return f"'{text}" if re.search(_FORMULA, text) and not re.search(_NUMBER, text) else text
-
-
-def _inert_column(column: Any, on_terminal: bool) -> Any:
+def _inert_frame(frame: Any, on_terminal: bool) -> Any:
     import polars as pl
 
-    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Null):
-        return column
-    if column.dtype == pl.String:
-        column = column.replace("", None)  # Or it would be written as two quotation marks.
-    is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
-    if is_text and not on_terminal:
-        text = column.cast(pl.String).str
-        if not (text.contains(_FORMULA) & ~text.contains(_NUMBER)).any():
-            return column
-    cells = [None if cell is None else _inert(cell, on_terminal) for cell in column.to_list()]
-    return pl.Series(cells, dtype=pl.String)
+    columns = {}
+    for at, column in enumerate(frame):
+        is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+        is_written = column.dtype.is_numeric() or column.dtype in (
+            pl.Boolean,
+            pl.Date,
+            pl.Datetime,
+            pl.Time,
+            pl.Null,
+        )
+        if (is_text and on_terminal) or not (is_text or is_written):
+            cells = [
+                None if cell is None else printable(cell) if on_terminal else str(cell)
+                for cell in column.to_list()
+            ]
+            column = pl.Series(cells, dtype=pl.String)
+        columns[str(at)] = column.cast(pl.String) if is_text else column
+    text = pl.col(pl.String)
+    is_formula = text.str.contains(FORMULA) & ~text.str.contains(HARMLESS)
+    # Empty text would be written as two quotation marks.
+    inert = pl.when(is_formula).then("'" + text).when(text != "").then(text)
+    return pl.DataFrame(columns).with_columns(inert.name.keep())

@@ -1,18 +1,16 @@
 """Fill the gaps in each row of a table of cases with their most probable joint labels."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from sepset.cases.cells import UNOBSERVED
-from sepset.cases.columns import ColumnMatcher
+from sepset.cases.cases import EXTRA_CELL
 from sepset.cases.filling import with_gaps_filled
-from sepset.cases.frames import column_names
 from sepset.cases.observations import Observations
-from sepset.cases.reader import CaseReader
+from sepset.cases.reading import Reading
 from sepset.engine.execution.arranging import arrange
 from sepset.engine.execution.refusals import require_time
 from sepset.engine.job import Job
@@ -20,10 +18,10 @@ from sepset.engine.questions import BestStates, MarginalMap
 from sepset.inference.batch.blocks import plan_blocks
 from sepset.inference.planner import Planner
 from sepset.inference.simplify import ancestors
+from sepset.model.cells import UNOBSERVED
 from sepset.model.evidence import Evidence
-from sepset.model.model import scopes_of
-from sepset.model.variables import Name
 from sepset.runtime.arrays import Flags, SmallInts, starts_of
+from sepset.runtime.errors import EvidenceError
 from sepset.runtime.progress import Progress, within
 from sepset.runtime.threads import in_waves
 from sepset.runtime.workers import Broadcast, workers_of
@@ -33,54 +31,37 @@ _TIE = 1e-9
 _WAVE = 32
 
 
-class Imputer:
-    """Fills frames that all have the same columns. A variable with no column is summed out."""
-
-    def __init__(
-        self, planner: Planner, columns: Mapping[Any, Name] | None, ignore: Iterable[Any], as_numbers: bool
-    ) -> None:
-        self._planner, self._as_numbers = planner, as_numbers
-        self.matcher = ColumnMatcher(scopes_of(planner.model)[0], columns, ignore)
-        self._reader: CaseReader | None = None
-        self.rows = self.failed = 0
-        # The position and the fault of the first row that was left as it is.
-        self._first_failure = (0, "")
-
-    def impute(self, frame: Any, unreadable: Mapping[int, str] | None = None) -> Any:
-        """`unreadable` has the rows that a file's reader has already faulted."""
-        reader = self._reader = self._reader or CaseReader(self.matcher, column_names(frame), ())
-        states, reasons, status = reader.read_part(frame, unreadable)
-        best, rows = states.copy(), np.flatnonzero((status == 0) & (states == UNOBSERVED).any(axis=0))
-        if len(rows):
+def imputed_frames(planner: Planner, reading: Reading, as_numbers: bool) -> Iterator[Any]:
+    """Each batch of a table with its gaps filled. A variable with no column is summed out."""
+    for batch, cases in reading:
+        states, faults = cases.states, cases.faults
+        if lost := [row for row, reason in batch.faults.items() if reason.startswith(EXTRA_CELL)]:
+            raise EvidenceError(f"{reading.table.place(batch.lines[min(lost)])}: {batch.faults[min(lost)]}")
+        fills = np.full_like(states, UNOBSERVED)
+        if len(rows := np.flatnonzero((faults.status == 0) & (states == UNOBSERVED).any(axis=0))):
             first, which = Observations(states.T[rows], np.ones(len(rows)), rows).groups()
-            best[:, rows] = self._best(reader.evidence.values(), states[:, rows[first]])[:, which]
-            status[rows[(best[:, rows] == UNOBSERVED).any(axis=0)]] = len(reasons)
-            reasons.append("impossible evidence")
-        if len(failed := np.flatnonzero(status)) and not self.failed:
-            self._first_failure = self.rows + int(failed[0]), reasons[status[failed[0]]]
-        self.rows, self.failed = self.rows + len(frame), self.failed + len(failed)
-        fills = {
-            column: (self.matcher.cells(variable), np.where(given == UNOBSERVED, found, UNOBSERVED))
-            for (column, variable), given, found in zip(reader.evidence.items(), states, best, strict=True)
-        }
-        return with_gaps_filled(frame, fills, self._as_numbers)
+            best = _best(planner, list(reading.schema.evidence.values()), states[:, rows[first]])[:, which]
+            fills[:, rows] = np.where(states[:, rows] == UNOBSERVED, best, UNOBSERVED)
+            faults.add(rows[(best == UNOBSERVED).any(axis=0)], "impossible evidence")
+        yield with_gaps_filled(reading.schema, batch, fills, as_numbers)
 
-    def _best(self, columns: Iterable[int], states: SmallInts) -> SmallInts:
-        settings, workers = self._planner.settings, workers_of(self._planner.settings.executor)
-        # Fewer cases than workers are better taken in turn, each spreading its own slices.
-        if not workers or states.shape[1] < workers.count:
-            return _RowDecoder(self._planner, columns).best(states)
-        gaps = _RowDecoder(self._planner.under(settings.for_a_part(workers.budget(settings.memory))), columns)
-        # With one task for each worker, the work limit of a task is that of the whole.
-        tasks = [(part,) for part in np.array_split(states, workers.count, axis=1)]
-        with Broadcast(workers, gaps).results(_RowDecoder.best, tasks, settings.progress) as parts:
-            return np.hstack(list(parts))
 
-    def shortfall(self, name_row: Callable[[int], str]) -> str:
-        """Why some rows were not filled."""
-        row, reason = self._first_failure
-        first = f"The first is {name_row(row)}: {reason}"
-        return f"{self.failed:,} of {self.rows:,} rows are left as they were. {first}"
+def unfilled_rows(reading: Reading) -> str:
+    """Why some rows of a table were not filled."""
+    count = f"{reading.failed:,} of {reading.rows:,} rows"
+    return f"{count} are left as they were. The first is {reading.first_fault}"
+
+
+def _best(planner: Planner, columns: list[int], states: SmallInts) -> SmallInts:
+    settings, workers = planner.settings, workers_of(planner.settings.executor)
+    # Fewer cases than workers are better taken in turn, each spreading its own slices.
+    if not workers or states.shape[1] < workers.count:
+        return _RowDecoder(planner, columns).best(states)
+    gaps = _RowDecoder(planner.under(settings.for_a_part(workers.budget(settings.memory))), columns)
+    # With one task for each worker, the work limit of a task is that of the whole.
+    tasks = [(part,) for part in np.array_split(states, workers.count, axis=1)]
+    with Broadcast(workers, gaps).results(_RowDecoder.best, tasks, settings.progress) as parts:
+        return np.hstack(list(parts))
 
 
 class _RowDecoder:

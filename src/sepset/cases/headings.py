@@ -1,18 +1,20 @@
-"""Match the columns of a table of cases to a model's variables."""
+"""Match the headings of a table of cases to a model's variables."""
 
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from typing import Any
 from unicodedata import normalize
 
-from sepset.cases.cells import CellReader
 from sepset.model.variables import Name, Variables
 from sepset.runtime.errors import EvidenceError, UnknownNameError, listing
 
 ADVICE = "map a column with columns=, or carry it through with ignore="
 
+# Names are close if they are this much alike, if one is in the other, or if they start alike.
+_CLOSE_RATIO, _SHORTEST_PART, _SHARED_START = 0.7, 3, 4
 # Punctuation that only parts words or ends a heading. Any other, as in CD4+, t-1 or age<65, has a meaning.
 _SPACING = re.compile(
     r"""
@@ -54,8 +56,30 @@ def column_named(name: Any, names: Sequence[Any]) -> Any:
     return fits[0]
 
 
-class ColumnMatcher:
-    """Finds the variable that a column's name stands for. `columns` and `ignore` overrule the name."""
+def words_of(name: object) -> list[str]:
+    """The words and numbers in a name, in lower case."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold())
+
+
+def close_names(heading: Any, names: Mapping[str, int]) -> list[int]:
+    """The variables that a heading may have been meant for. `names` has each one's words, run together."""
+    own = "".join(words := words_of(heading))
+    # A slip rarely changes both ends of a name, and comparing with thousands of names is slow.
+    alike = get_close_matches(
+        own, [name for name in names if name[:1] == own[:1] or name[-1:] == own[-1:]], cutoff=_CLOSE_RATIO
+    )
+    return [
+        variable
+        for name, variable in names.items()
+        if name in alike
+        or name in words
+        or (min(len(name), len(own)) >= _SHORTEST_PART and (name in own or own in name))
+        or (len(own) >= _SHARED_START and name.startswith(own[:_SHARED_START]))
+    ]
+
+
+class HeadingMatcher:
+    """Finds the variable that a heading stands for. `columns` and `ignore` overrule the heading."""
 
     def __init__(
         self, variables: Variables, columns: Mapping[Any, Name] | None, ignore: Iterable[Any] | None
@@ -66,50 +90,26 @@ class ColumnMatcher:
         except UnknownNameError as error:
             raise EvidenceError(f"in the mapping of columns, {error}") from None
         self.ignored = {ignore} if isinstance(ignore, str) else set(() if ignore is None else ignore)
-        self._readers: dict[int, CellReader] = {}
-        self._by_text: dict[str, list[int]] = defaultdict(list)
-        self.by_folded: dict[str, list[int]] = defaultdict(list)
-        for position, name in enumerate(variables):
-            self._by_text[str(name)].append(position)
-            self.by_folded[folded(name)].append(position)
-        # Beside day+1, the hyphen of day-1 is a sign, and day1 could be either.
-        for text, positions in self._by_text.items():
-            if _PLUS_BEFORE_DIGIT.search(text):
-                self.by_folded.get(folded(_PLUS_BEFORE_DIGIT.sub(" ", text)), []).extend(positions)
 
-    def candidates(self, column: Any) -> list[int]:
-        """The variables that fit a name best."""
-        if column in self.ignored:
+    def candidates(self, heading: Any) -> list[int]:
+        """The variables that fit a heading best."""
+        if heading in self.ignored:
             return []
-        if column in self.mapped:
-            return [self.mapped[column]]
-        if column in self.variables:
-            return [self.variables.position(column)]
-        name = folded(column)
-        return self._by_text.get(str(column).strip()) or (self.by_folded.get(name, []) if name else [])
+        if heading in self.mapped:
+            return [self.mapped[heading]]
+        if heading in self.variables:
+            return [self.variables.position(heading)]
+        by_text, by_folded = self._spellings
+        name = folded(heading)
+        return by_text.get(str(heading).strip()) or (by_folded.get(name, []) if name else [])
 
-    def cells(self, variable: int) -> CellReader:
-        """The reader of a variable's cells."""
-        if variable not in self._readers:
-            self._readers[variable] = CellReader(self.variables.labels[variable])
-        return self._readers[variable]
-
-    def is_label(self, text: str) -> bool:
-        """Whether any variable has a label that is spelled so."""
-        return text in self._label_texts
-
-    @cached_property
-    def _label_texts(self) -> set[str]:
-        return {str(label) for labels in set(self.variables.labels) for label in labels.values}
-
-    def match(self, names: Sequence[Any], needs_evidence: bool = True) -> dict[int, int]:
-        """The variable of each column that has one."""
-        present = set(names)
-        if missing := [column for column in (*self.mapped, *self.ignored) if column not in present]:
+    def match(self, names: Sequence[Any], taken: Iterable[int]) -> dict[int, int]:
+        """The variable of each column that has one, other than the columns `taken` for other roles."""
+        if missing := [column for column in (*self.mapped, *self.ignored) if column not in names]:
             raise EvidenceError(f"the table has no column {missing[0]!r}; its columns are {listing(names)}")
         column_of: dict[int, int] = {}
-        for column, name in enumerate(names):
-            fits = self.candidates(name)
+        for column in sorted(set(range(len(names))).difference(taken)):
+            name, fits = names[column], self.candidates(names[column])
             if len(fits) > 1:
                 raise EvidenceError(
                     f"the column {name!r} could be any of {listing(self.variables.named(fits))}; {ADVICE}"
@@ -119,9 +119,16 @@ class ColumnMatcher:
                     f"the columns {names[earlier]!r} and {name!r} both stand for "
                     f"{self.variables.names[fits[0]]!r}; {ADVICE}"
                 )
-        if needs_evidence and not column_of:
-            raise EvidenceError(
-                f"no column is a variable: the table has {listing(names) or 'none'}, "
-                f"and the model has {listing(self.variables)}; {ADVICE}"
-            )
         return {column: variable for variable, column in column_of.items()}
+
+    @cached_property
+    def _spellings(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        by_text, by_folded = defaultdict(list), defaultdict(list)
+        for position, name in enumerate(self.variables):
+            by_text[str(name)].append(position)
+            by_folded[folded(name)].append(position)
+        # Beside day+1, the hyphen of day-1 is a sign, and day1 could be either.
+        for text, positions in by_text.items():
+            if _PLUS_BEFORE_DIGIT.search(text):
+                by_folded.get(folded(_PLUS_BEFORE_DIGIT.sub(" ", text)), []).extend(positions)
+        return by_text, by_folded

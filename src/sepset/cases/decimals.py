@@ -1,0 +1,68 @@
+"""Find a table's decimal mark, from all the cells of its columns of numbers."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sepset.cases.table import POINT_MAY_BE_THOUSANDS, Table
+from sepset.model.notation import Notation
+
+
+def _showing(mark: str, other: str) -> str:
+    """The pattern of the numbers that are readable only if `mark` is the decimal mark."""
+    return (
+        f"(?:0[0-9]*|[0-9]{{4,}}|[0-9]+(?:[{other}' \xa0\u202f][0-9]{{3}})+)?[{mark}][0-9]+"
+        f"|[0-9]+[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}}|[0-9]+e[+-]?[0-9]+)"
+        f"|[0-9]+(?:[{other}][0-9]{{3}}){{2,}}"
+    )
+
+
+_SIGN = "\\s*[-+\N{MINUS SIGN}]?"
+_CLUES = {
+    ".": rf"{_SIGN}(?:{_showing('.', ',')})\s*",
+    ",": rf"{_SIGN}(?:{_showing(',', '.')})\s*",
+    "grouping point": rf"{_SIGN}[0-9]+\.[0-9]{{3}}[.,][0-9.,]+\s*",
+    "integer": rf"{_SIGN}[0-9]+\s*",
+    "ambiguous point": POINT_MAY_BE_THOUSANDS,
+    "ambiguous zero": rf"{_SIGN}[1-9][0-9]{{0,2}}\.[0-9]{{2}}0\s*",
+}
+
+
+class Decimals(NamedTuple):
+    """A notation with its marks, and the columns of text that hold only `integers`.
+
+    `needs_semicolons` says that a cell such as 1.250 is in thousands, but between commas would be a decimal.
+    """
+
+    notation: Notation
+    integers: frozenset[int] = frozenset()
+    needs_semicolons: bool = False
+
+
+def survey_decimals(table: Table, columns: Collection[int], notation: Notation, mark: str | None) -> Decimals:
+    """A given `mark` is obeyed. Otherwise the marks are left unknown wherever the table leaves a doubt."""
+    clues: dict[int, set[str]] = defaultdict(set)
+    for batch in table.batches() if columns else ():
+        if not (texts := [at for at in columns if batch.columns[at].typed_numbers is None]):
+            break
+        for at in texts:
+            column, found = batch.columns[at], clues[at]
+            found |= {clue for clue in _CLUES.keys() - found if column.matches(_CLUES[clue]).any()}
+    every = set().union(*clues.values())
+    shown, has_ambiguous_point = every & {".", ","}, "ambiguous point" in every
+    # Programs that keep the last zero of a decimal write no bare integers, so 1.250 beside 950 is in doubt.
+    has_thousands = any(found >= {"integer", "ambiguous zero"} for found in clues.values())
+    # Between commas, a decimal comma in another cell is not enough to make 1.250 a number of thousands.
+    may_be_decimal = table.expects_points and has_ambiguous_point and "grouping point" not in every
+    if mark is not None:
+        notation = notation.with_decimal(mark)
+    elif shown == {"."} or (shown == {","} and not may_be_decimal):
+        notation = notation.with_decimal(min(shown))
+    elif shown or has_thousands or not table.expects_points:
+        notation = notation._replace(decimal="", thousands="")
+    integers = frozenset(at for at, found in clues.items() if found == {"integer"})
+    return Decimals(
+        notation,
+        integers,
+        has_ambiguous_point and notation.thousands == "." and "grouping point" not in every,
+    )
