@@ -271,7 +271,7 @@ def test_an_intervention_or_an_event_is_never_missing():
                 ask({"smoker": cell})
 
 
-@pytest.mark.parametrize("row", ["Total,,,", ",-,-,-", "Grand total:,,,"])
+@pytest.mark.parametrize("row", ["Total,,,", ",-,-,-", ",,-,", "Grand total:,,,"])
 @pytest.mark.parametrize("at", range(3))
 def test_totals_and_units_are_no_cases_wherever_they_are(run, saved, row, at):
     rows = ["1,yes,no,no", "2,-,-,-"]

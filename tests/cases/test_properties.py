@@ -112,7 +112,11 @@ def test_each_command_on_a_saved_frame_equals_its_function(run, saved, learned, 
 def test_whatever_a_command_writes_is_read_back_unchanged(run, saved, learned, tmp_path, seed):
     frame, suffix = awkward_table(seed), [".csv", ".tsv", ".parquet"][seed % 3]
     model = sepset.learn(frame, "tree")
-    tree, file, labelled = sepset.JunctionTree(model), saved(model), frame.select_dtypes(exclude=float).columns
+    tree, file, labelled = (
+        sepset.JunctionTree(model),
+        saved(model),
+        frame.select_dtypes(exclude=float).columns,
+    )
     filled, again, samples = (tmp_path / f"{name}{suffix}" for name in ("filled", "again", "samples"))
     assert run("impute", file, saved(as_text(frame)), "--as-numbers", "-o", filled).status == 0
     assert run("impute", file, filled, "-o", again).status == 0

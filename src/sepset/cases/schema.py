@@ -24,7 +24,7 @@ from sepset.runtime.arrays import Floats, Ints, SmallInts
 from sepset.runtime.errors import listing
 
 TOTAL_HEADING = r"\s*(?:(?:grand |sub-?)?totals?|sum):?\s*"
-_DASH = "\\s*[-\N{EN DASH}\N{EM DASH}]+\\s*"
+_DASHES = "\\s*[-\N{EN DASH}\N{EM DASH}]+\\s*"
 # Weights are added up and multiplied by logs, and beyond this the result could overflow.
 _HEAVIEST = 1e200
 _MOST_LISTED = 200
@@ -110,7 +110,7 @@ class Schema:
             faults.add([row], reason)
         if len(columns) > 1 and not (0 in self.evidence and states[0].min(initial=0) > UNKNOWN):
             faults.add(self._totals(columns[0], states), TOTAL)
-        if len(columns) > 2:
+        if len(columns) > 2 and 0 not in self.matched:
             faults.add(self._units(columns, states), UNITS)
         for own, (at, variable) in zip(states, self.evidence.items(), strict=True):
             if count and own.min() == UNKNOWN:
@@ -139,13 +139,16 @@ class Schema:
         return rows
 
     def _units(self, columns: list[Column], states: SmallInts) -> Ints:
-        """The rows that observe nothing, and have only dashes after an empty first cell."""
+        """The rows that observe nothing, and have only dashes and empty cells under an empty id."""
         rows = np.flatnonzero(states.max(axis=0, initial=UNKNOWN) < 0)
-        for column in columns[1:]:
-            rows = rows[column.matches(_DASH)[rows]] if len(rows) else rows
-        if not (len(rows) and columns[0].is_plain):
-            return rows[:0]
-        return rows[((columns[0].coded[1] < 0) | columns[0].matches(r"\s*"))[rows]]
+        has_dash = np.zeros(len(rows), np.bool_)
+        for at, column in enumerate(columns):
+            if not (len(rows) and column.is_plain):
+                return rows[:0]
+            is_dash = column.matches(_DASHES)[rows] & (at > 0)
+            is_kept = is_dash | column.matches(r"\s*")[rows] | (column.coded[1][rows] < 0)
+            rows, has_dash = rows[is_kept], (has_dash | is_dash)[is_kept]
+        return rows[has_dash]
 
     def _weights(self, column: Column, faults: Faults) -> Floats:
         def fault(cell: Any) -> str:

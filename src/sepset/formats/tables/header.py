@@ -116,7 +116,10 @@ class Header:
             return True
         own = [cell for cell, upper in zip_longest(following, self.row.cells) if cell and cell != upper]
         is_lower_half = bool(own) and all(map(self._variable_of, own))
-        return self.spans_table and len(self.cells) > 1 and self.agreement > 0.5 and not is_lower_half
+        is_table = self.spans_table and len(self.cells) > 1 and self.agreement > 0.5
+        return (
+            is_table or (len(self.readers) > 1 and len(following) == len(self.cells))
+        ) and not is_lower_half
 
     @cached_property
     def agreement(self) -> float:
