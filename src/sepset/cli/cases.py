@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -69,6 +69,7 @@ class CasesFile:
         encoding: str | None,
         memory: str | None,
         results: int | None = None,
+        observed: Iterable[str] = (),
     ) -> Iterator["Table"]:
         """The table, in batches that leave room for so many `results` a row, or without that held in memory.
 
@@ -84,7 +85,7 @@ class CasesFile:
             self.options["columns"] = columns_of(variables, columns or [])
             matcher = HeadingMatcher(variables, self.options["columns"], self.options["ignore"])
         options = FileOptions(
-            self._names, self._sheet, encoding, self.options["decimal"], self.options["ignore"]
+            self._names, self._sheet, encoding, self.options["decimal"], self.options["ignore"], [*observed]
         )
         with _telling_how_read(), open_table(self.path, matcher, options, memory, results or 0) as table:
             yield in_memory(table) if results is None else table

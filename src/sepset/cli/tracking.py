@@ -1,6 +1,7 @@
 """The command that follows a dynamic model's variables along a table of steps."""
 
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -84,7 +85,10 @@ def track(
     soft = variables.positions(names_of(network, [name for name, _ in given]), "--log-likelihoods")
     logs = dict(zip(soft, (columns for _, columns in given), strict=True))
     task = Task.DECODE if best else Task.FILTER if filtered else Task.SMOOTH
-    with table.opened(variables, column, source.encoding, memory) as steps, progress_bar("Tracking") as show:
+    with (
+        table.opened(variables, column, source.encoding, memory, observed=chain(*logs.values())) as steps,
+        progress_bar("Tracking") as show,
+    ):
         settings = check_settings(variables, None, memory=memory, work_limit=work_limit, progress=show)
         options = TableOptions(**table.options, sequence=sequence, time=time, log_likelihoods=logs)
         reading, every = (

@@ -112,7 +112,7 @@ class Contents:
         if (count > FEW_LABELS or is_rarely_repeated) and len(with_units) >= _MOSTLY * len(sample):
             return f"has units in its cells, as in {with_units[0]!r}, and needs plain numbers for intervals"
         if is_rarely_repeated:
-            return "looks like ids or free text, since few of its cells repeat"
+            return "looks like ids or free text"
         return f"has {len(values):,} labels" if len(values) > _MOST_LABELS else ""
 
     @cached_property

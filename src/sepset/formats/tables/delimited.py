@@ -54,7 +54,7 @@ def read_delimited(
         del samples[_NO_SEPARATOR]
     separator = max((own for own in samples if samples[own].rows), key=lambda own: samples[own].header.rank)
     layout, first = (
-        Layout(samples[separator].header, place),
+        Layout(samples[separator].header, options, place),
         head[max(1, samples[separator].header.row.line) - 1],
     )
     # Spaces after a separator are part of a cell, unless the header has them throughout.

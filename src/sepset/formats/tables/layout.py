@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from sepset.cases.cases import EXTRA_CELL, UNITS
+from sepset.cases.headings import folded
 from sepset.cases.reading import LOGGER
 from sepset.cases.table import Batch, batch_of
 from sepset.formats.tables.header import Cells, Header, Row, are_alike, extent
@@ -20,13 +21,17 @@ _COLUMNS_WATCHED = 3
 
 
 class FileOptions(NamedTuple):
-    """What the user says of a file. `names` are the headings of one that has none."""
+    """What the user says of a file. `names` are the headings of one that has none.
+
+    The `observed` columns hold evidence but no variable's labels, as those of log-likelihoods do.
+    """
 
     names: list[str] | None
     sheet: str | None
     encoding: str | None
     decimal: str | None
     ignored: list[str]
+    observed: list[str]
 
 
 class Layout:
@@ -36,7 +41,7 @@ class Layout:
     label or a number belongs may be another header. `units_line` is 0 if there is no row of units.
     """
 
-    def __init__(self, header: Header, place: Callable[[int], str]) -> None:
+    def __init__(self, header: Header, options: FileOptions, place: Callable[[int], str]) -> None:
         self.header, self.width, self._place = header, len(header.cells), place
         matcher, below = header.sample.matcher, header.below
         self._account_for_title()
@@ -49,8 +54,12 @@ class Layout:
         self.names = self._distinct_names()
         self.units_line = below[0].line if header.is_above_units else 0
         # Where a column of ids is filled in every row, an empty row is a blank. Elsewhere it is a case.
-        others = set(kept).difference(header.readers).intersection(*(own for own in filled if len(own) > 1))
-        self._keeps_empty_rows = bool(header.readers) and not (others and any(len(own) > 1 for own in filled))
+        observed = {*map(folded, options.observed)}
+        others = {at for at in kept if at not in header.readers and folded(header.cells[at]) not in observed}
+        ids = others.intersection(
+            *(own for row, own in zip(below, filled, strict=True) if len(row.cells) > 1)
+        )
+        self._keeps_empty_rows = matcher is not None and not ids
         self._watched = list(header.readers or header.numeric)[:_COLUMNS_WATCHED]
         self._known = {str(name).lower() for name in [*header.cells, *(matcher.variables if matcher else ())]}
         self.header_words = {word for word in self._known - {""} if self._is_out_of_place(word)}

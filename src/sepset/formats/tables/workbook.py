@@ -33,7 +33,7 @@ def read_workbook(
     batch_rows: Callable[[int], int],
 ) -> Table:
     """The sheet that is named, or else the only one that holds cases."""
-    names, wanted, _, decimal, ignored = options
+    wanted = options.sheet
     try:
         with CalamineWorkbook.from_path(path) as book:
             if wanted not in (None, *(titles := book.sheet_names)):
@@ -42,7 +42,8 @@ def read_workbook(
     except CalamineError as error:
         raise FormatError(f"{name}: cannot be read as a workbook: {error}") from None
     samples = {
-        title: Sample([*_rows(cells[:ROWS_SAMPLED], 0)], matcher, names) for title, cells in sheets.items()
+        title: Sample([*_rows(cells[:ROWS_SAMPLED], 0)], matcher, options.names)
+        for title, cells in sheets.items()
     }
     if not (headers := {title: sample.header for title, sample in samples.items() if sample.rows}):
         raise FormatError(f"{name}: is empty")
@@ -57,9 +58,9 @@ def read_workbook(
         return f"{name}, row {row}"
 
     header, cells = headers[title], sheets[title]
-    layout = Layout(header, place)
+    layout = Layout(header, options, place)
     for cell, column, row in _formulas_with_no_value(path, titles.index(title)):
-        if row >= header.row.last_line and set(ignored).isdisjoint(header.cells[column : column + 1]):
+        if row >= header.row.last_line and set(options.ignored).isdisjoint(header.cells[column : column + 1]):
             raise FormatError(
                 f"{name}: the formula in cell {cell} of {title!r} has no saved value; recalculate the "
                 "workbook in a spreadsheet program, and save it"
@@ -68,7 +69,7 @@ def read_workbook(
     def batches() -> Iterator[Batch]:
         count, first, empty_lines = batch_rows(layout.width), header.row.last_line, list[int]()
         for at in range(first, max(len(cells), first + 1), count):
-            rows = _rows(cells[at : at + count], at, header.readers, decimal)
+            rows = _rows(cells[at : at + count], at, header.readers, options.decimal)
             yield layout.batch_of_rows(rows, empty_lines, min(1, (at + count) / len(cells)))
 
     return Table(layout.names, batches, place)
