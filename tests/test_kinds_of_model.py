@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import warnings
 from pathlib import Path
 
@@ -128,7 +129,8 @@ def test_formats(suffix, tmp_path):
             sepset.save(model, path)
         again = sepset.load(path)
         assert (type(again), answer(again)) == (type(model), EXPECTED)
-        assert losses or repr(dict(again.variables)) == repr(dict(model.variables))
+        is_told = any(re.search("names|labels|bounds", str(loss.message)) for loss in losses)
+        assert is_told or repr(dict(again.variables)) == repr(dict(model.variables))
 
 
 @pytest.mark.parametrize("line", COMMANDS)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -76,3 +77,13 @@ def test_other_arguments_are_explained(torch, tree):
 def test_without_pytorch_the_error_names_the_extra():
     code = "import sys; sys.modules['torch'] = None; import sepset.torch; sepset.torch.log_z(None, None)"
     assert "[torch]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+
+def test_it_can_be_called_from_a_compiled_function(torch):
+    tree = sepset.JunctionTree(sepset.Model({"coin": 2}, [sepset.Factor(["coin"], [1, 1])]))
+    entries = torch.log(torch.tensor([1.0, 3.0])).requires_grad_()
+    with warnings.catch_warnings(action="ignore"):  # PyTorch tells of each break in its graph.
+        torch.compile(lambda logs: 2 * sepset.torch.log_z(tree, logs), backend="aot_eager")(
+            entries
+        ).backward()
+    assert entries.grad.tolist() == pytest.approx([0.5, 1.5])

@@ -40,7 +40,7 @@ def log_z(tree: JunctionTree, log_entries: "Tensor", evidence: BatchFindings = N
             f"log_entries must be float32 or float64 on the CPU, and is {log_entries.dtype} on "
             f"{log_entries.device}; .cpu() and .float() convert it, and gradients pass through them"
         )
-    return function.apply(log_entries, tree, evidence)
+    return function(log_entries, tree, evidence)
 
 
 @cache
@@ -71,4 +71,5 @@ def _autograd_function() -> Any:
         def backward(context: Any, slope: Any) -> Any:
             raise RuntimeError("sepset.torch.log_z is first order: it has no second derivative")
 
-    return LogZ
+    # `torch.compile` cannot trace the engine, and so must call it as it is.
+    return torch.compiler.disable(lambda *arguments: LogZ.apply(*arguments))

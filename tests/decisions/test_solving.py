@@ -12,6 +12,7 @@ from oil import network as oil
 import sepset
 from sepset import DecisionNetwork, Factor, Utility
 from sepset.decisions import expectations
+from sepset.decisions.best_policy import BestPolicy
 
 
 @pytest.fixture(params=["one query", "a query each"])
@@ -250,3 +251,11 @@ def test_more_evidence_narrows_a_set_of_labels():
     strategy = oil.solve({"oil": {"dry", "wet"}, "test": "no"})
     assert strategy.options("drill", {"oil": {"wet", "soaking"}}) == pytest.approx({"yes": 50, "no": 0})
     assert strategy.options("drill", {"test": {"yes", "no"}}) == pytest.approx({"yes": -25, "no": 0})
+
+
+def test_impacts_near_certainty_are_those_of_the_chance_variables():
+    labels = {"a": 2, "b": 2}
+    tables = [sepset.Factor(["a"], [1, 1e-20]), sepset.Factor(["a", "b"], [[0.9, 0.1], [0.1, 0.9]])]
+    network = sepset.DecisionNetwork(labels | {"d": 2}, tables, {"d": []}, [sepset.Utility(["d"], [0, 1])])
+    (impact,), _ = BestPolicy(network, {"b": 1}, {}).impacts("a")
+    assert impact.distance == pytest.approx(8e-20, rel=1e-9, abs=0)

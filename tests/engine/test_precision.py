@@ -104,4 +104,12 @@ def test_huge_penalties_rewards_and_constants_anywhere(seed, huge, memory):
         signs = random.choice([0, random.choice([-1, -1, 1])], [2] * len(scopes[number]))
         factors.append(Factor.from_log(scopes[number], huge * signs))
     evidence = {at: int(random.integers(2)) for at in range(1, 6) if random.random() < 0.3}
-    count_answers(Model(dict.fromkeys(range(6), 2), factors), evidence, memory=memory)
+    answered = count_answers(Model(dict.fromkeys(range(6), 2), factors), evidence, memory=memory)
+    # Where the best assignment meets no huge entry, there is nothing to refuse. Only a cut may not apply.
+    huge_alone = Model(dict.fromkeys(range(6), 2), factors[len(scopes) :])
+    if (
+        max(factor.log_values.max() for factor in factors[len(scopes) :])
+        == 0
+        == exact_logs(huge_alone, evidence)[0]
+    ):
+        assert answered >= 16

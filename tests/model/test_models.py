@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -78,9 +79,9 @@ def test_malformed_bayesian_networks_are_refused(factors, message):
 
 
 def test_rounded_rows_are_divided_by_their_sums():
-    factors = [Factor(["A"], [0.49, 0.49]), Factor.from_log(["B"], np.log([0.33, 0.33, 0.33]))]
+    factors = [Factor(["A"], [0.499, 0.5]), Factor.from_log(["B"], np.log([0.33, 0.33, 0.33]))]
     first, second = Model.bayesian(VARIABLES, factors).factors
-    assert first.values.tolist() == [0.5, 0.5]
+    assert first.values == pytest.approx([499 / 999, 500 / 999], rel=1e-15)
     assert second.values == pytest.approx([1 / 3] * 3, rel=1e-15)
 
 
@@ -150,3 +151,18 @@ def test_tables_print_with_labels_as_plain_text_and_are_cut_short():
     model = Model({"A": ["lo", "\x1b[2J"], "N": 100}, [Factor(["A"], [0.5, 12]), Factor(["N"], np.ones(100))])
     assert str(model.factors[0]).splitlines() == ["A        value", "lo         0.5", r"\x1b[2J     12"]
     assert str(model.factors[1]).endswith("... and 36 more rows")
+
+
+@pytest.mark.parametrize(
+    ("row", "is_rounded"),
+    [
+        *((row, True) for row in ([0.33] * 3, [0.142] * 7, [0.167] * 6, [0.33, 0.67, 0.0012], [0.66, 0.33])),
+        *((row, False) for row in ([0.02, 0.998], [0.98, 0.002], [0.002, 0.9998], [0.5, 0.52])),
+    ],
+)
+def test_a_row_is_rescaled_only_if_its_digits_explain_its_sum(row, is_rounded):
+    gate = Factor.noisy_max("b", {"a": {0: row}})
+    for factors in ([Factor(["a"], [1]), Factor(["b"], row)], [Factor(["a"], [1]), gate]):
+        with nullcontext() if is_rounded else pytest.raises(sepset.ModelError, match=r"sum to|adding up"):
+            model = Model.bayesian({"a": 1, "b": len(row)}, factors)
+            assert sepset.infer(model)["b"].values == pytest.approx(np.divide(row, sum(row)))

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ PROPERTY_TESTS = [
     "tests/engine/kernels",
     "tests/planning/test_orders.py",
     "tests/cuts",
+    "tests/temporal/test_against_unrolling.py",
 ]
 
 
@@ -208,3 +210,23 @@ def test_an_interrupt_reaches_a_long_run_and_leaves_the_tree_usable():
         signal.signal(signal.SIGALRM, previous)
     assert "interruptibly" in [entry.name for entry in caught.traceback]
     assert tree.infer(evidence)[1][0] == expected
+
+
+def test_a_long_answer_holds_up_no_other(monkeypatch):
+    hmm, has_started, may_end = sepset.load("examples/umbrella.json"), Event(), Event()
+    slow, quick = (hmm.infer({"umbrella": ["yes"]}) for _ in range(2))
+    run = type(slow._programs).run
+
+    def waiting(programs, query, sequences, *rest):
+        if sequences is slow._sequences:
+            has_started.set()
+            assert may_end.wait(20)
+        return run(programs, query, sequences, *rest)
+
+    monkeypatch.setattr(type(slow._programs), "run", waiting)
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(lambda: slow.log_evidence)
+        has_started.wait()
+        assert quick.log_evidence == pytest.approx(np.log(0.55))
+        may_end.set()
+        assert pending.result() == quick.log_evidence

@@ -6,7 +6,10 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from itertools import product
+from urllib.parse import urlsplit
 
 import pytest
 from oracle import grid
@@ -22,7 +25,7 @@ TOKEN = "a-token-for-the-tests"
 
 @pytest.fixture(scope="module")
 def asia():
-    with served(ASIA, hosts=["Proxy.test"]) as address:
+    with served(ASIA) as address:
         yield address
 
 
@@ -123,7 +126,7 @@ def test_other_sites_are_refused(asia):
             assert ask(asia, path, body, Host=host)[0] == 403
         for origin in ["http://other.test", "null", "http://127.0.0.1:1"]:
             assert ask(asia, path, body, Origin=origin)[0] == 403
-        for host in ["localhost:9000", "[::1]:9000", "proxy.test"]:
+        for host in ["localhost:9000", "[::1]:9000"]:
             assert ask(asia, path, body, Host=host, Origin=f"http://{host}")[0] == 200
 
 
@@ -141,6 +144,40 @@ def test_listening_beyond_loopback_always_has_a_token():
     assert len({listening.access_for(bound, [], None).token for bound in ("0.0.0.0", "::")} - {None}) == 2
     with pytest.raises(sepset.SepsetError, match="at least 16"):
         listening.access_for("0.0.0.0", [], "")
+
+
+def test_a_server_behind_a_proxy_needs_a_token(asia):
+    with served(ASIA, hosts=["Models.example:8443"]) as address:
+        path = f"/api/model?{urlsplit(address).query}"
+        for host in ("models.example", "models.example:8443"):
+            assert ask(address, "/api/model", Host=host)[0] == 401
+            assert ask(address, path, Host=host, Origin="https://models.example:8443")[0] == 200
+        assert ask(address, path, Host="models.example", Origin="https://models.example:9")[0] == 403
+    assert ask(asia, "/api/model", **{"X-Forwarded-For": "127.0.0.2"})[0] == 403
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_the_browser_gets_a_one_time_address_and_ctrl_c_stops_a_half_sent_request_quietly():
+    program = (
+        "import webbrowser, sepset.cli; webbrowser.open = lambda to: print(to, flush=True); sepset.cli.main()"
+    )
+    arguments = [sys.executable, "-c", program, "serve", "examples/asia.bif", "--port", "0", "--token", TOKEN]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            _, opened = server.stdout.readline(), server.stdout.readline().strip()
+            assert TOKEN not in opened
+            with closing(HTTPConnection(urlsplit(opened).netloc, timeout=60)) as connection:
+                connection.request("GET", urlsplit(opened).path)
+                response = connection.getresponse()
+                assert response.headers["location"] == f"/?token={TOKEN}"
+                response.read()
+                connection.request("POST", f"/api/marginals?token={TOKEN}", b"{", {"Content-Length": "9"})
+                assert ask(opened, urlsplit(opened).path)[0] == 410
+                server.send_signal(signal.SIGINT)
+                assert (server.wait(60), "Traceback" in server.stderr.read()) == (130, False)
+        finally:
+            server.kill()
 
 
 def test_a_port_in_use_is_reported():

@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
 from sepset.model.variables import Name, Variables
 from sepset.runtime.errors import EvidenceError, UnknownNameError, listing
+from sepset.runtime.properties import cached_property
 
 ADVICE = "map a column with columns=, or carry it through with ignore="
 

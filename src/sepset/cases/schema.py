@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from sepset.model.notation import USUAL, Notation, is_numeral
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats, Ints, SmallInts
 from sepset.runtime.errors import listing
+from sepset.runtime.properties import cached_property
 
 TOTAL_HEADING = r"\s*(?:(?:grand |sub-?)?totals?|sum):?\s*"
 _DASHES = "\\s*[-\N{EN DASH}\N{EM DASH}]+\\s*"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from sepset.model.frames import Coded
 from sepset.model.notation import Notation
 from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import EvidenceError
+from sepset.runtime.properties import cached_property
 
 Numbers = NDArray[np.floating[Any]]
 # Patterns that `Column.matches` takes are in the syntax that Python, Polars and Arrow share.

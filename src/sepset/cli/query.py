@@ -5,7 +5,6 @@ import sys
 import warnings
 from collections.abc import Callable
 from enum import StrEnum
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,6 +24,7 @@ from sepset.model.model import Model
 from sepset.model.printing import joined
 from sepset.model.variables import Name
 from sepset.runtime.errors import ModelError
+from sepset.runtime.properties import cached_property
 from sepset.runtime.workers import connect
 from sepset.temporal.dynamic_model import DynamicModel, programs_of
 from sepset.views.progress import progress_bar

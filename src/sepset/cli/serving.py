@@ -33,7 +33,8 @@ def serve(
         _network(metavar="TEXT", envvar="SEPSET_TOKEN", help="By default, a new one where one is needed."),
     ] = None,
     allow_host: Annotated[
-        list[str] | None, _network(metavar="NAME", help="Another name of this server. May be repeated.")
+        list[str] | None,
+        _network(metavar="NAME", help="Another name of this server, which then needs a token."),
     ] = None,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
     memory: Memory = None,
@@ -66,5 +67,6 @@ def serve(
         address = listening.address_of(listener, access)
         print(f"Serving at {address} (Ctrl-C stops it)", flush=True)
         if not no_browser:
-            Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            opened = listening.one_time_address(routes, address, access) if access.token else address
+            Thread(target=webbrowser.open, args=[opened], daemon=True).start()
         server.run([listener])

@@ -1,21 +1,19 @@
 """Questions about probabilities, asked of a decision network under its best policy."""
 
 import math
-from functools import cached_property
+from contextlib import suppress
 from typing import Unpack
-
-import numpy as np
 
 from sepset.decisions.network import DecisionNetwork, chance_model_of, consequences_in
 from sepset.inference.posterior import Posterior, infer
-from sepset.inference.questions.diagnosis import Impact
+from sepset.inference.questions.diagnosis import Impact, ranked_impacts
 from sepset.inference.questions.sensitivity import Influence, Sensitivity
 from sepset.inference.settings import Limits
 from sepset.model.evidence import Findings, Likelihoods
-from sepset.model.factor import Factor
 from sepset.model.model import graph_of, scopes_of
-from sepset.model.variables import Label, Name
+from sepset.model.variables import Label, Name, state_of
 from sepset.runtime.errors import ImpossibleEvidenceError, listing
+from sepset.runtime.properties import cached_property
 
 
 class BestPolicy:
@@ -57,23 +55,18 @@ class BestPolicy:
 
         Listed apart are the findings without which the best policy never leads to the others.
         """
-        now, limits = self.posterior[target], self._limits.copy()
-        chosen = now.likeliest() if label is None else label
-        log_odds, names = _log_odds(now, chosen), list({**self._evidence[0], **self._evidence[1]})
+        variables, limits = scopes_of(self.posterior.model)[0], self._limits.copy()
+        variable, names = variables.position(target), list({**self._evidence[0], **self._evidence[1]})
+        state = None if label is None else state_of(target, variables.labels[variable], label)
         if names and (seconds := limits.get("work_limit")):
             limits["work_limit"] = seconds / len(names)
-        found, essential = [], []
+        now, withouts = self.posterior[target].log_values, {}
         for name in names:
-            try:
-                without = BestPolicy(self._network, *self._without({name}), **limits).posterior[target]
-            except ImpossibleEvidenceError:
-                essential.append(name)
-                continue
-            distance = float(abs(now.values - without.values).sum()) / 2
-            added = 0.0 if (before := _log_odds(without, chosen)) == log_odds else log_odds - before
-            found.append(Impact(name, distance, without, chosen, added))
-        found.sort(key=lambda impact: -(impact.distance if label is None else abs(impact.log_odds)))
-        return found, essential
+            with suppress(ImpossibleEvidenceError):
+                policy = BestPolicy(self._network, *self._without({name}), **limits)
+                withouts[name] = policy.posterior[target].log_values
+        essential = [name for name in names if name not in withouts]
+        return ranked_impacts(variables, variable, state, now, withouts), essential
 
     def top_of(self, sensitivity: Sensitivity, k: int) -> list[Influence]:
         """As `Sensitivity.top`, less the policies, whose tables are not the user's."""
@@ -90,9 +83,3 @@ class BestPolicy:
             {name: part[name] for name in part if name not in names} for part in self._evidence
         )
         return findings, likelihoods
-
-
-def _log_odds(table: Factor, label: Label) -> float:
-    others = sum(table[other] for other in table.labels[0] if other != label)
-    with np.errstate(divide="ignore"):
-        return float(np.log(table[label]) - np.log(others))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from sepset.model.model import Model, outline_of
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError, ModelError, UnknownNameError, listing
+from sepset.runtime.properties import cached_property
 
 
 class Problem(NamedTuple):

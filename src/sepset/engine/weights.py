@@ -1,7 +1,6 @@
 """A model's entries in the two forms that the engine computes with: plain doubles, and logs."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from sepset.model.tables import Tables
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import inlined, kernel
 from sepset.runtime.machine import LOG_REACH, unsigned
+from sepset.runtime.properties import cached_property
 
 
 class Entries(NamedTuple):

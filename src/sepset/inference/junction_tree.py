@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -24,6 +23,7 @@ from sepset.planning.clusters import Bucket, buckets_of
 from sepset.planning.trees import width_of
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.progress import Progress
+from sepset.runtime.properties import cached_property
 
 
 class JunctionTree(Displayed):

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter, defaultdict
-from functools import cached_property
 from itertools import compress
 from typing import Any
 from unicodedata import normalize
@@ -16,6 +15,7 @@ from sepset.model.intervals import plain
 from sepset.model.notation import USUAL_MARKERS, Notation, is_numeral, unguarded
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import listing
+from sepset.runtime.properties import cached_property
 
 # Up to this many values are labels however they look.
 FEW_LABELS = 20

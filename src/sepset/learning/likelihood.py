@@ -1,7 +1,6 @@
 """What a fit needs of separate cases: their counts, and their log-likelihood as a function of the entries."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from sepset.model.tables import Tables
 from sepset.planning.graphs.adjacency import graph_of
 from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import ImpossibleEvidenceError
+from sepset.runtime.properties import cached_property
 
 
 class CaseData:

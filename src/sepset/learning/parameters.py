@@ -3,7 +3,6 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -16,6 +15,7 @@ from sepset.model.tables import Tables
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
 from sepset.runtime.errors import EvidenceError, ModelError, listing
+from sepset.runtime.properties import cached_property
 
 # exp() of anything within this of zero is a normal double.
 _LOG_REACH = 700.0

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from sepset.model.factor import CHILD_LAST, is_child_first
-from sepset.model.gate_arguments import ROW_TOLERANCE
+from sepset.model.rounding import misses_one
 from sepset.model.tables import Tables
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Ints, starts_of
@@ -74,7 +74,7 @@ def _divide_rows(variables: Variables, tables: Tables, children: Ints, normalize
         )
         sums = np.add.reduceat(weights, starts_of(lengths)[:-1])
     is_divisible = (sums > 0) & (sums < np.inf)
-    if (wrong := np.flatnonzero(~is_divisible if normalize else abs(sums - 1) > ROW_TOLERANCE + 1e-12)).size:
+    if (wrong := np.flatnonzero(~is_divisible if normalize else misses_one(weights, lengths))).size:
         first_rows = starts_of(tables.sizes // variables.cardinalities[children])
         factor = int(np.searchsorted(first_rows, wrong[0], side="right")) - 1
         *parents, child = tables.scope(factor)

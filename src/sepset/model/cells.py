@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from decimal import Decimal
-from functools import cached_property
 from typing import Any, TypeAlias
 from unicodedata import normalize
 
@@ -15,6 +14,7 @@ from sepset.model.notation import AMBIGUOUS_NUMBER, USUAL, Notation, is_null, un
 from sepset.model.variables import Index, Name, Variables, unknown_label
 from sepset.runtime.arrays import SmallInts
 from sepset.runtime.errors import UnknownNameError, listing
+from sepset.runtime.properties import cached_property
 
 UNOBSERVED, UNKNOWN = -1, -2
 

@@ -12,7 +12,6 @@ from sepset.model.cells import CellReader
 from sepset.model.display import Displayed
 from sepset.model.frames import library_named
 from sepset.model.gate_arguments import (
-    ROW_TOLERANCE,
     arguments_of,
     describe_gate,
     gate_over,
@@ -23,6 +22,7 @@ from sepset.model.gate_arguments import (
 from sepset.model.gates import Gate
 from sepset.model.labelled_arrays import GivenLabels, by_scope, has_labels, refuse_renumbering
 from sepset.model.printing import format_table
+from sepset.model.rounding import ROW_TOLERANCE
 from sepset.model.variables import Index, Label, Name, states_at
 from sepset.runtime.arrays import Floats, normalized, read_only
 from sepset.runtime.errors import ModelError, listing

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from sepset.model.gates import NOISY_KINDS, Gate
+from sepset.model.rounding import misses_one
 from sepset.model.variables import Index, Label, Name, state_of
 from sepset.runtime.arrays import Floats, starts_of
 from sepset.runtime.errors import ModelError, listing
-
-# Published tables are rounded, by up to about a hundredth in a row.
-ROW_TOLERANCE = 0.02
 
 
 def inputs_of(kind: str, child: Name, inputs: Any, arguments: Mapping[str, Any]) -> list[Name]:
@@ -154,7 +152,7 @@ def _noisy_max(
             chances = np.array(given, np.float64)
         except (TypeError, ValueError):
             chances = np.empty(0)
-        if chances.shape != (count,) or not (chances.min() >= 0 and abs(chances.sum() - 1) <= ROW_TOLERANCE):
+        if chances.shape != (count,) or not chances.min() >= 0 or misses_one(chances, np.array([count]))[0]:
             raise ModelError(
                 f"{owner} needs a probability for each of {count} levels, adding up to 1, not {given!r}"
             )

@@ -1,7 +1,6 @@
 """A model's graph, for look-ups that cost only as much as the part that they visit."""
 
 from collections.abc import Container, Iterable, Iterator
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -11,6 +10,7 @@ from sepset.model.tables import Tables
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Ints, starts_of
 from sepset.runtime.errors import ModelError
+from sepset.runtime.properties import cached_property
 
 
 class Graph:

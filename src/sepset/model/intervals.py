@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 
 from sepset.runtime.arrays import Floats, SmallInts
 from sepset.runtime.errors import ModelError, listing
+from sepset.runtime.properties import cached_property
 
 OUTSIDE, AMBIGUOUS = -1, -2
 # The built-in types come first, since a test for an abstract one is slow.

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from sepset.model.tables import Factors, Tables, flatten, gates_among, labelled
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, listing
+from sepset.runtime.properties import cached_property
 
 
 class Model(Editable, Displayed):

@@ -1,5 +1,6 @@
 """Who may ask: checks of a request's Host, Origin and token."""
 
+import re
 from collections.abc import Collection
 from hmac import compare_digest
 from ipaddress import ip_address
@@ -9,9 +10,11 @@ from urllib.parse import urlsplit
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+_PROXY_HEADERS = frozenset({"forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"})
+
 
 class Access(NamedTuple):
-    """The `hosts` are names by which the server is known, besides localhost."""
+    """The `hosts` are names by which the server is known, besides localhost. Each may have a port."""
 
     hosts: Collection[str] = ()
     token: str | None = None
@@ -21,8 +24,14 @@ class Access(NamedTuple):
         host = request.headers.get("host", "").lower()
         if not self._is_ours(host):
             raise HTTPException(403, f"this server does not answer to the Host {host!r}; see --allow-host")
+        if self.token is None and not _PROXY_HEADERS.isdisjoint(request.headers):
+            raise HTTPException(403, "this server has no token, so it takes no proxy; see --allow-host")
+        # A proxy may leave its own port out of the Host that it forwards.
+        own = [host, *(name.lower() for name in self.hosts if name.lower().rpartition(":")[0] == host)]
         origin = request.headers.get("origin")
-        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+        if origin is not None and origin.lower() not in (
+            f"{web}://{name}" for web in ("http", "https") for name in own
+        ):
             raise HTTPException(403, f"requests from the Origin {origin!r} are not allowed")
 
     def check_token(self, request: Request) -> None:
@@ -42,9 +51,16 @@ class Access(NamedTuple):
             parts = urlsplit(f"//{host}")
             if parts.netloc != host or "@" in host:
                 return False
-            if (name := parts.hostname or "") in ("localhost", *map(str.lower, self.hosts)):
+            if (name := parts.hostname or "") in ("localhost", *map(name_in, self.hosts)):
                 return True
             # No site can point a number at us, and a machine that listens widely has several.
             return ip_address(name).is_loopback or self.token is not None
         except ValueError:
             return False
+
+
+def name_in(host: str) -> str:
+    """A host in lower case, without its port or the brackets of an IPv6 address."""
+    return (
+        (host if host.count(":") > 1 and "]" not in host else re.sub(r":\d+$", "", host)).strip("[]").lower()
+    )

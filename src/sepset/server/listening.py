@@ -1,17 +1,23 @@
 """The socket, the address to print, and the server that runs on them."""
 
+import os
 import secrets
 import socket
 from collections.abc import Iterable
 from contextlib import suppress
 from ipaddress import ip_address
-from urllib.parse import urlencode
+from types import FrameType
+from urllib.parse import urlencode, urljoin, urlsplit
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
 
 from sepset.runtime.errors import SepsetError
-from sepset.server.guards import Access
+from sepset.server.guards import Access, name_in
 
 USUAL_PORT = 8350
 _SHORTEST_TOKEN = 16
@@ -33,12 +39,12 @@ def listen(host: str, port: int | None) -> socket.socket:
 
 
 def access_for(bound: str, hosts: Iterable[str], token: str | None) -> Access:
-    """A server that is `bound` to more than loopback always has a token."""
+    """A server has a token if it is `bound` to more than loopback, or has other names, as behind a proxy."""
     if token is not None and not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
         raise SepsetError(f"a token needs at least {_SHORTEST_TOKEN} printable ASCII characters")
-    if ip_address(bound).is_loopback:
-        return Access([*hosts], token)
-    return Access([*hosts, socket.gethostname()], token or secrets.token_urlsafe(24))
+    names = [*hosts, *([] if ip_address(bound).is_loopback else [socket.gethostname()])]
+    is_local = ip_address(bound).is_loopback and {*map(name_in, names)} <= {"localhost", bound}
+    return Access(names, token or (None if is_local else secrets.token_urlsafe(24)))
 
 
 def address_of(listener: socket.socket, access: Access) -> str:
@@ -48,6 +54,26 @@ def address_of(listener: socket.socket, access: Access) -> str:
     if ip_address(bound).is_unspecified:
         host = socket.gethostname()
     return f"http://{host}:{port}/" + (f"?{urlencode({'token': access.token})}" if access.token else "")
+
+
+def one_time_address(application: Starlette, address: str, access: Access) -> str:
+    """An address that leads to `address` once. Other users can read a browser's command line."""
+    path, unused = f"/open/{secrets.token_urlsafe(24)}", [f"/?{urlsplit(address).query}"]
+
+    async def redirect(request: Request) -> Response:
+        access.check_site(request)
+        if not unused:
+            raise HTTPException(410, "this address has been used; open the one that `sepset serve` printed")
+        return RedirectResponse(unused.pop(), 303, {"Cache-Control": "no-store"})
+
+    application.router.routes.append(Route(path, redirect))
+    return urljoin(address, path)
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Stop at once. The server stores nothing, and a question in hand cannot be cancelled."""
+        os._exit(128 + sig)
 
 
 def server_of(application: Starlette) -> uvicorn.Server:
@@ -62,4 +88,4 @@ def server_of(application: Starlette) -> uvicorn.Server:
         server_header=False,
         timeout_graceful_shutdown=1,
     )
-    return uvicorn.Server(config)
+    return _Server(config)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 from sepset.engine.job import Settings
 from sepset.model.model import arrays_of
 from sepset.runtime.errors import ImpossibleEvidenceError
 from sepset.runtime.memory import require
+from sepset.runtime.properties import cached_property
 from sepset.temporal.forward_step import ForwardStep
 from sepset.temporal.layout import Columns, Layout, lay_out
 from sepset.temporal.passes import Entries, Outcome, run

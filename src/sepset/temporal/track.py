@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Floats, Ints, read_only
 from sepset.runtime.errors import ModelError
 from sepset.runtime.memory import require_for_answer
+from sepset.runtime.properties import cached_property
 from sepset.temporal.forward_step import Belief, StepEvidence
 from sepset.temporal.online import Filter
 from sepset.temporal.passes import Outcome

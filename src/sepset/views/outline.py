@@ -1,11 +1,11 @@
 """The shape of an elimination or a junction tree, with no numbers: what there is to draw."""
 
 import math
-from functools import cached_property
 
 from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.stepwise.elimination import Elimination
 from sepset.model.model import scopes_of
+from sepset.runtime.properties import cached_property
 
 
 class Outline:

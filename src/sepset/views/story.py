@@ -1,6 +1,5 @@
 """What an explanation is about: the steps that it shows, and the engine's tables for them."""
 
-from functools import cached_property
 from heapq import nlargest
 
 import numpy as np
@@ -11,6 +10,7 @@ from sepset.inference.settings import Limits
 from sepset.inference.stepwise.elimination import Step, eliminate
 from sepset.model.factor import Factor
 from sepset.model.tables import labelled
+from sepset.runtime.properties import cached_property
 from sepset.views.clusters import filled, nearest_clusters
 from sepset.views.excerpts import Focus
 from sepset.views.formulas import Notation

@@ -268,7 +268,7 @@ def test_a_bad_entry_is_named(bad):
         (np.zeros((3, 14)), [{}, {}], r"shape \(3,\) and its evidence has shape \(2,\)"),
         (np.zeros((2, 14)), [{}, {0: 5}], "in member 1, .*5"),
         (np.zeros((3, 14)), {0: np.array([0, 1, 1])}, "a list with a mapping for each"),
-        (np.zeros((3, 14)), {0: [0, 1, 1]}, "on 0 is a column of labels"),
+        (np.zeros((3, 14)), {0: [0, 1, 1]}, "on 0 may be a column of labels"),
         (np.zeros((2, 14)), np.zeros((2, 3), int), r"member \(0, 0\) is of type int64, and not a mapping"),
         (np.zeros((2, 2, 14)), [[{}], [{}, {}]], "not rectangular"),
         (np.zeros((2, 14)), "x", "must be a mapping"),
@@ -388,3 +388,10 @@ def test_the_crf_example_beats_thresholding(tmp_path):
 
     error_rates = crf.main(tmp_path / "crf.png")
     assert error_rates["CRF"] < 0.4 * error_rates["Thresholding"]
+
+
+def test_a_list_as_long_as_the_batch_is_refused_as_ambiguous():
+    tree = sepset.JunctionTree(sepset.Model({0: 2}, [sepset.Factor([0], [1, 3])]))
+    with pytest.raises(sepset.EvidenceError, match="give a set"):
+        tree.evaluate(np.zeros((2, 2)), {0: [0, 1]})
+    assert tree.evaluate(np.zeros((2, 2)), {0: {0, 1}})[0] == pytest.approx([np.log(2)] * 2)

@@ -3,7 +3,6 @@
 In a small model, Python's share of a query would otherwise be most of it.
 """
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from sepset.engine.tape.layout import Layout
 from sepset.engine.tape.records import Tape
 from sepset.planning.cost import arithmetic_seconds, scan_seconds
 from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
+from sepset.runtime.properties import cached_property
 
 _NO_PLACES = np.empty(0, np.int64)
 

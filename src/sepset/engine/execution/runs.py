@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from sepset.engine.tape.records import root_of
 from sepset.engine.weights import Entries
 from sepset.planning.cost import BRIEF, LOG_SLOWDOWN, PER_OPERATION, WORTH_A_THREAD, run_seconds
 from sepset.runtime.arrays import Floats
+from sepset.runtime.properties import cached_property
 from sepset.runtime.threads import enlist, interruptibly
 
 # For reports of progress, a step costs about this many multiply-adds to start.

@@ -34,7 +34,7 @@ from sepset.formats.models.spelling import (
 )
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import Source
-from sepset.model.gate_arguments import ROW_TOLERANCE
+from sepset.model.rounding import ROW_TOLERANCE
 from sepset.model.tables import table_shape
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats

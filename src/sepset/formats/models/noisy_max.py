@@ -10,8 +10,8 @@ from sepset.formats.models.markup import Element
 from sepset.formats.models.network import numbers
 from sepset.formats.models.spelling import number_text
 from sepset.model.factor import Factor
-from sepset.model.gate_arguments import ROW_TOLERANCE
 from sepset.model.gates import Gate
+from sepset.model.rounding import misses_one
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats, starts_of
 from sepset.runtime.errors import ModelError
@@ -42,8 +42,10 @@ def _draws(node: Element, counts: list[int], levels: int, normalize: bool) -> Fl
     if (draws > 1).any():
         raise ModelError("has a parameter above 1")
     totals = draws.sum(axis=1, keepdims=True)
-    if (is_off := totals == 0 if normalize else abs(totals - 1) > ROW_TOLERANCE).any():
-        raise ModelError(f"has a row of parameters that adds up to {totals[is_off][0]:.6g}, not 1")
+    if (
+        is_off := totals[:, 0] == 0 if normalize else misses_one(draws.ravel(), np.full(len(draws), levels))
+    ).any():
+        raise ModelError(f"has a row of parameters that adds up to {totals[is_off][0, 0]:.6g}, not 1")
     strengths = node.words("strengths") or [str(state) for count in counts for state in range(count)]
     if len(strengths) != sum(counts):
         raise ModelError(f"has {len(strengths)} strengths where it needs {sum(counts)}")

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import zip_longest
 from statistics import median_low
 from typing import NamedTuple, TypeAlias
@@ -10,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 from sepset.cases.headings import HeadingMatcher, folded
 from sepset.model.cells import CellReader, reader_of
 from sepset.model.notation import USUAL, is_numeral
+from sepset.runtime.properties import cached_property
 
 Cells: TypeAlias = list[str]
 

@@ -103,13 +103,14 @@ class Members:
     def _resolve_shared(self, findings: Any) -> Evidence:
         for name, labels in findings.items() if hasattr(findings, "items") else ():
             if self._is_column(labels):
-                raise EvidenceError(f"the evidence on {name!r} is a column of labels; {_ONE_OR_EACH}")
+                advice = f"{_ONE_OR_EACH}. For one of some labels, give a set"
+                raise EvidenceError(f"the evidence on {name!r} may be a column of labels; {advice}")
         return resolve(self._variables, findings)
 
     def _is_column(self, labels: Any) -> bool:
-        """A list means any one of its labels, but not if it repeats some to be as long as the batch."""
+        """A list means any one of its labels, but one as long as the batch may be one for each member."""
         if isinstance(labels, list):
-            return len(labels) in self.shape and len(set(map(repr, labels))) < len(labels)
+            return len(labels) > 1 and len(labels) in self.shape
         return bool(getattr(labels, "ndim", 0))
 
     def _resolve_each(self, evidence: Any) -> list[Evidence]:

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Ints, read_only
+from sepset.runtime.properties import cached_property
 
 
 @dataclass(frozen=True, eq=False)

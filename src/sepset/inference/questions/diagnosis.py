@@ -1,7 +1,7 @@
 """What a target depends on: which variable to observe next, and which findings moved it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from sepset.model.evidence import Evidence
 from sepset.model.factor import Factor
 from sepset.model.model import scopes_of
 from sepset.model.tables import Tables, labelled, runs
-from sepset.model.variables import Label, Name
+from sepset.model.variables import Label, Name, Variables
 from sepset.planning.cost import PER_FINDING, greedy_seconds
 from sepset.runtime.arrays import Floats, normalized, starts_of
 
@@ -83,6 +83,7 @@ def _divergence(first: Floats, second: Floats) -> Floats:
 def impacts(given: Conditioned, target: int, state: int | None) -> list[Impact]:
     """What each variable's evidence does to the target, by distance or by the log-odds of a given state."""
     planner, evidence = given.planner.for_any_evidence(), given.evidence
+    variables = planner.variables
     logs, informed = _log_posterior(given, target), list(dict.fromkeys(evidence.variables()))
     job, _ = given.job_to_sum([target])
     assert job is not None  # The evidence is possible.
@@ -91,16 +92,26 @@ def impacts(given: Conditioned, target: int, state: int | None) -> list[Impact]:
     seconds = sum(seconds for _, seconds in groups)
     require_time(seconds, planner.settings, f"The impacts of {len(informed):,} findings")
 
+    withouts = {
+        variables.names[variable]: less
+        for group, _ in groups
+        for variable, less in zip(group, _without_each(planner, evidence, group, target), strict=True)
+    }
+    return ranked_impacts(variables, target, state, logs, withouts)
+
+
+def ranked_impacts(
+    variables: Variables, target: int, state: int | None, logs: Floats, withouts: Mapping[Name, Floats]
+) -> list[Impact]:
+    """The impacts, from the target's log weights under all the findings and without each in turn."""
     found, now, chosen = [], normalized(logs, True), int(logs.argmax()) if state is None else state
-    label, log_odds = planner.variables.labels[target].values[chosen], _log_odds(logs, chosen)
-    for group, _ in groups:
-        for variable, less in zip(group, _without_each(planner, evidence, group, target), strict=True):
-            # A probability near 1 has lost its change to rounding, but the others add up to it.
-            changes = np.delete(now - (without := normalized(less, True)), now.argmax())
-            distance = float(abs(changes).sum() + abs(changes.sum())) / 2
-            added = 0.0 if (before := _log_odds(less, chosen)) == log_odds else log_odds - before
-            table = labelled(planner.variables, [target], without, False)
-            found.append(Impact(planner.variables.names[variable], distance, table, label, added))
+    label, log_odds = variables.labels[target].values[chosen], _log_odds(logs, chosen)
+    for name, less in withouts.items():
+        # A probability near 1 has lost its change to rounding, but the others add up to it.
+        changes = np.delete(now - (without := normalized(less, True)), now.argmax())
+        distance = float(abs(changes).sum() + abs(changes.sum())) / 2
+        added = 0.0 if (before := _log_odds(less, chosen)) == log_odds else log_odds - before
+        found.append(Impact(name, distance, labelled(variables, [target], without, False), label, added))
     return sorted(found, key=lambda impact: -(impact.distance if state is None else abs(impact.log_odds)))
 
 

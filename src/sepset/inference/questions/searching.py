@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 from sepset.engine.domain import allowed_states
 from sepset.engine.precision import is_precise, require_precision
@@ -16,6 +16,7 @@ from sepset.runtime.arrays import Ints
 from sepset.runtime.errors import TooWideError, format_seconds
 from sepset.runtime.kernels import clock
 from sepset.runtime.memory import budget_for, default_budget, format_bytes
+from sepset.runtime.properties import cached_property
 from sepset.search.solver import Search, bytes_to_search
 
 # Where elimination is out of reach, search has this share of the work limit.

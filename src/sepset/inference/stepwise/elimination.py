@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
@@ -24,6 +23,7 @@ from sepset.planning.clusters import Bucket, buckets_of
 from sepset.planning.trees import width_of
 from sepset.runtime.arrays import Ints, read_only
 from sepset.runtime.errors import listing
+from sepset.runtime.properties import cached_property
 
 
 def eliminate(

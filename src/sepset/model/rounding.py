@@ -1,0 +1,40 @@
+"""Whether a row of probabilities misses a sum of 1 by rounding, or by a slip."""
+
+import numpy as np
+
+from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
+
+# However few digits a row has, it may be off by no more than this.
+ROW_TOLERANCE = 0.02
+# Arithmetic in single precision may leave this much, which no count of digits explains.
+_NOISE = 1e-4
+_MOST_DIGITS = 8
+
+
+def misses_one(weights: Floats, lengths: Ints) -> Flags:
+    """For each of some rows that lie end to end, whether its sum is further from 1 than its digits explain.
+
+    A row may have been rounded, or cut short, to so many decimals or to so many significant digits.
+
+    >>> misses_one(np.array([0.33, 0.33, 0.33, 0.02, 0.998]), np.array([3, 2])).tolist()
+    [False, True]
+    """
+    with np.errstate(over="ignore"):
+        errors = np.add.reduceat(weights, starts_of(lengths)[:-1]) - 1
+    is_wrong: Flags = ~(abs(errors) <= ROW_TOLERANCE + 1e-12)
+    if not (is_doubtful := ~is_wrong & (abs(errors) > _NOISE)).any():
+        return is_wrong
+    entries, lengths = weights[np.repeat(is_doubtful, lengths)], lengths[is_doubtful]
+    starts, slack = starts_of(lengths)[:-1], np.zeros(len(lengths))
+    magnitudes = 10 ** np.ceil(np.log10(np.maximum(entries, 1e-290)) + 1e-12)
+    for scales in (np.ones(len(entries)), magnitudes):
+        for digits in range(1, _MOST_DIGITS):
+            units = scales * 10.0**-digits
+            is_whole = np.isclose(entries / units, np.rint(entries / units), rtol=1e-6, atol=1e-9)
+            slack = np.maximum(
+                slack, np.add.reduceat(units, starts) * np.logical_and.reduceat(is_whole, starts)
+            )
+    # Rounding moves an entry by half a unit. Cutting it short takes off less than a whole one.
+    own = errors[is_doubtful]
+    is_wrong[is_doubtful] = (own > slack / 2 + 1e-7) | (-own > slack - 1e-7)
+    return is_wrong
