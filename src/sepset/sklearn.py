@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.cases.decimals import Decimals
+from sepset.cases.decimals import Decimals, survey_decimals
 from sepset.cases.matching import TableOptions
 from sepset.cases.reading import Reading
 from sepset.cases.schema import Schema
@@ -17,7 +17,9 @@ from sepset.inference.settings import check_settings
 from sepset.learning.raw_tables import learn
 from sepset.model.cells import UNKNOWN, UNOBSERVED
 from sepset.model.frames import library_of
+from sepset.model.intervals import Intervals
 from sepset.model.model import arrays_of
+from sepset.model.notation import USUAL
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError, ModelError, listing
 from sepset.runtime.extras import require_extra
@@ -45,10 +47,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     structure
         As for `sepset.learn`. In a list of edges, the class is named after `y`, or else "target". The columns
         of an array are "x0", "x1" and so on.
-    bins, cuts, categorical, labels, ignore, missing, prior
+    bins, cuts, categorical, labels, ignore, missing, decimal, prior
         As for `sepset.learn`, except that no column of numbers is dropped.
-    decimal
-        The decimal mark of numbers that are text. Without it, a number such as "1,250" is an error.
     score_name, equivalent_sample_size, max_treewidth, required, forbidden
         Likewise, for the search. The first is its `score`.
     handle_unknown
@@ -70,9 +70,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     array([0, 1, 2])
     """
 
-    # A classifier that was pickled without these parameters has their defaults.
+    # A classifier that was pickled without these has their defaults.
     missing: Any = None
     decimal: str | None = None
+    _notation = USUAL
 
     def __init__(
         self,
@@ -124,6 +125,15 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         options["labels"] = {**(self.labels or {}), self.target_: self.classes_.tolist()}
         whole = table.with_column(self.target_, y.tolist())
         self.model_ = learn(whole, target=self.target_, weights=sample_weight, _keeps_numbers=True, **options)
+        # The notation is that of these rows, so that no row to predict changes the answer of another.
+        numeric = [
+            at
+            for at, name in enumerate(self._columns)
+            if isinstance(self.model_.variables.get(name), Intervals)
+        ]
+        self._notation = survey_decimals(
+            table, numeric, TableOptions(missing=self.missing).notation, self.decimal
+        ).notation
         if len(self.model_.variables) == 1:
             raise EvidenceError(f"no column of X can be a variable; they are {listing(self._columns)}")
         return self
@@ -133,10 +143,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         table, variables = table_of(self._frame(X, reset=False)), arrays_of(self.model_)[0]
         columns = {at: variables.position(name) for at, name in enumerate(self._columns) if name in variables}
-        # The notation is not taken from these rows, so that none of them changes the answer of another.
-        notation = TableOptions(missing=self.missing).notation
-        notation = notation.with_decimal(self.decimal) if self.decimal else notation
-        schema = Schema(variables, self._columns, Decimals(notation), columns, columns)
+        schema = Schema(variables, self._columns, Decimals(self._notation), columns, columns)
         ((batch, cases),) = Reading(schema, table)
         for states, (at, variable) in zip(cases.states, columns.items(), strict=True):
             if len(rows := np.flatnonzero(states == UNKNOWN)):

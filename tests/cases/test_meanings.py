@@ -34,7 +34,11 @@ def test_a_decimal_mark_holds_for_the_whole_file(run, saved, monkeypatch, cells,
 def test_the_decimal_mark_is_shown_by_any_column_of_numbers_or_else_given(run, saved):
     found = run("score", INCOME, saved("id;income;ratio\nA;61.000;0,18\n"), "-t", "default")
     assert (found.numbers("P(default=yes)"), "decimal mark: ','" in found.err) == ([0.1], True)
-    for text in ("id;income\nA;61.000\n", "id,income\nA,61.000\nB,950\n", 'income,ratio\n61.000,"0,18"\n'):
+    for text in (
+        "id;income\nA;61.000\n",
+        "id,income\nA,61.000\nB,950\n",
+        "id;income;ratio\nA;61.000;0.5\nB;950;\n",
+    ):
         doubtful = run("score", INCOME, saved(text), "-t", "default")
         assert (doubtful.status, "line 2" in doubtful.err, "--decimal" in doubtful.err) == (1, True, True)
         for mark, chance in (",", 0.1), (".", 0.9):
@@ -52,10 +56,13 @@ def test_weights_follow_the_decimal_mark(run, saved, tmp_path):
     assert sepset.load(out).counts("side").values.tolist() == [1.2, 3.4]
 
 
-def test_imputed_thousands_are_read_back_as_thousands(run, saved):
-    filled = run("impute", INCOME, saved("income;default\n61.000;\n"), "--decimal", ",").out
-    assert filled == "income;default\n61.000;no\n"
-    assert run("score", INCOME, saved(filled)).status == 1
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet"])
+@pytest.mark.parametrize(("ratio", "options"), [("0,18", []), ("1", ["--decimal", ","])])
+@pytest.mark.parametrize("job", [["impute"], ["score", "-t", "income"]])
+def test_thousands_are_read_back_as_thousands(run, saved, tmp_path, job, ratio, options, suffix):
+    path, out = saved(f"income;ratio\n61.000;{ratio}\n"), tmp_path / f"out{suffix}"
+    assert run(*job, INCOME, path, *options, "-o", out).status == 0
+    assert run("score", INCOME, out, "-t", "default").numbers("P(default=yes)") == [0.1]
 
 
 def test_signs_survive_imputing_and_learning_again(run, saved, learned):
@@ -75,7 +82,7 @@ def test_missing_cells_are_counted_and_the_markers_can_be_set(run, saved, caplog
         "missing cells: 'income' 3 (1 of '-', 1 of 'None'), 'default' 2 (1 of '-')"
         in run("score", INCOME, path).err
     )
-    chosen = run("score", INCOME, path, "--missing", "-99", "--missing", "none")
+    chosen = run("score", INCOME, path, "--missing", "-99", "--missing", "None")
     assert [status == "ok" for status in chosen.column("status")] == [False, True, False, True]
     assert float(chosen.column("log_evidence")[3]) == pytest.approx(math.log(0.5))
     tree = sepset.JunctionTree(sepset.load(INCOME))
@@ -97,6 +104,13 @@ def test_missing_cells_are_counted_and_the_markers_can_be_set(run, saved, caplog
         (SAMPLES / "heading_is_label.csv").read_text(),
         "rain,wet\n" + "dry,dry\nrain,wet\ndry,wet\n" * 9,
         "rain,wet\n" + "dry,dry\nsnow,dry\n" * 9 + "rain,wet\n",
+        "colour,size\nred,big\nblue,small\n,\ngreen,huge\nblue,small\nred,big\n",
+        "colour,size\ngreen,huge\n" + "red,big\nblue,small\n" * 15,
+        "Name:,Colour:\nAnn,green\nBob,red\nCy,red\nDi,blue\nEd,blue\n",
+        "name,colour\r\r\nAnn,green\r\r\nBob,red\r\r\nCy,red\r\r\nDi,blue\r\r\nEd,blue\r\r\n",
+        "name,kids\nAnn,3+\nBob,2\nCy,1\nDi,2\n",
+        'colour\n""\ngreen\nred\nred\nred\n',
+        "op,x\n" + "mean,1\nmax,2\n" * 5 + "sum,3\n",
         "0,1\n" + "0,1\n1,1\n0,0\n" * 9,
     ],
 )
@@ -139,6 +153,8 @@ def test_neither_a_name_nor_a_weight_drops_a_column():
         (pd.Categorical(["AA", "Aa", "aa", "lost"] * 9), {}),
         (["AA", "Aa", "aa", "lost"] * 9, {"categorical": ["x"]}),
         (["AA", "Aa", "aa"] * 9, {}),
+        (pd.Categorical(["NA", "EU"] * 9), {}),
+        (["Na", "K"] * 9, {"missing": "NA"}),
         (["3.1", "3.10", "3.2"] * 9, {}),
         ([2**53, 2**53 + 1, 2**53 + 2] * 9, {}),
         ([str(2**63 + at) for at in range(3)] * 9, {}),
@@ -155,6 +171,7 @@ def test_the_classifier_reads_true_as_one_and_a_number_as_the_nearest():
         (flags, flags.astype(float)),
         (flags.astype(int), flags),
         (flags.astype(int), 2 * flags),
+        (flags, 2 * flags),
     ):
         classifier = NetworkClassifier().fit(pd.DataFrame({"x": trained}), flags)
         assert classifier.score(pd.DataFrame({"x": given}), flags) == 1
@@ -191,6 +208,7 @@ def test_times_that_repeat_or_fall_are_refused_or_sorted(run, saved):
         ("1 2 5", "the gaps in 'day' are uneven"),
         ("1 2 2", "comes twice"),
         ("1 NA 3", "line 3 has no time"),
+        ("26-01-03 25-12-30 26-01-01", "the day or the month first"),
         ("01/02/2026 02/01/2026 03/01/2026", "the day or the month first"),
         ("Mon Tue Wed", "must be numbers, or dates"),
     ],
@@ -271,7 +289,9 @@ def test_an_intervention_or_an_event_is_never_missing():
                 ask({"smoker": cell})
 
 
-@pytest.mark.parametrize("row", ["Total,,,", ",-,-,-", ",,-,", "Grand total:,,,"])
+@pytest.mark.parametrize(
+    "row", ["Total,,,", ",-,-,-", ",,-,", "-,-,-,-", "(n),,,", "Total (n=1),,,", "Grand total:,,,"]
+)
 @pytest.mark.parametrize("at", range(3))
 def test_totals_and_units_are_no_cases_wherever_they_are(run, saved, row, at):
     rows = ["1,yes,no,no", "2,-,-,-"]
@@ -305,3 +325,79 @@ def test_a_factor_is_made_from_its_own_frame(tmp_path):
         misspelt.loc[rows, "dose"] = "hihg"
         with pytest.raises(sepset.ModelError, match="'hihg'"):
             Model(variables, [Factor(table.scope, misspelt)])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Survey of patients, May 2026\na,b\nx,p\ny,q\nx,q\ny,p\n",
+        "a,b,\nx,p,u\ny,q,v\nx,q,u\ny,p,u\n",
+        "Survey,,May 2026\na,b,notes\nx,p,\ny,q,\nx,q,\ny,p,\n",
+    ],
+)
+def test_learn_finds_the_header_under_a_wide_title_or_with_a_heading_missing(saved, learned, text):
+    assert dict(learned(saved(text)).variables) == {"a": ("x", "y"), "b": ("p", "q")}
+
+
+def test_a_header_in_doubt_is_refused_until_its_line_is_given(run, saved, learned, tmp_path):
+    path = saved("Ward,North\n\na,b\nx,p\ny,q\nx,q\ny,p\n")
+    assert "line 3: may be the header" in run("learn", path, "-o", tmp_path / "m.json").err
+    assert list(learned(path, "--header", 3).variables) == ["a", "b"]
+    assert learned(path, "--header", 1).variables["Ward"] == ("a", "x", "y")
+
+
+def test_decimal_commas_are_not_taken_for_separators(saved, learned):
+    rows = "69,5;b\n60,9;b\n81,7;a\n"
+    assert learned(saved(f"Weight, kg;Group\n{rows}")).variables["Weight, kg"] == (60.9, 69.5, 81.7)
+    assert learned(saved(rows), "--names", "w,g").variables["w"] == (60.9, 69.5, 81.7)
+
+
+def test_headings_merged_over_two_rows_are_one_header(learned, tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "cases.xlsx") as book:
+        sheet = book.add_worksheet()
+        for cells, text in ("B1:C1", "Survey"), ("A2:A3", "a"), ("B2:C2", "Tests"):
+            sheet.merge_range(cells, text)
+        for at, row in enumerate([["b", "c"], *[["p", "q"], ["q", "p"]] * 2], 2):
+            sheet.write_row(at, 1, row)
+        sheet.write_column(3, 0, [*"xxyy"])
+    assert dict(learned(path).variables) == {"a": ("x", "y"), "b": ("p", "q"), "c": ("p", "q")}
+
+
+def test_a_typed_number_in_a_workbook_is_never_in_thousands(run, tmp_path):
+    pd.DataFrame({"income": [61.125, "1.250.000"]}).to_excel(path := tmp_path / "cases.xlsx", index=False)
+    for options in ([], ["--decimal", ","]):
+        assert run("score", INCOME, path, "-t", "default", *options).numbers("P(default=yes)") == [0.9, 0.1]
+
+
+@pytest.mark.parametrize(
+    "cells", [["950", "61.000", "2.500", "1.250.000"], ["950", "61,000", "2,500", "1,250,000"]]
+)
+def test_the_classifier_keeps_the_decimal_mark_of_its_training_rows(cells):
+    frame, classes = pd.DataFrame({"x": cells * 10}), [0, 1, 0, 1] * 10
+    assert NetworkClassifier().fit(frame, classes).predict(frame[1:2]).tolist() == [1]
+
+
+def test_learn_refuses_a_row_that_adds_up_the_others():
+    with pytest.raises(EvidenceError, match=r"row 5 .*seems to be a total"):
+        sepset.learn(pd.DataFrame({"g": ["a", "a", "Subtotal", "b", "b", "Total"], "n": [1, 2, 3, 1, 2, 6]}))
+
+
+def test_the_order_of_steps_is_checked_past_odd_cells_in_the_index_and_after_sorting():
+    hmm, days, seen = sepset.load(UMBRELLA), pd.read_csv("examples/days.csv"), ["yes", "no", "no"]
+    timed = {"date": ["2026-01-01", "2026-01-01", "2026-01-02"], "time": ["10:00", "11:00", "09:00"]}
+    for frame, options in (
+        (days.set_index(["office", "day"]), {}),
+        (pd.DataFrame({"umbrella": seen}, pd.period_range("2026", periods=3, freq="Q")[::-1]), {}),
+        (pd.DataFrame({"umbrella": seen, "on": ["2026-01-03", "unknown", "2026-01-01"]}), {}),
+        (pd.DataFrame({"umbrella": seen} | timed), {"time": "time"}),
+    ):
+        with pytest.raises(EvidenceError, match="repeats or goes back"):
+            hmm.infer(frame, **options)
+
+
+def test_imputed_parquet_keeps_its_types_in_batches_with_only_gaps(run, saved, tmp_path, monkeypatch):
+    use_small_batches(monkeypatch, 8)
+    model = Model({"ill": ["true", "false"], "n": 2}, [Factor(["ill"], [2, 1])])
+    pl.DataFrame({"ill": [False] * 2 + [None] * 4, "n": 0}).write_parquet(path := tmp_path / "in.parquet")
+    assert run("impute", saved(model), path, "-o", tmp_path / "out.parquet").status == 0
+    assert pl.read_parquet(tmp_path / "out.parquet")["ill"].to_list() == [False] * 2 + [True] * 4

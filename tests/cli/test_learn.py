@@ -75,7 +75,7 @@ def test_options_choose_the_states_and_edges_and_each_choice_is_told(run, tmp_pa
     [
         ("", "is empty"),
         (HEADER, "no rows"),
-        ("".join(LINES), "has no header"),
+        ("".join(LINES), "give --names"),
         (f"{CSV}Total,,900.5,80\n", "line 42: the row seems to be a total"),
         (f"{CSV}P99,no,high,2\n", "line 42, column 'level': unknown label 'high'"),
     ],

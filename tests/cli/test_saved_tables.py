@@ -400,7 +400,7 @@ def test_a_row_of_units_is_not_a_case(attempt, units):
     assert [row["status"] for row in rows[1:]] == ["ok"] * 3
 
 
-@pytest.mark.parametrize("first", ["new,yes", "7,", "-,"])
+@pytest.mark.parametrize("first", ["new,yes", "7,", "NA,"])
 def test_a_first_case_is_not_taken_for_units(attempt, first):
     assert attempt(f"day,xray\n{first}\n1,yes\n2,\n3,no\n")[0] == 0
 
@@ -411,7 +411,7 @@ def test_units_are_not_learned_as_a_header_or_a_case(command, tmp_path, units, c
     rows = "".join(f"{20 + at},{50 + at % 29}.5,{'yes' if at % 3 else 'no'}\n" for at in range(count))
     (tmp_path / "t.csv").write_text(f"age,weight,ill\n{units}\n{rows}")
     status, _, err = command("learn", tmp_path / "t.csv", "-o", tmp_path / "m.json")
-    assert (status, "line 2: the row seems to hold units" in err) == (2, True)
+    assert (status, "line 2: may be the header, or hold units" in err) == (2, True)
 
 
 def test_the_word_none_is_an_answer_and_not_a_gap(attempt):

@@ -422,7 +422,7 @@ def test_an_impossible_row_is_named_with_its_columns(asia, kind, empty):
         ({"n": [1, 1, -2, 1, 1]}, {"weights": "n"}, "row 2 .*column 'n': the weight is -2"),
         ({"n": [1, None, 1, 1, 1]}, {"weights": "n"}, "row 1 .*column 'n': the weight is empty"),
         ({"n": ["1", "1,000", "1", "1", "1"]}, {"weights": "n"}, "row 1 .*'1,000' may be 1.000"),
-        ({"n": ["1", "1.000", "2,5", "1", "1"]}, {"weights": "n"}, "'1.000'.*in thousands.*decimal="),
+        ({"n": ["1", "1.125", "2,5", "1", "1"]}, {"weights": "n"}, "'1.125'.*in thousands.*decimal="),
         ({"n": ["1", "1.250", "25", "1", "1"]}, {"weights": "n"}, "'1.250'.*in thousands.*decimal="),
         ({}, {"weights": [1, 1, 1, 1, np.inf]}, "row 4 .*the weight is inf"),
         ({}, {"weights": [0] * 5}, "nothing to fit"),

@@ -156,9 +156,9 @@ def test_with_a_target_numbers_are_cut_where_the_class_changes():
         (pd.DataFrame({"x": [*np.linspace(0, 1, 40), "<5"]}), {}, "row 40 .* unknown label '<5'"),
         (pd.DataFrame({"x": [*np.linspace(0, 1, 11), "#REF!"]}), {}, "row 11 .* unknown label '#REF!'"),
         (
-            pd.DataFrame({"x": ["1.250", "12.500"], "y": ["0,5", "2"]}),
+            pd.DataFrame({"x": ["1.125", "12.505"], "y": ["0,5", "2"]}),
             {},
-            "for 'x', '1.250' may be 1.250 or, in thousands",
+            "for 'x', '1.125' may be 1.125 or, in thousands",
         ),
         (pd.DataFrame({"x": ["a", "b"], "n": [2, -1]}), {"weights": "n"}, "row 1 .* the weight is -1"),
     ],

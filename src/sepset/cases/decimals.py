@@ -8,7 +8,7 @@ from sepset.cases.table import POINT_MAY_BE_THOUSANDS, Table
 from sepset.model.notation import Notation
 
 
-def _showing(mark: str, other: str) -> str:
+def _pattern_proving(mark: str, other: str) -> str:
     """The pattern of the numbers that are readable only if `mark` is the decimal mark."""
     return (
         f"(?:0[0-9]*|[0-9]{{4,}}|[0-9]+(?:[{other}' \xa0\u202f][0-9]{{3}})+)?[{mark}][0-9]+"
@@ -19,8 +19,8 @@ def _showing(mark: str, other: str) -> str:
 
 _SIGN = "\\s*[-+\N{MINUS SIGN}]?"
 _CLUES = {
-    ".": rf"{_SIGN}(?:{_showing('.', ',')})\s*",
-    ",": rf"{_SIGN}(?:{_showing(',', '.')})\s*",
+    ".": rf"{_SIGN}(?:{_pattern_proving('.', ',')})\s*",
+    ",": rf"{_SIGN}(?:{_pattern_proving(',', '.')})\s*",
     "grouping point": rf"{_SIGN}[0-9]+\.[0-9]{{3}}[.,][0-9.,]+\s*",
     "integer": rf"{_SIGN}[0-9]+\s*",
     "ambiguous point": POINT_MAY_BE_THOUSANDS,
@@ -31,12 +31,12 @@ _CLUES = {
 class Decimals(NamedTuple):
     """A notation with its marks, and the columns of text that hold only `integers`.
 
-    `needs_semicolons` says that a cell such as 1.250 is in thousands, but between commas would be a decimal.
+    `is_evident` is False if some cell such as 61.000 is in thousands, but between commas would be a decimal.
     """
 
     notation: Notation
     integers: frozenset[int] = frozenset()
-    needs_semicolons: bool = False
+    is_evident: bool = True
 
 
 def survey_decimals(table: Table, columns: Collection[int], notation: Notation, mark: str | None) -> Decimals:
@@ -49,20 +49,19 @@ def survey_decimals(table: Table, columns: Collection[int], notation: Notation, 
             column, found = batch.columns[at], clues[at]
             found |= {clue for clue in _CLUES.keys() - found if column.matches(_CLUES[clue]).any()}
     every = set().union(*clues.values())
-    shown, has_ambiguous_point = every & {".", ","}, "ambiguous point" in every
-    # Programs that keep the last zero of a decimal write no bare integers, so 1.250 beside 950 is in doubt.
-    has_thousands = any(found >= {"integer", "ambiguous zero"} for found in clues.values())
-    # Between commas, a decimal comma in another cell is not enough to make 1.250 a number of thousands.
-    may_be_decimal = table.expects_points and has_ambiguous_point and "grouping point" not in every
+    shown = every & {".", ","}
+    # A program that writes floats drops their last zeros, so 1.125 beside 0,5 is not enough to be thousands.
+    has_thousands = "ambiguous point" not in every or bool(every & {"ambiguous zero", "grouping point"})
+    shows_comma = shown == {","} and has_thousands
+    # One that keeps them writes no bare integers, so 1.250 beside 950 is in doubt.
+    is_in_doubt = any(own >= {"integer", "ambiguous zero"} and "." not in own for own in clues.values())
     if mark is not None:
         notation = notation.with_decimal(mark)
-    elif shown == {"."} or (shown == {","} and not may_be_decimal):
-        notation = notation.with_decimal(min(shown))
-    elif shown or has_thousands or not table.expects_points:
+    elif shows_comma or (shown == {","} and not table.expects_points):
+        notation = notation.with_decimal(",")
+    elif is_in_doubt or "," in shown or not (shown or table.expects_points):
         notation = notation._replace(decimal="", thousands="")
+    elif shown:
+        notation = notation.with_decimal(".")
     integers = frozenset(at for at, found in clues.items() if found == {"integer"})
-    return Decimals(
-        notation,
-        integers,
-        has_ambiguous_point and notation.thousands == "." and "grouping point" not in every,
-    )
+    return Decimals(notation, integers, notation.thousands != "." or shows_comma)

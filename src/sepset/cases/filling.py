@@ -13,7 +13,7 @@ from sepset.cases.table import Batch, Column
 from sepset.model.cells import CellReader
 from sepset.model.frames import library_of
 from sepset.model.intervals import Span, is_number, plain, spans_of
-from sepset.model.notation import USUAL, is_numeral
+from sepset.model.notation import USUAL
 from sepset.runtime.arrays import SmallInts
 from sepset.runtime.errors import EvidenceError
 
@@ -31,22 +31,23 @@ def with_gaps_filled(schema: Schema, batch: Batch, fills: SmallInts, as_numbers:
     for (at, reader), states in zip(schema.readers.items(), fills, strict=True):
         if not len(rows := np.flatnonzero(states >= 0)):
             continue
-        column, integers = batch.columns[at], _integer_range(batch.columns[at])
-        # What the column holds is told by a cell, since one of pandas' may hold anything.
-        given = np.flatnonzero((column.coded[1] >= 0) & (states < 0))
-        example = column.cell(given[0]) if len(given) else 0 if integers else None
+        column, (met, which) = batch.columns[at], np.unique(states[rows], return_inverse=True)
+        kind, integers = _kind_of(column, reader), _integer_range(column)
         wholes = integers or (_ANY_INTEGER if at in schema.decimals.integers else None)
-        met, which = np.unique(states[rows], return_inverse=True)
-        cells = [_cell(reader, state, example, as_numbers, wholes) for state in met.tolist()]
+        spans = {span.state: span for span in spans_of(reader.labels.values) if as_numbers}
+        cells = [_cell(reader, state, kind, spans.get(state), wholes) for state in met.tolist()]
         for state, cell in zip(met.tolist(), cells, strict=True):
             if as_numbers and integers and is_number(cell) and not (type(cell) is int and cell in integers):
                 raise EvidenceError(
                     f"the column {column.name!r} is of integers, and can hold no number for "
                     f"{reader.labels.values[state]!r}. Make it a column of floats"
                 )
-            # Only pandas can hold a label beside a number. An empty column's type may be only a default.
-            is_numeric = is_number(example) or (reader.labels.bins and column.typed_numbers is not None)
-            if is_numeric and library != "pandas" and isinstance(cell, str) and not is_numeral(cell):
+            # Only pandas can hold a label beside a number or a boolean.
+            if (
+                library != "pandas"
+                and kind not in (str, None)
+                and not isinstance(cell, int | float | Decimal)
+            ):
                 other = (
                     ", or give as_numbers=True for a number in each interval" if reader.labels.bins else ""
                 )
@@ -54,37 +55,63 @@ def with_gaps_filled(schema: Schema, batch: Batch, fills: SmallInts, as_numbers:
                     f"the column {column.name!r} is of numbers, and cannot hold {cell!r}. "
                     f"Make it a column of text{other}"
                 )
-        filled = write(filled, at, rows, [cells[each] for each in which.tolist()])
+        filled = write(filled, at, rows, cells, which)
     return filled
+
+
+def _type_name(column: Column) -> str:
+    return str(column.cells.dtype if hasattr(column.cells, "dtype") else column.cells.type).lower()
+
+
+def _kind_of(column: Column, reader: CellReader) -> type | None:
+    """The type that a column holds, or None if it is empty and its own type may be only a default."""
+    name = _type_name(column)
+    if name.startswith(("bool", "decimal")):
+        return bool if name.startswith("bool") else Decimal
+    if column.typed_numbers is not None:
+        return (
+            float
+            if reader.labels.bins or _integer_range(column) or not np.isnan(column.typed_numbers).all()
+            else None
+        )
+    # One of pandas' may hold anything, so there the first cell that is not missing tells.
+    first = next((value for value in column.coded[0] if reader.state(value) >= 0), None)
+    if first is None:
+        return str if "str" in name else None
+    return next(
+        (kind for kind in (str, bool, Decimal) if isinstance(first, kind)),
+        float if is_number(first) else None,
+    )
 
 
 def _integer_range(column: Column) -> range | None:
     """What a column can hold, if its type is an integer."""
-    kind = column.cells.dtype if hasattr(column.cells, "dtype") else column.cells.type
-    if not (found := re.match(r"(?i)(u?)int(\d+)", str(kind))):
+    if not (found := re.match(r"(u?)int(\d+)", _type_name(column))):
         return None
     count = 2 ** int(found[2])
     return range(count) if found[1] else range(-count // 2, count // 2)
 
 
-def _cell(reader: CellReader, state: int, example: Any, as_numbers: bool, wholes: range | None) -> Any:
-    """A label, as a cell of the type of the `example` if there is one that reads as that label."""
+def _cell(reader: CellReader, state: int, kind: type | None, span: Span | None, wholes: range | None) -> Any:
+    """A label, or a number in its `span`, as a cell of some `kind` if one reads as that label."""
     label = reader.labels.values[state]
-    span = next((span for span in spans_of(reader.labels.values) if span.state == state), None)
-    if as_numbers and span and reader.state(USUAL.number(label)) != state:
+    if span and reader.state(USUAL.number(label)) != state:
         label = _number_within(span)
         if wholes:
             nearest = (
                 min(max(whole, wholes[0]), wholes[-1]) for whole in (math.ceil(label), math.floor(label))
             )
             label = next((whole for whole in nearest if reader.state(whole) == state), label)
-    if isinstance(example, str) or (example is None and reader.notation.decimal == ","):
+    if kind is str:
         is_decimal = reader.labels.bins and isinstance(label, float) and reader.notation.decimal == ","
         return str(label).replace(".", ",") if is_decimal else str(label)
-    if isinstance(example, bool | np.bool_):
+    if kind is bool:
         return next((cell for cell in (False, True) if reader.state(cell) == state), label)
-    if is_number(example) and math.isfinite(number := USUAL.number(label)) and reader.state(number) == state:
-        return Decimal(str(plain(number))) if isinstance(example, Decimal) else plain(number)
+    numbers = [USUAL.number(label), *([] if reader.labels.bins else [0, 1])]
+    if kind and (number := next((own for own in numbers if reader.state(own) == state), None)) is not None:
+        return (
+            Decimal(str(plain(number))) if kind is Decimal else label if type(label) is int else plain(number)
+        )
     return label
 
 
@@ -103,10 +130,10 @@ def _number_within(span: Span) -> Any:
     return plain(math.nextafter(bound, direction * math.inf) if nearest == bound else nearest)
 
 
-def _write_pandas(frame: Any, column: int, rows: NDArray[Any], cells: list[Any]) -> Any:
+def _write_pandas(frame: Any, column: int, rows: NDArray[Any], cells: list[Any], which: NDArray[Any]) -> Any:
     import pandas as pd
 
-    series, new = frame.iloc[:, column], pd.Series(cells)
+    series, new = frame.iloc[:, column], pd.Series(cells).take(which)
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.cat.add_categories(new[~new.isin(series.cat.categories)].unique())
     else:
@@ -117,7 +144,7 @@ def _write_pandas(frame: Any, column: int, rows: NDArray[Any], cells: list[Any])
         is_text_only = (
             series.dtype != object and kind in "OU" and not all(type(cell) is str for cell in cells)
         )
-        if not fits or is_text_only:
+        if not fits or is_text_only or "null" in str(series.dtype):
             series = series.astype("Float64" if kind in "iu" and new.dtype.kind == "f" else object)
     array = series.array.copy()
     array[rows] = new.to_numpy(series.dtype if isinstance(series.dtype, np.dtype) else object)
@@ -125,29 +152,23 @@ def _write_pandas(frame: Any, column: int, rows: NDArray[Any], cells: list[Any])
     return frame
 
 
-def _write_polars(frame: Any, column: int, rows: NDArray[Any], cells: list[Any]) -> Any:
+def _write_polars(frame: Any, column: int, rows: NDArray[Any], cells: list[Any], which: NDArray[Any]) -> Any:
     import polars as pl
 
-    series = frame.to_series(column)
-    is_plain, kind = series.dtype.is_numeric() or series.dtype == pl.Boolean, series.dtype
-    if kind == pl.Enum:
+    old, new = frame.to_series(column), pl.Series(_alike(cells))
+    if (kind := old.dtype) == pl.Enum:
         kind = pl.Enum([*dict.fromkeys([*kind.categories, *map(str, cells)])])
-    new = pl.Series(_alike(cells))
-    if kind in (pl.Enum, pl.Categorical, pl.String) and kind != pl.Null:
-        joined = pl.concat([series.cast(pl.String), pl.Series([*map(str, cells)])]).cast(kind)
-    else:
-        joined = pl.concat([series.to_frame("cells"), new.to_frame("cells")], how="vertical_relaxed")["cells"]
-        if (
-            is_plain
-            and new.dtype.is_numeric()
-            and not kind.is_decimal()
-            and (kind.is_float() or (new.cast(kind, strict=False) == new).all(ignore_nulls=False))
-        ):
-            joined = joined.cast(kind)
-    return frame.replace_column(column, joined.gather(_sources(len(series), rows)).alias(series.name))
+    elif not (
+        (kind.is_float() and new.dtype.is_numeric())
+        or (kind.is_integer() and new.dtype.is_integer())
+        or kind == pl.Categorical
+    ):
+        kind = pl.concat([old[:0].to_frame("cells"), new.to_frame("cells")], how="vertical_relaxed").dtypes[0]
+    joined = pl.concat([old.cast(kind), new.cast(kind)]).gather(_sources(len(old), rows, which))
+    return frame.replace_column(column, joined.alias(old.name))
 
 
-def _write_arrow(frame: Any, column: int, rows: NDArray[Any], cells: list[Any]) -> Any:
+def _write_arrow(frame: Any, column: int, rows: NDArray[Any], cells: list[Any], which: NDArray[Any]) -> Any:
     import pyarrow as pa
 
     old, new = frame.column(column), pa.array(_alike(cells))
@@ -161,7 +182,7 @@ def _write_arrow(frame: Any, column: int, rows: NDArray[Any], cells: list[Any]) 
         wider = pa.decimal128(38, new.type.scale) if pa.types.is_decimal(new.type) else new.type
         given, new = given.cast(wider), new.cast(wider)
     joined = pa.chunked_array([*getattr(given, "chunks", [given]), new]).combine_chunks()
-    joined = joined.take(_sources(len(old), rows))
+    joined = joined.take(_sources(len(old), rows, which))
     return frame.set_column(
         column, frame.column_names[column], joined.dictionary_encode() if is_coded else joined
     )
@@ -177,8 +198,8 @@ def _alike(cells: list[Any]) -> list[Any]:
     )
 
 
-def _sources(length: int, rows: NDArray[Any]) -> NDArray[Any]:
+def _sources(length: int, rows: NDArray[Any], which: NDArray[Any]) -> NDArray[Any]:
     """Where each cell is, in a column with the new cells after it."""
     sources = np.arange(length)
-    sources[rows] = length + np.arange(len(rows))
+    sources[rows] = length + which
     return sources

@@ -87,22 +87,21 @@ def with_results(
         table = with_results(arrow.table(frame), carried, results)  # Narwhals takes only tables.
         return arrow.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
     backend, index = library_of(frame), index_of(frame)
-    numbers = nw.from_dict(
-        {name: own for name, own in results.items() if not isinstance(own, tuple)}, backend=backend
-    )
-    parts = [numbers.select(nw.all().fill_nan(None)) if index is None else numbers]
-    for name, own in results.items():
+    given = nw.from_native(renamed(frame, [f"given {at}" for at in range(frame.shape[1])]), eager_only=True)
+    parts = [given[:, [column for column, _ in carried]]] if carried else []
+    # Narwhals needs names that are distinct, so the columns get theirs at the end.
+    numbers = {str(at): own for at, own in enumerate(results.values()) if not isinstance(own, tuple)}
+    parts.append(nw.from_dict(numbers, backend=backend))
+    parts[-1] = parts[-1].select(nw.all().fill_nan(None)) if index is None else parts[-1]
+    for at, own in enumerate(results.values()):
         if isinstance(own, tuple):  # A null takes the place after the last label.
             values, codes = own
             cells = [*values, None] if (codes < 0).any() else list(values)
             parts.append(
-                nw.from_dict({name: cells}, backend=backend)[np.where(codes < 0, len(values), codes)]
+                nw.from_dict({str(at): cells}, backend=backend)[np.where(codes < 0, len(values), codes)]
             )
-    if carried:  # Narwhals needs names that are distinct.
-        given = nw.from_native(renamed(frame, [*map(str, range(frame.shape[1]))]), eager_only=True)
-        parts.insert(0, given[:, [column for column, _ in carried]])
     joined = nw.concat(map(nw.maybe_reset_index, parts), how="horizontal")
-    joined = joined[:, [*joined.columns[: len(carried)], *results]].to_native()
+    joined = joined[:, [*joined.columns[: len(carried)], *map(str, range(len(results)))]].to_native()
     joined = renamed(joined, [*(name for _, name in carried), *results])
     return joined if index is None else joined.set_axis(index)
 
@@ -148,7 +147,12 @@ def encode_polars_texts(columns: list[Any]) -> list[Coded]:
     import polars as pl
 
     frame = pl.DataFrame({str(at): cells for at, cells in enumerate(columns)})
-    numbered = frame.select((pl.all().cast(pl.Categorical).to_physical() + 1).fill_null(0))
+    numbered = frame.select(
+        (
+            pl.col(name).cast(pl.String).cast(pl.Categorical(pl.Categories.random())).to_physical() + 1
+        ).fill_null(0)
+        for name in frame.columns
+    )
     coded: list[Coded] = []
     for cells, ids in zip(frame, (own.to_numpy().astype(np.intp) for own in numbered), strict=True):
         firsts = np.full(ids.max(initial=0) + 1, -1)

@@ -11,8 +11,8 @@ from sepset.cases.decimals import survey_decimals
 from sepset.cases.headings import ADVICE, HeadingMatcher, close_names, column_named, words_of
 from sepset.cases.schema import Schema
 from sepset.cases.table import Table, is_listed
-from sepset.cases.times import is_date, is_named_as_time
-from sepset.model.cells import CellReader, reader_of
+from sepset.cases.times import holds_times
+from sepset.model.cells import reader_of
 from sepset.model.notation import USUAL, Notation
 from sepset.model.variables import Name, Variables
 from sepset.runtime.errors import EvidenceError, listing
@@ -93,17 +93,15 @@ def match(
                 f"the index {level!r} is a variable. Make it a column with reset_index(), "
                 "or take its name away with rename_axis(None) if it is not evidence"
             )
-    strays = [
+    unused = [
         at for at, name in enumerate(names) if not (at in matched or at in taken or name in matcher.ignored)
     ]
-    if strays and unmatched:
-        _refuse_near_misses(variables, sorted(unmatched), table, strays, options.notation, for_fit)
-    numeric = [at for at, variable in evidence.items() if variables.labels[variable].bins]
+    if unused and unmatched:
+        _refuse_near_misses(variables, sorted(unmatched), table, unused, options.notation, for_fit)
+    numeric = [at for at, variable in matched.items() if variables.labels[variable].bins]
     numeric += taken - {roles.get("sequence")}
-    samples = _first_cells(table, strays, options.notation) if are_steps and "time" not in roles else {}
-    times = [
-        at for at, cells in samples.items() if is_named_as_time(names[at]) or any(map(is_date, cells[:1]))
-    ]
+    samples = _first_cells(table, unused, options.notation) if are_steps else {}
+    times = [at for at, cells in samples.items() if holds_times(names[at], cells, "time" in roles)]
     decimals = survey_decimals(table, numeric, options.notation, options.decimal)
     schema = Schema(
         variables,
@@ -114,7 +112,7 @@ def match(
         logs,
         **roles,
         unused_times=tuple(times),
-        has_doubts=bool(strays and unmatched),
+        may_have_missed_column=bool(unused and unmatched),
     )
     return schema, table
 
@@ -148,19 +146,19 @@ def _refuse_near_misses(
     variables: Variables,
     unmatched: list[int],
     table: Table,
-    strays: list[int],
+    unused: list[int],
     notation: Notation,
     for_fit: bool,
 ) -> None:
     """Refuse a column with no role that has a name like a variable's and its labels, or for a fit either."""
     spelled = {"".join(words_of(variables.names[at])): at for at in unmatched}
-    close = {at: close_names(table.names[at], spelled) for at in strays}
+    close = {at: close_names(table.names[at], spelled) for at in unused}
     labelled = {tuple(variables.labels[at].values): at for at in unmatched[::-1] if for_fit}
-    for at, cells in _first_cells(table, [at for at in strays if for_fit or close[at]], notation).items():
+    for at, cells in _first_cells(table, [at for at in unused if for_fit or close[at]], notation).items():
         counts = Counter(cells).most_common(_SAMPLED_VALUES)
         others = [variable for variable in labelled.values() if not variables.labels[variable].bins]
         for variable in [*close[at], *others]:
-            reader, name = CellReader(variables.labels[variable], notation), repr(variables.names[variable])
+            reader, name = reader_of(variables, variable), repr(variables.names[variable])
             known = sum(count for cell, count in counts if reader.state(cell) >= 0)
             has_labels = 2 * known > sum(count for _, count in counts)
             if variable in close[at] and (has_labels or for_fit):
@@ -179,7 +177,7 @@ def _first_cells(table: Table, columns: list[int], notation: Notation) -> dict[i
     samples: dict[int, list[Any]] = {at: [] for at in columns}
     for batch in table.batches() if columns else ():
         for at, cells in samples.items():
-            if batch.columns[at].is_plain:
+            if batch.columns[at].has_plain_values:
                 values, codes = batch.columns[at].coded
                 cells += map(values.__getitem__, codes[codes >= 0][: _SAMPLED_CELLS - len(cells)])
         if all(len(cells) == _SAMPLED_CELLS for cells in samples.values()):

@@ -10,7 +10,6 @@ import numpy as np
 from sepset.cases.cases import Cases
 from sepset.cases.schema import Schema
 from sepset.cases.table import Batch, Table
-from sepset.model.notation import USUAL_MARKERS
 from sepset.runtime.errors import EvidenceError
 
 # How a table was read is logged and not warned of, since a program may treat warnings as errors.
@@ -67,13 +66,13 @@ class Reading:
 
     def _report(self, missing: Counter[tuple[int, str | None]]) -> None:
         schema = self.schema
-        LOGGER.log(logging.WARNING if schema.has_doubts else logging.INFO, "%s", schema)
+        LOGGER.log(logging.WARNING if schema.may_have_missed_column else logging.INFO, "%s", schema)
         markers: dict[Any, list[str]] = {}
         for (at, marker), count in sorted(missing.items(), key=str):
             if marker is not None:
                 markers.setdefault(at, []).append(f"{count:,} of {marker!r}")
         # A word that the caller did not name as missing may have been an answer.
-        level = logging.WARNING if markers and schema.notation.markers is USUAL_MARKERS else logging.INFO
+        level = logging.WARNING if markers and schema.notation.has_usual_markers else logging.INFO
         gappy = [at for at in schema.evidence if missing[at, None]]
         if gappy and LOGGER.isEnabledFor(level):
             counts = [

@@ -24,8 +24,8 @@ from sepset.runtime.arrays import Floats, Ints, SmallInts
 from sepset.runtime.errors import listing
 from sepset.runtime.properties import cached_property
 
-TOTAL_HEADING = r"\s*(?:(?:grand |sub-?)?totals?|sum):?\s*"
-_DASHES = "\\s*[-\N{EN DASH}\N{EM DASH}]+\\s*"
+TOTAL_HEADING = r"\s*(?:(?:grand |sub-?)?totals?|sum|average)(?: ?\(.*\))?:?\s*"
+_UNIT = "\\s*(?:[-\N{EN DASH}\N{EM DASH}]+|[(\\[][^0-9]*[)\\]])\\s*"
 # Weights are added up and multiplied by logs, and beyond this the result could overflow.
 _HEAVIEST = 1e200
 _MOST_LISTED = 200
@@ -47,7 +47,7 @@ class Schema:
         The column that has each of these roles.
     unused_times
         Columns with no role that hold dates or times, which must agree with the order of the rows.
-    has_doubts
+    may_have_missed_column
         Whether a column with no role could have been meant for a variable that has none.
     """
 
@@ -61,7 +61,7 @@ class Schema:
     sequence: int | None = None
     time: int | None = None
     unused_times: tuple[int, ...] = ()
-    has_doubts: bool = False
+    may_have_missed_column: bool = False
 
     @property
     def notation(self) -> Notation:
@@ -109,10 +109,12 @@ class Schema:
             missing.update({(at, marker): cells for marker, cells in markers.items() if cells})
         for row, reason in batch.faults.items():
             faults.add([row], reason)
-        if len(columns) > 1 and not (0 in self.evidence and states[0].min(initial=0) > UNKNOWN):
-            faults.add(self._totals(columns[0], states), TOTAL)
-        if len(columns) > 2 and 0 not in self.matched:
-            faults.add(self._units(columns, states), UNITS)
+        # A row is headed by its first cell, after any index that pandas saved.
+        first = int(self.names[:1] in ([""], ["Unnamed: 0"]))
+        if len(columns) > first + 1:
+            faults.add(self._totals(columns[first], self.matched.get(first), states), TOTAL)
+            if first not in self.matched:
+                faults.add(self._units(columns[first:], states), UNITS)
         for own, (at, variable) in zip(states, self.evidence.items(), strict=True):
             if count and own.min() == UNKNOWN:
                 fault = partial(self.readers[at].fault, self.variables.names[variable])
@@ -123,14 +125,15 @@ class Schema:
             for variable, own in self.log_likelihoods.items()
         }
         ids = None if self.sequence is None else columns[self.sequence].coded
-        timed = self.unused_times if self.time is None else [self.time]
+        timed = [*self.unused_times, *([] if self.time is None else [self.time])]
         times = {self.names[at]: times_in(columns[at], self.notation) for at in timed}
         return Cases(batch.lines, states, faults, missing, weights, logs, ids, times)
 
-    def _totals(self, first: Column, states: SmallInts) -> Ints:
+    def _totals(self, first: Column, variable: int | None, states: SmallInts) -> Ints:
         """The rows that start with a word such as "Total", and whose evidence is only numbers and gaps."""
-        rows = np.flatnonzero(first.matches(TOTAL_HEADING))
-        labels = self.variables.labels[self.matched[0]].values if 0 in self.matched and len(rows) else ()
+        is_read = variable in self.evidence.values() and states.min(initial=0) > UNKNOWN
+        rows = np.empty(0, np.int64) if is_read else np.flatnonzero(first.matches(TOTAL_HEADING))
+        labels = self.variables.labels[variable].values if variable is not None and len(rows) else ()
         if not len(rows) or any(re.fullmatch(TOTAL_HEADING, str(each), re.IGNORECASE) for each in labels):
             return rows[:0]
         for own, reader in zip(states, self.readers.values(), strict=True):
@@ -140,16 +143,16 @@ class Schema:
         return rows
 
     def _units(self, columns: list[Column], states: SmallInts) -> Ints:
-        """The rows that observe nothing, and have only dashes and empty cells under an empty id."""
+        """The rows that observe nothing, and whose only text is dashes or words in brackets."""
         rows = np.flatnonzero(states.max(axis=0, initial=UNKNOWN) < 0)
-        has_dash = np.zeros(len(rows), np.bool_)
-        for at, column in enumerate(columns):
-            if not (len(rows) and column.is_plain):
+        has_unit = np.zeros(len(rows), np.bool_)
+        for column in columns:
+            if not (len(rows) and column.has_plain_values):
                 return rows[:0]
-            is_dash = column.matches(_DASHES)[rows] & (at > 0)
-            is_kept = is_dash | column.matches(r"\s*")[rows] | (column.coded[1][rows] < 0)
-            rows, has_dash = rows[is_kept], (has_dash | is_dash)[is_kept]
-        return rows[has_dash]
+            is_unit = column.matches(_UNIT)[rows]
+            is_kept = is_unit | column.matches(r"\s*")[rows] | (column.coded[1][rows] < 0)
+            rows, has_unit = rows[is_kept], (has_unit | is_unit)[is_kept]
+        return rows[has_unit]
 
     def _weights(self, column: Column, faults: Faults) -> Floats:
         def fault(cell: Any) -> str:
@@ -195,7 +198,9 @@ def read_states(column: Column, reader: CellReader, states: SmallInts) -> dict[s
     if are_positions and len(cells) and 0 <= cells.min() <= cells.max() < len(labels.values):
         states[:] = cells
         return {}
-    numbers, (values, codes) = column.split(reader.notation) if labels.bins else (None, column.coded)
+    numbers, (values, codes) = (
+        column.numbers_and_rest(reader.notation) if labels.bins else (None, column.coded)
+    )
     found = np.array([*map(reader.state, values), UNOBSERVED], np.int32)
     found.take(codes, out=states, mode="wrap")
     if numbers is not None:

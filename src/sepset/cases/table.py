@@ -42,6 +42,8 @@ class Column:
     def coded(self) -> Coded:
         """The distinct values, and each cell's position among them."""
         try:
+            if type(getattr(self.cells, "dtype", None)).__name__ in ("List", "Array", "Struct"):
+                raise TypeError(f"its type is {self.cells.dtype}")
             return encode(self.cells)
         except MemoryError:
             raise
@@ -49,7 +51,7 @@ class Column:
             raise NotPlainError(f"the column {self.name!r} does not hold plain values: {error}") from error
 
     @cached_property
-    def is_plain(self) -> bool:
+    def has_plain_values(self) -> bool:
         """Whether the cells could be labels, as lists cannot."""
         try:
             return (self._series is not None and not self._series.dtype.is_nested()) or bool(self.coded)
@@ -80,12 +82,12 @@ class Column:
         if self._is_text:
             found = self._series.str.contains(f"(?i)^(?:{pattern})$")
             return np.asarray(found.fill_null(False).to_numpy(), np.bool_)
-        if self.typed_numbers is not None or not self.is_plain:
+        if self.typed_numbers is not None or not self.has_plain_values:
             return np.zeros(len(self.cells), np.bool_)
         (values, codes), fits = self.coded, re.compile(pattern, re.IGNORECASE).fullmatch
         return np.asarray(np.array([*map(bool, map(fits, map(str, values))), False])[codes])
 
-    def split(self, notation: Notation) -> tuple[Numbers, Coded]:
+    def numbers_and_rest(self, notation: Notation) -> tuple[Numbers, Coded]:
         """The cells that are plainly numbers, with NaN elsewhere, and then the others, with nulls elsewhere.
 
         Numbers may all differ, so they are read together. The others are read one distinct value at a time.
@@ -107,10 +109,10 @@ class Column:
 
     def numbers(self, notation: Notation) -> tuple[Floats, Flags]:
         """Each cell's number or NaN, and whether it is missing."""
-        plain, (values, codes) = self.split(notation)
+        plain, (values, codes) = self.numbers_and_rest(notation)
         others = np.array([*map(notation.number, values), np.nan])[codes]
         numbers = np.where(codes < 0, plain, others.astype(plain.dtype))
-        is_missing = np.array([*map(notation.is_marker, values), True])[codes] & np.isnan(numbers)
+        is_missing = np.array([*map(notation.is_marker, values), True])[codes] & np.isnan(plain)
         is_missing |= np.isin(numbers, [marker for marker in notation.markers if isinstance(marker, float)])
         numbers[is_missing] = np.nan
         return numbers, is_missing

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ _UNITS = (
     "t time timestamp datetime date year quarter month week day hour minute second step period visit wave"
 )
 _TIME_WORDS = {*_UNITS.split(), *(f"{unit}s" for unit in _UNITS.split())}
+_CELLS_TRIED = 5
 _PUNCTUATION = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b,? ?|[-./,\s]+")
 _DATES = [
     *(
@@ -25,18 +26,24 @@ _DATES = [
         for day in ("%d %m", "%m %d", "%d %b", "%b %d", "%d %B", "%B %d")
         for year in ("%Y", "%y")
     ),
-    *("%Y %m %d", "%Y %m", "%m %Y", "%b %Y", "%B %Y", "%b %y", ""),
+    *("%Y %m %d", "%y %m %d", "%Y %m", "%m %Y", "%b %Y", "%B %Y", ""),
 ]
-_CLOCKS = ("", "%H:%M", "%H:%M:%S", "%H:%M:%S %f", "%I:%M %p", "%I:%M:%S %p")
+_CLOCKS = ("", "%H:%M", "%H:%M:%S", "%H:%M:%S %f", "%I:%M %p", "%I:%M%p", "%I:%M:%S %p")
 _FORMATS = [f"{date} {clock}".strip() for date in _DATES for clock in _CLOCKS if date or clock]
 
 # Gives the seconds in a cell, or raises ValueError.
 _Parser = Callable[[Any], float]
 
 
-def is_named_as_time(heading: Any) -> bool:
-    """Whether a heading has a word such as "day" or "step"."""
-    return not _TIME_WORDS.isdisjoint(words_of(heading))
+def holds_times(heading: Any, first_cells: Sequence[Any], only_dates: bool) -> bool:
+    """Whether a column has dates or times, or a heading with a word such as "day" or "step".
+
+    `only_dates` leaves out those that may start again each day.
+    """
+    dates = [cell for cell in first_cells[:_CELLS_TRIED] if is_date(cell)]
+    if only_dates:
+        return any(":" not in str(cell).removesuffix(" 00:00:00") for cell in dates)
+    return bool(dates) or not _TIME_WORDS.isdisjoint(words_of(heading))
 
 
 def is_date(cell: Any) -> bool:
@@ -45,44 +52,47 @@ def is_date(cell: Any) -> bool:
 
 
 def times_in(column: Column, notation: Notation) -> list[Floats]:
-    """The column in each way that all its cells can be read, with NaN for a missing one.
+    """The column in each of the ways that read the most of its cells, with NaN for any other cell.
 
-    Dates such as 01/02/2026 have two readings, and a column of other words has none.
+    Dates such as 01/02/2026 have two readings. Ordered categories are read as their positions.
     """
+    if not column.has_plain_values:
+        return []
     numbers, is_missing = column.numbers(notation)
     if (np.isnan(numbers) == is_missing).all():
         return [numbers]
     values, codes = column.coded
-    cells = [None if notation.is_marker(value) else value for value in values]
-    readings = []
-    for parse in _parsers_of(next(cell for cell in cells if cell is not None)):
-        with suppress(ValueError):
-            readings.append(_seconds(parse, cells)[codes])
-    return readings
+    if getattr(getattr(column.cells, "dtype", None), "ordered", False):
+        return [np.where(codes < 0, np.nan, column.cells.cat.codes)]
+    parsers = dict.fromkeys(chain.from_iterable(map(_parsers_of, values[:_CELLS_TRIED])))
+    readings = [
+        numbers,
+        *(np.array([*(_seconds(parse, cell) for cell in values), np.nan])[codes] for parse in parsers),
+    ]
+    counts = [np.count_nonzero(~np.isnan(times)) for times in readings]
+    return [times for times, count in zip(readings, counts, strict=True) if count == max(counts) > 0]
 
 
-def _seconds(parse: _Parser, cells: Sequence[Any]) -> Floats:
-    return np.array([*(np.nan if cell is None else parse(cell) for cell in cells), np.nan])
+def _seconds(parse: _Parser, cell: Any) -> float:
+    try:
+        return parse(cell)
+    except ValueError:
+        return np.nan
 
 
 def _parsers_of(cell: Any) -> list[_Parser]:
-    text, parsers = str(cell), list[_Parser]()
-    if is_numeral(text) or not any(map(str.isdigit, text)):
+    if is_numeral(text := str(cell)) or not any(map(str.isdigit, text)):
         return []
-    for parse in _PARSERS:
-        with suppress(ValueError):
-            parse(cell)
-            parsers.append(parse)
-        if parsers == [_standard]:
-            break
-    return parsers
+    if not np.isnan(_seconds(_standard, cell)):
+        return [_standard]
+    return [parse for parse in _FORMATTED if not np.isnan(_seconds(parse, cell))]
 
 
 def _standard(cell: Any) -> float:
     """The seconds in a duration, or since 1970 in a date that prints as in ISO 8601."""
     if isinstance(cell, timedelta | np.timedelta64):
         return float(cell / np.timedelta64(1, "s"))
-    moment = datetime.fromisoformat(str(cell).strip())
+    moment = datetime.fromisoformat(str(getattr(cell, "start_time", cell)).strip().removesuffix(" UTC"))
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
@@ -90,4 +100,4 @@ def _formatted(form: str, cell: Any) -> float:
     return datetime.strptime(_PUNCTUATION.sub(" ", str(cell)).strip(), form).replace(tzinfo=UTC).timestamp()
 
 
-_PARSERS: list[_Parser] = [_standard, *(partial(_formatted, form) for form in _FORMATS)]
+_FORMATTED: list[_Parser] = [partial(_formatted, form) for form in _FORMATS]

@@ -41,6 +41,9 @@ class CasesFile:
             Path, Argument(metavar="CASES", help="A CSV, TSV, xlsx or Parquet file, or a Parquet folder.")
         ],
         ignore: Annotated[list[str] | None, _table_option("COLUMN", "A column not to use.")] = None,
+        header: Annotated[
+            int | None, _table_option("LINE", "The header's line, if that is in doubt.")
+        ] = None,
         names: Annotated[
             str | None, _table_option("NAME,...", "The headings of a file that has none.")
         ] = None,
@@ -54,6 +57,7 @@ class CasesFile:
         sheet: Annotated[str | None, _table_option("NAME", "The sheet of a workbook.")] = None,
     ) -> None:
         self.path, self._names, self._sheet = cases, None if names is None else items_of(names), sheet
+        self._header = header
         # The keywords of the library's functions.
         self.options: dict[str, Any] = {
             "ignore": ignore or [],
@@ -77,7 +81,7 @@ class CasesFile:
         """
         require_extra("polars", "tables")
         from sepset.cases.headings import HeadingMatcher
-        from sepset.formats.tables.layout import FileOptions
+        from sepset.formats.tables.header import FileOptions
         from sepset.formats.tables.opening import in_memory, open_table
 
         matcher = None
@@ -85,7 +89,13 @@ class CasesFile:
             self.options["columns"] = columns_of(variables, columns or [])
             matcher = HeadingMatcher(variables, self.options["columns"], self.options["ignore"])
         options = FileOptions(
-            self._names, self._sheet, encoding, self.options["decimal"], self.options["ignore"], [*observed]
+            self._header,
+            self._names,
+            self._sheet,
+            encoding,
+            self.options["decimal"],
+            self.options["ignore"],
+            [*observed],
         )
         with _telling_how_read(), open_table(self.path, matcher, options, memory, results or 0) as table:
             yield in_memory(table) if results is None else table

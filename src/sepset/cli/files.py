@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -49,7 +49,7 @@ def score(
     model = intervened(source.model, do)
     wanted = scopes_of(model)[0].positions(names_of(model, targets or []), "the list of targets")
     with _reading(source, model, table, column, wanted, output, "Scoring") as (planner, reading):
-        write_frames(scored_frames(planner, reading, wanted, likeliest), output)
+        write_frames(_ungrouped(scored_frames(planner, reading, wanted, likeliest), reading), output)
     if reading.failed:
         fail(
             f"{reading.failed:,} of {reading.rows:,} rows were not scored. The first is {reading.first_fault}"
@@ -69,8 +69,8 @@ def impute(
     from sepset.inference.batch.imputing import imputed_frames, unfilled_rows
 
     with _reading(source, source.model, table, column, [], output, "Filling") as (planner, reading):
-        separator = ";" if reading.schema.decimals.needs_semicolons else ","
-        write_frames(imputed_frames(planner, reading, as_numbers), output, separator)
+        frames = imputed_frames(planner, reading, as_numbers)
+        write_frames(frames if reading.schema.decimals.is_evident else _ungrouped(frames, reading), output)
     if reading.failed:
         fail(unfilled_rows(reading))
 
@@ -108,6 +108,21 @@ def _reading(
             progress=lambda share: show(reading.done(share)),
         )
         yield Planner(model, settings, REUSED), reading
+
+
+def _ungrouped(frames: Iterator[Any], reading: "Reading") -> Iterator[Any]:
+    """Frames with 61000 for a variable's 61.000 in thousands, which would be read back as a decimal."""
+    schema = reading.schema
+    numeric = [
+        schema.names[at] for at, variable in schema.matched.items() if schema.variables.labels[variable].bins
+    ]
+    for frame in frames:
+        columns = (column for column in frame if column.name in numeric and column.dtype.to_python() is str)
+        whole = (
+            column.cast(str).str.replace(r"^(\s*[+-]?[1-9]\d{0,2})\.(\d{3}\s*)$", "$1$2")
+            for column in columns
+        )
+        yield frame.with_columns(whole) if schema.notation.thousands == "." else frame
 
 
 def fail(shortfall: str) -> None:

@@ -53,7 +53,7 @@ def infer_schema(table: Table, weights_at: int | None, given: TableOptions, opti
     used = [at for at, name in enumerate(table.names) if at != weights_at and name not in options.ignored]
     if 0 in used and table.names[0] not in {*options.categorical, *options.labels}:
         _refuse_total(table, notation)
-    weights = _rough_weights(table, weights_at, notation)
+    weights = _provisional_weights(table, weights_at, notation)
 
     def contents_under(notation: Notation) -> dict[int, Contents]:
         declared = {*options.categorical, *options.labels}
@@ -66,7 +66,7 @@ def infer_schema(table: Table, weights_at: int | None, given: TableOptions, opti
     decimals = survey_decimals(table, numeric, given.notation, given.decimal)
     if decimals.notation.decimal == ",":
         notation = decimals.notation
-        weights = _rough_weights(table, weights_at, notation)
+        weights = _provisional_weights(table, weights_at, notation)
         contents = contents_under(notation)
     labels = _choose_labels(contents, weights, notation, options)
     if not labels:
@@ -77,16 +77,24 @@ def infer_schema(table: Table, weights_at: int | None, given: TableOptions, opti
 
 
 def _refuse_total(table: Table, notation: Notation) -> None:
-    """A last row of sums would make its heading a label, and so pass for a case."""
+    """A row of sums would make its heading a label, and so pass for a case."""
     batch = table.whole()
-    is_total = batch.columns[0].matches(TOTAL_HEADING)
-    if len(batch.columns) > 1 and is_total[-1] and not is_total[:-1].any():
-        cells = (column.cell(-1) for column in batch.columns[1:] if column.is_plain)
-        if all(notation.is_marker(cell) or not math.isnan(notation.number(cell)) for cell in cells):
-            raise EvidenceError(f"{table.place(batch.lines[-1])}: {TOTAL}")
+    if not (is_total := batch.columns[0].matches(TOTAL_HEADING)).any():
+        return
+    others = [column.numbers(notation) for column in batch.columns[1:] if column.has_plain_values]
+    is_sum = (
+        np.all([is_missing for _, is_missing in others], axis=0) & (is_total.sum() == 1)
+        if others
+        else ~np.ones_like(is_total)
+    )
+    for numbers, _ in others:
+        if np.count_nonzero(np.nan_to_num(parts := numbers[~is_total])) > 1:
+            is_sum |= np.isclose(numbers, np.nansum(parts), rtol=1e-3)
+    if len(rows := np.flatnonzero(is_total & is_sum)):
+        raise EvidenceError(f"{table.place(batch.lines[rows[0]])}: {TOTAL}")
 
 
-def _rough_weights(table: Table, at: int | None, notation: Notation) -> Floats:
+def _provisional_weights(table: Table, at: int | None, notation: Notation) -> Floats:
     """A bad weight counts as 1 for now. Reading the cases then refuses it, and says where it is."""
     batch = table.whole()
     weights = np.ones(len(batch.lines)) if at is None else weights_in(batch.columns[at], notation)
@@ -145,10 +153,12 @@ def _states(
             raise EvidenceError(f"cuts= names {name!r}, which holds labels: {listing(contents.labels)}")
         for remark in contents.remarks():
             LOGGER.warning("in %r, %s", name, remark)
+        if options.keeps_numbers and name != options.target and repr(contents.labels) == "[False, True]":
+            return open_intervals([0.5], contents.labels), "categorical"
         return contents.labels, "categorical"
     histogram, count = Histogram.of(numbers, weights), options.quantiles or QUANTILES
     if name in options.cuts:
-        return _as_asked(name, histogram, options.cuts[name])
+        return _intervals_from_cuts(name, histogram, options.cuts[name])
     values, is_target = histogram.values, name == options.target
     is_whole = np.array_equal(values, np.rint(values)) and not np.isinf(numbers).any()
     is_flag = values.tolist() == [0, 1] and not options.keeps_numbers
@@ -157,14 +167,14 @@ def _states(
     if len(values) <= (_FEW_VALUES if is_whole and not options.quantiles else count):
         return by_value(histogram), "numeric, with a state for each distinct value"
     if classes is None:
-        return _as_asked(name, histogram, count)
+        return _intervals_from_cuts(name, histogram, count)
     if len(intervals := by_entropy(numbers, weights, classes)) > 1:
         return intervals, f"discretised to predict {options.target!r}"
     # It may still matter together with another column.
     return by_quantiles(histogram, 2), f"cut at the median, since no cut predicts {options.target!r}"
 
 
-def _as_asked(name: Name, histogram: Histogram, binning: Any) -> tuple[Intervals, str]:
+def _intervals_from_cuts(name: Name, histogram: Histogram, binning: Any) -> tuple[Intervals, str]:
     if isinstance(binning, Intervals):
         return binning, "intervals as given"
     if isinstance(binning, Integral) and not isinstance(binning, bool) and int(binning) > 0:

@@ -12,7 +12,8 @@ from sepset.cases.table import Column, Numbers
 from sepset.cases.times import is_date
 from sepset.model.cells import digits_of, folded_text
 from sepset.model.intervals import plain
-from sepset.model.notation import USUAL_MARKERS, Notation, is_numeral, unguarded
+from sepset.model.notation import Notation, is_numeral, unguarded
+from sepset.model.printing import counted
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import listing
 from sepset.runtime.properties import cached_property
@@ -44,9 +45,9 @@ class Contents:
         A few words among many numbers are slips, which reading the cases then reports.
         """
         column, is_used = self.column, self._weights > 0
-        if self._is_declared or not column.is_plain:
+        if self._is_declared or not column.has_plain_values:
             return None
-        plain_numbers, (values, codes) = column.split(self._notation)
+        plain_numbers, (values, codes) = column.numbers_and_rest(self._notation)
         if np.isnan(plain_numbers).all() and not any(map(is_numeral, map(str, values[:_MOST_LABELS]))):
             return None
         numbers, is_missing = column.numbers(self._notation)
@@ -84,6 +85,11 @@ class Contents:
         for letters, counts in alike.items():
             if letters and len(counts) > 1 and min(counts.values()) == 1:
                 remarks.append(f"{listing(counts)} look alike, but are different labels")
+        headed = sum(spellings[self.column.name] for spellings in self._groups)
+        if 0 < headed <= (1 - _MOSTLY) * np.count_nonzero(self._weights):
+            remarks.append(
+                f"the heading is a label in {counted(headed, 'row')}; if they repeat the header, delete them"
+            )
         words = [label for label in self.labels if not is_numeral(str(label))]
         if not self._is_declared and 0 < len(words) <= (1 - _MOSTLY) * len(self.labels):
             remarks.append(f"the numbers are read as labels, since it also has {listing(words)}")
@@ -91,23 +97,21 @@ class Contents:
 
     def cause_to_leave_out(self) -> str:
         """Why the column is no variable, or nothing if it is one. Only its cells decide."""
-        if not self.column.is_plain:
+        if not self.column.has_plain_values:
             return "does not hold plain values"
         if self.numbers is not None:
             used = self.numbers[self._weights > 0]
             is_serial = len(used) > FEW_LABELS and used[0] % 1 == 0 and (used[1:] == used[:-1] + 1).all()
             return "looks like ids, since it numbers the rows" if is_serial else ""
-        values, counts = self._met
+        values, counts = self._value_counts
         if len(values) <= FEW_LABELS * _MOST_LABELS:
             values, counts = self.labels, [spellings.total() for spellings in self._groups]
         count, rows, sample = np.count_nonzero(counts), sum(counts), values[:FEW_LABELS]
         if not count:
             return "is empty"
-        if sum(map(is_date, self._met[0][: len(sample)])) >= _MOSTLY * len(sample):
+        if sum(map(is_date, self._value_counts[0][: len(sample)])) >= _MOSTLY * len(sample):
             return "looks like dates or times"
-        # In a short table of counts, each label may well have just one row.
-        all_differ = count == rows >= _FEWEST_IDS and self._weights.max() <= 1
-        is_rarely_repeated = 2 * count > rows if count > FEW_LABELS else all_differ
+        is_rarely_repeated = 2 * count > rows if count > FEW_LABELS else count == rows >= _FEWEST_IDS
         with_units = [label for label in sample if _WITH_UNIT.fullmatch(str(label))]
         if (count > FEW_LABELS or is_rarely_repeated) and len(with_units) >= _MOSTLY * len(sample):
             return f"has units in its cells, as in {with_units[0]!r}, and needs plain numbers for intervals"
@@ -116,7 +120,7 @@ class Contents:
         return f"has {len(values):,} labels" if len(values) > _MOST_LABELS else ""
 
     @cached_property
-    def _met(self) -> tuple[list[Any], list[int]]:
+    def _value_counts(self) -> tuple[list[Any], list[int]]:
         """The distinct values in the rows that are used, and how many rows have each."""
         values, codes = self.column.coded
         counts = np.bincount(codes[self._weights > 0] + 1, minlength=len(values) + 1)[1:]
@@ -126,18 +130,18 @@ class Contents:
     def _groups(self) -> list[Counter[Any]]:
         """For each label, how many rows have each of its spellings."""
         declared = self.column.categories or []
-        met = [*((value, 0) for value in declared), *zip(*self._met, strict=True)]
+        met = [*((value, 0) for value in declared), *zip(*self._value_counts, strict=True)]
         texts = {unguarded(str(value)).strip() for value, _ in met}
         # "None" is more often an answer than a gap, and so is "-" beside "+".
-        answers = {"None", *(["-", "--"] if "+" in texts else [])} & texts
-        if self._notation.markers is not USUAL_MARKERS:
-            answers = set()
+        answers = {"None", *(["-", "--"] if "+" in texts else []), *map(str, declared)} - {""}
+        answers = answers if self._notation.has_usual_markers else set()
+        texts = {text for text in texts if text in answers or not self._notation.is_marker(text)}
         # Where only letter case tells any two cells apart, as in AA, Aa and aa, it is what the column says.
-        is_exact = self._is_declared or len({*map(folded_text, texts - {""})}) == 1
+        is_exact = self._is_declared or len({*map(folded_text, texts)}) == 1
         groups: dict[Any, Counter[Any]] = defaultdict(Counter)
         for value, count in met:
             text = unguarded(str(value)).strip()
-            if text in answers or not (self._notation.is_marker(text) or self._notation.is_marker(value)):
+            if text in texts:
                 key = text if is_exact else digits_of(text, self._notation) or folded_text(text)
                 groups[key][_as_label(value, text)] += count
         return [Counter(dict(sorted(group.items(), key=str))) for group in groups.values()]

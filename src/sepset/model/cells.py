@@ -80,7 +80,11 @@ class CellReader:
 
     def _state(self, cell: Any) -> int:
         if (bins := self.labels.bins) and (numbers := self.numbers_in(cell)):
-            if numbers[0] in self.notation.markers and not self.fits(cell):
+            if (
+                self.notation.markers is not USUAL.markers
+                and self.notation.is_marker(cell)
+                and not self.fits(cell)
+            ):
                 return UNOBSERVED
             state = bins.state(numbers[0])
             if len(numbers) > 1 and bins.state(numbers[1]) not in (state, OUTSIDE):

@@ -92,7 +92,8 @@ def _long_axes(table: Any, scope: Sequence[Name], place: object) -> tuple[Any, l
     """A frame as `Factor.to_frame` makes one: a column of labels for each variable, and one of entries."""
     headings = [*map(str, getattr(table, "column_names", getattr(table, "columns", ())))]
     names = [*map(str, scope)]
-    if len(headings) != len(names) + 1 or len(others := set(headings).difference(names)) != 1:
+    others = set(headings).difference(names, ["", "Unnamed: 0"])  # The last are an index that pandas saved.
+    if len(others) != 1 or len(set(headings)) < len(headings) or not set(headings).issuperset(names):
         return None
     import narwhals as nw
 

@@ -40,16 +40,21 @@ class Notation(NamedTuple):
     def with_markers(self, missing: Any) -> "Notation":
         """This notation with a word, or a list of words and numbers, in place of its markers."""
         listed = [missing] if isinstance(missing, str) or not isinstance(missing, Iterable) else missing
-        words = {str(word).strip().casefold() for word in listed}
+        words = {str(word).strip() for word in listed}
         numbers = {number for number in map(self.number, words) if not math.isnan(number)}
         return self._replace(markers=frozenset(words | numbers))
+
+    @property
+    def has_usual_markers(self) -> bool:
+        """Whether the caller named none. Only the usual ones match in any letter case."""
+        return self.markers == USUAL_MARKERS
 
     def is_marker(self, cell: Any) -> bool:
         """Whether a cell is null, empty or one of the markers."""
         text = str(cell).strip()
-        if is_null(cell) or not text or text in self.markers or text.casefold() in self.markers:
+        if is_null(cell) or not text or text in self.markers:
             return True
-        return self.markers is not USUAL_MARKERS and self.number(cell) in self.markers
+        return (text.casefold() if self.has_usual_markers else self.number(cell)) in self.markers
 
     def numerals(self, text: str) -> list[str]:
         """The numbers that a text may spell, as Python writes them. Of two, the decimal is first."""

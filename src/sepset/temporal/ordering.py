@@ -17,7 +17,7 @@ _EVEN_GAPS = 1.25
 
 
 class Order(NamedTuple):
-    """The fields of `Sequences` that have these names."""
+    """Where each sequence `starts`, its id, and the row that each step comes from, or None for its own."""
 
     starts: Ints
     ids: tuple[Any, ...] | None
@@ -59,7 +59,9 @@ def by_time(given: Order, name: Any, readings: list[Floats], place: Callable[[in
             f"the times in {name!r} must be numbers, or dates or times that are all written alike"
         )
     if (is_missing := np.isnan(readings[0])).any():
-        raise EvidenceError(f"{place(int(is_missing.argmax()))} has no time in {name!r}")
+        raise EvidenceError(
+            f"{place(int(is_missing.argmax()))} has no time in {name!r} that is written as the others are"
+        )
     rows, sequences = _rows_and_sequences(given)
     first, *others = (rows[np.lexsort((times[rows], sequences))] for times in readings)
     if any((order != first).any() for order in others):
@@ -68,17 +70,21 @@ def by_time(given: Order, name: Any, readings: list[Floats], place: Callable[[in
             "write them as 2026-01-31"
         )
     found = given._replace(order=first)
-    if (row := _first_out_of_order(found, name, readings)) is not None:
+    if (row := _first_out_of_order(found, name, readings, False)) is not None:
         raise EvidenceError(
             f"{place(row)}: its time in {name!r} comes twice in a sequence; name the ids with sequence="
         )
     return found
 
 
-def require_rising(given: Order, times: Mapping[Any, list[Floats]], place: Callable[[int], str]) -> None:
+def require_rising(
+    given: Order, times: Mapping[Any, list[Floats]], place: Callable[[int], str], may_repeat: bool
+) -> None:
     """Refuse an order of the rows that some column of dates or times contradicts."""
     for name, readings in times.items():
-        if readings and (row := _first_out_of_order(given, name, readings)) is not None:
+        if not readings:
+            LOGGER.warning("the times in %r cannot be read, so the rows are taken to be in order", name)
+        elif (row := _first_out_of_order(given, name, readings, may_repeat)) is not None:
             raise EvidenceError(
                 f"{place(row)}: {name!r} repeats or goes back, so the rows may not be steps in order. Name "
                 "a column of ids with sequence=, sort by a column with time=, or pass over it with ignore="
@@ -90,17 +96,18 @@ def _rows_and_sequences(given: Order) -> tuple[Ints, Ints]:
     return rows, np.repeat(np.arange(len(given.starts) - 1), np.diff(given.starts))
 
 
-def _first_out_of_order(given: Order, name: Any, readings: list[Floats]) -> int | None:
-    """A row whose time is not after the one before, unless some reading has none. Uneven gaps are logged."""
+def _first_out_of_order(given: Order, name: Any, readings: list[Floats], may_repeat: bool) -> int | None:
+    """A row whose time is not after the one before, or None if the times rise in any of their readings."""
     rows, sequences = _rows_and_sequences(given)
-    has_time = ~np.isnan(readings[0][rows])
+    has_time = ~np.isnan(np.sum(readings, axis=0)[rows])
     follows = np.diff(sequences[has_time]) == 0
     # A row with no time is still a step, so each gap is for one step.
     steps, later = np.diff(np.flatnonzero(has_time))[follows], rows[has_time][1:][follows]
     gaps = [np.diff(times[rows][has_time])[follows] / steps for times in readings]
-    if not (rising := [own for own in gaps if (own > 0).all()]):
-        return int(later[np.argmin(gaps[0] > 0)])
-    if len(later) and all(own.max() > _EVEN_GAPS * own.min() for own in rising):
+    is_after = np.greater_equal if may_repeat else np.greater
+    if not (rising := [own for own in gaps if is_after(own, 0).all()]):
+        return int(later[np.argmin(is_after(gaps[0], 0))])
+    if len(later) and not may_repeat and all(own.max() > _EVEN_GAPS * own.min() for own in rising):
         LOGGER.warning(
             "the gaps in %r are uneven, but each row is one step; add a row for each skipped one", name
         )

@@ -11,7 +11,7 @@ from sepset.cases.frames import columns_of, index_of
 from sepset.cases.matching import TableOptions, label_order, match
 from sepset.cases.reading import Reading
 from sepset.cases.table import Batch, Column, Table, is_listed, listed_column, shared_index, table_of
-from sepset.cases.times import times_in
+from sepset.cases.times import holds_times, times_in
 from sepset.model.cells import UNOBSERVED
 from sepset.model.factor import checked_table
 from sepset.model.variables import Name
@@ -30,7 +30,7 @@ def read_sequences(
     log_likelihoods: Mapping[Name, ArrayLike] | None = None,
     for_fit: bool = False,
 ) -> Sequences:
-    """Any row that cannot be read is an error."""
+    """A frame, or a mapping of lists, as sequences. Any row that cannot be read is an error."""
     try:
         weights = [
             *_read_weights(template, likelihoods, False),
@@ -71,8 +71,13 @@ def sequences_of(template: Template, reading: Reading, cases: Cases) -> Sequence
         cases.times,
     )
     lines, index = cases.lines, reading.table.pandas_index
-    if schema.time is None and index is not None and index.dtype.kind in "mM":
-        times = {**times, "the index": times_in(Column(None, index.to_series()), schema.notation)}
+    for level in range(0 if index is None or schema.time is not None else index.nlevels):
+        own = index.get_level_values(level)
+        if holds_times(own.name, own[:1], False):
+            times = {
+                **times,
+                own.name or "the index": times_in(Column(None, own.to_series()), schema.notation),
+            }
     if (has_fault := cases.faults.status > 0).any():
         kept = cases.faults.are_cases()
         states, lines = np.where(has_fault, UNOBSERVED, states)[:, kept], np.asarray(lines)[kept]
@@ -85,10 +90,10 @@ def sequences_of(template: Template, reading: Reading, cases: Cases) -> Sequence
         return reading.table.place(lines[row])
 
     order = by_sequence(ids, len(lines), place)
-    if schema.time is None:
-        require_rising(order, times, place)
-    else:
-        order = by_time(order, schema.names[schema.time], times[schema.names[schema.time]], place)
+    if schema.time is not None:
+        times = dict(times)
+        order = by_time(order, name := schema.names[schema.time], times.pop(name), place)
+    require_rising(order, times, place, may_repeat=schema.time is not None)
     columns = dict(zip(schema.evidence.values(), states, strict=True))
     return group(template, columns, logs, *order)._replace(unused_columns=schema.unused)
 

@@ -13,12 +13,13 @@ import polars as pl
 from sepset.cases.headings import HeadingMatcher
 from sepset.cases.table import Batch, Table
 from sepset.formats.source import encoding_of
-from sepset.formats.tables.header import ROWS_SAMPLED, Row, Sample
-from sepset.formats.tables.layout import FileOptions, Layout
+from sepset.formats.tables.header import ROWS_SAMPLED, FileOptions, Row, Sample
+from sepset.formats.tables.layout import Layout
 from sepset.model.notation import is_numeral
 from sepset.runtime.errors import FormatError
 
-_SEPARATORS = ",;\t|"
+# Where two split a file equally well the first wins, since commas are common in text and in numbers.
+_SEPARATORS = "\t;|,"
 # A file of one column has no separator, so that it may have decimal commas.
 _NO_SEPARATOR = "\x1f"
 _LONGEST_CELL = 1 << 24
@@ -33,7 +34,7 @@ def read_delimited(
     options: FileOptions,
     batch_rows: Callable[[int], int],
 ) -> Table:
-    """The separator is the one that gives the likeliest header."""
+    """A text file as a table. Its separator is the one that gives the likeliest header."""
 
     def place(line: int) -> str:
         return f"{name}, line {line}"
@@ -41,27 +42,27 @@ def read_delimited(
     encoding = encoding_of(path, options.encoding)
     csv.field_size_limit(_LONGEST_CELL)
     with path.open(encoding=encoding, newline="") as file:
-        head = [line.removeprefix("\ufeff") for line in islice(file, ROWS_SAMPLED)]
+        head = [line.removeprefix("\ufeff") for line in islice(file, ROWS_SAMPLED + (options.header or 0))]
+    splits = {own: [*_split(head, 0, delimiter=own)] for own in _SEPARATORS}
+    if all(len(row.cells) < 2 or is_numeral(",".join(row.cells)) for row in splits[","]):
+        splits[_NO_SEPARATOR] = [*_split(head, 0, delimiter=_NO_SEPARATOR)]
     samples = {
-        separator: Sample(
-            [*_split(head, 0, delimiter=separator, skipinitialspace=True)], matcher, options.names
-        )
-        for separator in _SEPARATORS + _NO_SEPARATOR
+        own: Sample(rows, matcher, options)
+        for own, rows in splits.items()
+        if own == _NO_SEPARATOR or any(len(row.cells) > 1 for row in rows)
     }
-    if not samples[","].rows:
+    if not (filled := [own for own, sample in samples.items() if sample.rows]):
         raise FormatError(f"{name}: is empty")
-    if not all(len(cells) == 1 or is_numeral(",".join(cells)) for _, _, cells, _ in samples[","].rows):
-        del samples[_NO_SEPARATOR]
-    separator = max((own for own in samples if samples[own].rows), key=lambda own: samples[own].header.rank)
-    layout, first = (
-        Layout(samples[separator].header, options, place),
-        head[max(1, samples[separator].header.row.line) - 1],
-    )
+    separator = max(filled, key=lambda own: samples[own].header.rank)
+    first = head[max(1, samples[separator].header.row.line) - 1]
     # Spaces after a separator are part of a cell, unless the header has them throughout.
-    dialect = {
+    dialect: dict[str, Any] = {
         "delimiter": separator,
         "skipinitialspace": 0 < first.count(separator) == first.count(f"{separator} "),
     }
+    if dialect["skipinitialspace"]:
+        samples[separator] = Sample([*_split(head, 0, **dialect)], matcher, options)
+    layout = Layout(samples[separator].header, options, place)
 
     def batches() -> Iterator[Batch]:
         with path.open(encoding=encoding, newline="") as file:
@@ -82,7 +83,7 @@ def _batches(
         if lines and not lines_read:
             lines[0] = lines[0].removeprefix("\ufeff")
         end = lines_read + len(lines)
-        if not (empty_lines or dialect["skipinitialspace"]) and _are_plain(
+        if not (empty_lines or dialect["skipinitialspace"]) and _are_whole_rows(
             lines, layout, lines_read, separator
         ):
             text = "".join([separator.join(map(str, range(layout.width))), "\n", *lines]).encode()
@@ -94,7 +95,7 @@ def _batches(
             try:  # The last row may go on past these lines.
                 for row in _split(chain(lines, file), lines_read, strict=True, **dialect) if lines else ():
                     rows.append(
-                        row if row.line == row.last_line else _with_swallowed(row, separator, layout.width)
+                        row if row.line == row.last_line else _flag_stray_quotes(row, separator, layout.width)
                     )
                     if (lines_read := row.last_line) >= end:
                         break
@@ -107,13 +108,13 @@ def _batches(
         yield batch
 
 
-def _are_plain(lines: list[str], layout: Layout, lines_before: int, separator: str) -> bool:
+def _are_whole_rows(lines: list[str], layout: Layout, lines_before: int, separator: str) -> bool:
     """Whether each line is a whole row in standard CSV, and is neither blank nor a header."""
     is_small = max(layout.width, len(layout.header_words)) <= _WIDEST_PATTERN
     if not (lines and is_small and layout.width > 1 and layout.units_line <= lines_before):
         return False
     cell, between = f'(?:"(?:[^"]|"")*"|[^"\r\n{separator}]*)', f"[{separator}]"
-    row = between.join("" if at in layout.spare else cell for at in range(layout.width))
+    row = between.join("" if at in layout.empty_columns else cell for at in range(layout.width))
     words = "|".join(map(pl.escape_regex, layout.header_words)) or _NO_SEPARATOR
     odd = f'(?i)^[\\s"{separator}]*$|(?:^|{between})[\\s"]*(?:{words})[\\s"]*(?:$|{between})'
     texts = pl.col("lines").str
@@ -128,7 +129,7 @@ def _split(lines: Iterable[str], lines_before: int, **dialect: Any) -> Iterator[
         line = lines_before + reader.line_num + 1
 
 
-def _with_swallowed(row: Row, separator: str, width: int) -> Row:
+def _flag_stray_quotes(row: Row, separator: str, width: int) -> Row:
     """Two stray quotation marks, such as ditto marks, make one cell of the whole rows between them."""
     more = row.last_line - row.line
     counts = [

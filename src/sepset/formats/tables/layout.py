@@ -1,7 +1,7 @@
 """Which rows and columns of a text file or a sheet are the table, as people save and type them."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from sepset.cases.cases import EXTRA_CELL, UNITS
 from sepset.cases.headings import folded
 from sepset.cases.reading import LOGGER
 from sepset.cases.table import Batch, batch_of
-from sepset.formats.tables.header import Cells, Header, Row, are_alike, extent
+from sepset.formats.tables.header import Cells, FileOptions, Header, Row, are_alike, extent
 from sepset.model.cells import UNKNOWN
 from sepset.model.notation import is_numeral, unguarded
 from sepset.model.printing import counted
@@ -20,24 +20,10 @@ from sepset.runtime.errors import FormatError, listing
 _COLUMNS_WATCHED = 3
 
 
-class FileOptions(NamedTuple):
-    """What the user says of a file. `names` are the headings of one that has none.
-
-    The `observed` columns hold evidence but no variable's labels, as those of log-likelihoods do.
-    """
-
-    names: list[str] | None
-    sheet: str | None
-    encoding: str | None
-    decimal: str | None
-    ignored: list[str]
-    observed: list[str]
-
-
 class Layout:
     """The table under a header. With no model, a column that has no heading is left out.
 
-    The `spare` columns have neither a heading nor cells. A row that has one of the `header_words` where a
+    The `empty_columns` have neither a heading nor cells. A row that has one of the `header_words` where a
     label or a number belongs may be another header. `units_line` is 0 if there is no row of units.
     """
 
@@ -46,13 +32,17 @@ class Layout:
         matcher, below = header.sample.matcher, header.below
         self._account_for_title()
         filled = [{at for at, cell in enumerate(row.cells) if cell} for row in below]
-        self.spare = {at for at, name in enumerate(header.cells) if not name}.difference(*filled)
-        kept = [at for at in range(self.width) if at not in self.spare]
+        self.empty_columns = {at for at, name in enumerate(header.cells) if not name}.difference(*filled)
+        kept = [at for at in range(self.width) if at not in self.empty_columns]
         self._used = [at for at in kept if header.cells[at] or matcher]
         if unnamed := [at + 1 for at in kept if at not in self._used]:
             LOGGER.warning("left out the columns that have no heading: %s", listing(unnamed))
         self.names = self._distinct_names()
-        self.units_line = below[0].line if header.is_above_units else 0
+        rival = header.rival
+        if rival and not header.readers:
+            advice = "give the header's line with header=, and delete any row of units"
+            raise self._error(rival.line, f"may be the header, or hold units; {advice}")
+        self.units_line = rival.line if rival else 0
         # Where a column of ids is filled in every row, an empty row is a blank. Elsewhere it is a case.
         observed = {*map(folded, options.observed)}
         others = {at for at in kept if at not in header.readers and folded(header.cells[at]) not in observed}
@@ -92,10 +82,13 @@ class Layout:
         )
 
     def _misfit(self, line: int, cells: Cells) -> str:
-        strays = [*cells[self.width :], *(cells[at] for at in self.spare if at < len(cells))]
-        if strays := [cell for cell in strays if cell.strip()]:
-            return f"{EXTRA_CELL}: {listing(strays)}. Put quotes around a cell that has a separator in it"
-        if len(cells) == 1 < self.width and not self.header.has_label(cells):
+        extra = [*cells[self.width :], *(cells[at] for at in self.empty_columns if at < len(cells))]
+        if extra := [cell for cell in extra if cell.strip()]:
+            return f"{EXTRA_CELL}: {listing(extra)}. Put quotes around a cell that has a separator in it"
+        header = self.header
+        if len(cells) == 1 < self.width and not (
+            header.has_label(cells) or header.sample.counts[0, cells[0]] > 1
+        ):
             return "the row is a single cell, so it may be a note and not a case"
         return UNITS if line == self.units_line else ""
 
@@ -118,11 +111,14 @@ class Layout:
 
     def _account_for_title(self) -> None:
         header = self.header
-        if header.sample.has_names:
+        if header.sample.is_given:
             if header.below and (most := max(len(row.cells) for row in header.below)) < self.width:
                 raise self._error(header.below[0].line, f"has {counted(most, 'column')}, but more are named")
         elif not header.readers and header.looks_like_case:
-            raise self._error(header.row.line, "looks like a case, so the table has no header; give names=")
+            raise self._error(
+                header.row.line,
+                "looks like a case; give names= for a file with no header, or its line with header=",
+            )
         for row in header.above:
             starts_as_case = is_numeral(row.cells[0]) or header.has_label(row.cells)
             if (
@@ -131,7 +127,8 @@ class Layout:
                 and not row.cells[0].endswith(":")
             ):
                 raise self._error(
-                    row.line, "looks like a case, but is above the header; move it, or delete it"
+                    row.line,
+                    "looks like a case, but is above the header; move it, or give header=",
                 )
         if header.above:
             LOGGER.info("the header is at %s, and what is above it is a title", self._place(header.row.line))

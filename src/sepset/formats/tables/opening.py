@@ -17,7 +17,7 @@ from sepset.cases.headings import HeadingMatcher
 from sepset.cases.table import Batch, Table, batch_of
 from sepset.formats.source import extension, not_text
 from sepset.formats.tables.delimited import read_delimited
-from sepset.formats.tables.layout import FileOptions
+from sepset.formats.tables.header import FileOptions
 from sepset.formats.tables.parquet import read_parquet
 from sepset.runtime.errors import FormatError
 from sepset.runtime.extras import require_extra
@@ -50,8 +50,10 @@ def open_table(
                     shutil.copyfileobj(source, copy)
             match ".parquet" if path.is_dir() else extension(path):
                 case ".parquet" | ".pq":
-                    if options.names is not None:
-                        raise FormatError(f"{path}: has headings of its own, and so takes no names=")
+                    if options.names or options.header:
+                        raise FormatError(
+                            f"{path}: has headings of its own, and so takes no names= or header="
+                        )
                     table = read_parquet(file, name, batch_rows)
                 case ".xlsx" | ".xlsm":
                     require_extra("python_calamine", "tables")

@@ -25,11 +25,8 @@ _CELLS_IN_A_GROUP = 250_000
 _ROWS_PER_RECORD = 200
 
 
-def write_frames(frames: Iterable[Any], path: Path | None, comma: str = ",") -> None:
-    """Polars frames, one after another, as CSV on standard output, or as CSV, TSV or Parquet by extension.
-
-    CSV has `comma` between its cells.
-    """
+def write_frames(frames: Iterable[Any], path: Path | None) -> None:
+    """Polars frames, one after another, as CSV on standard output, or as CSV, TSV or Parquet by extension."""
     import polars as pl
 
     if path is not None and path.suffix.lower() in (".parquet", ".pq"):
@@ -48,7 +45,6 @@ def write_frames(frames: Iterable[Any], path: Path | None, comma: str = ",") -> 
                 )
         return
     with _text_output(path, ".csv, .tsv or .parquet") as (file, separator):
-        separator = comma if separator == "," else separator
         for number, frame in enumerate(frames):
             if number == 0:
                 file.write(separator.join(_cell(name, file) for name in frame.columns) + "\n")

@@ -14,13 +14,15 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError
 from sepset.cases.headings import HeadingMatcher
 from sepset.cases.reading import LOGGER
 from sepset.cases.table import Batch, Table
-from sepset.formats.tables.header import ROWS_SAMPLED, Header, Row, Sample
-from sepset.formats.tables.layout import FileOptions, Layout
+from sepset.formats.tables.header import ROWS_SAMPLED, FileOptions, Header, Row, Sample
+from sepset.formats.tables.layout import Layout
 from sepset.model.cells import CellReader
+from sepset.model.notation import AMBIGUOUS_NUMBER
 from sepset.runtime.errors import FormatError, listing
 
 # A cell's column and row, and the value that is saved with its formula.
 _FORMULA_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"([^>]*)><f\b(?:[^>]*/>|[^<]*</f>)(?:<v>([^<]*))?')
+_MARKED_NUMBER = re.compile(r"\s*[-+]?\d+[.,][\d.,]+\s*")
 # Up to here a whole number prints in full.
 _LARGEST_WHOLE = 1e21
 
@@ -41,13 +43,14 @@ def read_workbook(
             sheets = {title: _cells_of(book, title) for title in titles if wanted in (None, title)}
     except CalamineError as error:
         raise FormatError(f"{name}: cannot be read as a workbook: {error}") from None
-    samples = {
-        title: Sample([*_rows(cells[:ROWS_SAMPLED], 0)], matcher, options.names)
-        for title, cells in sheets.items()
+    headers = {
+        title: _header_of(*sheet, matcher, options)
+        for title, sheet in sheets.items()
+        if any(str(cell).strip() for row in sheet[0][:ROWS_SAMPLED] for cell in row)
     }
-    if not (headers := {title: sample.header for title, sample in samples.items() if sample.rows}):
+    if not headers:
         raise FormatError(f"{name}: is empty")
-    best = max(headers, key=lambda title: headers[title].rank)
+    best = max(headers, key=lambda title: (len(headers[title].below) > 0, headers[title].rank))
     if len(holding := [title for title, header in headers.items() if _has_cases(header, headers[best])]) > 1:
         raise FormatError(f"{name}: the sheets {listing(holding)} all hold cases; choose one with sheet=")
     title = holding[0] if holding else best
@@ -57,7 +60,7 @@ def read_workbook(
     def place(row: int) -> str:
         return f"{name}, row {row}"
 
-    header, cells = headers[title], sheets[title]
+    header, cells = headers[title], sheets[title][0]
     layout = Layout(header, options, place)
     for cell, column, row in _formulas_with_no_value(path, titles.index(title)):
         if row >= header.row.last_line and set(options.ignored).isdisjoint(header.cells[column : column + 1]):
@@ -66,23 +69,38 @@ def read_workbook(
                 "workbook in a spreadsheet program, and save it"
             )
 
+    # Beside numbers that are text, a typed 1.125 is written 1.1250, so that it cannot be taken for thousands.
+    texts = (cell for row in cells for cell in row if type(cell) is str)
+    adds_zero = options.decimal == "," or any(map(_MARKED_NUMBER.fullmatch, texts))
+
     def batches() -> Iterator[Batch]:
         count, first, empty_lines = batch_rows(layout.width), header.row.last_line, list[int]()
         for at in range(first, max(len(cells), first + 1), count):
-            rows = _rows(cells[at : at + count], at, header.readers, options.decimal)
+            rows = _rows(cells[at : at + count], at, header.readers, adds_zero)
             yield layout.batch_of_rows(rows, empty_lines, min(1, (at + count) / len(cells)))
 
     return Table(layout.names, batches, place)
 
 
-def _cells_of(book: CalamineWorkbook, title: str) -> list[list[Any]]:
-    """Every cell of a merged range has the range's value."""
+def _cells_of(book: CalamineWorkbook, title: str) -> tuple[list[list[Any]], list[Any]]:
+    """The rows, in which every cell of a merged range has the range's value, and those ranges."""
     sheet = book.get_sheet_by_name(title, load_merged_cells=True)
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in (merges := sheet.merged_cell_ranges or []):
         for row in rows[top : bottom + 1]:
             row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])
-    return rows
+    return rows, merges
+
+
+def _header_of(
+    cells: list[list[Any]], merges: list[Any], matcher: HeadingMatcher | None, options: FileOptions
+) -> Header:
+    """Where headings are merged over several rows, the header is the last of those."""
+    rows = [*_rows(cells[: ROWS_SAMPLED + (options.header or 0)], 0, {}, False)]
+    if not (sample := Sample(rows, matcher, options)).rows:
+        raise FormatError(f"a sheet has no row {options.header}; choose one with sheet=")
+    bottoms = [bottom + 1 for (top, _), (bottom, _) in merges if top + 1 == sample.header.row.line <= bottom]
+    return Sample(rows, matcher, options._replace(header=max(bottoms))).header if bottoms else sample.header
 
 
 def _has_cases(header: Header, best: Header) -> bool:
@@ -95,20 +113,17 @@ def _has_cases(header: Header, best: Header) -> bool:
 
 
 def _rows(
-    rows: list[list[Any]],
-    rows_before: int,
-    readers: dict[int, CellReader] | None = None,
-    decimal: str | None = None,
+    rows: list[list[Any]], rows_before: int, readers: dict[int, CellReader], adds_zero: bool
 ) -> Iterator[Row]:
     for number, cells in enumerate(rows, rows_before + 1):
         texts = [
-            cell if type(cell) is str else _text(cell, (readers or {}).get(at), decimal)
+            cell if type(cell) is str else _text(cell, readers.get(at), adds_zero)
             for at, cell in enumerate(cells)
         ]
         yield Row(number, number, texts)
 
 
-def _text(cell: Any, reader: CellReader | None, decimal: str | None) -> str:
+def _text(cell: Any, reader: CellReader | None, adds_zero: bool) -> str:
     """A number is the label that it equals, since it has lost any zeros that its format showed."""
     if isinstance(cell, bool):
         return str(cell).upper()
@@ -118,8 +133,9 @@ def _text(cell: Any, reader: CellReader | None, decimal: str | None) -> str:
         return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime) else str(cell)
     if cell % 1 and reader and not reader.labels.bins and len(fits := reader.fits(cell)) == 1:
         return str(reader.labels.values[fits[0]])
-    is_whole = cell % 1 == 0 and abs(cell) < _LARGEST_WHOLE
-    return f"{Decimal(repr(cell)):.0f}" if is_whole else repr(cell).replace(".", decimal or ".")
+    if cell % 1 == 0 and abs(cell) < _LARGEST_WHOLE:
+        return f"{Decimal(repr(cell)):.0f}"
+    return f"{cell!r}0" if adds_zero and AMBIGUOUS_NUMBER.fullmatch(repr(cell)) else repr(cell)
 
 
 def _formulas_with_no_value(path: Path, sheet: int) -> Iterator[tuple[str, int, int]]:
