@@ -130,7 +130,7 @@ class Header:
         if extent(cells) < width:  # The last column may just lack a heading.
             return len(self._filled) == 1 or not following.looks_like_case
         is_sentence = self.row.line in self.sample.spaced and following.row.line not in self.sample.spaced
-        has_gaps = len(following._filled) > len(self._filled) + (not cells[0])
+        has_gaps = len(set(following._filled)) > len(set(self._filled)) + (not cells[0])
         return (is_sentence or has_gaps) and following.is_distinct
 
     @cached_property
