@@ -5,6 +5,7 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -44,13 +45,23 @@ def write_frames(frames: Iterable[Any], path: Path | None) -> None:
                     draft, row_group_size=rows_in_a_group
                 )
         return
-    with _text_output(path, ".csv, .tsv or .parquet") as (file, separator):
-        for number, frame in enumerate(frames):
-            if number == 0:
-                file.write(separator.join(_cell(name, file) for name in frame.columns) + "\n")
-            file.write(
+    with _text_output(path, ".csv, .tsv or .parquet") as (file, separator), ThreadPoolExecutor(1) as pool:
+
+        def text_of(frame: Any) -> str:
+            return str(
                 _inert_frame(frame, file.isatty()).write_csv(include_header=False, separator=separator)
             )
+
+        # Each frame becomes text while the next is worked out.
+        pending: Future[str] | None = None
+        for frame in frames:
+            file.write(
+                pending.result()
+                if pending
+                else separator.join(_cell(name, file) for name in frame.columns) + "\n"
+            )
+            pending = pool.submit(text_of, frame)
+        file.write(pending.result() if pending else "")
 
 
 def write_samples(samples: Samples, path: Path | None) -> None:
