@@ -31,12 +31,16 @@ def test_an_intervention_may_not_lead_to_a_row_that_has_no_numbers(tmp_path):
     rainy = network.do({"Weather": "rain"})
     assert rainy.solve().expected_utility == pytest.approx(2)
     for start in (network, rainy, network.annotate(title="Picnic")):
-        with pytest.raises(sepset.ModelError, match=r"'Mood' has no numbers for \(Ask=no, Forecast=wet\)"):
+        with pytest.raises(sepset.ModelError, match=r"'Mood' has no numbers given Ask=no, Forecast=wet"):
             start.do({"Forecast": "wet"})
     with pytest.raises(sepset.ModelError, match="'Tip' has no numbers"):
         network.do({"Forecast": "wet", "Mood": "good"})
-    with pytest.warns(UserWarning, match="'Mood', 'Tip' that cannot arise"):
-        sepset.save(network, tmp_path / "picnic.json")
+    for suffix in (".json", ".dne"):
+        sepset.save(network, path := tmp_path / f"picnic{suffix}")
+        with pytest.raises(sepset.ModelError, match="'Tip' has no numbers"):
+            sepset.load(path).do({"Forecast": "wet", "Mood": "good"})
+    with pytest.raises(sepset.FormatError, match="cannot leave values of 'Tip' undefined"):
+        sepset.save(network, tmp_path / "picnic.xdsl")
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -153,7 +157,7 @@ def test_tables_in_per_cent_are_read(tmp_path):
         (".xml", "0.3 0.7", "3 7", "normalize=True"),
         (".dne", "functable = (-1, 0);", 'equation = "Fee (Ask) = 1";', "equation node with no table 'Fee'"),
         (".dne", "(-1, 0)", "(-1, @undef)", r"'Fee' has no numbers for \(Ask=no\), which can arise"),
-        (".dne", "(0.8, 0.2, 0)", "(@imposs, @imposs, @imposs)", "'Forecast' has no numbers for"),
+        (".dne", "(0.8, 0.2, 0)", "(@imposs, @imposs, @imposs)", "'Forecast' has no numbers given"),
         (".json", '"values": [-1', '"table": [-1', "utility 1 needs the keys"),
         (".json", '"decision"', '"bayesian"', 'needs "kind": "decision"'),
         (".json", '"Ask": [],', '"Ask": ["Forecast"],', "cycle"),

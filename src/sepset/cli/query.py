@@ -69,6 +69,10 @@ class ModelFile:
             ParentOrder | None, Option(help="For UAI BAYES and XDSL files. aGrUM writes them reversed.")
         ] = None,
         encoding: Encoding = None,
+        recall: Annotated[
+            bool,
+            Option("--recall", help="Let decisions in XMLBIF and NET files know what earlier ones knew."),
+        ] = False,
     ) -> None:
         self.path, self.context, self.encoding = model, context, encoding
         if context.params.get("saved_evidence"):
@@ -76,6 +80,7 @@ class ModelFile:
         loaded = load(
             model,
             normalize=normalize,
+            recall=recall,
             parent_order=parent_order.value if parent_order else None,
             # A command that reads a table takes the encoding for that.
             encoding=None if "cases" in context.params else encoding,

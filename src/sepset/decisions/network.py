@@ -14,7 +14,7 @@ from sepset.decisions.ordering import earlier_decisions, in_order
 from sepset.decisions.relevance import Diagram, Schedule, stages
 from sepset.decisions.strategy import Problem, Strategy
 from sepset.decisions.utility import Utility, placed
-from sepset.inference.posterior import infer
+from sepset.inference.possible import can_arise
 from sepset.inference.settings import Limits, check_settings
 from sepset.model.annotations import Annotations, HasAnnotations
 from sepset.model.arcs import arcs_only
@@ -23,7 +23,7 @@ from sepset.model.factor import Factor
 from sepset.model.model import Compound, Model, annotated, annotations_of, with_saved_evidence
 from sepset.model.printing import counted
 from sepset.model.variables import Declared, Index, Label, Name, Variables
-from sepset.runtime.arrays import Flags
+from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import ModelError, listing
 
 
@@ -137,7 +137,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         """
         model = self._problem.diagram.model.do(settings)
         decisions: dict[Name, list[Name]] = {}
-        diagram, schedule, _, order_is_open = self._problem
+        diagram, schedule, _, order_is_open, seen = self._problem
         given, remembered = self.decisions, list[Name]()
         earlier = earlier_decisions(diagram, schedule) if order_is_open else {}
         for decision, (name, known) in zip(schedule, given.items(), strict=True):
@@ -150,6 +150,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         factors = [factor for factor in model.factors if factor.scope[-1] not in decisions]
         make = from_arcs if order_is_open else DecisionNetwork
         network = make(self.variables, factors, decisions, self._utilities)
+        network._problem = network._problem._replace(seen=seen)
         gaps = {name: rows for name, rows in self._gaps.items() if name not in settings}
         return with_notes(with_gaps(network, gaps), self._annotations, model.saved_evidence)
 
@@ -202,7 +203,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         >>> round(oil().value_of_information("oil", before="drill"), 6)
         32.5
         """
-        diagram, schedule, *_ = self._problem
+        diagram, schedule, _, _, seen = self._problem
         learned = diagram.variables.positions(
             [variables] if variables in diagram.variables else variables, "value_of_information"
         )
@@ -214,7 +215,8 @@ class DecisionNetwork(HasAnnotations, Compound):
         more = {**schedule, **{at: [*schedule[at], *learned] for at in map(self._problem.decision, names)}}
         informed = copy(self)
         _check_order(diagram, more)
-        informed._problem = self._problem._replace(schedule=more)
+        seen = seen and {decision: [*known, *learned] for decision, known in seen.items()}
+        informed._problem = self._problem._replace(schedule=more, seen=seen)
         best = informed.solve(evidence, likelihoods, log_likelihoods=log_likelihoods, **limits)
         values = best.expected_utility, without.expected_utility
         return 0.0 if math.isclose(*values, rel_tol=ROUNDING) else max(0.0, values[0] - values[1])
@@ -242,10 +244,25 @@ def from_arcs(
     """A network whose decisions are in no order but the one that directed paths give them."""
     network = DecisionNetwork.__new__(DecisionNetwork)
     network._build(variables, factors, decisions, utilities, normalize)
-    diagram, schedule, terms, _ = network._problem
+    diagram, schedule, terms, *_ = network._problem
     schedule, order_is_open = in_order(diagram, schedule)
     network._problem = Problem(diagram, schedule, terms, order_is_open)
     return network
+
+
+def without_recall(network: DecisionNetwork) -> DecisionNetwork:
+    """Mark a network that is still being made as one whose decisions know only their own parents."""
+    network._problem = network._problem._replace(seen=network._problem.schedule)
+    return network
+
+
+def require_recall(network: DecisionNetwork) -> None:
+    """Refuse to hand on a network as one that forgets nothing, if that would change its value."""
+    diagram, schedule, _, _, seen = network._problem
+    for decision, observations, _ in stages(diagram, schedule) if seen else ():
+        if seen and decision is not None and not set(observations) <= set(seen[decision]):
+            network.solve()
+            return
 
 
 def has_open_order(network: DecisionNetwork) -> bool:
@@ -258,7 +275,7 @@ def information_arcs(network: DecisionNetwork, remembered: bool) -> dict[Name, l
 
     Programs that assume no memory need what is `remembered` too, where it can bear on the decision.
     """
-    diagram, schedule, _, order_is_open = network._problem
+    diagram, schedule, _, order_is_open, _ = network._problem
     parents = {decision: list(known) for decision, known in schedule.items()}
     for decision, observations, _ in stages(diagram, schedule) if remembered else ():
         if decision is not None:
@@ -306,11 +323,11 @@ def with_notes(network: DecisionNetwork, annotations: Annotations, saved: Findin
 
 
 def with_gaps(network: DecisionNetwork, gaps: Mapping[Name, Flags]) -> DecisionNetwork:
-    """Mark, on a network still being made, the rows that its file gave no numbers. None may arise."""
+    """Mark, on a network still being made, the utilities that its file gave no numbers. None may arise."""
     model, utilities = chance_model_of(network), {each.name: each.scope for each in network.utilities}
     for node, rows in gaps.items():
         parents = utilities[node] if node in utilities else model.parents(node)
-        for states in np.argwhere(rows & (infer(model).joint(parents).values > 0))[:1]:
+        for states in np.argwhere(rows & can_arise(model, tuple(parents)))[:1]:
             pairs = zip(parents, states, strict=True)
             row = ", ".join(f"{name}={model.variables[name][at]}" for name, at in pairs)
             raise ModelError(f"the table of {node!r} has no numbers for ({row}), which can arise")
@@ -318,9 +335,9 @@ def with_gaps(network: DecisionNetwork, gaps: Mapping[Name, Flags]) -> DecisionN
     return network
 
 
-def nodes_with_gaps(network: DecisionNetwork) -> list[Name]:
-    """Those that `with_gaps` marked."""
-    return list(network._gaps)
+def values_with_gaps(network: DecisionNetwork, utility: Utility) -> Floats:
+    """A utility's values, with NaN for those that `with_gaps` marked."""
+    return np.where(network._gaps.get(utility.name, False), np.nan, utility.values)
 
 
 def _listed(given: Any, kind: type, role: str) -> list[Any]:

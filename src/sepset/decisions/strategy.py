@@ -20,7 +20,7 @@ from sepset.inference.questions.joints import table_over
 from sepset.model.display import Displayed
 from sepset.model.evidence import Evidence, Findings, resolve
 from sepset.model.factor import Factor
-from sepset.model.model import Model, outline_of
+from sepset.model.model import Model, outline_of, with_observed_roots
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError, ModelError, UnknownNameError, listing
@@ -28,31 +28,33 @@ from sepset.runtime.properties import cached_property
 
 
 class Problem(NamedTuple):
-    """A decision network in positions. If the order is open, the schedule is one of several."""
+    """A decision network in positions. If the order is open, the schedule is one of several.
+
+    `seen` is all that each decision knows, if the network comes from a program that assumes no recall.
+    """
 
     diagram: Diagram
     schedule: Schedule
     utilities: list[Term]
     order_is_open: bool = False
+    seen: Schedule | None = None
 
     def solve(self, evidence: Evidence, settings: Settings) -> tuple[float, dict[int, Choice]]:
         """The greatest expected utility, and the choice at each open decision."""
         return induce(self.diagram, self.schedule, self.utilities, evidence, settings)
 
     def without_blanks(self, evidence: Evidence) -> "Problem":
-        """An observed root needs no table, and Netica's users leave it out. Any other blank is refused."""
-        variables, tables, blanks = outline_of(self.diagram.model)
-        settings = {}
-        for number in sorted(blanks):
-            *parents, child = tables.scope(number)
-            name = variables.names[child]
-            if parents or child not in evidence.observed:
-                remedy = "a table" if parents else "a table, or give its label as evidence"
-                raise ModelError(f"{name!r} has no probabilities; give it {remedy}")
-            settings[name] = variables[name][evidence.observed[child]]
-        if not settings:
-            return self
-        return self._replace(diagram=Diagram(self.diagram.model.do(settings), self.diagram.scopes))
+        """With each observed root that has no table set to its label. Any other blank is refused."""
+        model = with_observed_roots(self.diagram.model, evidence.observed)
+        variables, tables, blanks = outline_of(model)
+        for *parents, child in map(tables.scope, sorted(blanks)):
+            remedy = "a table" if parents else "a table, or give its label as evidence"
+            raise ModelError(f"{variables.names[child]!r} has no probabilities; give it {remedy}")
+        return (
+            self
+            if model is self.diagram.model
+            else self._replace(diagram=Diagram(model, self.diagram.scopes))
+        )
 
     def decision(self, name: Name) -> int:
         """The position of a variable that must be a decision."""
@@ -85,6 +87,23 @@ class Strategy(Displayed):
         if problem.order_is_open:  # Evidence on a common effect can make it matter.
             in_order(problem.diagram, problem.schedule, evidence)
         self._expected_utility, self._choices = problem.solve(evidence, settings)
+        if problem.seen is not None and (arcs := list(self._arcs_of_recall(problem.seen))):
+            raise ModelError(
+                "the best policy relies on memory, which the network's source does not assume: it lacks "
+                f"the arcs {', '.join(arcs[:12])}. sepset does not solve limited-memory diagrams. Add the "
+                "arcs, or load it with recall=True (--recall) if nothing is forgotten"
+            )
+
+    def _arcs_of_recall(self, seen: Schedule) -> Iterator[str]:
+        """Those into each decision at which no option is best whatever has been forgotten."""
+        names = self._variables.names
+        for decision, choice in self._choices.items():
+            unseen = {axis: at for axis, at in enumerate(choice.observations) if at not in seen[decision]}
+            if unseen:
+                never = self._situations(choice.observations).logs() == -np.inf
+                is_best = (choice.regrets() == 0) | never[..., None]
+                if not is_best.all(axis=tuple(unseen)).any(axis=-1).all():
+                    yield from (f"{names[at]!r} -> {names[decision]!r}" for at in unseen.values())
 
     def _check_evidence(self) -> None:
         names, evidence = self._variables.names, self._evidence

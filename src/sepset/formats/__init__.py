@@ -31,6 +31,7 @@ class _Format(NamedTuple):
     options: tuple[str, ...] = ("normalize",)
     holds_decisions: bool = False
     is_written: bool = True
+    assumes_recall: bool = True
 
     def function(self, action: str) -> Callable[..., Any]:
         module = import_module(f"{__name__}.models.{self.module}")
@@ -40,8 +41,11 @@ class _Format(NamedTuple):
 _JSON = _Format("native", "json", holds_decisions=True)
 _FORMATS = {
     ".bif": _Format("bif", "bif"),
-    **dict.fromkeys((".xml", ".xmlbif", ".bifxml"), _Format("xmlbif", "xmlbif", holds_decisions=True)),
-    ".net": _Format("net", "net", holds_decisions=True),
+    **dict.fromkeys(
+        (".xml", ".xmlbif", ".bifxml"),
+        _Format("xmlbif", "xmlbif", holds_decisions=True, assumes_recall=False),
+    ),
+    ".net": _Format("net", "net", holds_decisions=True, assumes_recall=False),
     ".xdsl": _Format("xdsl", "xdsl", ("normalize", "parent_order"), holds_decisions=True),
     **dict.fromkeys((".dne", ".dnet"), _Format("dne", "dne", holds_decisions=True)),
     ".dsc": _Format("dsc", "dsc", is_written=False),
@@ -65,6 +69,7 @@ def load(
     normalize: bool = False,
     parent_order: Literal["standard", "reversed"] | None = None,
     encoding: str | None = None,
+    recall: bool = False,
 ) -> "Network | DynamicModel":
     """Read a model: BIF, XMLBIF, NET, XDSL, DNE, DSC, UAI, FG, GR or JSON, by its extension, gzipped or not.
 
@@ -82,6 +87,9 @@ def load(
     encoding
         That of a file that is not UTF-8 or UTF-16, such as "cp1250" or "gbk". By default it is what an XML
         declaration says, or else Windows-1252, with a warning.
+    recall
+        Let each decision know all that the earlier ones knew, even in XMLBIF and NET, where a decision
+        otherwise knows only its parents.
 
     Examples
     --------
@@ -103,7 +111,12 @@ def load(
     source, given = read_source(path, encoding), {"normalize": normalize, "parent_order": parent_order}
     with collector_paused():
         read: Callable[..., Network | DynamicModel] = _FORMATS[kind].function("read")
-        return read(source, **{option: given[option] for option in options})
+        loaded = read(source, **{option: given[option] for option in options})
+    if isinstance(loaded, Model) or recall or _FORMATS[kind].assumes_recall:
+        return loaded
+    from sepset.decisions.network import DecisionNetwork, without_recall
+
+    return without_recall(loaded) if isinstance(loaded, DecisionNetwork) else loaded
 
 
 def save(model: "Network | DynamicModel", path: PathLike) -> None:
@@ -113,7 +126,7 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
     store the model, that is an error, or a warning if only names are lost. JSON stores any model, and a PACE
     `.gr` file only its graph. An existing file is replaced atomically.
     """
-    from sepset.decisions.network import nodes_with_gaps
+    from sepset.decisions.network import require_recall
     from sepset.temporal.dynamic_model import DynamicModel
 
     writable = {kind: each for kind, each in _FORMATS.items() if each.is_written}
@@ -129,13 +142,9 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
         raise FormatError(
             f"{path}: the format holds no decisions or utilities; use .xdsl, .net, .xml, .dne or .json"
         )
+    if not isinstance(model, Model):
+        require_recall(model)
     _write_text(chosen.function("write")(model), path)
-    if not isinstance(model, Model) and (nodes := nodes_with_gaps(model)):
-        warnings.warn(
-            f"{path}: the rows of {listing(nodes)} that cannot arise are written as uniform, or as a utility "
-            "of 0; make any intervention on the original",
-            stacklevel=2,
-        )
     if model.saved_evidence and chosen is not _JSON:
         warnings.warn(
             f"{path}: the findings saved on {listing(model.saved_evidence)} are left out; .json keeps them",

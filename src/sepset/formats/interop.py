@@ -6,9 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from sepset.decisions.network import DecisionNetwork, from_arcs, information_arcs
+from sepset.decisions.network import (
+    DecisionNetwork,
+    from_arcs,
+    information_arcs,
+    require_recall,
+    without_recall,
+)
 from sepset.decisions.utility import Utility
 from sepset.formats.models.spelling import plain_values
+from sepset.inference.possible import with_undefined_rows
 from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of, scopes_of
 from sepset.model.variables import Label, Name
@@ -84,10 +91,14 @@ def to_pgmpy(model: Model) -> Any:
     return network
 
 
-def from_pyagrum(network: Any) -> Model | DecisionNetwork:
-    """A `BayesNet`, a `MarkovRandomField` or an `InfluenceDiagram`. Its labels are text."""
+def from_pyagrum(network: Any, *, recall: bool = False) -> Model | DecisionNetwork:
+    """A `BayesNet`, a `MarkovRandomField` or an `InfluenceDiagram`. Its labels are text.
+
+    With `recall`, each decision knows all that the earlier ones knew, and not only its parents.
+    """
     if type(network).__name__ == "InfluenceDiagram":
-        return _from_influence_diagram(network)
+        diagram = _from_influence_diagram(network)
+        return diagram if recall else without_recall(diagram)
     is_bayesian = hasattr(network, "parents")
     if type(network).__name__ not in ("BayesNet", "MarkovRandomField"):
         raise ModelError(
@@ -99,7 +110,11 @@ def from_pyagrum(network: Any) -> Model | DecisionNetwork:
     tables = map(network.cpt, nodes) if is_bayesian else map(network.factor, network.factors())
     # pyAgrum lists a table's fastest variable first.
     factors = [Factor(table.names[::-1], _entries_of(table)) for table in tables]
-    return (Model.bayesian if is_bayesian else Model)(variables, factors)
+    return (
+        Model.bayesian(variables, map(with_undefined_rows, factors))
+        if is_bayesian
+        else Model(variables, factors)
+    )
 
 
 def _from_influence_diagram(diagram: Any) -> DecisionNetwork:
@@ -115,7 +130,7 @@ def _from_influence_diagram(diagram: Any) -> DecisionNetwork:
             decisions[name] = [diagram.variable(parent).name() for parent in sorted(diagram.parents(node))]
         else:
             factors.append(Factor(diagram.cpt(node).names[::-1], _entries_of(diagram.cpt(node))))
-    return from_arcs(variables, factors, decisions, utilities)
+    return from_arcs(variables, map(with_undefined_rows, factors), decisions, utilities)
 
 
 def _entries_of(table: Any) -> Any:
@@ -155,6 +170,7 @@ def _to_influence_diagram(network: DecisionNetwork) -> Any:
     require_extra("pyagrum", None)
     from pyagrum.influence_diagram import InfluenceDiagram
 
+    require_recall(network)
     diagram, parents = InfluenceDiagram(), information_arcs(network, remembered=True)
     nodes = {**network.variables, **{utility.name: ["0"] for utility in network.utilities}}
     for name, variable in zip(nodes, _agrum_variables(nodes), strict=True):

@@ -18,7 +18,7 @@ from sepset.inference.settings import Limits, Memory, Order, check_count, check_
 from sepset.model.display import Displayed
 from sepset.model.evidence import Evidence, Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
-from sepset.model.model import Compound, Model, as_model, scopes_of
+from sepset.model.model import Compound, Model, as_model, outline_of, scopes_of, with_observed_roots
 from sepset.model.variables import Label, Name, state_of
 from sepset.runtime.arrays import Floats
 from sepset.runtime.progress import Progress
@@ -74,8 +74,9 @@ def infer(
     >>> round(posterior["cancer"]["yes"], 4)
     0.1423
     """
-    variables, _ = scopes_of(model := as_model(model))
+    variables, _, blanks = outline_of(model := as_model(model))
     resolved = resolve(variables, evidence, likelihoods, log_likelihoods)
+    model = with_observed_roots(model, resolved.observed) if blanks else model
     limits = Limits(
         memory=memory, threads=threads, work_limit=work_limit, executor=executor, progress=progress
     )

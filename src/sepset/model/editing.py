@@ -17,6 +17,7 @@ from sepset.model.graph import HasGraph
 from sepset.model.intervals import as_intervals, intervals_between
 from sepset.model.supernodes import SuperNodes
 from sepset.model.tables import flatten, gates_among, require_factor
+from sepset.model.undefined import Undefined, undefined_among, with_placeholders
 from sepset.model.variables import Declared, Index, Label, Name, Variables, declare_labels, state_of
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import EvidenceError, ModelError, listing
@@ -25,11 +26,12 @@ Value = TypeVar("Value")
 
 
 class Editable(HasGraph, HasAnnotations):
-    """The edits of a `Model`, and all that they must carry over. Blanks, gates and counts go by factor."""
+    """The edits of a `Model`, and all that they must carry over. The first four go by factor."""
 
     _blanks: frozenset[int] = frozenset()
     _gates: Mapping[int, Gate] = MappingProxyType({})
     _counts: Mapping[int, Floats] = MappingProxyType({})
+    _undefined: Mapping[int, Undefined] = MappingProxyType({})
     _saved_evidence: Findings | None = None
     _super_nodes: SuperNodes | None = None
     _fit_report: FitReport | None = None
@@ -199,16 +201,26 @@ class Editable(HasGraph, HasAnnotations):
     def _rebuild(self, added: list[Factor], sources: Ints, normalize: bool = False) -> Self:
         """Give a new copy the factors at `sources`, which counts its own and then the added ones."""
         variables, count = self._variables, len(self._tables.sizes)
-        self._tables = self._tables.extend(flatten(variables, added)).take(sources).compacted()
-        if self._is_bayesian:
-            self._tables = conditional_tables(variables, self._tables, normalize)
-        elif normalize:
-            raise ModelError("a Markov network has no rows to normalize")
+        new = flatten(variables, added)
+        self._tables = self._tables.extend(new).take(sources).compacted()
         blanks = [*self._blanks, *(count + at for at, factor in enumerate(added) if factor.is_blank)]
         self._blanks = frozenset(np.flatnonzero(np.isin(sources, blanks)).tolist())
         self._gates = _carried({**self._gates, **gates_among(variables, added, count)}, sources)
         self._counts = _carried(self._counts, sources)
+        if self._is_bayesian:
+            undefined = undefined_among(variables, new, added, count)
+            self._check_as_bayesian(_carried({**self._undefined, **undefined}, sources), normalize)
+        elif normalize:
+            raise ModelError("a Markov network has no rows to normalize")
         return self
+
+    def _check_as_bayesian(self, undefined: Mapping[int, Undefined], normalize: bool) -> None:
+        """No undefined row can arise in any model, so no question has to look out for one."""
+        variables = self._variables
+        tables = with_placeholders(variables, self._tables, undefined)
+        self._tables, self._undefined = conditional_tables(variables, tables, normalize), undefined
+        for number, rows in undefined.items():
+            rows.require_unused(self, variables, self._tables.scope(number))
 
 
 def _carried(by_factor: Mapping[int, Value], sources: Ints) -> dict[int, Value]:

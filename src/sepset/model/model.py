@@ -20,6 +20,7 @@ from sepset.model.graph import Graph
 from sepset.model.pairwise import pairwise_tables
 from sepset.model.supernodes import SuperNodes
 from sepset.model.tables import Factors, Tables, flatten, gates_among, labelled
+from sepset.model.undefined import Undefined, undefined_among
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, listing
@@ -66,8 +67,8 @@ class Model(Editable, Displayed):
         variables
             As for `Model`.
         factors
-            A table or a gate for each variable, with that variable last in its scope. A row whose sum is
-            within 0.02 of 1 is divided by that sum, and any other row is an error.
+            A table or a gate for each variable, with that variable last in its scope. A row that misses 1
+            by rounding is divided by its sum, and any other row is an error.
         normalize
             Whether to divide every row by its sum, whatever that is, as for counts.
 
@@ -76,9 +77,10 @@ class Model(Editable, Displayed):
         >>> Model.bayesian({"Rain": 2}, [Factor(["Rain"], [0.2, 0.8])])
         <Bayesian network: 1 variable, 1 factor>
         """
-        model = Model(variables, factors)
-        model._tables = conditional_tables(model._variables, model._tables, normalize)
+        listed = list(factors) if isinstance(factors, Iterable) else factors
+        model = Model(variables, listed)
         model._is_bayesian = True
+        model._check_as_bayesian(undefined_among(model._variables, model._tables, listed), normalize)
         return model
 
     @classmethod
@@ -111,7 +113,7 @@ class Model(Editable, Displayed):
     @property
     def factors(self) -> Sequence[Factor]:
         """The factors, in the order given."""
-        return Factors(self._variables, self._tables, self._blanks, self._gates)
+        return Factors(self._variables, self._tables, self._blanks, self._gates, self._undefined)
 
     @property
     def log_entries(self) -> Floats:
@@ -264,8 +266,11 @@ def with_saved_evidence(model: Model, findings: Findings) -> Model:
 
 
 def with_counts(model: Model, counts: Mapping[int, Floats]) -> Model:
-    """Give a model that is still being made the counts behind some of its tables."""
-    model._counts = counts
+    """Give a model that is still being made the counts behind some of its tables. Undefined rows have none."""
+    model._counts = dict(counts)
+    for number in counts.keys() & model._undefined.keys():
+        rows = model._undefined[number].rows
+        model._counts[number] = (counts[number].reshape(len(rows), -1) * ~rows[:, None]).ravel()
     return model
 
 
@@ -291,7 +296,7 @@ def with_tables(
     """A model of the same kind and structure, with other numbers that lie end to end."""
     changed = assemble(model._variables, tables, model._is_bayesian)
     changed._saved_evidence, changed._super_nodes = model._saved_evidence, model._super_nodes
-    changed._gates = dict(gates or model._gates)
+    changed._gates, changed._undefined = dict(gates or model._gates), dict(model._undefined)
     changed._fit_report, changed._annotations = report, model._annotations
     return changed
 
@@ -305,6 +310,20 @@ def as_structure(model: Model) -> Model:
 def gates_of(model: Model) -> Mapping[int, Gate]:
     """The gates, by their positions among the factors."""
     return model._gates
+
+
+def undefined_of(model: Model) -> Mapping[int, Undefined]:
+    """The undefined rows, by the positions of their factors."""
+    return model._undefined
+
+
+def with_observed_roots(model: Model, observed: Mapping[int, int]) -> Model:
+    """A root that is observed needs no table, and Netica's users leave it out. It is set, as by `do`."""
+    variables, tables, blanks = outline_of(model)
+    scopes = map(tables.scope, blanks if model.is_bayesian else ())
+    roots = [scope[0] for scope in scopes if len(scope) == 1 and scope[0] in observed]
+    settings = {variables.names[at]: variables.labels[at].values[observed[at]] for at in roots}
+    return model.do(settings) if settings else model
 
 
 def decomposition_of(model: Model) -> Decomposition:

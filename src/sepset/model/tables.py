@@ -264,11 +264,13 @@ class Factors(OnDemand[Factor]):
         tables: Tables,
         blanks: frozenset[int] = frozenset(),
         gates: Mapping[int, Gate] | None = None,
+        undefined: Mapping[int, Any] | None = None,
     ) -> None:
         self._variables = variables
         self._tables = tables
         self._blanks = blanks
         self._gates = gates or {}
+        self._undefined = undefined or {}
 
     def _make(self, number: int) -> Factor:
         tables = self._tables
@@ -279,7 +281,8 @@ class Factors(OnDemand[Factor]):
             labels = tuple(self._variables.labels[variable] for variable in scope)
             return gate_view(gate, self._variables.named(scope), labels)
         entries = tables.values[tables.value_starts[number] :][: tables.sizes[number]]
-        return labelled(self._variables, tables.scope(number), entries, bool(tables.is_log[number]))
+        factor = labelled(self._variables, tables.scope(number), entries, bool(tables.is_log[number]))
+        return self._undefined[number].shown(factor) if number in self._undefined else factor
 
     def __len__(self) -> int:
         return len(self._tables.sizes)

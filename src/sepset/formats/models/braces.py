@@ -90,6 +90,15 @@ def quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
+def quoted_in_ascii(text: str) -> str:
+    """The same for Netica, whose files have no other characters."""
+    if text.isascii():
+        return quoted(text)
+    letters = map(chr, text.encode("utf-16-le"))
+    escaped = (each if each.isascii() and each.isalnum() else f"\\{ord(each):02X}" for each in letters)
+    return f'{_UTF_16}{"".join(escaped)}"'
+
+
 def items_of(text: str) -> list[str]:
     """Words and strings, without the brackets and commas between them."""
     if '"' in text:

@@ -16,6 +16,7 @@ from sepset.decisions.network import (
     from_arcs,
     information_arcs,
     skeleton_of,
+    values_with_gaps,
     with_gaps,
     with_notes,
 )
@@ -27,7 +28,7 @@ from sepset.model.model import Model, annotated, annotations_of
 from sepset.model.tables import table_shape
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Flags, Floats
-from sepset.runtime.errors import ModelError
+from sepset.runtime.errors import FormatError, ModelError
 from sepset.temporal.dynamic_model import DynamicModel, programs_of
 
 Network: TypeAlias = Model | DecisionNetwork
@@ -45,7 +46,7 @@ def build_diagram(
     notes: Notes,
     weights: Mapping[str, float] | None = None,
 ) -> Network:
-    """As `build_network`, for nodes of any kind. A table has NaN where the file says it is not used."""
+    """As `build_network`, for nodes of any kind. A utility has NaN where the file says it is not used."""
     kinds = {node.name: node.kind for node in nodes}
     if all(node.kind == CHANCE for node in nodes):
         return build_network(nodes, families, fault, normalize, notes)
@@ -103,15 +104,14 @@ class _Tables:
         if self._kinds[family.child] == UTILITY:
             for axis, parent in enumerate(family.parents):
                 table = table.take(self._orders[parent], axis) if parent in self._orders else table
-        if (gaps := np.asarray(np.isnan(table).any(axis=-1))).any():
-            self.gaps[family.child] = gaps
-        if self._kinds[family.child] == UTILITY:
+            if (gaps := np.isnan(table[..., 0])).any():
+                self.gaps[family.child] = np.asarray(gaps)
             self.payoffs[family.child] = np.nan_to_num(table[..., 0])
             return np.ones(table.shape)
-        table = np.where(gaps[..., None], 1 / table.shape[-1], table)
         # aGrUM's solver takes tables in any scale, so its users write some in per cent.
         sums = np.minimum(table, 2 * _PERCENT).sum(axis=-1, keepdims=True)
-        return table / sums if (abs(sums - _PERCENT) <= _PERCENT_TOLERANCE).all() else table
+        is_in_per_cent = ((abs(sums - _PERCENT) <= _PERCENT_TOLERANCE) | (sums == 0)).all()
+        return table / np.maximum(sums, 1) if is_in_per_cent else table
 
 
 def _uniform(variables: Variables, scope: list[int]) -> Floats:
@@ -137,7 +137,9 @@ def finite(word: str) -> float:
     return number
 
 
-def spelled_nodes(network: Network, dialect: Dialect, has_weights: bool = False) -> list[SpelledFamily]:
+def spelled_nodes(
+    network: Network, dialect: Dialect, has_weights: bool = False, has_gaps: bool = False
+) -> list[SpelledFamily]:
     """As `spelled_families`, for nodes of any kind. Weights multiply in, unless the format has them."""
     if isinstance(network, Model):
         return spelled_families(network, dialect)
@@ -157,7 +159,12 @@ def spelled_nodes(network: Network, dialect: Dialect, has_weights: bool = False)
             return family._replace(kind=DECISION, parents=[ids[parent] for parent in known[name]])
         if name in utilities:
             weight = 1 if has_weights else utilities[name].weight
-            return family._replace(kind=UTILITY, table=np.asarray(weight * utilities[name].values))
+            values = np.asarray(weight * values_with_gaps(network, utilities[name]))
+            if np.isnan(values).any() and not has_gaps:
+                raise FormatError(
+                    f"{dialect.title} cannot leave values of {name!r} undefined; use .json or .dne"
+                )
+            return family._replace(kind=UTILITY, table=values)
         return family
 
     return list(map(restored, families))

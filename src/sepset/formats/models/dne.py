@@ -2,14 +2,23 @@
 
 import math
 import re
+import warnings
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
-from sepset.formats.models.braces import C_COMMENTS, STRING, Block, Scanner, items_of, quoted, read_blocks
+from sepset.formats.models.braces import (
+    C_COMMENTS,
+    STRING,
+    Block,
+    Scanner,
+    items_of,
+    quoted_in_ascii,
+    read_blocks,
+)
 from sepset.formats.models.diagrams import Network, build_diagram, drawing_of, payoffs, spelled_nodes
 from sepset.formats.models.layout import complete_layout
 from sepset.formats.models.network import (
@@ -20,6 +29,7 @@ from sepset.formats.models.network import (
     Node,
     Notes,
     deterministic_table,
+    full_table,
     numbers,
     pair_in,
     unsupported,
@@ -35,7 +45,6 @@ from sepset.formats.models.spelling import (
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import Source
 from sepset.model.rounding import ROW_TOLERANCE
-from sepset.model.tables import table_shape
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import listing
@@ -49,6 +58,7 @@ _LONE_NUMBER = re.compile(r"\(\s*+[^\s,()]++\s*+\)")
 _NUMBER_LIST = re.compile(r"\([\s(]*+[.\d]")
 _OTHER_LISTS = ("levels", "belief", "numcases", "likelihood", "center")
 _NUMBERED_STATE = re.compile(r"#([0-9]{1,9})")
+_IMPOSSIBLE = "@imposs"
 _ID = r"[A-Za-z][A-Za-z0-9_]{0,29}"
 _DIALECT = Dialect("DNE", _ID, _ID, visible, lambda _: True)
 
@@ -82,18 +92,18 @@ def read_dne(source: Source, normalize: bool) -> Network:
             others.append(("node with a disconnected link", name, block.fault))
         else:
             saved = block.text("evidence") * (kind != UTILITY)
-            finding = _label(block, labels, saved) if saved.strip('"') else None
+            finding = _label(block, labels, saved) if saved.strip('"') else _allowed(block, name, labels)
             bounds = block.items("levels") if _is_continuous(block) else []
             nodes.append(Node(name, labels, block.fault, finding, _notes(block), bounds, kind=_KINDS[kind]))
             blocks.append(block)
     if others:
         raise unsupported(others)
-    short, is_diagram = _with_short_rows(nodes, blocks), any(node.kind != CHANCE for node in nodes)
+    short = _with_short_rows(nodes, blocks)
     families = [
         Family(
             node.name,
             block.items("parents"),
-            partial(_table, block, node, node.name in short, is_diagram) if _has_entries(block) else None,
+            partial(_table, block, node, node.name in short) if _has_entries(block) else None,
             block.fault,
         )
         for node, block in zip(nodes, blocks, strict=True)
@@ -105,6 +115,17 @@ def _notes(block: Block) -> Notes:
     originals = " ".join(inner.string(PROPERTY) for inner in block.blocks).strip()
     centres = (pair_in(inner.items("center")) for inner in block.blocks)
     return Notes(block.string("title"), block.string("comment"), originals, next(filter(None, centres), None))
+
+
+def _allowed(node: Block, name: str, labels: list[str]) -> set[str] | None:
+    """A saved likelihood that only rules states out is a finding. Any other is reported."""
+    words = node.items("likelihood")
+    weights, fault = parse_weights(words)
+    if fault or (words and (len(words) != len(labels) or len({*weights.tolist()} - {0}) != 1)):
+        cause = f"the likelihood ({', '.join(words[:20])}) saved on {name!r} is not part of the model"
+        warnings.warn(str(node.fault(f"{cause}; pass it with likelihoods= to apply it")), stacklevel=2)
+        return None
+    return None if weights.all() else set(compress(labels, weights))
 
 
 def _has_table(block: Block) -> bool:
@@ -150,7 +171,7 @@ def _may_be_half_a_table(node: Block) -> bool:
 
 
 def _probabilities(node: Block) -> list[str]:
-    return ["0" if word == "@imposs" else word for word in node.items("probs")]
+    return ["0" if word == _IMPOSSIBLE else word for word in node.items("probs")]
 
 
 def _is_continuous(node: Block) -> bool:
@@ -196,46 +217,54 @@ def _label(node: Block, labels: list[str], word: str) -> str:
     return word
 
 
-def _table(
-    block: Block, node: Node, is_short: bool, is_diagram: bool, variables: Variables, scope: list[int]
-) -> Floats:
-    """In a decision network, a row that is all `@imposs` is for a history that the decisions rule out."""
+def _table(block: Block, node: Node, is_short: bool, variables: Variables, scope: list[int]) -> Floats:
+    """`@imposs` is for states of the parents that cannot occur together, whose row is left as zeros."""
     if node.kind == UTILITY:
-        return payoffs(block.items("functable"), variables, scope)
-    table = _chances(block, node.labels, is_short, variables, scope).reshape(-1, len(node.labels))
-    if is_diagram and "@imposs" in (words := block.items("probs")):
-        table[(np.reshape(words, (len(table), -1)) == "@imposs").all(axis=1) & ~table.any(axis=1)] = np.nan
+        return payoffs([_level(block, word) for word in block.items("functable")], variables, scope)
+    if not _ENTRY.search(block.text("probs")):
+        words = _WORD.findall(block.text("functable"))
+        label_of = {word: _label(block, node.labels, word) for word in set(words)} | {
+            _IMPOSSIBLE: node.labels[0]
+        }
+        table = deterministic_table([label_of[word] for word in words], variables, scope)
+    elif is_short:
+        words = block.items("probs")
+        given = numbers(_probabilities(block), len(words)).reshape(-1, len(node.labels) - 1)
+        with np.errstate(over="ignore"):
+            table = np.column_stack([given, np.maximum(0, 1 - given.sum(axis=1))])
+    else:
+        return full_table(_probabilities(block), variables, scope)
+    table[(np.reshape(words, (len(table), -1)) == _IMPOSSIBLE).all(axis=1)] = 0
     return table
 
 
-def _chances(
-    node: Block, labels: list[str], is_short: bool, variables: Variables, scope: list[int]
-) -> Floats:
-    if not _ENTRY.search(node.text("probs")):
-        words = _WORD.findall(node.text("functable"))
-        label_of = {word: _label(node, labels, word) for word in set(words)}
-        return deterministic_table([label_of[word] for word in words], variables, scope)
-    words = _probabilities(node)
-    rows = math.prod(table_shape(variables, scope)) // len(labels)
-    if not is_short:
-        return numbers(words, rows * len(labels))
-    given = numbers(words, len(words)).reshape(rows, len(labels) - 1)
-    with np.errstate(over="ignore"):
-        return np.column_stack([given, np.maximum(0, 1 - given.sum(axis=1))])
+def _level(node: Block, word: str) -> str:
+    """A discrete utility lists its states, and each is worth its level."""
+    if not (word.startswith("#") or word[0].isalpha()) or _is_continuous(node):
+        return word
+    states, levels = node.items("states"), node.items("levels")
+    found = _NUMBERED_STATE.fullmatch(word)
+    state = int(found[1]) if found else states.index(word) if word in states else len(levels)
+    return levels[state] if state < len(levels) else word
 
 
 def write_dne(network: Network) -> Iterator[str]:
     """Parents come before their children, as Netica writes them."""
     model = drawing_of(network)
-    families, positions = spelled_nodes(network, _DIALECT), complete_layout(model)
+    families, positions = spelled_nodes(network, _DIALECT, has_gaps=True), complete_layout(model)
     yield f"// ~->[DNET-1]->~\n\nbnet network {{\n{_fields(spelled_notes(model, _DIALECT))}"
     yield "  visual V1 {\n    defdispform = LABELBOX;\n    nodelabeling = TITLE;\n  };\n"
     for family in parents_first(families):
-        is_utility, table = family.kind == UTILITY, bracketed(family.table, ",")
+        is_utility, values = family.kind == UTILITY, family.table
+        values = values if is_utility else np.where(values.any(axis=-1, keepdims=True), values, np.nan)
+        table = bracketed(values, ",").replace("nan", _IMPOSSIBLE)
         kind = "NATURE" if family.kind == CHANCE else family.kind.upper()
         yield f"\nnode {family.name} {{\n  kind = {kind};\n"
         yield f"  discrete = {'FALSE' if family.bounds or is_utility else 'TRUE'};\n"
         yield "  chance = DETERMIN;\n" if is_utility else f"  states = ({', '.join(family.labels)});\n"
+        if family.labels != (titles := list(map(str, network.variables.get(family.variable, family.labels)))):
+            shown = (quoted_in_ascii(visible(title).replace("\n", " ")) for title in titles)
+            yield f"  statetitles = ({', '.join(shown)});\n"
         if family.bounds:
             yield f"  levels = ({', '.join(map(str, family.bounds)).replace('inf', 'INFINITY')});\n"
         yield f"  parents = ({', '.join(family.parents)});\n"
@@ -247,5 +276,7 @@ def write_dne(network: Network) -> Iterator[str]:
 
 def _fields(notes: Notes) -> str:
     texts = {"title": notes.title, "comment": notes.comment}
-    user = f"  user U1 {{\n    {PROPERTY} = {quoted(notes.originals)};\n  }};\n" * bool(notes.originals)
-    return "".join(f"  {key} = {quoted(text)};\n" for key, text in texts.items() if text) + user
+    user = f"  user U1 {{\n    {PROPERTY} = {quoted_in_ascii(notes.originals)};\n  }};\n" * bool(
+        notes.originals
+    )
+    return "".join(f"  {key} = {quoted_in_ascii(text)};\n" for key, text in texts.items() if text) + user

@@ -9,6 +9,8 @@ from sepset.runtime.errors import FormatError
 
 # The text is decoded already, and XMLBIF 0.2 spells its declaration in a way that parsers reject.
 _DECLARATION = re.compile(r"\A\s*<\?xml[^>]*>", re.IGNORECASE)
+# pyAgrum 2.1 and 2.2 write one comment with a hyphen too few at each end.
+_BAD_COMMENT = re.compile(r"<!- OUTCOME are not used in pyAgrum[^<>\n]*->")
 
 
 class Element(NamedTuple):
@@ -72,8 +74,9 @@ def read_xml(source: Source) -> Element:
     parser.EndElementHandler = lambda _: open_elements.pop()
     parser.CharacterDataHandler = lambda text: open_elements[-1].pieces.append(text)
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
+    text = _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), source.text)
     try:
-        parser.Parse(_DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), source.text), True)
+        parser.Parse(_BAD_COMMENT.sub("", text), True)
     except expat.ExpatError as error:
         raise source.error_on(
             error.lineno, f"is not well-formed XML: {expat.ErrorString(error.code)}"

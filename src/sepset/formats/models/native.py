@@ -20,6 +20,7 @@ from sepset.formats.models.json_values import dump, dump_labels, labels_of, valu
 from sepset.formats.models.network import report_saved
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import Source
+from sepset.inference.possible import with_undefined_rows
 from sepset.model.annotations import BY_VARIABLE, Annotations
 from sepset.model.bayesian import FamilyError
 from sepset.model.evidence import resolve
@@ -138,7 +139,10 @@ def _read_factor_by_factor(source: Source, normalize: bool) -> tuple[Model | Dyn
         except (ModelError, RecursionError) as error:
             raise source.error(source.text.find('"factors"'), str(error)) from None
     try:
-        model = Model.bayesian(variables, factors, normalize) if is_bayesian else Model(variables, factors)
+        conditional = map(with_undefined_rows, factors)
+        model = (
+            Model.bayesian(variables, conditional, normalize) if is_bayesian else Model(variables, factors)
+        )
     except ModelError as error:
         number = _factor_at_fault(variables, factors, is_bayesian, error)
         raise source.error(next(islice(places, number, None), 0), str(error)) from None

@@ -4,6 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from sepset.formats.models.originals import decoded, in_properties, key_of, restored
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import MOST_ENTRIES
+from sepset.inference.possible import with_undefined_rows
 from sepset.model.annotations import Pair
 from sepset.model.bayesian import FamilyError
 from sepset.model.factor import Factor
@@ -72,7 +74,7 @@ class Node(NamedTuple):
     name: str
     labels: list[str]
     fault: Fault
-    finding: str | None = None
+    finding: str | set[str] | None = None
     notes: Notes = _NO_NOTES
     bounds: Sequence[str] = ()
     listed: Sequence[str] = ()
@@ -184,14 +186,15 @@ def _network_of(
     given = [table for table in tables if isinstance(table, np.ndarray)]
     if len(given) == len(tables) and listed is variables:
         packed = Tables.pack(scopes, given, [False] * len(scopes))
-        return assemble(variables, packed, bayesian=True, normalize=normalize)
+        with suppress(FamilyError):  # The way below allows undefined rows, or else raises the same.
+            return assemble(variables, packed, bayesian=True, normalize=normalize)
     factors = []
     for scope, table in zip(scopes, tables, strict=True):
         if isinstance(table, np.ndarray):
             factors.append(labelled(listed, scope, table.ravel(), False))
         else:
             factors.append(Factor.blank(variables.named(scope)) if table is None else table)
-    return Model.bayesian(variables, factors, normalize)
+    return Model.bayesian(variables, map(with_undefined_rows, factors), normalize)
 
 
 def report_saved(fault: Fault, findings: Mapping[Name, object]) -> None:
@@ -211,7 +214,7 @@ def _variables_of(nodes: Sequence[Node], fault: Fault) -> Variables:
             raise node.fault(
                 f"{node.name!r} needs labels that all differ, and has {listing(node.labels) or 'none'}"
             )
-        if node.finding is not None and node.finding not in node.labels:
+        if isinstance(node.finding, str) and node.finding not in node.labels:
             raise node.fault(
                 f"the finding saved on {node.name!r}, {node.finding[:40]!r}, is not one of its labels"
             )
@@ -229,6 +232,8 @@ def _with_bounds(node: Node) -> Sequence[str]:
         return node.labels
     else:
         try:
+            if exact := originals.get(key_of("levels", *map(str, map(float, bounds)))):
+                return intervals_between(map(float, exact.split()), node.labels, "right")
             return intervals_between(map(float, bounds), node.labels, originals.get("closed", "left"))
         except ValueError as error:
             cause = str(error)

@@ -1,5 +1,6 @@
 """What writers share: a model as text, with whatever a format cannot hold replaced, refused or reported."""
 
+import math
 import re
 import warnings
 from collections import Counter
@@ -70,11 +71,17 @@ def spelled_families(model: Model, dialect: Dialect) -> list[SpelledFamily]:
         originals |= differences("label", states, list(map(str, labels)))
         bounds: tuple[float, ...] = ()
         if intervals := as_intervals(labels):
-            originals |= {"closed": "right"} if intervals.closed == "right" else {}
-            if dialect.has_bounds(intervals):
-                bounds = intervals.bounds
+            exact = " ".join(map(str, intervals.bounds))
+            if not dialect.has_bounds(intervals):
+                originals |= {"closed": "right"} if intervals.closed == "right" else {}
+                originals[key_of("bounds", *states)] = exact
+            elif intervals.closed == "right":
+                # Hugin and Netica put a number on a bound in the interval above, so inner bounds move up.
+                first, *inner, last = map(float, intervals.bounds)
+                bounds = (first, *(math.nextafter(bound, math.inf) for bound in inner), last)
+                originals[key_of("levels", *map(str, bounds))] = exact
             else:
-                originals[key_of("bounds", *states)] = " ".join(map(str, intervals.bounds))
+                bounds = intervals.bounds
         elif spans_of(labels):
             warnings.warn(
                 f"{title} holds only intervals that adjoin, so {name!r} loses its bounds; {_ADVICE}",

@@ -17,11 +17,20 @@ from sepset.inference.settings import check_count
 from sepset.inference.simplify import ancestors
 from sepset.model.bayesian import children_of
 from sepset.model.evidence import Evidence
-from sepset.model.model import Model, decomposed_with_noise, gates_of, graph_of, scopes_of
+from sepset.model.model import (
+    Model,
+    decomposed_with_noise,
+    gates_of,
+    graph_of,
+    scopes_of,
+    undefined_of,
+    with_tables,
+)
 from sepset.model.tables import OnDemand, Tables, table_shape
+from sepset.model.undefined import with_placeholders
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Floats, Ints, read_only, starts_of
-from sepset.runtime.errors import ModelError
+from sepset.runtime.errors import ModelError, listing
 from sepset.runtime.memory import require_for_answer
 
 # About this many arrays with an entry for each derivative are held at once.
@@ -90,6 +99,23 @@ class Sensitivity(OnDemand[Floats]):
 
 def sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
     """In a Bayesian network, and in a gate, the rest of an entry's row varies with it."""
+    planner, found = given.planner, _sensitivity(given, target, state)
+    if undefined := undefined_of(model := planner.model):
+        # Raising a zero can make an undefined row arise. The derivative then changes with the placeholder.
+        variables, tables = scopes_of(model)
+        other = with_placeholders(variables, tables, undefined, np.random.default_rng(0).random)
+        refilled = Conditioned(Planner(with_tables(model, other), planner.settings), given.evidence)
+        again = _sensitivity(refilled, target, state)._derivatives
+        if not np.allclose(found._derivatives, again, rtol=1e-9, atol=1e-12 * found.probability):
+            names = variables.named(children_of(tables)[list(undefined)].tolist())
+            raise ModelError(
+                f"some derivatives depend on rows that have no numbers, in the table of {listing(names)}; "
+                "replace it with a whole table"
+            )
+    return found
+
+
+def _sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
     planner, model = given.planner, given.planner.model
     if planner.gate_places:
         return _with_gates(given, target, state)

@@ -1,0 +1,87 @@
+"""What other programs mean by their files, and what they will make of ours."""
+
+import re
+from bisect import bisect_right
+from pathlib import Path
+
+import pytest
+
+import sepset
+from sepset import Factor, Intervals, Model
+
+SAMPLES = Path(__file__).with_name("samples")
+FORGETS = r"lacks the arcs 'X' -> 'D2'.*recall=True"
+
+
+def saved(tmp_path, labels, suffix=".dne", **annotations):
+    count = len(Model({"A": labels}, []).variables["A"])
+    model = Model.bayesian({"A": labels}, [Factor(["A"], [1 / count] * count)]).annotate(**annotations)
+    sepset.save(model, path := tmp_path / f"n{suffix}")
+    again = sepset.load(path)
+    assert (again.variables["A"], again.titles) == (model.variables["A"], model.titles)
+    return again, path.read_text(encoding="ascii")
+
+
+def test_the_comment_that_pyagrum_misspells_is_passed_over():
+    assert sepset.infer(sepset.load(SAMPLES / "bad_comment.bifxml"))["wet"]["yes"] == pytest.approx(0.42)
+    best = 0.569244 * 36.4426 - 0.430756 * 0.0882513
+    assert sepset.load(SAMPLES / "bad_comment_decision.bifxml").solve().expected_utility == pytest.approx(
+        best
+    )
+
+
+def test_a_discrete_utility_is_worth_its_levels(tmp_path):
+    assert sepset.load(SAMPLES / "discrete_utility.dne").solve().expected_utility == pytest.approx(22)
+    text = (SAMPLES / "discrete_utility.dne").read_text().replace("levels", "states = (a, b, c); levels")
+    (path := tmp_path / "n.dne").write_text(text.replace("#2", "c"))
+    assert sepset.load(path).solve().expected_utility == pytest.approx(22)
+    path.write_text(text.replace("#2", "#3"))
+    with pytest.raises(sepset.FormatError, match="'#3'"):
+        sepset.load(path)
+
+
+def test_a_saved_likelihood_is_kept_or_reported(tmp_path):
+    text = "bnet n {{ node A {{ states = (a, b, c); probs = (0.2, 0.3, 0.5); likelihood = {}; }}; }};"
+    (path := tmp_path / "n.dne").write_text(text.format("(0, 1, 1)"))
+    with pytest.warns(UserWarning, match="findings were saved on 'A'"):
+        assert sepset.load(path).saved_evidence == {"A": {"b", "c"}}
+    path.write_text(text.format("(0, 0.5, 1)"))
+    with pytest.warns(UserWarning, match=r"likelihood \(0, 0.5, 1\) saved on 'A'"):
+        assert not sepset.load(path).saved_evidence
+
+
+@pytest.mark.parametrize("suffix", [".dne", ".net"])
+@pytest.mark.parametrize("bounds", [[0, 18, 65, 120], [-1, 0, 0.1, float("inf")]])
+def test_right_closed_intervals_give_the_same_states_elsewhere(tmp_path, suffix, bounds):
+    model, text = saved(tmp_path, Intervals(bounds, closed="right"), suffix)
+    words = re.search(r"(?:levels|state_values) = \((.*)\)", text)[1].replace(",", " ").split()
+    for number in bounds[:-1]:
+        state = bisect_right(list(map(float, words)), number) - 1
+        assert sepset.infer(model, {"A": number})["A"].values[state] == 1
+
+
+def test_netica_sees_the_labels_and_titles(tmp_path):
+    assert 'statetitles = ("-1", "1");' in saved(tmp_path, ["-1", "1"])[1]
+    assert "statetitles" not in saved(tmp_path, ["low", "high"])[1]
+    _, text = saved(tmp_path, ["大", 'é"\\'], titles={"A": "Größe \U0001f600"})
+    assert r'title = "\FF\FEG\00r\00\F6\00\DF\00e\00\20\00\3D\D8\00\DE";' in text
+
+
+def test_recall_is_not_assumed_where_it_changes_the_answer(tmp_path):
+    network = sepset.load(path := SAMPLES / "limited_memory.bifxml")
+    for ask in (network.solve, network.annotate(title="T").solve, network.do({"D1": "0"}).solve):
+        with pytest.raises(sepset.ModelError, match=FORGETS):
+            ask()
+    for suffix in (".json", ".xml", ".xdsl"):
+        with pytest.raises(sepset.ModelError, match=FORGETS):
+            sepset.save(network, tmp_path / f"n{suffix}")
+    assert network.solve({"X": "1"}).expected_utility == 100
+    assert network.do({"X": "1"}).solve().expected_utility == 100
+    assert sepset.load(path, recall=True).solve().expected_utility == 100
+
+
+def test_nor_is_it_for_pyagrums_own_objects():
+    diagram = pytest.importorskip("pyagrum.influence_diagram").loadID(str(SAMPLES / "limited_memory.bifxml"))
+    with pytest.raises(sepset.ModelError, match=FORGETS):
+        sepset.from_pyagrum(diagram).solve()
+    assert sepset.from_pyagrum(diagram, recall=True).solve().expected_utility == 100
