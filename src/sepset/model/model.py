@@ -266,7 +266,7 @@ def with_saved_evidence(model: Model, findings: Findings) -> Model:
 
 
 def with_counts(model: Model, counts: Mapping[int, Floats]) -> Model:
-    """Give a model that is still being made the counts behind some of its tables. Undefined rows have none."""
+    """Give a model that is still being made the counts behind some tables. Undefined rows have none."""
     model._counts = dict(counts)
     for number in counts.keys() & model._undefined.keys():
         rows = model._undefined[number].rows
