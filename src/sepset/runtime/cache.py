@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sepset.runtime.fingerprints import cached_name
+from sepset.runtime.threads import fork_safe_lock
 
 # Compiling takes about this long for each byte of the bytecode of a kernel and its helpers.
 _PER_BYTE = 0.25e-3
@@ -21,6 +22,9 @@ _USER_CACHES = (
 )
 # Is taken by whatever first mentions `sepset compile`, on any thread, and never released.
 ADVISED = threading.Lock()
+# Is held while Numba is imported or used. Numba logs, so this is made after `logging` is imported: a fork
+# takes the newest lock first.
+COMPILER_LOCK = fork_safe_lock()
 
 
 @cache

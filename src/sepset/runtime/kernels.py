@@ -5,7 +5,6 @@ kernels and helpers.
 """
 
 import os
-import threading
 import time
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -25,6 +24,8 @@ _PER_NUMBER, _LOADING, _FIRST_COMPILATION = 0.7e-6, 0.35, 0.7
 # would be uncompiled. Past this many seconds, a program is likely to go on.
 _SHORT_JOB, _SAFE_GAIN = 5.0, 2
 _WORTH_A_HINT = 1.0
+# A program's call that takes under this many seconds as plain Python does not wait for the compiler.
+_QUICK_CALL = 1.0
 
 
 class _Process:
@@ -39,7 +40,7 @@ class _Process:
     observer: Callable[[Callable[..., Any], tuple[Any, ...]], None] | None = None
 
 
-process, _lock = _Process(), threading.Lock()
+process = _Process()
 
 
 def expect(seconds: float) -> None:
@@ -101,7 +102,11 @@ class Kernel(Generic[Arguments, Result]):
             return self._compiled
         self._may_be_saved = False
         if self._spent + seconds > self._seconds_to_repay(cache.seconds_to_compile(self.function)):
-            return self._get(arguments)
+            if process.is_command or seconds > _QUICK_CALL:
+                return self._get(arguments)
+            from sepset.runtime.background import backlog
+
+            backlog.ask(self.function, arguments, self._install)
         if in_all > _WORTH_A_HINT:
             cache.suggest_compiling()
         return None
@@ -111,17 +116,26 @@ class Kernel(Generic[Arguments, Result]):
         return cost * (process.is_command if process.interpreted > _SHORT_JOB else _SAFE_GAIN)
 
     def _get(self, arguments: tuple[Any, ...], may_compile: bool = True) -> Callable[..., Result] | None:
-        with _lock, collector_paused():
+        """Wait for the machine code, with the clock stopped."""
+        from sepset.runtime.cache import COMPILER_LOCK
+
+        with COMPILER_LOCK, collector_paused():
             process.paused_at = started = time.monotonic()
             try:
-                from sepset.runtime import compiler
-
-                self._compiled = self._compiled or compiler.machine_code(
-                    self.function, arguments, self._is_steady, may_compile
-                )
+                self._install(arguments, may_compile)
             finally:
                 process.compiling, process.paused_at = process.compiling + time.monotonic() - started, None
         return self._compiled
+
+    def _install(self, arguments: tuple[Any, ...], may_compile: bool = True) -> None:
+        from sepset.runtime.cache import COMPILER_LOCK
+
+        with COMPILER_LOCK:
+            from sepset.runtime import compiler
+
+            self._compiled = self._compiled or compiler.machine_code(
+                self.function, arguments, self._is_steady, may_compile
+            )
 
 
 def _numbers_in(value: object) -> int:

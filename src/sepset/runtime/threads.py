@@ -48,6 +48,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helpers.cache_clear)  # Threads do not survive a fork.
 
 
+def fork_safe_lock() -> "threading.RLock":
+    """A lock that a fork waits for, so that the child finds it free and what it guards whole."""
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
+
+
 def enlist(work: Callable[[int], Result], threads: int) -> "list[Future[Result]]":
     """Offer work to helpers numbered from 1. They may start late or never, so the caller must work too."""
     with suppress(RuntimeError):  # Python is shutting down, and starts no more threads.

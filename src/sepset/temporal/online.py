@@ -1,6 +1,7 @@
 """Filter one step at a time, in constant time and memory."""
 
 import math
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -111,7 +112,7 @@ class Filter:
     def _forward_step(self, belief: Belief, evidence: StepEvidence, *targets: int) -> ForwardStep:
         step = min(belief.steps, self._programs.template.order)
         return self._programs.forward_step(
-            self._memory, step, belief.known, evidence.observed, evidence.soft, targets
+            os.getpid(), self._memory, step, belief.known, evidence.observed, evidence.soft, targets
         )
 
     def _no_evidence(self) -> StepEvidence:

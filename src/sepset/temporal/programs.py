@@ -75,7 +75,8 @@ class Programs:
         width = len(extents) if query.task is Task.DECODE else int(extents.sum())
         return run(layout, entries, sequences.rows(), query.task, width, settings)
 
-    def _forward_step(self, memory: int | None, *pattern: Any) -> ForwardStep:
+    def _forward_step(self, process: int, memory: int | None, *pattern: Any) -> ForwardStep:
+        """Each `process` has its own, since a fork may copy one while another thread holds its lock."""
         return ForwardStep(
             self.template, self.entries, partial(self._layout, runs=_ONLINE_RUNS, memory=memory), *pattern
         )

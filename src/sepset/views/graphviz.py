@@ -2,7 +2,6 @@
 
 import os
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -13,6 +12,7 @@ from typing import Any
 from sepset.model.printing import printable
 from sepset.runtime.extras import require_extra
 from sepset.runtime.files import write_error
+from sepset.runtime.threads import fork_safe_lock
 
 INK, GREY, LINE = "#1f2933", "#5f6b7a", "#8793a1"
 BLUE, PALE_BLUE, ORANGE, PALE_ORANGE, PALE_GREY = "#2f6fb3", "#e8f1fb", "#c8570b", "#fdebd7", "#eef0f3"
@@ -21,7 +21,7 @@ BLUE, PALE_BLUE, ORANGE, PALE_ORANGE, PALE_GREY = "#2f6fb3", "#e8f1fb", "#c8570b
 # Graphviz measures text in whole pixels, so sizes are multiples of 3 points.
 _FONT = {"fontname": "Arial,Liberation Sans,Helvetica,sans-serif", "fontcolor": INK, "fontsize": 15}
 # Graphviz has global state.
-_LOCK = threading.Lock()
+_LOCK = fork_safe_lock()
 
 
 def escaped(text: str) -> str:
