@@ -1,6 +1,7 @@
 """Learned structures, against scikit-learn, NetworkX and scores that are worked out here."""
 
 import math
+import tracemalloc
 from itertools import combinations, permutations
 
 import networkx as nx
@@ -171,3 +172,16 @@ def test_given_edges_are_kept_in_their_order():
 def test_a_bad_request_names_its_cause(options, cause):
     with pytest.raises(ModelError, match=cause):
         sepset.learn(samples(3, rows=30), **options)
+
+
+@pytest.mark.parametrize("parents", [14, 16, 50])
+def test_tables_that_are_over_the_budget_are_refused_before_they_are_made(parents):
+    frame = pd.DataFrame({f"v{at}": list("abc") * 5 for at in range(parents + 1)})
+    sepset.learn(frame, [])  # Imports are not counted.
+    tracemalloc.start()
+    try:
+        with pytest.raises(sepset.TooWideError, match="budget is 100 MB"):
+            sepset.learn(frame, [(name, "v0") for name in frame.columns[1:]], memory="100MB")
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()

@@ -171,8 +171,7 @@ class Fitter:
         return with_counts(fitted, counts_to_keep(self._given, counts, tables.sizes, is_free))
 
     def _require_memory(self, method: str) -> None:
-        needed = int(self._tables.sizes.sum()) * _BYTES_PER_ENTRY[method]
-        require(needed, self._settings.memory, f"Fitting these tables by {method}", "Raise memory=.")
+        require_room_to_fit(int(self._tables.sizes.sum()), method, self._settings.memory)
 
     def _optimise(self, data: _Data, is_free: Flags, progress: _Progress) -> tuple[Tables, Floats, History]:
         parameters, total = Parameters(self._tables, is_free, self._constraints.leaders), data.total
@@ -203,6 +202,12 @@ class Fitter:
         with np.errstate(under="ignore"):
             counts = parameters.spread(np.asarray(totals * np.exp(logs), np.float64))
         return parameters.tables_at(logs), np.where(counts < 0, np.nan, counts), history
+
+
+def require_room_to_fit(entries: int, method: str, memory: int | None) -> None:
+    """Refuse tables of so many entries, if the method cannot fit them within the budget."""
+    advice = "Raise memory=, or give the largest tables fewer variables or fewer labels."
+    require(entries * _BYTES_PER_ENTRY[method], memory, f"Fitting these tables by {method}", advice)
 
 
 def _refuse_for_dynamic(**options: Any) -> None:

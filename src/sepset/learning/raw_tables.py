@@ -1,5 +1,6 @@
 """Learn a Bayesian network from a raw table: its variables, its edges and its tables."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,13 +12,14 @@ from sepset.cases.table import table_of
 from sepset.engine.job import WORK_LIMIT
 from sepset.inference.settings import Limits, Memory, check_count
 from sepset.learning.columns import Binning, ColumnOptions, infer_schema
-from sepset.learning.fitter import Fitter
+from sepset.learning.fitter import Fitter, require_room_to_fit
 from sepset.learning.options import Options
 from sepset.learning.structures import Edges, SearchOptions, Structure
 from sepset.model.factor import Factor
 from sepset.model.model import Model
 from sepset.model.variables import Index, Name
 from sepset.runtime.errors import EvidenceError, ModelError
+from sepset.runtime.memory import parse_bytes
 
 
 def learn(
@@ -117,6 +119,9 @@ def learn(
     reading = Reading(infer_schema(table, roles.get("weights"), given, options), table)
     variables, (cases, rows) = reading.schema.variables, observations_in(reading)
     parents = wanted.parents(variables, cases)
+    # Even a blank table takes its room in a model, so the budget comes first.
+    sizes = (math.prod(variables.cardinalities[[*own, child]].tolist()) for child, own in enumerate(parents))
+    require_room_to_fit(sum(sizes), "counting", parse_bytes(memory))
     blanks = [Factor.blank(variables.named([*own, child])) for child, own in enumerate(parents)]
     limits = Limits(memory=memory, threads=threads, work_limit=work_limit)
     fitter = Fitter(Model.bayesian(variables, blanks), Options(prior=prior), None, **limits)
