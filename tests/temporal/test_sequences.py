@@ -396,3 +396,24 @@ def test_the_best_path_fills_gaps_without_trying_every_label_at_every_step():
     model = chain([0.5, 0.5], [[0, 1], [1, 0]], emissions)
     path = model.infer({"y": [None, 7] * 500}, memory="1MB").decode()
     assert path["y"][::2] == emissions.argmax(axis=1)[path["x"][::2]].tolist()
+
+
+@pytest.mark.parametrize("parent", ["rain", "umbrella"])
+def test_a_lag_beyond_the_last_step_costs_nothing(parent):
+    plain, days = umbrella(), {"umbrella": SIGHTINGS * 20}
+    model = DynamicModel(plain.variables, [*plain.factors, Factor([Lag(parent, 10**9), "rain"], np.eye(2))])
+    track, expected = model.infer(days), plain.infer(days)
+    assert_allclose(track.smoothed("rain"), expected.smoothed("rain"))
+    assert track.decode()["rain"] == expected.decode()["rain"]
+    assert_array_equal(model.sample(10, seed=0).states, plain.sample(10, seed=0).states)
+    assert len(model.unroll(10).factors) == 20
+    fitted, expected = (sepset.fit(each, pd.DataFrame(days)).factors[1].values for each in (model, plain))
+    assert_allclose(fitted, expected)
+
+    track, expected = (each.infer({"umbrella": SIGHTINGS}) for each in (model, plain))
+    assert_allclose(track.forecast("rain", 3), expected.forecast("rain", 3))
+    live = model.filter()
+    for sighting in SIGHTINGS:
+        live = live.update({"umbrella": sighting})
+    assert_allclose(live.forecast("rain", 3), track.filter().forecast("rain", 3))
+    assert_allclose(live["rain"].values, expected.filtered("rain")[-1])

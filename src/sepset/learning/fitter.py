@@ -37,6 +37,7 @@ from sepset.runtime.errors import EvidenceError, ModelError
 from sepset.runtime.extras import require_extra
 from sepset.runtime.memory import require
 from sepset.temporal.dynamic_model import DynamicModel, programs_of, with_network
+from sepset.temporal.programs import Programs
 from sepset.temporal.reading import read_sequences
 
 _Data: TypeAlias = CaseData | SequenceData
@@ -119,11 +120,10 @@ class Fitter:
         """Read a table, and fit to it."""
         if self._dynamic:
             _refuse_for_dynamic(weights=given.weights)
-            programs = programs_of(self._dynamic)
-            sequences = read_sequences(programs.template, frame, given, for_fit=True)
-            return with_network(
-                self._dynamic, self._fit(SequenceData(programs, sequences, self._settings), progress)
-            )
+            template = programs_of(self._dynamic).template
+            sequences = read_sequences(template, frame, given, for_fit=True)
+            data = SequenceData(Programs(template.within(sequences.longest)), sequences, self._settings)
+            return with_network(self._dynamic, self._fit(data, progress))
         for role in ("sequence", "time"):
             if getattr(given, role) is not None:
                 raise ModelError(f"{role}= is for a dynamic model, and this is not one")

@@ -169,7 +169,7 @@ class DynamicModel(HasAnnotations, Compound):
 
         template, steps = self._programs.template, check_count(steps, "steps")
         require_for_answer(4 * steps * len(self.variables), None, f"Holding {steps:,} steps", "Draw fewer.")
-        return Samples(template.variables, simulate(template, steps, generator(seed)))
+        return Samples(template.variables, simulate(template.within(steps), steps, generator(seed)))
 
     def unroll(self, steps: int) -> Model:
         """Unroll into a Bayesian network, whose variables are named (name, step) unless they are static.
@@ -182,7 +182,8 @@ class DynamicModel(HasAnnotations, Compound):
         """
         from sepset.temporal.unrolling import unroll
 
-        return unroll(self._programs.template, check_count(steps, "steps"))
+        steps = check_count(steps, "steps")
+        return unroll(self._programs.template.within(steps), steps)
 
     def _annotated(self, changes: Mapping[str, Any]) -> "DynamicModel":
         template = self._programs.template

@@ -26,8 +26,9 @@ _PLAIN, _IN_LOGS = Semiring(False, False), Semiring(False, True)
 class Belief(NamedTuple):
     """All that the future needs of some steps. `score` is their log weight, as two parts.
 
-    `recent` has every variable's observed state in each of the last steps. The `known` nodes, which are
-    counted from the next step, are read from it, and `message` is over the rest of the interface.
+    `recent` has every variable's observed state in each of the last steps, as far back as a lag reaches.
+    The `known` nodes, which are counted from the next step, are read from it, and `message` is over the rest
+    of the interface.
     """
 
     steps: int
@@ -40,7 +41,7 @@ class Belief(NamedTuple):
     @classmethod
     def initial(cls, template: Template) -> "Belief":
         """The belief before the first step."""
-        recent = (UNOBSERVED,) * (template.order * len(template.variables))
+        recent = (UNOBSERVED,) * len(template.variables)
         return cls(0, (0.0, 0.0), np.empty(0), False, recent, frozenset())
 
 
@@ -77,7 +78,7 @@ class ForwardStep:
         query = Query(
             Task.FILTER,
             template.parents.union(static, observed, soft, targets),
-            template.whole_interface(),
+            template.whole_interface(step + 1),
             known.union(map(Node, picked)),
             tuple(sorted({*observed, *soft} - picked - settled)),
             tuple(target for target in targets if target not in picked | settled),
@@ -86,7 +87,7 @@ class ForwardStep:
         self._entries, self._floors, self._lock = entries, entries.floors(layout), threading.Lock()
         self._known = template.aged(query.known & query.carried)
         self._observed_targets = set(targets) - set(query.targets)
-        extents, row = template.variables.cardinalities.tolist(), template.order
+        extents, row = template.variables.cardinalities.tolist(), min(step + 1, template.order)
         columns = dict(zip(soft, np.cumsum([0, *(extents[at] for at in soft)]).tolist(), strict=False))
         self._settled = [(variable, columns.get(variable)) for variable in settled]
         logs = np.zeros((row + 1, sum(extents[variable] for variable in soft)))
@@ -118,7 +119,7 @@ class ForwardStep:
             if states[variable] not in (state, UNOBSERVED) or extra == -math.inf:
                 return None
             states = (*states[:variable], state, *states[variable + 1 :])
-        rows.states[:] = window = belief.recent + states
+        rows.states[:] = window = (belief.recent + states)[-len(rows.states) :]
         message, in_logs = belief.message, belief.in_logs
         if in_logs or (outgoing := self._sweep(belief, message, _PLAIN)) is None:
             with np.errstate(divide="ignore"):
@@ -130,7 +131,7 @@ class ForwardStep:
         if failures.item() >= 0:
             return None
         score = scores.item(0), scores.item(1) + extra
-        return Belief(belief.steps + 1, score, outgoing, in_logs, window[rows.width :], self._known)
+        return Belief(belief.steps + 1, score, outgoing, in_logs, window, self._known)
 
     def _sweep(self, belief: Belief, message: Floats, semiring: Semiring) -> Floats | None:
         """The next message, or None if plain doubles cannot be vouched for."""

@@ -39,7 +39,8 @@ class Programs:
         self, sequences: Sequences, task: Task, targets: Iterable[int] = (), resumes: bool = False
     ) -> Query:
         """The least that a task needs. One that `resumes` ends with the message that a `Filter` holds."""
-        template, (observed, soft), wanted = self.template, sequences.columns, tuple(targets)
+        (observed, soft), wanted, steps = sequences.columns, tuple(targets), sequences.longest
+        template = self.template if resumes else self.template.within(steps)
         seen = {variable: sequences.states[:, column] for column, variable in enumerate(observed)}
         complete = {variable for variable, states in seen.items() if states.min() >= 0}
         gappy = {variable for variable in seen.keys() - complete if seen[variable].max() >= 0}
@@ -54,11 +55,13 @@ class Programs:
         used = template.ancestors(
             [*known, *weighted, *asked, *(template.parents | template.static if resumes else ())]
         )
+        carried = template.whole_interface(steps) if resumes else template.carried(used, steps)
+        lags = range(min(template.order, steps) + 1)
         return Query(
             task,
             used,
-            template.whole_interface() if resumes else template.carried(used).union(map(Node, held)),
-            frozenset(Node(variable, -lag) for variable in known for lag in range(template.order + 1)),
+            carried.union(map(Node, held)),
+            frozenset(Node(variable, -lag) for variable in known for lag in lags),
             tuple(sorted(weighted)),
             wanted,
         )
@@ -68,7 +71,9 @@ class Programs:
     ) -> Outcome:
         """One task over all sequences, with the model's own numbers unless others are given."""
         entries, template = entries or self.entries, self.template
-        steps = range(min(template.order + 1, int((sequences.starts[1:] - sequences.starts[:-1]).max())))
+        # Steps differ until every table that will apply does, and the interface has stopped growing.
+        order = max([template.within(sequences.longest).order, *(1 - node.time for node in query.carried)])
+        steps = range(min(order + 1, sequences.longest))
         runs = 100 ** int(math.log(len(sequences.states), 100))  # Rounded, so that plans are reused.
         layout = self.layout(query, sequences.columns, steps, runs, settings.memory)
         extents = template.variables.cardinalities[list(query.targets)]

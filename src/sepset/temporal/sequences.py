@@ -31,6 +31,11 @@ class Sequences(NamedTuple):
     unused_columns: tuple[Any, ...] = ()
     not_yet_seen: Mapping[int, Flags] = {}
 
+    @property
+    def longest(self) -> int:
+        """The most steps in one sequence."""
+        return int(np.diff(self.starts).max())
+
     def rows(self) -> Rows:
         """What the kernels read."""
         return Rows(self.starts, self.states.reshape(-1), self.states.shape[1], self.logs)

@@ -1,6 +1,7 @@
 """The tables of one step of a dynamic model, and which of them apply at each step."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
 from numbers import Integral
 from typing import NamedTuple
@@ -71,6 +72,12 @@ class Template:
         self.leaves = frozenset(self.temporal) - self.parents
         self.network = self._checked(given, normalize)
 
+    def within(self, steps: int) -> "Template":
+        """The template for sequences of at most so many steps, whose `order` counts no lag beyond them."""
+        shorter = copy(self)
+        shorter.order = max([1, *(order for order in self.orders if order < steps)])
+        return shorter
+
     def tables_at(self, step: int) -> list[int]:
         """For each variable, the table with the longest lags that exist at a step."""
         return [own[max(order for order in own if order <= step)] for own in self._tables_of]
@@ -89,19 +96,19 @@ class Template:
             waiting += parents
         return frozenset(found)
 
-    def carried(self, children: frozenset[int]) -> frozenset[Node]:
-        """The interface of some variables' tables: all that one step must hand on to the next."""
+    def carried(self, children: frozenset[int], steps: int) -> frozenset[Node]:
+        """The interface of some variables' tables: all that each of the first `steps` must hand on."""
         return frozenset(
             Node(variable, time)
-            for *parents, child in self.families
-            if child.variable in children and child.variable not in self.static
+            for (*parents, child), order in zip(self.families, self.orders, strict=True)
+            if child.variable in children and child.variable not in self.static and order <= self.order
             for variable, earliest in parents
-            for time in ([0] if variable in self.static else range(earliest + 1, 1))
+            for time in ([0] if variable in self.static else range(max(earliest, -steps) + 1, 1))
         )
 
-    def whole_interface(self) -> frozenset[Node]:
-        """All that any later step could need, or could be asked about."""
-        return self.carried(frozenset(self.temporal)).union(map(Node, self.static))
+    def whole_interface(self, steps: int) -> frozenset[Node]:
+        """All of the first `steps` that any later step could need, or could be asked about."""
+        return self.carried(frozenset(self.temporal), steps).union(map(Node, self.static))
 
     def aged(self, nodes: Iterable[Node]) -> frozenset[Node]:
         """Some nodes as the next step counts them."""

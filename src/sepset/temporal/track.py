@@ -167,7 +167,7 @@ class Track:
         """All steps but the last are run at once. The filter takes the last, to answer questions on it."""
         programs, template, whole = self._programs, self._programs.template, self._sequences.only(number)
         (observed, soft), steps, belief = whole.columns, len(whole.states) - 1, Belief.initial(template)
-        window = np.full((template.order + 1, len(self._variables)), UNOBSERVED)
+        window = np.full((min(template.order, steps + 1) + 1, len(self._variables)), UNOBSERVED)
         window[-len(whole.states) :, list(observed)] = whole.states[-len(window) :]
         if steps:
             past = whole._replace(starts=np.array([0, steps]), states=whole.states[:-1], logs=whole.logs[:-1])
