@@ -1,12 +1,14 @@
-"""No command writes over a file that it reads."""
+"""No command writes over a file that it reads, or works for an output that it cannot write."""
 
 import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from sepset.runtime.errors import FormatError
+from sepset.runtime.files import writable_status, write_error
 
 # Every other argument that is a path names an input.
 _OUTPUTS = ("output", "plot")
@@ -14,7 +16,7 @@ _CONTENTS = {"model": "given tables", "cases": "cases"}
 
 
 def sparing_inputs(command: Callable[..., Any]) -> Callable[..., Any]:
-    """A command that first refuses an output that is one of its inputs too, under any name."""
+    """A command that first refuses an output that cannot be written, or is an input under any name."""
 
     @wraps(command)
     def run(**arguments: Any) -> Any:
@@ -33,6 +35,17 @@ def sparing_inputs(command: Callable[..., Any]) -> Callable[..., Any]:
                 if name not in _OUTPUTS and output.samefile(path):
                     contents = _CONTENTS.get(name, "contents")
                     raise FormatError(f"{output}: is the input too, and its {contents} would be lost")
+        for output in filter(None, map(arguments.get, _OUTPUTS)):
+            _require_writable(Path(output))
         return command(**arguments)
 
     return run
+
+
+def _require_writable(path: Path) -> None:
+    try:
+        # Unless it is a pipe or a device, a draft is written beside it.
+        if writable_status(path) is None or path.is_file():
+            TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise write_error(path, error) from None
