@@ -24,8 +24,8 @@ def noted(command):
 def test_decide_prints_the_first_action_the_options_and_the_policies(run):
     lines = [" ".join(line.split()) for line in run("decide", OIL, "--value-of", "oil").splitlines()]
     assert lines[:2] == ["Best first action: test = yes", "Expected utility: 22.5"]
-    assert {"no 20", "yes closed yes 87.5", "no open (cannot arise)", "oil 32.5"} <= set(lines)
-    assert "Rows 1 to 2 of 8" in run("decide", OIL, "--limit", "2")
+    assert {"no 20", "yes closed yes 87.5", "no none yes 20", "oil 32.5"} <= set(lines)
+    assert "Rows 1 to 2 of 4" in run("decide", OIL, "--limit", "2")
     assert "drill depends on result" in run("decide", OIL, "-e", "test=yes")
 
 
@@ -94,3 +94,21 @@ def test_sensitivity_leaves_out_the_policies(noted):
     text = noted("sensitivity", OIL, "-t", "drill=yes", "-k", "1000")
     assert "oil=soaking" in text
     assert "drill=" not in text
+
+
+def test_only_situations_that_can_arise_are_listed(run):
+    assert "cannot arise" not in run("decide", OIL)
+    situations = [rule["situation"] for rule in run("decide", OIL, "--json")["policies"]["drill"]["rules"]]
+    assert situations == [["yes", "closed"], ["yes", "open"], ["yes", "diffuse"], ["no", "none"]]
+
+
+def test_a_listing_that_is_over_the_budget_is_refused_before_anything_is_written(run, tmp_path):
+    factors = [sepset.Factor([name], [1 / 300] * 300) for name in "ab"]
+    utility = sepset.Utility(["a", "b", "d"], [[[0, 1]] * 300] * 300)
+    network = sepset.DecisionNetwork({"a": 300, "b": 300, "d": 2}, factors, {"d": ["a", "b"]}, [utility])
+    sepset.save(network, tmp_path / "n.json")
+    arguments = "decide", tmp_path / "n.json", "--memory", "40MB"
+    for flags in (["--json"], ["--limit", 100_000]):
+        assert "Listing the policies" in run(*arguments, *flags, "-o", tmp_path / "out.json", status=4)
+    assert not (tmp_path / "out.json").exists()
+    assert "Rows 1 to 100 of 90,000" in run(*arguments)

@@ -211,7 +211,7 @@ def test_pictures_have_boxes_and_diamonds_and_notebooks_have_tables():
         assert f'shape="{shape}"' in next(line for line in lines if f"<{name}>" in line)
     assert sum("->" in line for line in lines) == 6
     assert "<img" in oil._repr_html_()
-    assert oil.solve()._repr_html_().count("(cannot arise)") == 4
+    assert "cannot arise" not in oil.solve()._repr_html_()
 
 
 def two_guesses(tmp_path, order):

@@ -1,5 +1,6 @@
 """The command that solves a decision network."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +12,9 @@ from sepset.cli.showing import Plot
 from sepset.cli.spelling import name_of, names_of
 from sepset.formats import save
 from sepset.runtime.errors import ModelError
+from sepset.runtime.memory import parse_bytes
 from sepset.views.pictures import draw
-from sepset.views.strategies import show_strategy, strategy_json
+from sepset.views.strategies import require_room_to_list, show_strategy, strategy_json
 
 
 def decide(
@@ -42,6 +44,7 @@ def decide(
         raise BadParameter("--before says when a variable is observed, so it needs --value-of")
     limits, decision = query.limits, name_of(query.named, before) if before else None
     strategy = network.solve(query.findings, query.likelihoods, **limits, progress=query.progress)
+    require_room_to_list(strategy, math.inf if as_json else limit, parse_bytes(limits["memory"]))
     worth = {
         name: network.value_of_information(name, decision, query.findings, query.likelihoods, **limits)
         for name in names_of(query.named, value_of or ())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import product
+from itertools import compress, product, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -138,6 +138,19 @@ class Policy(Displayed):
     def __repr__(self) -> str:
         labels = [index.values for index in self._variables.labels[:-1]]
         return format_table(self.observations, labels, str(self.decision), (rule.advice for rule in self))
+
+
+def possible_rules(policy: Policy) -> tuple[int, Iterator[Rule]]:
+    """How many of a policy's situations can arise, and their rows in order."""
+    can_arise, labels = policy._can_arise, [index.values for index in policy._variables.labels[:-1]]
+    situations = zip(product(*labels), np.ndindex(can_arise.shape), strict=True)
+    return int(can_arise.sum()), starmap(policy._rule, compress(situations, can_arise.flat))
+
+
+def always_best(policy: Policy) -> list[Label]:
+    """The options that are best in every situation that can arise."""
+    is_best = (policy._regrets == 0)[policy._can_arise].all(axis=0)
+    return list(compress(policy._variables[policy.decision], is_best))
 
 
 def _margins(regrets: Floats) -> Floats:

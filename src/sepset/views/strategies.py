@@ -4,13 +4,17 @@ from collections.abc import Mapping
 from itertools import islice
 
 from sepset.decisions.network import DecisionNetwork
-from sepset.decisions.policy import Policy
+from sepset.decisions.policy import Policy, Rule, always_best, possible_rules
 from sepset.decisions.strategy import Strategy
 from sepset.model.printing import joined, printable
-from sepset.model.variables import Label, Name
+from sepset.model.variables import Name
+from sepset.runtime.memory import require_for_answer
 from sepset.views.documents import dump
 from sepset.views.tables import MOST_ROWS, Table, rows_shown
 from sepset.views.terminal import align
+
+# About what listing a rule holds: for the rule, and for each letter of its situation.
+_BYTES_PER_RULE, _BYTES_PER_LETTER = 700, 6
 
 
 def node_looks(network: DecisionNetwork) -> dict[Name, dict[str, object]]:
@@ -23,21 +27,34 @@ def node_looks(network: DecisionNetwork) -> dict[Name, dict[str, object]]:
 
 
 def policy_table(policy: Policy, most_rows: int = MOST_ROWS) -> Table:
-    """A row for each situation, with its best options and their lead over the next."""
+    """A row for each situation that can arise, with its best options and their lead over the next."""
+    count, rules = possible_rules(policy)
     rows = [
         [*map(printable, (*rule.situation, rule.advice)), "" if rule.margin is None else f"{rule.margin:.6g}"]
-        for rule in islice(policy, most_rows)
+        for rule in islice(rules, most_rows)
     ]
     header = [*map(printable, (*policy.observations, policy.decision)), "margin"]
-    return Table(header, rows, len(header) - 1, rows_shown(range(len(rows)), len(policy)))
+    return Table(header, rows, len(header) - 1, rows_shown(range(len(rows)), count))
+
+
+def require_room_to_list(strategy: Strategy, most_rows: float, memory: int | None) -> None:
+    """Refuse to list up to so many rules of each policy, if that is over the budget."""
+    needed = 0
+    for policy in strategy.policy.values():
+        count, rules = possible_rules(policy)
+        for rule in islice(rules, 1):
+            size = _BYTES_PER_RULE + _BYTES_PER_LETTER * len(ascii(rule.situation))
+            needed += int(min(count, most_rows)) * size
+    advice = "Raise memory=, give more evidence, or print a few rows as text with --limit."
+    require_for_answer(needed, memory, "Listing the policies", advice)
 
 
 def show_strategy(strategy: Strategy, worth: Mapping[Name, float], most_rows: int) -> str:
     """The first action and its options, each open decision's policy, and the `worth` of some variables."""
     parts = [f"Expected utility: {strategy.expected_utility:.10g}"]
     if (first := strategy.next_decision) is not None:
-        policy, best = strategy.policy[first], _first_action(strategy)
-        if best:
+        policy = strategy.policy[first]
+        if best := always_best(policy):
             action = f"{first} = {' or '.join(map(str, best))}" + " (tie)" * (len(best) > 1)
         else:
             action = f"{first} depends on {joined(policy.observations)}; see its policy"
@@ -57,27 +74,21 @@ def show_strategy(strategy: Strategy, worth: Mapping[Name, float], most_rows: in
 
 
 def strategy_json(strategy: Strategy, worth: Mapping[Name, float]) -> str:
-    """The same, with every row. Names and options are keys, so they become text."""
+    """The same, with every rule that can arise. Names and options are keys, so they become text."""
     first = strategy.next_decision
     options = {} if first is None else strategy.options(first)
     policies = {
-        str(name): {"observations": policy.observations, "rules": [rule._asdict() for rule in policy]}
+        str(name): {
+            "observations": policy.observations,
+            "rules": [*map(Rule._asdict, possible_rules(policy)[1])],
+        }
         for name, policy in strategy.policy.items()
     }
     return dump(
         expected_utility=strategy.expected_utility,
         decision=first,
-        best=[] if first is None else _first_action(strategy),
+        best=[] if first is None else always_best(strategy.policy[first]),
         options={str(option): value for option, value in options.items()},
         policies=policies,
         value_of_information={str(name): value for name, value in worth.items()},
     )
-
-
-def _first_action(strategy: Strategy) -> list[Label]:
-    """The options of the next decision that are best whatever is observed."""
-    always: list[Label] | None = None
-    for rule in strategy.policy[strategy.next_decision]:
-        if rule.best and not (always := [each for each in always or rule.best if each in rule.best]):
-            break
-    return always or []
