@@ -131,3 +131,11 @@ def test_sensitivities_too_large_for_the_budget_are_refused():
 def test_bad_limits_are_refused(option):
     with pytest.raises(sepset.ModelError, match=next(iter(option))):
         sepset.infer(grid(2, 2), **option)
+
+
+def test_a_model_that_needs_petabytes_whole_gets_advice_that_can_work():
+    model = sepset.Model.pairwise(np.ones((46, 2)), list(itertools.combinations(range(46), 2)), 1 + np.eye(2))
+    with pytest.raises(sepset.TooWideError, match=r" PB.*raise work_limit=") as refused:
+        sepset.infer(model, order="min-fill", memory="8GB", threads=1).marginals()
+    assert "memory=" not in str(refused.value)
+    assert sepset.estimate(model, order="min-fill", memory="8GB", threads=1, work_limit=3e6).is_feasible

@@ -54,8 +54,9 @@ def refusal(job: Job, demand: Demand, found: Arrangement) -> TooWideError:
     could_work = {
         "observe more variables, or take links out of the model": True,
         "in a Bayesian network, ask about fewer variables": not demand.maximize,
-        "raise memory=": is_short_of_memory and unsliced <= _LONGEST_WAIT,
-        "raise work_limit=": found.seconds <= _LONGEST_WAIT,
+        # Memory saves only the cost of slicing, so it cannot help if the job is over the limit even whole.
+        "raise memory=": is_short_of_memory and unsliced <= limit,
+        "raise work_limit=": (unsliced if found.bytes > found.budget else found.seconds) <= _LONGEST_WAIT,
         "spread slices over a cluster with executor=": unsliced <= _LARGEST_CLUSTER * _LONGEST_WAIT,
     }
     return TooWideError(
