@@ -217,3 +217,9 @@ def test_an_empty_row_is_a_step_unless_the_others_have_ids(run, tmp_path, text, 
     rows = run("track", MODEL, tmp_path / "steps.csv", "-t", "rain")
     expected = sepset.load(MODEL).infer({"umbrella": seen}).smoothed("rain")[:, 0]
     assert_allclose([float(row["P(rain=yes)"]) for row in rows], expected)
+
+
+def test_weights_on_a_dynamic_model_are_refused_by_their_flag(run, tmp_path):
+    assert "takes no --weights" in run(
+        "fit", MODEL, DAYS, "--weights", "office", "-o", tmp_path / "m.json", status=2
+    )
