@@ -91,3 +91,12 @@ def test_an_object_as_a_name_in_a_gate_is_refused(write):
     text = '{"version": 2, "variables": {"e": 2}, "factors": [{"scope": [{}, "e"], "gate": "any_of"}]}'
     with pytest.raises(sepset.FormatError, match="not hashable"):
         sepset.load(write("m.json", text))
+
+
+@pytest.mark.parametrize("miss", [1e-17, 1e-12, 1e-300])
+@pytest.mark.parametrize("is_leak", [False, True])
+def test_a_tiny_chance_of_no_effect_survives(tmp_path, miss, is_leak):
+    rows = [[miss, 1 - miss], [1, 0]]
+    model = wide(Factor.noisy_max("e", {"a": {"yes": rows[is_leak]}}, rows[not is_leak]))
+    found = reloaded(model, tmp_path / "model.xdsl")
+    assert_allclose(found.table("e").values[1], [miss, 1 - miss], rtol=1e-12)

@@ -186,3 +186,16 @@ def test_a_rare_finding_of_independent_causes_keeps_its_digits():
     model = two_layers(1e-13, 0, follows=0)
     links = model.table("sign 0").values[(*np.eye(10, dtype=int), 1)]
     assert sepset.infer(model).marginals()["sign 0"][1] == pytest.approx(1e-13 * links.sum(), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("kind", [pytest.param("noisy_or", marks=pytest.mark.slow), "noisy_max"])
+def test_factor_marginals_keep_gate_entries_too_small_for_a_double(kind):
+    miss, count = (2.0**-53, 21) if kind == "noisy_or" else (1e-200, 2)
+    effect = 1 - miss if kind == "noisy_or" else {1: [miss, 1]}
+    gate = getattr(Factor, kind)("sign", dict.fromkeys(range(count), effect))
+    factors = [*(Factor([at], [0.5, 0.5]) for at in range(count)), gate]
+    model = Model.bayesian({factor.scope[-1]: 2 for factor in factors}, factors)
+    # The likelihood makes up for the one more cause that fails.
+    posterior = sepset.infer(model, dict.fromkeys(range(1, count), 1) | {"sign": 0}, {0: [miss, 1]})
+    assert posterior.factor_marginals()[0].values == pytest.approx([0.5, 0.5])
+    assert model.table("sign").log_values[(*[1] * count, 0)] == pytest.approx(count * math.log(miss))

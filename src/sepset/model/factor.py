@@ -378,6 +378,13 @@ class GateFactor(Factor):
     def _table(self) -> Floats:  # type: ignore[override]
         return read_only(gate_in(self).written_out(self._scope[-1]))
 
+    @property
+    def log_values(self) -> Floats:
+        """The natural logs of the weights, read-only, over any range."""
+        table, is_log = gate_in(self).entries(self._scope[-1])
+        with np.errstate(divide="ignore"):
+            return read_only(table if is_log else np.log(table))
+
     def __getitem__(self, key: Any) -> float:
         """One entry, computed without expanding the table."""
         return math.exp(gate_in(self).log_entry(states_at(self._scope, self._indexes(), key)))

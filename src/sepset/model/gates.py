@@ -111,6 +111,15 @@ class Gate(NamedTuple):
             totals = np.einsum("rh,xhk->rxk", totals, links).reshape(-1, len(chain.start))
         return np.asarray((totals @ chain.output).reshape(*shape, -1))
 
+    def entries(self, child: Name) -> tuple[Floats, bool]:
+        """The table, and whether it is in logs, which it is only if an entry would otherwise underflow."""
+        table = self.written_out(child)
+        if self.is_noisy and (is_tiny := table < np.finfo(float).tiny).any():
+            logs = self.log_table({})
+            if logs[is_tiny].max() > -np.inf:
+                return logs, True
+        return table, False
+
     def log_terms(self) -> tuple[Floats, Floats]:
         """For a noisy gate, two numbers by each row of `effects` or the leak, and by the child's state.
 

@@ -345,12 +345,10 @@ def arrays_of(model: Model) -> tuple[Variables, Tables]:
     if not model._gates:
         return variables, tables
     scopes, sources = [*map(tables.scope, model._gates)], np.arange(len(tables.sizes))
-    written = [
-        gate.written_out(variables.names[scope[-1]])
-        for gate, scope in zip(model._gates.values(), scopes, strict=True)
-    ]
+    children = [variables.names[scope[-1]] for scope in scopes]
+    written, is_log = zip(*map(Gate.entries, model._gates.values(), children), strict=True)
     sources[list(model._gates)] = len(sources) + np.arange(len(scopes))
-    both = tables.extend(Tables.pack(scopes, written, [False] * len(scopes)))
+    both = tables.extend(Tables.pack(scopes, written, is_log))
     return variables, both.take(sources).end_to_end()
 
 

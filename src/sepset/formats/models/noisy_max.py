@@ -21,10 +21,13 @@ def read_noisy_max(node: Element, normalize: bool, variables: Variables, scope: 
     """The simplest kind of gate that has the node's table."""
     (*inputs, child), counts = variables.named(scope), variables.cardinalities[scope[:-1]]
     *labels, levels = [variables.labels[variable].values for variable in scope]
-    *effects, (leak,) = np.split(_draws(node, counts.tolist(), len(levels), normalize), starts_of(counts)[1:])
+    draws = _draws(node, counts.tolist(), len(levels), normalize)
+    *effects, (leak,) = np.split(draws, starts_of(counts)[1:])
     if not inputs:
         return Factor([child], leak[::-1])
-    if len(levels) != 2 or any(np.count_nonzero(rows[:, 1]) > 1 for rows in effects):
+    # A noisy-OR keeps only the chance of an effect, so a tiny chance of none would lose its digits.
+    is_binary = len(levels) == 2 and np.allclose(1 - draws[:, 1], draws[:, 0], rtol=1e-12, atol=0)
+    if not is_binary or any(np.count_nonzero(rows[:, 1]) > 1 for rows in effects):
         by_label = [dict(zip(*pair, strict=True)) for pair in zip(labels, effects, strict=True)]
         return Factor.noisy_max(child, dict(zip(inputs, by_label, strict=True)), leak, levels[::-1])
     on = {
