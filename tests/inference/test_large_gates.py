@@ -6,6 +6,7 @@ from itertools import combinations, count, pairwise
 
 import numpy as np
 import pytest
+from gated import networks
 
 import sepset
 from sepset import Factor, Model, ModelError, TooWideError
@@ -73,6 +74,40 @@ def test_an_unproven_assignment_is_not_called_exact():
     assert best.log_score == pytest.approx(model.log_score(best.assignment))
     strongest = ({at: int(at >= first) for at in range(50)} | {"sign": 1} for first in range(50))
     assert best.upper_bound >= max(map(model.log_score, strongest))
+
+
+@pytest.mark.parametrize("kind", ["noisy_or", "any_of"])
+@pytest.mark.parametrize("has_unobserved_finding", [False, True])
+def test_all_the_causes_of_a_finding_are_decoded_as_targets_or_gaps(kind, has_unobserved_finding):
+    pl = pytest.importorskip("polars")
+    rng, causes = np.random.default_rng(0), [f"c{at}" for at in range(50)]
+    priors, chances = rng.uniform(0.001, 0.05, 50), rng.uniform(0.05, 0.9, 50) ** (kind == "noisy_or")
+    factors = [Factor([name], [1 - prior, prior]) for name, prior in zip(causes, priors, strict=True)]
+    links = dict(zip(causes, chances, strict=True))
+    factors.append(Factor.noisy_or("sign", links) if kind == "noisy_or" else Factor.any_of("sign", causes))
+    if has_unobserved_finding:
+        factors.append(Factor.noisy_or("other", dict.fromkeys(causes, 0.5), 0.1))
+    model = Model.bayesian({factor.scope[-1]: 2 for factor in factors}, factors)
+    # One cause is needed, and any two have lower odds than the best one.
+    weights = priors / (1 - priors) * chances * np.prod(1 - priors)
+    expected = {name: int(at == weights.argmax()) for at, name in enumerate(causes)}
+    found = sepset.infer(model, {"sign": 1}).marginal_map(causes[::-1])
+    assert (found.assignment, found.exact) == (expected, True)
+    assert found.probability == pytest.approx(weights.max() / (1 - np.prod(1 - priors * chances)))
+    rows = pl.DataFrame({name: [None, 0, None] for name in causes} | {"sign": [1, None, 0]})
+    filled = sepset.JunctionTree(model).impute(rows).to_dicts()
+    assert filled == [expected | {"sign": 1}, *[dict.fromkeys([*causes, "sign"], 0)] * 2]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_marginal_map_of_gates_is_the_largest_entry_of_the_joint(seed, monkeypatch):
+    monkeypatch.setattr(gate_maxima, "_FEW_BITS", 0)
+    gated, plain = networks(seed)
+    targets = [f"v{at}" for at in range(seed % 2, 4 + seed % 4)]
+    soft = {"v0": np.arange(1, 1 + len(plain.variables["v0"]))}
+    joint = sepset.infer(plain, None, soft).joint(targets).values
+    found = sepset.infer(gated, None, soft).marginal_map(targets)
+    assert [found.probability, joint[tuple(found.states)]] == pytest.approx([joint.max()] * 2)
 
 
 def test_a_refusal_to_maximise_names_the_gate():

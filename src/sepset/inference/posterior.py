@@ -259,9 +259,9 @@ class Posterior(Displayed):
         >>> asia(xray="yes").marginal_map(["smoker", "cancer"]).assignment
         {'smoker': 'yes', 'cancer': 'yes'}
         """
-        from sepset.inference.questions import decoding
+        from sepset.inference.questions import gate_maxima
 
-        return decoding.marginal_map(self._given, self._variables.positions(variables, "marginal_map"))
+        return gate_maxima.marginal_map(self._given, self._variables.positions(variables, "marginal_map"))
 
     def sample(self, n: int, seed: sampling.Seed = None) -> Samples:
         """Exact, independent samples of all the variables.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -16,12 +17,14 @@ from sepset.engine.execution.refusals import require_time
 from sepset.engine.job import Job
 from sepset.engine.questions import BestStates, MarginalMap
 from sepset.inference.batch.blocks import plan_blocks
+from sepset.inference.conditioned import Conditioned
 from sepset.inference.planner import Planner
+from sepset.inference.questions import gate_maxima
 from sepset.inference.simplify import ancestors
 from sepset.model.cells import UNOBSERVED
 from sepset.model.evidence import Evidence
 from sepset.runtime.arrays import Flags, SmallInts, starts_of
-from sepset.runtime.errors import EvidenceError
+from sepset.runtime.errors import EvidenceError, ImpossibleEvidenceError
 from sepset.runtime.progress import Progress, within
 from sepset.runtime.threads import in_waves
 from sepset.runtime.workers import Broadcast, workers_of
@@ -82,12 +85,16 @@ class _RowDecoder:
         is_settled[is_easy] = self._fill_in_blocks(easy, within(progress, 0, 0.5))
         best[:, is_easy] = easy
         alone, settings = np.flatnonzero(~is_settled).tolist(), self._planner.settings
-        if len(alone) > 1 and (job := self._job(states[:, alone[0]])):
+        if len(alone) > 1 and isinstance(job := self._task(states[:, alone[0]]), Job):
             require_time(len(alone) * arrange(job).seconds, settings, f"Filling {len(alone):,} rows")
 
         def fill(case: int, _: Progress | None) -> None:
+            if isinstance(task := self._task(states[:, case]), Conditioned):
+                with suppress(ImpossibleEvidenceError):
+                    best[:, case] = gate_maxima.best(task, None, None).states[self._columns]
+                return
             question = BestStates() if len(self._columns) == len(self._planner.variables) else MarginalMap()
-            log_weight, found = question(self._job(states[:, case]))
+            log_weight, found = question(task)
             if log_weight > -math.inf:
                 best[:, case] = found[self._columns]
 
@@ -123,7 +130,8 @@ class _RowDecoder:
             pass
         return is_settled
 
-    def _job(self, cells: SmallInts) -> Job | None:
+    def _task(self, cells: SmallInts) -> Job | Conditioned | None:
+        """A job that fills a case, or else a model to decode."""
         planner, is_seen = self._planner.under(self._planner.settings._replace(progress=None)), cells >= 0
         evidence = Evidence(
             dict(zip(self._columns[is_seen].tolist(), cells[is_seen].tolist(), strict=True)), {}, {}
@@ -131,4 +139,5 @@ class _RowDecoder:
         if len(self._columns) == len(planner.variables):
             return planner.job(evidence)
         gaps = self._columns[~is_seen].tolist()
-        return planner.planned_job(evidence, map_variables=gaps, targets=gaps)
+        part = gate_maxima.part_to_decode(Conditioned(planner, evidence), gaps)
+        return part or planner.planned_job(evidence, map_variables=gaps, targets=gaps)

@@ -51,7 +51,7 @@ class Decoding:
     def probability(self) -> float | None:
         """The assignment's posterior probability, from `top` and `marginal_map`.
 
-        It needs Z, so it is None from `decode`, and from `top` on a model that is too wide to sum.
+        It needs Z, so it is None from `decode`, and on a model that is too wide to sum.
         """
         return self._probability(self.log_score) if callable(self._probability) else self._probability
 

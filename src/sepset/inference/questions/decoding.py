@@ -87,7 +87,12 @@ def top(given: Conditioned, count: int) -> list[Decoding]:
     require_room_to_list(given, count)
     # Even a list of none needs evidence that is possible.
     ranked = quickest(AnytimeSearch(given, max(1, count)), may_eliminate=True)[:count]
-    if ranked and ranked[0].method == "search":
+    return with_probabilities(given, ranked)
+
+
+def with_probabilities(given: Conditioned, ranked: list[Decoding]) -> list[Decoding]:
+    """Assignments with their shares of Z, which is left for later unless elimination found them."""
+    if ranked and ranked[0].method != "junction-tree":
         normalizer = _Normalizer(given)
         return [replace(found, _probability=normalizer.probability_of) for found in ranked]
     return [replace(found, _probability=given.probability_of(found.log_score)) for found in ranked]

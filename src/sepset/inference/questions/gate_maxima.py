@@ -1,7 +1,7 @@
 """Best assignments in a model with gates, whose helper variables must be summed and never shown."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,9 +12,12 @@ from sepset.inference.planner import Planner
 from sepset.inference.questions import decoding, gate_bounds
 from sepset.inference.questions.assignments import Decoding, SearchInterrupt
 from sepset.inference.questions.gate_marginals import childless_gates
+from sepset.inference.simplify import ancestors
+from sepset.model.bayesian import children_of
 from sepset.model.gates import MOST_WRITTEN_OUT, Gate
 from sepset.model.model import Model, gates_of, scopes_of, substituted
 from sepset.model.tables import Tables
+from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ImpossibleEvidenceError, TooWideError
 from sepset.runtime.kernels import clock
@@ -26,6 +29,8 @@ _SMALL = 256
 _COPIES, _PER_WRITTEN_ENTRY = 5, 100e-9
 # However little time is given, so many seconds may go to setting a search up.
 _LEAST_SET_UP = 0.05
+# Marginal MAP by elimination is quick for targets that have up to this log2 of joint states.
+_FEW_BITS = 16
 
 
 def best(given: Conditioned, method: str | None, seconds: float | None) -> Decoding:
@@ -51,6 +56,42 @@ def top(given: Conditioned, count: int) -> list[Decoding]:
     if not (found and found[0].exact):
         raise _refusal(given, [])
     return [replace(each, _probability=given.probability_of(each.log_score)) for each in found[:count]]
+
+
+def marginal_map(given: Conditioned, targets: list[int]) -> Decoding:
+    """As `decoding.marginal_map`, but by any way of decoding if there is nothing to sum."""
+    variables = scopes_of(given.planner.model)[0]
+    is_all = len({*targets, *given.evidence.observed}) == len(variables)
+    if (part := given if is_all else part_to_decode(given, targets)) is None:
+        return decoding.marginal_map(given, targets)
+    found = _trimmed(lambda: [best(part, None, None)], variables.select(targets), targets)
+    return decoding.with_probabilities(given, found)[0]
+
+
+def part_to_decode(given: Conditioned, targets: list[int]) -> Conditioned | None:
+    """A model whose best assignment has the marginal MAP of some targets, if only helpers need summing.
+
+    Elimination sums a gate's helpers first, which ties its inputs together, so it suits only a few targets.
+    """
+    model, evidence = given.planner.model, given.evidence
+    (variables, tables), free = scopes_of(model), list({*targets} - evidence.observed.keys())
+    if not given.planner.gate_places or np.log2(variables.cardinalities[free]).sum() <= _FEW_BITS:
+        return None
+    is_needed = np.ones(len(variables), np.bool_)
+    if model.is_bayesian:
+        is_needed = ancestors(tables, [*targets, *evidence.variables()])
+    if is_needed.sum() > len(free) + len(evidence.observed):
+        return None
+    if is_needed.all():
+        return given
+    barren = np.flatnonzero(~is_needed[children_of(tables)]).tolist()
+    return _without(given, barren)
+
+
+def _without(given: Conditioned, factors: Collection[int]) -> Conditioned:
+    model = given.planner.model
+    rest = substituted(model, factors, scopes_of(model)[0], Tables.pack([], [], []))
+    return Conditioned(Planner(rest, given.planner.settings), given.evidence)
 
 
 def for_maxima(given: Conditioned) -> Conditioned:
@@ -179,12 +220,15 @@ def _assignments(given: Conditioned, ask: Callable[[Conditioned], list[Decoding]
     if not given.planner.gate_places:
         return ask(given)
     variables = scopes_of(given.planner.model)[0]
+    return _trimmed(lambda: ask(for_maxima(given)), variables, range(len(variables)))
 
+
+def _trimmed(ask: Callable[[], list[Decoding]], variables: Variables, kept: Sequence[int]) -> list[Decoding]:
     def trimmed(found: Decoding) -> Decoding:
-        return replace(found, _variables=variables, _states=np.array(found.states[: len(variables)]))
+        return replace(found, _variables=variables, _states=found.states[list(kept)])
 
     try:
-        return list(map(trimmed, ask(for_maxima(given))))
+        return list(map(trimmed, ask()))
     except (TooWideError, SearchInterrupt) as error:
         if isinstance(unproven := getattr(error, "best", None), Decoding):
             error.best = trimmed(unproven)
