@@ -6,7 +6,7 @@ from itertools import combinations, count, pairwise
 
 import numpy as np
 import pytest
-from gated import networks
+from gated import diagnostic_network, networks
 
 import sepset
 from sepset import Factor, Model, ModelError, TooWideError
@@ -184,6 +184,59 @@ def test_with_little_time_unobserved_findings_are_not_written_out(leak, monkeypa
     assert (found.exact, found.assignment[9], found.assignment[0]) == (False, 1, 1)
     assert found.log_score == pytest.approx(model.log_score(found.assignment))
     assert -math.inf < found.log_score <= optimum + 1e-12 <= found.upper_bound + 2e-12
+
+
+def greedy_log_score(model, diseases, positive):
+    """Flip the disease that gains most until none does. Unobserved findings take their likelier labels."""
+    findings = [model.table(name) for name in list(model.variables)[diseases:]]
+    misses = np.zeros((len(findings), diseases + 1))
+    for row, gate in zip(misses, findings, strict=True):
+        row[[*(int(name[1:]) for name in gate.scope[:-1]), -1]] = np.log1p(-gate.parameters)
+    priors = np.array([model.table(f"d{at}").log_values for at in range(diseases)])
+
+    def log_score(states):
+        absent = misses @ [*states, 1]
+        present = np.log(-np.expm1(absent))
+        likelier = np.maximum(absent, present)
+        return priors[range(diseases), states].sum() + present[:positive].sum() + likelier[positive:].sum()
+
+    states = np.zeros(diseases, int)
+    while log_score(flipped := max(states ^ np.eye(diseases, dtype=int), key=log_score)) > log_score(states):
+        states = flipped
+    return log_score(states)
+
+
+@pytest.mark.parametrize("causes", [12, 25])
+def test_more_time_is_never_worse_and_beats_greedy_flipping(causes, monkeypatch):
+    """The clock ticks whenever it is read, and there is never time to set up a search."""
+    monkeypatch.setattr(gate_maxima, "clock", count(step=1e-3).__next__)
+    monkeypatch.setattr(gate_maxima, "_can_set_up", lambda *_: False)
+    model = diagnostic_network(1, 200, 400, causes, causes)
+    posterior = sepset.infer(model, {f"f{at}": 1 for at in range(40)})
+    short, long = (posterior.decode(seconds=seconds) for seconds in (0.01, 2))
+    greedy = greedy_log_score(model, 200, 40)
+    assert greedy - 1e-9 <= short.log_score <= long.log_score <= long.upper_bound <= short.upper_bound
+    assert long.log_score > greedy + 1
+    assert long.log_score == pytest.approx(model.log_score(long.assignment))
+
+
+def test_a_search_that_runs_out_of_time_does_not_displace_a_better_incumbent():
+    model = diagnostic_network(0, 60, 40, 25, 25)
+    found = sepset.infer(model, {f"f{at}": 1 for at in range(20)}).decode(seconds=0.2)
+    assert found.upper_bound >= found.log_score >= greedy_log_score(model, 60, 20) - 1e-9
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_incumbent_of_a_small_network_is_its_best_assignment(seed, monkeypatch):
+    monkeypatch.setattr(gate_maxima, "clock", lambda: 0.0)
+    monkeypatch.setattr(gate_maxima, "_can_set_up", lambda *_: False)
+    gated, plain = networks(seed, kinds=["noisy_or", "noisy_max"])
+    soft = {"v0": np.arange(1, 1 + len(plain.variables["v0"]))}
+    evidence = {"v1": {"a", "b"}, "v6": sepset.infer(plain).sample(1, seed=seed)[0]["v6"]}
+    expected = sepset.infer(plain, evidence, soft).decode().log_score
+    found = sepset.infer(gated, evidence, soft).decode(seconds=10)
+    assert found.log_score == pytest.approx(expected)
+    assert found.upper_bound >= expected - 1e-9
 
 
 def test_a_vote_of_many_holds_one_table_for_all_its_inputs():

@@ -6,6 +6,7 @@ until the bound on all the rest is no higher than the scores in hand.
 """
 
 import math
+from dataclasses import replace
 from itertools import count as counting
 from typing import NamedTuple
 
@@ -111,8 +112,7 @@ def search(
             finally:
                 spent += anytime.spent + listing + seconds_to_relax(gates)
             ranked = _scored(given, relaxed, candidates, unlisted, count)
-            if ranked[0].exact or not found or ranked[0].log_score >= found[0].log_score:
-                found = ranked
+            found = ranked if ranked[0].exact or not found else [better_of(found[0], ranked[0])]
             if found[0].exact or (seconds and clock() - started + seconds_to_relax(gates) > seconds):
                 break
             coarser = relaxed if sizes else None
@@ -121,6 +121,14 @@ def search(
         raise (SearchInterrupt(found[0]) if found else KeyboardInterrupt()) from None
     report(1.0)
     return found
+
+
+def better_of(earlier: Decoding, later: Decoding) -> Decoding:
+    """The assignment that is proven or has the higher score, with the lower of the two bounds."""
+    if later.exact:
+        return later
+    better = later if later.log_score > earlier.log_score else earlier
+    return replace(better, _upper_bound=min(earlier.upper_bound, later.upper_bound))
 
 
 def _scored(

@@ -7,28 +7,31 @@ from dataclasses import replace
 
 import numpy as np
 
+from sepset.engine.domain import allowed_states
 from sepset.inference.conditioned import Conditioned
 from sepset.inference.planner import Planner
 from sepset.inference.questions import decoding, gate_bounds
 from sepset.inference.questions.assignments import Decoding, SearchInterrupt
 from sepset.inference.questions.gate_marginals import childless_gates
-from sepset.inference.simplify import ancestors
+from sepset.inference.simplify import ancestors, apply_evidence
 from sepset.model.bayesian import children_of
 from sepset.model.gates import MOST_WRITTEN_OUT, Gate
 from sepset.model.model import Model, gates_of, scopes_of, substituted
 from sepset.model.tables import Tables
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import ImpossibleEvidenceError, TooWideError
+from sepset.runtime.errors import TooWideError
 from sepset.runtime.kernels import clock
 from sepset.runtime.memory import require_for_answer
+from sepset.search.costs import costs_of
+from sepset.search.gate_moves import improving
 
 # Beside a gate that must be bounded, those of up to this many entries are still written out.
 _SMALL = 256
 # An entry that is written out is held this many times, and takes so many seconds until a search has begun.
 _COPIES, _PER_WRITTEN_ENTRY = 5, 100e-9
-# However little time is given, so many seconds may go to setting a search up.
-_LEAST_SET_UP = 0.05
+# However little time is given, so many seconds may go to setting a search up, and to the incumbent.
+_LEAST_SET_UP, _LEAST_CLIMB = 0.05, 0.05
 # Marginal MAP by elimination is quick for targets that have up to this log2 of joint states.
 _FEW_BITS = 16
 
@@ -36,6 +39,12 @@ _FEW_BITS = 16
 def best(given: Conditioned, method: str | None, seconds: float | None) -> Decoding:
     """As `decoding.best`, for any model."""
     decoding.check_method(method, seconds)
+    if seconds and _sizes(given):
+        return _in_time(given, method, seconds)
+    return _best(given, method, seconds)
+
+
+def _best(given: Conditioned, method: str | None, seconds: float | None) -> Decoding:
     started, sizes = clock(), _sizes(given)
     if method not in (None, "search", "junction-tree") or _can_write_out(given, sizes, seconds):
         return _assignments(given, lambda plain: [decoding.best(plain, method, seconds, started)])[0]
@@ -164,39 +173,70 @@ def _can_write_out(given: Conditioned, sizes: dict[int, int], seconds: float | N
 def _searched(given: Conditioned, sizes: dict[int, int], count: int, seconds: float | None) -> list[Decoding]:
     gates = gates_of(given.planner.model)
     large = {number: gates[number] for number, size in sizes.items() if size > _SMALL}
-    if seconds and not _has_time(gate_bounds.seconds_to_relax(large), seconds):
-        leaves = childless_gates(given)
-        if 2 * len(leaves.keys() & large.keys()) > len(large):
-            return [_with_leaves_absent(given, leaves, seconds)]
     return gate_bounds.search(given, _written_out(given, large), large, count, seconds)
 
 
-def _with_leaves_absent(given: Conditioned, leaves: dict[int, Gate], seconds: float) -> Decoding:
-    """A good assignment at once, where most gates are findings that were not observed.
+def _can_set_up(given: Conditioned, seconds: float) -> bool:
+    sizes, gates = _sizes(given), gates_of(given.planner.model)
+    to_relax = gate_bounds.seconds_to_relax({at: gates[at] for at in sizes if sizes[at] > _SMALL})
+    return _has_time(to_relax, seconds) or _can_write_out(given, sizes, seconds)
 
-    The best with those absent is easy to find, and each then takes its likeliest level. No assignment scores
-    more than the best of the model without them.
-    """
-    model, evidence, settings = given.planner.model, given.evidence, given.planner.settings
-    (variables, tables), quiet = scopes_of(model), settings._replace(progress=None)
-    children = [tables.scope(number)[-1] for number in leaves]
-    absent = {child: gate.outputs.item(0) for child, gate in zip(children, leaves.values(), strict=True)}
-    held = evidence._replace(observed=evidence.observed | absent)
-    without = substituted(model, leaves, variables, Tables.pack([], [], []))
+
+def _in_time(given: Conditioned, method: str | None, seconds: float) -> Decoding:
+    """An incumbent first, and then each search that there is time to set up, which can only add to it."""
+    deadline, leaves, settings = clock() + seconds, childless_gates(given), given.planner.settings
+    quiet, found = Conditioned(given.planner.under(settings._replace(progress=None)), given.evidence), None
     try:
-        found = loose = best(Conditioned(Planner(without, quiet), evidence), None, seconds / 4)
-        with suppress(ImpossibleEvidenceError, TooWideError):
-            found = best(Conditioned(given.planner.under(quiet), held), None, seconds / 4)
-    except SearchInterrupt:  # Its best is scored in another model.
-        raise KeyboardInterrupt from None
-    states, log_score = np.array(found.states), found.log_score
-    for (number, gate), child in zip(leaves.items(), children, strict=True):
-        logs = gate.log_row(states[tables.scope(number)[:-1]])
-        log_score += logs.max() - (0.0 if found is loose else logs[states[child]])
-        states[child] = logs.argmax()
+        with suppress(TooWideError):
+            found = _incumbent(quiet, leaves, seconds)
+            # No assignment scores more than the best without the unobserved findings.
+            if found and leaves and _can_set_up(loose := _without(quiet, leaves), seconds / 4):
+                bound = _best(loose, method, seconds / 4).upper_bound
+                found = replace(found, _upper_bound=min(found.upper_bound, bound))
+    except KeyboardInterrupt:  # An inner search's best is scored in another model.
+        raise (SearchInterrupt(found) if found else KeyboardInterrupt()) from None
+    left = max(seconds / 4, deadline - clock())
+    if found is None:
+        return _best(given, method, left)
+    try:
+        with suppress(TooWideError):
+            if _can_set_up(given, left):
+                return gate_bounds.better_of(found, _best(given, method, left))
+    except KeyboardInterrupt as interrupt:
+        raise SearchInterrupt(gate_bounds.better_of(found, getattr(interrupt, "best", found))) from None
     if settings.progress:
         settings.progress(1.0)
-    return Decoding(variables, states, float(log_score), "search", False, _upper_bound=loose.upper_bound)
+    return found
+
+
+def _incumbent(given: Conditioned, leaves: dict[int, Gate], seconds: float) -> Decoding | None:
+    """The best assignment without the noisy gates, which gives a bound, after moves that count them.
+
+    None if its weight is zero.
+    """
+    model, evidence, started = given.planner.model, given.evidence, clock()
+    (variables, tables), gates = scopes_of(model), {at: gates_of(model)[at] for at in _sizes(given)}
+    planner = Planner(_written_out(given, gates), given.planner.settings)
+    loose = decoding.best(Conditioned(planner, evidence), None, seconds / 4)
+    rest = planner.tables.extend(evidence.likelihood_tables())
+    domain = apply_evidence(planner.variables, evidence)
+    assert domain is not None  # The evidence allows `loose`.
+    costs = costs_of(rest, domain.cardinalities, allowed_states(domain), math.inf)
+    scopes, states = tables.take(np.array([*gates])), np.array(loose.states)
+    is_leaf = np.isin(np.arange(len(states)), [tables.scope(number)[-1] for number in leaves])
+    deadline = max(started + seconds / 2, clock() + _LEAST_CLIMB)
+    for improved in improving(costs, scopes, [*gates.values()], is_leaf, states):
+        states = improved
+        if clock() > deadline:
+            break
+    log_score = rest.log_score(domain.cardinalities, states)
+    for number, gate in gates.items():
+        *inputs, child = tables.scope(number)
+        logs = gate.log_row(states[inputs])
+        states[child] = logs.argmax() if is_leaf[child] else states[child]
+        log_score += logs.item(states[child])
+    found = Decoding(variables, states[: len(variables)], log_score, "search", False, None, loose.upper_bound)
+    return found if log_score > -math.inf else None
 
 
 def _refusal(given: Conditioned, found: list[Decoding]) -> TooWideError:
