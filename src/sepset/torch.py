@@ -28,7 +28,7 @@ def log_z(tree: JunctionTree, log_entries: "Tensor", evidence: BatchFindings = N
     evidence
         As in `JunctionTree.evaluate`.
     """
-    function = _autograd_function()
+    require_extra("torch", "torch")
     import torch
 
     if not isinstance(tree, JunctionTree):
@@ -40,13 +40,17 @@ def log_z(tree: JunctionTree, log_entries: "Tensor", evidence: BatchFindings = N
             f"log_entries must be float32 or float64 on the CPU, and is {log_entries.dtype} on "
             f"{log_entries.device}; .cpu() and .float() convert it, and gradients pass through them"
         )
-    return function(log_entries, tree, evidence)
+    # `torch.compile` cannot trace the engine, and so must call it as it is.
+    return torch.compiler.disable(_apply)(log_entries, tree, evidence)
+
+
+def _apply(*arguments: Any) -> Any:
+    return _autograd_function().apply(*arguments)
 
 
 @cache
 def _autograd_function() -> Any:
     """Made on first use, so that this module imports without PyTorch."""
-    require_extra("torch", "torch")
     import torch
 
     class LogZ(torch.autograd.Function):  # type: ignore[misc]
@@ -71,5 +75,4 @@ def _autograd_function() -> Any:
         def backward(context: Any, slope: Any) -> Any:
             raise RuntimeError("sepset.torch.log_z is first order: it has no second derivative")
 
-    # `torch.compile` cannot trace the engine, and so must call it as it is.
-    return torch.compiler.disable(lambda *arguments: LogZ.apply(*arguments))
+    return LogZ

@@ -1,16 +1,19 @@
 """What other programs mean by their files, and what they will make of ours."""
 
+import json
 import re
 from bisect import bisect_right
+from itertools import product, starmap
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sepset
 from sepset import Factor, Intervals, Model
 
 SAMPLES = Path(__file__).with_name("samples")
-FORGETS = r"lacks the arcs 'X' -> 'D2'.*recall=True"
+FORGETS = r"lacks the arcs into 'D2' from 'X'.*recall=True"
 
 
 def saved(tmp_path, labels, suffix=".dne", **annotations):
@@ -72,12 +75,56 @@ def test_recall_is_not_assumed_where_it_changes_the_answer(tmp_path):
     for ask in (network.solve, network.annotate(title="T").solve, network.do({"D1": "0"}).solve):
         with pytest.raises(sepset.ModelError, match=FORGETS):
             ask()
-    for suffix in (".json", ".xml", ".xdsl"):
+    for suffix in (".json", ".xml", ".net"):
+        sepset.save(network, saved := tmp_path / f"n{suffix}")
+        with pytest.raises(sepset.ModelError, match=FORGETS):
+            sepset.load(saved).solve()
+        assert sepset.load(saved, recall=True).solve().expected_utility == 100
+    for suffix in (".dne", ".xdsl"):
         with pytest.raises(sepset.ModelError, match=FORGETS):
             sepset.save(network, tmp_path / f"n{suffix}")
     assert network.solve({"X": "1"}).expected_utility == 100
     assert network.do({"X": "1"}).solve().expected_utility == 100
     assert sepset.load(path, recall=True).solve().expected_utility == 100
+
+
+def forgetful(tmp_path, sees, payoffs):
+    """X is a fair coin. The utility is over X, D1 and D2."""
+    document = {
+        "version": 2,
+        "variables": {"X": 2, "D1": 2, "D2": 2},
+        "factors": [{"scope": ["X"], "table": [0.5, 0.5]}],
+        "recall": False,
+        "decisions": [["D1", sees[0]], ["D2", sees[1]]],
+        "utilities": [{"scope": ["X", "D1", "D2"], "values": payoffs.tolist()}],
+    }
+    (path := tmp_path / "n.json").write_text(json.dumps(document))
+    return sepset.load(path)
+
+
+@pytest.mark.parametrize("sees", [([], []), ([], ["X"]), (["X"], ["X"]), (["X"], []), (["X"], ["D1"])])
+def test_without_recall_the_value_is_that_of_the_best_policy_that_forgets(tmp_path, sees):
+    random, solved = np.random.default_rng(0), 0
+    for payoffs in random.integers(3, size=(30, 2, 2, 2)):
+
+        def value(first, second, payoffs=payoffs):
+            total = 0
+            for x in (0, 1):
+                d1 = first[x * len(sees[0])]
+                total += payoffs[x, d1, second[sum({"X": x, "D1": d1}[name] for name in sees[1])]] / 2
+            return total
+
+        try:
+            strategy = forgetful(tmp_path, sees, payoffs).solve()
+        except sepset.ModelError:
+            assert "X" in sees[0] and "X" not in sees[1]  # noqa: PT018
+            continue
+        rules, solved = list(product((0, 1), repeat=2)), solved + 1
+        assert strategy.expected_utility == pytest.approx(max(starmap(value, product(rules, rules))))
+        assert "X" in sees[1] or "X" not in strategy.policy["D2"].observations
+        chances = sepset.infer(strategy.model).joint(["X", "D1", "D2"]).values
+        assert (chances * payoffs).sum() == pytest.approx(strategy.expected_utility)
+    assert solved >= 3
 
 
 def test_nor_is_it_for_pyagrums_own_objects():

@@ -1,5 +1,6 @@
 """Rows and roots that a file leaves without numbers."""
 
+import json
 import pickle
 from pathlib import Path
 
@@ -64,6 +65,51 @@ def test_saving_keeps_a_row_undefined(tmp_path, suffix):
             sepset.load(path).do({"Fault": "yes"})
 
 
+def test_no_result_shows_numbers_in_such_a_row():
+    model = plain()
+    assert np.exp(model.log_entries) == pytest.approx(
+        np.concatenate([each.values.ravel() for each in model.factors])
+    )
+    merged = model.merge({"all": ["Loss"]})
+    assert not next(each for each in merged.factors if len(each.scope) == 3).values[1].any()
+
+
+def test_a_fit_that_leads_to_such_a_row_is_refused():
+    blanks = plain().replace(Factor.blank(name) for name in (["Fault", "Loss"], ["Fault"]))
+    model = sepset.fit(blanks, CASES, prior=0, fixed=["Act"]).replace(plain().table("Loss"))
+    with pytest.raises(sepset.ModelError, match=NO_NUMBERS):
+        sepset.fit(model, pd.DataFrame({"Fault": ["yes"]}), update=True, fixed=["Loss", "Act"])
+
+
+def test_an_undefined_utility_is_never_taken_for_zero(tmp_path):
+    (path := tmp_path / "n.json").write_text(
+        """{"version": 2, "variables": {"A": 2, "D": 2}, "factors": [{"scope": ["A"], "table": [1, 0]}],
+        "decisions": [["D", []]], "utilities": [{"scope": ["A", "D"], "values": [[1, 2], [null, null]]}]}"""
+    )
+    read = sepset.load(path)
+    rebuilt = sepset.DecisionNetwork(read.variables, read.factors, read.decisions, read.utilities)
+    assert rebuilt.solve().expected_utility == 2
+    with pytest.raises(sepset.ModelError, match=r"no numbers for \(A=1, D=0\)"):
+        rebuilt.do({"A": 1})
+    with pytest.raises(sepset.ModelError, match="undefined"):
+        sepset.to_pyagrum(read)
+
+
+def test_a_wide_network_with_one_such_row_loads(tmp_path):
+    """A grid of 45 by 45 is far too wide for a query, but only the tables with zeros matter."""
+    names = {(row, column): f"v{row}_{column}" for row in range(45) for column in range(45)}
+    factors = []
+    for (row, column), name in names.items():
+        parents = [names[at] for at in ((row - 1, column), (row, column - 1)) if at in names]
+        table = np.broadcast_to([1, 0] if name == "v44_44" else [0.3, 0.7], [2] * len(parents) + [2])
+        factors.append({"scope": [*parents, name], "table": table.tolist()})
+    factors.append({"scope": ["v44_44", "last"], "table": [[0.5, 0.5], [0, 0]]})
+    variables = dict.fromkeys([*names.values(), "last"], 2)
+    document = {"version": 2, "kind": "bayesian", "variables": variables, "factors": factors}
+    (path := tmp_path / "n.json").write_text(json.dumps(document))
+    assert sepset.load(path).table("last").values.tolist() == [[0.5, 0.5], [0, 0]]
+
+
 def test_a_fitted_model_with_such_rows_is_saved(tmp_path):
     fitted = sepset.fit(plain(), CASES)
     sepset.save(fitted, tmp_path / "n.json")
@@ -101,6 +147,7 @@ def test_a_row_that_arises_at_a_later_step_is_refused(tmp_path):
 def test_a_root_with_no_table_may_be_observed():
     model = sepset.load(SAMPLES / "root_without_table.dne")
     assert sepset.infer(model, {"rule": "open"})["harvest"]["high"] == pytest.approx(0.8)
+    assert sepset.infer(model, {"rule": "open"}).impacts("harvest") == []
     for evidence in ({}, {"harvest": "high"}, {"rule": {"open", "closed"}}):
         with pytest.raises(sepset.ModelError, match="no numbers for factor 0"):
             sepset.infer(model, evidence)

@@ -232,7 +232,7 @@ def test_the_incumbent_of_a_small_network_is_its_best_assignment(seed, monkeypat
     monkeypatch.setattr(gate_maxima, "_can_set_up", lambda *_: False)
     gated, plain = networks(seed, kinds=["noisy_or", "noisy_max"])
     soft = {"v0": np.arange(1, 1 + len(plain.variables["v0"]))}
-    evidence = {"v1": {"a", "b"}, "v6": sepset.infer(plain).sample(1, seed=seed)[0]["v6"]}
+    evidence = {"v1": {"a", "b"}, "v6": sepset.infer(plain, {"v1": {"a", "b"}})["v6"].likeliest()}
     expected = sepset.infer(plain, evidence, soft).decode().log_score
     found = sepset.infer(gated, evidence, soft).decode(seconds=10)
     assert found.log_score == pytest.approx(expected)

@@ -158,6 +158,8 @@ def test_tables_print_with_labels_as_plain_text_and_are_cut_short():
     [
         *((row, True) for row in ([0.33] * 3, [0.142] * 7, [0.167] * 6, [0.33, 0.67, 0.0012], [0.66, 0.33])),
         *((row, False) for row in ([0.02, 0.998], [0.98, 0.002], [0.002, 0.9998], [0.5, 0.52])),
+        *((row, True) for row in ([0.33, 0.667], [0.167, 0.83], [0.333, 0.333, 0.33], [0.13, 0.88])),
+        *((row, False) for row in ([0.02, 1.0], [0.001, 0.98], [0, 0, 0, 0.02, 0.998])),
     ],
 )
 def test_a_row_is_rescaled_only_if_its_digits_explain_its_sum(row, is_rounded):

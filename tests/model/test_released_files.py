@@ -52,3 +52,12 @@ def test_the_pickled_objects_of_0_2_0_answer():
     fruit = pd.DataFrame({"colour": ["red", None], "grams": [None, 9.0]})
     assert saved["classifier"].predict(fruit).tolist() == ["apple", "plum"]
     assert clone(saved["classifier"]).get_params()["missing"] is None
+
+
+def test_a_pickled_decision_network_keeps_what_its_file_left_undefined():
+    saved = unpickled("undefined-0.2.0")
+    assert saved["network"].solve().expected_utility == saved["strategy"].options("D")["stay"] == 2
+    assert saved["strategy"].policy["D"][()] == "stay"
+    for setting, table in (({"A": "b"}, "'B'"), ({"C": "f"}, "'U'")):
+        with pytest.raises(sepset.ModelError, match=f"{table} has no numbers"):
+            saved["network"].do(setting)

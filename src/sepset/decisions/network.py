@@ -13,8 +13,8 @@ from sepset.decisions.induction import ROUNDING
 from sepset.decisions.ordering import earlier_decisions, in_order
 from sepset.decisions.relevance import Diagram, Schedule, stages
 from sepset.decisions.strategy import Problem, Strategy
-from sepset.decisions.utility import Utility, placed
-from sepset.inference.possible import can_arise
+from sepset.decisions.utility import Utility, placed, with_undefined_values
+from sepset.inference.possible import can_arise, with_undefined_rows
 from sepset.inference.settings import Limits, check_settings
 from sepset.model.annotations import Annotations, HasAnnotations
 from sepset.model.arcs import arcs_only
@@ -23,7 +23,6 @@ from sepset.model.factor import Factor
 from sepset.model.model import Compound, Model, annotated, annotations_of, with_saved_evidence
 from sepset.model.printing import counted
 from sepset.model.variables import Declared, Index, Label, Name, Variables
-from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import ModelError, listing
 
 
@@ -57,7 +56,6 @@ class DecisionNetwork(HasAnnotations, Compound):
     """
 
     _way_to_a_model = "network.solve().model is the Bayesian network under the best policy"
-    _gaps: Mapping[Name, Flags] = {}
 
     def __init__(
         self,
@@ -91,13 +89,26 @@ class DecisionNetwork(HasAnnotations, Compound):
         self._utilities = _named(_listed(utilities, Utility, "utilities"), variables)
         scopes = [variables.positions(utility.scope, "a utility") for utility in self._utilities]
         terms = [
-            Term.of(scope, utility.weight * utility.values)
+            Term.of(scope, utility.weight * np.nan_to_num(utility.values))
             for scope, utility in zip(scopes, self._utilities, strict=True)
         ]
-        self._problem = Problem(
-            Diagram(Model.bayesian(variables, tables, normalize), scopes), schedule, terms
+        model = Model.bayesian(variables, tables, normalize)
+        for utility in self._utilities:
+            _refuse_undefined_in_use(model, utility)
+        self._problem, self._annotations = Problem(Diagram(model, scopes), schedule, terms), Annotations()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Version 0.2.0 kept numbers in place of undefined ones, and their flags apart.
+        gaps = state.pop("_gaps", {})
+        vars(self).update(state)
+        self._utilities = tuple(
+            with_undefined_values(each, gaps.get(each.name, False)) for each in self._utilities
         )
-        self._annotations = Annotations()
+        diagram = self._problem.diagram
+        for name in gaps.keys() & self.variables.keys():
+            table = diagram.model.table(name)
+            emptied = Factor(table.scope, table.values * ~gaps[name][..., None])
+            diagram.model = diagram.model.replace(with_undefined_rows(emptied))
 
     @property
     def variables(self) -> Mapping[Name, tuple[Label, ...]]:
@@ -150,9 +161,8 @@ class DecisionNetwork(HasAnnotations, Compound):
         factors = [factor for factor in model.factors if factor.scope[-1] not in decisions]
         make = from_arcs if order_is_open else DecisionNetwork
         network = make(self.variables, factors, decisions, self._utilities)
-        network._problem = network._problem._replace(seen=seen)
-        gaps = {name: rows for name, rows in self._gaps.items() if name not in settings}
-        return with_notes(with_gaps(network, gaps), self._annotations, model.saved_evidence)
+        network._problem = network._problem._replace(known_without_recall=seen)
+        return with_notes(network, self._annotations, model.saved_evidence)
 
     def solve(
         self,
@@ -216,7 +226,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         informed = copy(self)
         _check_order(diagram, more)
         seen = seen and {decision: [*known, *learned] for decision, known in seen.items()}
-        informed._problem = self._problem._replace(schedule=more, seen=seen)
+        informed._problem = self._problem._replace(schedule=more, known_without_recall=seen)
         best = informed.solve(evidence, likelihoods, log_likelihoods=log_likelihoods, **limits)
         values = best.expected_utility, without.expected_utility
         return 0.0 if math.isclose(*values, rel_tol=ROUNDING) else max(0.0, values[0] - values[1])
@@ -252,15 +262,30 @@ def from_arcs(
 
 def without_recall(network: DecisionNetwork) -> DecisionNetwork:
     """Mark a network that is still being made as one whose decisions know only their own parents."""
-    network._problem = network._problem._replace(seen=network._problem.schedule)
+    network._problem = network._problem._replace(known_without_recall=network._problem.schedule)
     return network
 
 
-def require_recall(network: DecisionNetwork) -> None:
-    """Refuse to hand on a network as one that forgets nothing, if that would change its value."""
-    diagram, schedule, _, _, seen = network._problem
-    for decision, observations, _ in stages(diagram, schedule) if seen else ():
-        if seen and decision is not None and not set(observations) <= set(seen[decision]):
+def known_without_recall(network: DecisionNetwork) -> dict[Name, list[Name]] | None:
+    """All that each decision knows, if the network does not assume that nothing is forgotten."""
+    diagram, schedule, _, _, known = network._problem
+    if known is None:
+        return None
+    return {diagram.variables.names[at]: list(diagram.variables.named(known[at])) for at in schedule}
+
+
+def with_recall(network: DecisionNetwork) -> DecisionNetwork:
+    """The network as one that forgets nothing."""
+    remembering = copy(network)
+    remembering._problem = network._problem._replace(known_without_recall=None)
+    return remembering
+
+
+def refuse_if_recall_matters(network: DecisionNetwork) -> None:
+    """Refuse a network that would have another value if it forgot nothing."""
+    diagram, schedule, _, _, known = network._problem
+    for decision, observations, _ in stages(diagram, schedule) if known else ():
+        if known and decision is not None and not set(observations) <= set(known[decision]):
             network.solve()
             return
 
@@ -275,6 +300,8 @@ def information_arcs(network: DecisionNetwork, remembered: bool) -> dict[Name, l
 
     Programs that assume no memory need what is `remembered` too, where it can bear on the decision.
     """
+    if (limited := known_without_recall(network)) is not None:
+        return limited
     diagram, schedule, _, order_is_open, _ = network._problem
     parents = {decision: list(known) for decision, known in schedule.items()}
     for decision, observations, _ in stages(diagram, schedule) if remembered else ():
@@ -322,22 +349,12 @@ def with_notes(network: DecisionNetwork, annotations: Annotations, saved: Findin
     return noted
 
 
-def with_gaps(network: DecisionNetwork, gaps: Mapping[Name, Flags]) -> DecisionNetwork:
-    """Mark, on a network still being made, the utilities that its file gave no numbers. None may arise."""
-    model, utilities = chance_model_of(network), {each.name: each.scope for each in network.utilities}
-    for node, rows in gaps.items():
-        parents = utilities[node] if node in utilities else model.parents(node)
-        for states in np.argwhere(rows & can_arise(model, tuple(parents)))[:1]:
-            pairs = zip(parents, states, strict=True)
+def _refuse_undefined_in_use(model: Model, utility: Utility) -> None:
+    if (is_undefined := np.isnan(utility.values)).any():
+        for states in np.argwhere(is_undefined & can_arise(model, utility.scope))[:1]:
+            pairs = zip(utility.scope, states, strict=True)
             row = ", ".join(f"{name}={model.variables[name][at]}" for name, at in pairs)
-            raise ModelError(f"the table of {node!r} has no numbers for ({row}), which can arise")
-    network._gaps = gaps
-    return network
-
-
-def values_with_gaps(network: DecisionNetwork, utility: Utility) -> Floats:
-    """A utility's values, with NaN for those that `with_gaps` marked."""
-    return np.where(network._gaps.get(utility.name, False), np.nan, utility.values)
+            raise ModelError(f"the table of {utility.name!r} has no numbers for ({row}), which can arise")
 
 
 def _listed(given: Any, kind: type, role: str) -> list[Any]:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from itertools import takewhile
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -30,14 +32,14 @@ from sepset.runtime.properties import cached_property
 class Problem(NamedTuple):
     """A decision network in positions. If the order is open, the schedule is one of several.
 
-    `seen` is all that each decision knows, if the network comes from a program that assumes no recall.
+    `known_without_recall` is all that each decision knows, if the network's source assumes no recall.
     """
 
     diagram: Diagram
     schedule: Schedule
     utilities: list[Term]
     order_is_open: bool = False
-    seen: Schedule | None = None
+    known_without_recall: Schedule | None = None
 
     def solve(self, evidence: Evidence, settings: Settings) -> tuple[float, dict[int, Choice]]:
         """The greatest expected utility, and the choice at each open decision."""
@@ -79,6 +81,9 @@ class Strategy(Displayed):
     In the examples, `oil()` stands for `load("examples/oil.xdsl")`.
     """
 
+    # The observations and regrets of each decision that has forgotten something which bears on it.
+    _limited: Mapping[int, tuple[list[int], Floats]] = MappingProxyType({})
+
     def __init__(self, problem: Problem, evidence: Evidence, settings: Settings) -> None:
         self._problem, self._evidence, self._variables = problem, evidence, problem.diagram.variables
         self._planner = Planner(problem.diagram.model, settings._replace(progress=None))
@@ -87,23 +92,33 @@ class Strategy(Displayed):
         if problem.order_is_open:  # Evidence on a common effect can make it matter.
             in_order(problem.diagram, problem.schedule, evidence)
         self._expected_utility, self._choices = problem.solve(evidence, settings)
-        if problem.seen is not None and (arcs := list(self._arcs_of_recall(problem.seen))):
+        for decision in self._choices if problem.known_without_recall else ():
+            self._limit_memory(decision, problem.known_without_recall or {})
+
+    def _limit_memory(self, decision: int, parents: Schedule) -> None:
+        """Keep the options that are best whatever a decision has forgotten. Refuse if there are none."""
+        choice, known = self._choices[decision], set(parents[decision])
+        if known.issuperset(choice.observations):
+            return
+        for earlier in takewhile(decision.__ne__, self._choices):
+            # What was decided follows from its policy.
+            if known.issuperset(self._limited.get(earlier, self._choices[earlier])[0]):
+                known.add(earlier)
+        if not (forgotten := {axis: at for axis, at in enumerate(choice.observations) if at not in known}):
+            return
+        never, regrets = self._situations(choice.observations).logs() == -np.inf, choice.regrets()
+        worst = np.where(never[..., None] & (regrets < np.inf), 0, regrets).max(axis=tuple(forgotten))
+        if worst.min(axis=-1).any():
+            name, *missing = self._variables.named([decision, *forgotten.values()])
             raise ModelError(
                 "the best policy relies on memory, which the network's source does not assume: it lacks "
-                f"the arcs {', '.join(arcs[:12])}. sepset does not solve limited-memory diagrams. Add the "
-                "arcs, or load it with recall=True (--recall) if nothing is forgotten"
+                f"the arcs into {name!r} from {listing(missing)}. sepset does not solve limited-memory "
+                "diagrams. Add the arcs, or load it with recall=True (--recall) if nothing is forgotten"
             )
-
-    def _arcs_of_recall(self, seen: Schedule) -> Iterator[str]:
-        """Those into each decision at which no option is best whatever has been forgotten."""
-        names = self._variables.names
-        for decision, choice in self._choices.items():
-            unseen = {axis: at for axis, at in enumerate(choice.observations) if at not in seen[decision]}
-            if unseen:
-                never = self._situations(choice.observations).logs() == -np.inf
-                is_best = (choice.regrets() == 0) | never[..., None]
-                if not is_best.all(axis=tuple(unseen)).any(axis=-1).all():
-                    yield from (f"{names[at]!r} -> {names[decision]!r}" for at in unseen.values())
+        self._limited = {
+            **self._limited,
+            decision: ([at for at in choice.observations if at in known], worst),
+        }
 
     def _check_evidence(self) -> None:
         names, evidence = self._variables.names, self._evidence
@@ -160,7 +175,7 @@ class Strategy(Displayed):
         if position in self._evidence.observed:
             values = np.array([self._expected_utility])
         elif position == next(iter(self._choices), None):
-            observations, regrets = self._choice(position)
+            observations, regrets = self._choices[position].observations, self._choices[position].regrets()
             chances = self._situations(observations).probabilities()
             values = self._expected_utility - np.tensordot(chances, regrets[..., allowed], len(observations))
         else:  # What is best before it depends on the option, so each is solved for.
@@ -207,6 +222,8 @@ class Strategy(Displayed):
 
     def _choice(self, decision: int) -> tuple[list[int], Floats]:
         """The observations, and each option's regret."""
+        if decision in self._limited:
+            return self._limited[decision]
         if choice := self._choices.get(decision):
             return choice.observations, choice.regrets()
         options = np.arange(self._problem.diagram.counts[decision])
@@ -228,7 +245,11 @@ class Strategy(Displayed):
     def _policy(self, decision: int) -> Policy:
         if decision not in self._policies:
             observations, regrets = self._choice(decision)
-            logs = self._small_situations.get(decision) if observations else None
+            logs = (
+                self._small_situations.get(decision)
+                if observations and decision not in self._limited
+                else None
+            )
             can_arise = np.asarray(
                 (self._situations(observations).logs() if logs is None else logs) > -np.inf
             )

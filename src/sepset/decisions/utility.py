@@ -12,7 +12,7 @@ from sepset.model.labelled_arrays import by_scope, has_labels
 from sepset.model.printing import format_table
 from sepset.model.tables import labelled, table_shape
 from sepset.model.variables import Label, Name, Variables
-from sepset.runtime.arrays import Floats, read_only
+from sepset.runtime.arrays import Flags, Floats, read_only
 from sepset.runtime.errors import ModelError, listing
 
 # Utilities are added together, and beyond this their sum could overflow.
@@ -72,7 +72,7 @@ class Utility:
 
     @property
     def values(self) -> Floats:
-        """The payoffs, read-only and without the weight."""
+        """The payoffs, read-only and without the weight. One that a file left undefined is NaN."""
         return self._table.values
 
     @property
@@ -107,6 +107,13 @@ def placed(utility: Utility, variables: Variables, name: Name) -> Utility:
         )
     result = copy(utility)
     result._table, result._name = labelled(variables, scope, table, False), name
+    return result
+
+
+def with_undefined_values(utility: Utility, is_undefined: Flags) -> Utility:
+    """A utility with NaN for states that cannot occur. A network takes it only if none of them can."""
+    result, table = copy(utility), read_only(np.where(is_undefined, np.nan, utility.values))
+    result._table = view(utility.scope, utility._table._labels, table, False)
     return result
 
 

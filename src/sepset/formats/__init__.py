@@ -112,11 +112,13 @@ def load(
     with collector_paused():
         read: Callable[..., Network | DynamicModel] = _FORMATS[kind].function("read")
         loaded = read(source, **{option: given[option] for option in options})
-    if isinstance(loaded, Model) or recall or _FORMATS[kind].assumes_recall:
+    if isinstance(loaded, Model) or (_FORMATS[kind].assumes_recall and not recall):
         return loaded
-    from sepset.decisions.network import DecisionNetwork, without_recall
+    from sepset.decisions.network import DecisionNetwork, with_recall, without_recall
 
-    return without_recall(loaded) if isinstance(loaded, DecisionNetwork) else loaded
+    if not isinstance(loaded, DecisionNetwork):
+        return loaded
+    return with_recall(loaded) if recall else without_recall(loaded)
 
 
 def save(model: "Network | DynamicModel", path: PathLike) -> None:
@@ -126,7 +128,7 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
     store the model, that is an error, or a warning if only names are lost. JSON stores any model, and a PACE
     `.gr` file only its graph. An existing file is replaced atomically.
     """
-    from sepset.decisions.network import require_recall
+    from sepset.decisions.network import DecisionNetwork, refuse_if_recall_matters, with_recall
     from sepset.temporal.dynamic_model import DynamicModel
 
     writable = {kind: each for kind, each in _FORMATS.items() if each.is_written}
@@ -142,8 +144,9 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
         raise FormatError(
             f"{path}: the format holds no decisions or utilities; use .xdsl, .net, .xml, .dne or .json"
         )
-    if not isinstance(model, Model):
-        require_recall(model)
+    if isinstance(model, DecisionNetwork) and chosen.assumes_recall and chosen is not _JSON:
+        refuse_if_recall_matters(model)
+        model = with_recall(model)
     _write_text(chosen.function("write")(model), path)
     if model.saved_evidence and chosen is not _JSON:
         warnings.warn(

@@ -10,7 +10,6 @@ from sepset.decisions.network import (
     DecisionNetwork,
     from_arcs,
     information_arcs,
-    require_recall,
     without_recall,
 )
 from sepset.decisions.utility import Utility
@@ -170,7 +169,6 @@ def _to_influence_diagram(network: DecisionNetwork) -> Any:
     require_extra("pyagrum", None)
     from pyagrum.influence_diagram import InfluenceDiagram
 
-    require_recall(network)
     diagram, parents = InfluenceDiagram(), information_arcs(network, remembered=True)
     nodes = {**network.variables, **{utility.name: ["0"] for utility in network.utilities}}
     for name, variable in zip(nodes, _agrum_variables(nodes), strict=True):
@@ -178,6 +176,8 @@ def _to_influence_diagram(network: DecisionNetwork) -> Any:
         (diagram.addDecisionNode if name in parents else add)(variable)
     tables = [(each.scope, plain_values(each, "pyAgrum"), diagram.cpt) for each in network.factors]
     for each in network.utilities:
+        if np.isnan(each.values).any():
+            raise ModelError(f"pyAgrum cannot leave values of {each.name!r} undefined")
         tables.append(((*each.scope, each.name), each.weight * each.values[..., None], diagram.utility))
     for child, own in [*parents.items(), *((scope[-1], scope[:-1]) for scope, _, _ in tables)]:
         for parent in own:

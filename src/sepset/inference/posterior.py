@@ -74,9 +74,15 @@ def infer(
     >>> round(posterior["cancer"]["yes"], 4)
     0.1423
     """
-    variables, _, blanks = outline_of(model := as_model(model))
+    variables, tables, blanks = outline_of(model := as_model(model))
     resolved = resolve(variables, evidence, likelihoods, log_likelihoods)
-    model = with_observed_roots(model, resolved.observed) if blanks else model
+    if blanks:
+        model = with_observed_roots(model, resolved.observed)
+        # A root that is set is no finding, since there is no answer without it.
+        roots = {tables.scope(number)[-1] for number in blanks - outline_of(model)[2]}
+        resolved = resolved._replace(
+            observed={at: state for at, state in resolved.observed.items() if at not in roots}
+        )
     limits = Limits(
         memory=memory, threads=threads, work_limit=work_limit, executor=executor, progress=progress
     )

@@ -26,7 +26,7 @@ Value = TypeVar("Value")
 
 
 class Editable(HasGraph, HasAnnotations):
-    """The edits of a `Model`, and all that they must carry over. The first four go by factor."""
+    """The edits of a `Model`, and all that they must carry over."""
 
     _blanks: frozenset[int] = frozenset()
     _gates: Mapping[int, Gate] = MappingProxyType({})
@@ -219,8 +219,11 @@ class Editable(HasGraph, HasAnnotations):
         variables = self._variables
         tables = with_placeholders(variables, self._tables, undefined)
         self._tables, self._undefined = conditional_tables(variables, tables, normalize), undefined
-        for number, rows in undefined.items():
-            rows.require_unused(self, variables, self._tables.scope(number))
+        self._refuse_undefined_in_use()
+
+    def _refuse_undefined_in_use(self) -> None:
+        for number, rows in self._undefined.items():
+            rows.require_unused(self, self._variables, self._tables.scope(number))
 
 
 def _carried(by_factor: Mapping[int, Value], sources: Ints) -> dict[int, Value]:

@@ -20,7 +20,7 @@ from sepset.model.graph import Graph
 from sepset.model.pairwise import pairwise_tables
 from sepset.model.supernodes import SuperNodes
 from sepset.model.tables import Factors, Tables, flatten, gates_among, labelled
-from sepset.model.undefined import Undefined, undefined_among
+from sepset.model.undefined import Undefined, undefined_among, without_placeholders
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, listing
@@ -298,6 +298,8 @@ def with_tables(
     changed._saved_evidence, changed._super_nodes = model._saved_evidence, model._super_nodes
     changed._gates, changed._undefined = dict(gates or model._gates), dict(model._undefined)
     changed._fit_report, changed._annotations = report, model._annotations
+    if report:  # A fit may have raised a zero.
+        changed._refuse_undefined_in_use()
     return changed
 
 
@@ -342,6 +344,7 @@ def decomposed_with_noise(model: Model) -> tuple[Model, Decomposition]:
 def arrays_of(model: Model) -> tuple[Variables, Tables]:
     """The flat arrays behind a model, with any gates written out. They must not be written to."""
     variables, tables = scopes_of(model)
+    tables = without_placeholders(variables, tables, model._undefined)
     if not model._gates:
         return variables, tables
     scopes, sources = [*map(tables.scope, model._gates)], np.arange(len(tables.sizes))

@@ -14,7 +14,7 @@ _MOST_DIGITS = 8
 def misses_one(weights: Floats, lengths: Ints) -> Flags:
     """For each of some rows that lie end to end, whether its sum is further from 1 than its digits explain.
 
-    A row may have been rounded, or cut short, to so many decimals or to so many significant digits.
+    Each entry may have been rounded, or cut short, at its last digit.
 
     >>> misses_one(np.array([0.33, 0.33, 0.33, 0.02, 0.998]), np.array([3, 2])).tolist()
     [False, True]
@@ -25,15 +25,13 @@ def misses_one(weights: Floats, lengths: Ints) -> Flags:
     if not (is_doubtful := ~is_wrong & (abs(errors) > _NOISE)).any():
         return is_wrong
     entries, lengths = weights[np.repeat(is_doubtful, lengths)], lengths[is_doubtful]
-    starts, slack = starts_of(lengths)[:-1], np.zeros(len(lengths))
-    magnitudes = 10 ** np.ceil(np.log10(np.maximum(entries, 1e-290)) + 1e-12)
-    for scales in (np.ones(len(entries)), magnitudes):
-        for digits in range(1, _MOST_DIGITS):
-            units = scales * 10.0**-digits
-            is_whole = np.isclose(entries / units, np.rint(entries / units), rtol=1e-6, atol=1e-9)
-            slack = np.maximum(
-                slack, np.add.reduceat(units, starts) * np.logical_and.reduceat(is_whole, starts)
-            )
+    starts, units = starts_of(lengths)[:-1], np.full(len(entries), 10.0**-_MOST_DIGITS)
+    for digits in reversed(range(1, _MOST_DIGITS)):
+        scaled = entries * 10.0**digits
+        units[np.isclose(scaled, np.rint(scaled), rtol=1e-7, atol=1e-9)] = 10.0**-digits
+    finest = np.minimum(np.minimum.reduceat(units, starts), 0.01)
+    # An entry such as 0.5 or 1 has only lost its trailing zeros.
+    slack = np.add.reduceat(np.where(units > 0.05, finest.repeat(lengths), units), starts)
     # Rounding moves an entry by half a unit. Cutting it short takes off less than a whole one.
     own = errors[is_doubtful]
     is_wrong[is_doubtful] = (own > slack / 2 + 1e-7) | (-own > slack - 1e-7)

@@ -53,7 +53,7 @@ class Undefined(NamedTuple):
 def undefined_among(
     variables: Variables, tables: Tables, factors: Iterable[Factor], first: int = 0
 ) -> dict[int, Undefined]:
-    """For the factors that `tables` has laid out, by their positions counted from `first`."""
+    """The undefined rows of the factors that `tables` holds, by position, counted from `first`."""
     return {
         first + number: Undefined(_rows(variables, tables, number).max(axis=1) == 0, factor.can_arise)
         for number, factor in enumerate(factors)
@@ -74,6 +74,14 @@ def with_placeholders(
         given = weights((int(rows.sum()), table.shape[1]))
         table[rows] = given / given.sum(axis=1, keepdims=True)
     return filled
+
+
+def without_placeholders(variables: Variables, tables: Tables, undefined: Mapping[int, Undefined]) -> Tables:
+    """The tables with zeros in each undefined row, for results that show entries or pass them on."""
+    emptied = tables._replace(values=tables.values.copy()) if undefined else tables
+    for number, (rows, _) in undefined.items():
+        _rows(variables, emptied, number)[rows] = 0
+    return emptied
 
 
 def _rows(variables: Variables, tables: Tables, number: int) -> Floats:

@@ -75,7 +75,8 @@ def _gate_scores(terms: Floats, scopes: Tables, starts: Ints, states: Ints) -> t
     held = terms.take(starts_of(counts)[:-1] + states[scopes.scopes], axis=2)
     totals = np.add.reduceat(held, scopes.scope_starts[:-1], axis=2)
     moved = logs_of((totals.repeat(arities, axis=2) - held).repeat(counts, axis=2) + terms)
-    return logs_of(totals).sum(), np.bincount(runs(starts[scopes.scopes], counts), moved, starts[-1])
+    by_state = np.bincount(runs(starts[scopes.scopes], counts), moved, starts[-1])
+    return float(logs_of(totals).sum()), np.asarray(by_state, np.float64)
 
 
 def _table_scores(costs: Costs, states: Ints) -> tuple[float, Floats]:
@@ -91,4 +92,4 @@ def _table_scores(costs: Costs, states: Ints) -> tuple[float, Floats]:
     moved = logs_of(network.costs[held.repeat(counts) + links["stride"].repeat(counts) * runs(-own, counts)])
     shares = logs_of(network.costs[held]) / (links["last"] - links["first"])
     score = unary[network.state_starts[:-1] + states].sum() + shares.sum()
-    return score, unary + np.bincount(runs(links["states"], counts), moved, len(unary))
+    return float(score), unary + np.bincount(runs(links["states"], counts), moved, len(unary))

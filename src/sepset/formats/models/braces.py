@@ -91,7 +91,7 @@ def quoted(text: str) -> str:
 
 
 def quoted_in_ascii(text: str) -> str:
-    """The same for Netica, whose files have no other characters."""
+    """Text in quotes, with Netica's escapes for characters that are not ASCII."""
     if text.isascii():
         return quoted(text)
     letters = map(chr, text.encode("utf-16-le"))

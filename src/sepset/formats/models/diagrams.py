@@ -16,18 +16,16 @@ from sepset.decisions.network import (
     from_arcs,
     information_arcs,
     skeleton_of,
-    values_with_gaps,
-    with_gaps,
     with_notes,
 )
-from sepset.decisions.utility import Utility
+from sepset.decisions.utility import Utility, with_undefined_values
 from sepset.formats.models.network import CHANCE, DECISION, UTILITY, Family, Fault, Node, Notes, build_network
 from sepset.formats.models.spelling import Dialect, SpelledFamily, spelled_families
 from sepset.model.factor import Factor
 from sepset.model.model import Model, annotated, annotations_of
 from sepset.model.tables import table_shape
 from sepset.model.variables import Variables
-from sepset.runtime.arrays import Flags, Floats
+from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import FormatError, ModelError
 from sepset.temporal.dynamic_model import DynamicModel, programs_of
 
@@ -61,12 +59,14 @@ def build_diagram(
             [model.table(names[family.child]) for family in families if kinds[family.child] == CHANCE],
             {names[node]: parents[node] for node in kinds if kinds[node] == DECISION},
             [
-                Utility(parents[node], tables.payoffs[node], names[node], (weights or {}).get(node, 1))
+                with_undefined_values(
+                    Utility(parents[node], np.nan_to_num(values), names[node], (weights or {}).get(node, 1)),
+                    np.isnan(values),
+                )
                 for node in kinds
-                if kinds[node] == UTILITY
+                if (values := tables.payoffs.get(node)) is not None
             ],
         )
-        network = with_gaps(network, {names[node]: gaps for node, gaps in tables.gaps.items()})
     except ModelError as error:
         raise next((each.fault for each in nodes if each.kind == DECISION), fault)(str(error)) from None
     return with_notes(network, annotations_of(model), model.saved_evidence)
@@ -79,7 +79,6 @@ class _Tables:
         self._kinds = {node.name: node.kind for node in nodes}
         self._orders = {node.name: [*map(node.listed.index, node.labels)] for node in nodes if node.listed}
         self.payoffs: dict[str, Floats] = {}
-        self.gaps: dict[str, Flags] = {}
 
     def stand_in(self, family: Family) -> Family:
         child, kind = family.child, self._kinds.get(family.child)
@@ -104,9 +103,7 @@ class _Tables:
         if self._kinds[family.child] == UTILITY:
             for axis, parent in enumerate(family.parents):
                 table = table.take(self._orders[parent], axis) if parent in self._orders else table
-            if (gaps := np.isnan(table[..., 0])).any():
-                self.gaps[family.child] = np.asarray(gaps)
-            self.payoffs[family.child] = np.nan_to_num(table[..., 0])
+            self.payoffs[family.child] = table[..., 0]
             return np.ones(table.shape)
         # aGrUM's solver takes tables in any scale, so its users write some in per cent.
         sums = np.minimum(table, 2 * _PERCENT).sum(axis=-1, keepdims=True)
@@ -138,7 +135,7 @@ def finite(word: str) -> float:
 
 
 def spelled_nodes(
-    network: Network, dialect: Dialect, has_weights: bool = False, has_gaps: bool = False
+    network: Network, dialect: Dialect, has_weights: bool = False, holds_undefined: bool = False
 ) -> list[SpelledFamily]:
     """As `spelled_families`, for nodes of any kind. Weights multiply in, unless the format has them."""
     if isinstance(network, Model):
@@ -159,8 +156,8 @@ def spelled_nodes(
             return family._replace(kind=DECISION, parents=[ids[parent] for parent in known[name]])
         if name in utilities:
             weight = 1 if has_weights else utilities[name].weight
-            values = np.asarray(weight * values_with_gaps(network, utilities[name]))
-            if np.isnan(values).any() and not has_gaps:
+            values = np.asarray(weight * utilities[name].values)
+            if np.isnan(values).any() and not holds_undefined:
                 raise FormatError(
                     f"{dialect.title} cannot leave values of {name!r} undefined; use .json or .dne"
                 )

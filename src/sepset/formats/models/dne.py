@@ -251,7 +251,7 @@ def _level(node: Block, word: str) -> str:
 def write_dne(network: Network) -> Iterator[str]:
     """Parents come before their children, as Netica writes them."""
     model = drawing_of(network)
-    families, positions = spelled_nodes(network, _DIALECT, has_gaps=True), complete_layout(model)
+    families, positions = spelled_nodes(network, _DIALECT, holds_undefined=True), complete_layout(model)
     yield f"// ~->[DNET-1]->~\n\nbnet network {{\n{_fields(spelled_notes(model, _DIALECT))}"
     yield "  visual V1 {\n    defdispform = LABELBOX;\n    nodelabeling = TITLE;\n  };\n"
     for family in parents_first(families):
@@ -276,7 +276,7 @@ def write_dne(network: Network) -> Iterator[str]:
 
 def _fields(notes: Notes) -> str:
     texts = {"title": notes.title, "comment": notes.comment}
-    user = f"  user U1 {{\n    {PROPERTY} = {quoted_in_ascii(notes.originals)};\n  }};\n" * bool(
-        notes.originals
-    )
-    return "".join(f"  {key} = {quoted_in_ascii(text)};\n" for key, text in texts.items() if text) + user
+    fields = "".join(f"  {key} = {quoted_in_ascii(text)};\n" for key, text in texts.items() if text)
+    if notes.originals:
+        fields += f"  user U1 {{\n    {PROPERTY} = {quoted_in_ascii(notes.originals)};\n  }};\n"
+    return fields

@@ -5,16 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from sepset.decisions.network import DecisionNetwork, from_arcs, has_open_order, values_with_gaps, with_gaps
-from sepset.decisions.utility import Utility
+from sepset.decisions.network import (
+    DecisionNetwork,
+    from_arcs,
+    has_open_order,
+    known_without_recall,
+    without_recall,
+)
+from sepset.decisions.utility import Utility, with_undefined_values
 from sepset.formats.models.json_values import dump, value_of
 from sepset.formats.source import Source
 from sepset.inference.possible import with_undefined_rows
 from sepset.model.model import Model
-from sepset.runtime.arrays import Flags
 from sepset.runtime.errors import ModelError, listing
 
-KEYS = ("decisions", "utilities")
+KEYS = ("decisions", "utilities", "recall")
 _NEEDED, _OPTIONAL = {"scope", "values"}, {"name", "weight", "comment"}
 
 
@@ -26,7 +31,7 @@ def read_decisions(
     try:
         if not isinstance(entries, list):
             raise ModelError('"utilities" must be a list')
-        read = [_utility(number, entry) for number, entry in enumerate(entries)]
+        utilities = [_utility(number, entry) for number, entry in enumerate(entries)]
         key, given = "decisions", document.get("decisions", {})
         pairs = given.items() if isinstance(given, dict) else value_of(given)
         decisions = {name: value_of(known) for name, known in pairs}
@@ -34,35 +39,40 @@ def read_decisions(
             raise ModelError("a decision is listed twice")
         # Tools reorder the keys of an object, so only a list can give the order.
         make = from_arcs if isinstance(given, dict) else DecisionNetwork
-        factors, utilities = map(with_undefined_rows, model.factors), [utility for utility, _ in read]
-        network = make(model.variables, factors, decisions, utilities, normalize)
-        named = zip(network.utilities, read, strict=True)
-        return with_gaps(network, {utility.name: gaps for utility, (_, gaps) in named if gaps.any()})
+        network = make(
+            model.variables, map(with_undefined_rows, model.factors), decisions, utilities, normalize
+        )
+        key, recall = "recall", document.get("recall", True)
+        if not isinstance(recall, bool):
+            raise ModelError('"recall" must be true or false')
+        return network if recall else without_recall(network)
     except (TypeError, ValueError, RecursionError) as error:
         cause = error if isinstance(error, ModelError) else '"decisions" must list [name, observations] pairs'
         raise source.error(max(0, source.text.rfind(f'"{key}"')), str(cause)) from None
 
 
-def _utility(number: int, entry: Any) -> tuple[Utility, Flags]:
-    """With the flags of its values that are null, for states that cannot occur."""
+def _utility(number: int, entry: Any) -> Utility:
     if not isinstance(entry, dict) or not _NEEDED <= entry.keys() <= _NEEDED | _OPTIONAL:
         has = listing(entry) if isinstance(entry, dict) else "none"
         if isinstance(entry, dict) and (unknown := sorted(entry.keys() - _NEEDED - _OPTIONAL)):
             has = f"the unknown key {unknown[0][:40]!r}"
         raise ModelError(f"utility {number} needs the keys {listing(sorted(_NEEDED))}, and has {has}")
     values = np.array(entry["values"], object)
-    gaps = np.asarray(values == None)  # noqa: E711
-    values[gaps] = 0
+    is_null = np.asarray(values == None)  # noqa: E711
+    values[is_null] = 0
     scope, name = value_of(entry["scope"]), value_of(entry.get("name"))
-    return Utility(scope, values.tolist(), name, entry.get("weight", 1)), gaps
+    return with_undefined_values(Utility(scope, values.tolist(), name, entry.get("weight", 1)), is_null)
 
 
 def write_decisions(network: DecisionNetwork) -> Iterator[str]:
     """A line for each decision, in order, and for each utility."""
+    if (decisions := known_without_recall(network)) is not None:
+        yield ',\n  "recall": false'
+    decisions = decisions or {name: list(known) for name, known in network.decisions.items()}
     if has_open_order(network):
-        lines, brackets = [f"{dump(name)}: {dump(known)}" for name, known in network.decisions.items()], "{}"
+        lines, brackets = [f"{dump(name)}: {dump(known)}" for name, known in decisions.items()], "{}"
     else:
-        lines, brackets = list(map(dump, network.decisions.items())), "[]"
+        lines, brackets = list(map(dump, decisions.items())), "[]"
     yield (
         f',\n  "decisions": {brackets[0]}'
         + ",".join(f"\n    {line}" for line in lines)
@@ -72,7 +82,7 @@ def write_decisions(network: DecisionNetwork) -> Iterator[str]:
     for number, each in enumerate(network.utilities):
         weight = {} if each.weight == 1 else {"weight": each.weight}
         values = each.values.astype(object)
-        values[np.isnan(values_with_gaps(network, each))] = None
+        values[np.isnan(each.values)] = None
         entry = {"name": each.name, "scope": each.scope, "values": values.tolist(), **weight}
         yield f"{',' * (number > 0)}\n    {dump(entry)}"
     yield "\n  ]"
