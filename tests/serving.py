@@ -6,9 +6,9 @@ from http.client import HTTPConnection
 from threading import Thread
 from urllib.parse import urlsplit
 
-from sepset.formats.models.layout import complete_layout
+from sepset.formats.models.node_positions import complete_layout
 from sepset.server import listening
-from sepset.server.answers import Answers
+from sepset.server.api import Answers
 from sepset.server.application import application
 from sepset.server.description import describe
 

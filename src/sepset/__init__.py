@@ -1,6 +1,7 @@
 """Exact inference in discrete graphical models: Markov networks, factor graphs and Bayesian networks."""
 
 from sepset.model.display import Displayed as _Displayed
+from sepset.released import register_moved_modules as _register_moved_modules
 
 __version__ = "0.2.0"
 
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     )
     from sepset.inference.answers import Samples as Samples
     from sepset.inference.comparison import compare_orders as compare_orders
+    from sepset.inference.decoding.assignments import Decoding as Decoding
+    from sepset.inference.decoding.grids import decode_grid as decode_grid
     from sepset.inference.junction_tree import JunctionTree as JunctionTree
     from sepset.inference.orders import (
         Cost as Cost,
@@ -37,12 +40,10 @@ if TYPE_CHECKING:
         width as width,
     )
     from sepset.inference.posterior import Posterior as Posterior, infer as infer
-    from sepset.inference.questions.assignments import Decoding as Decoding
-    from sepset.inference.questions.grids import decode_grid as decode_grid
     from sepset.inference.stepwise.elimination import Elimination as Elimination, eliminate as eliminate
     from sepset.inference.treewidth import Treewidth as Treewidth, treewidth as treewidth
-    from sepset.learning.fitting import fit as fit
-    from sepset.learning.raw_tables import learn as learn
+    from sepset.learning.fit import fit as fit
+    from sepset.learning.learn import learn as learn
     from sepset.model.factor import Factor as Factor
     from sepset.model.intervals import Intervals as Intervals
     from sepset.model.model import Model as Model
@@ -78,12 +79,12 @@ else:
         ],
         "formats.interop": ["from_pgmpy", "from_pyagrum", "to_networkx", "to_pgmpy", "to_pyagrum"],
         "inference.answers": ["Samples"],
-        "inference.questions.assignments": ["Decoding"],
+        "inference.decoding.assignments": ["Decoding"],
         "inference.comparison": ["compare_orders"],
         "inference.stepwise.elimination": ["Elimination", "eliminate"],
-        "learning.fitting": ["fit"],
-        "learning.raw_tables": ["learn"],
-        "inference.questions.grids": ["decode_grid"],
+        "learning.fit": ["fit"],
+        "learning.learn": ["learn"],
+        "inference.decoding.grids": ["decode_grid"],
         "inference.junction_tree": ["JunctionTree"],
         "inference.orders": ["Cost", "elimination_order", "estimate", "width"],
         "inference.posterior": ["Posterior", "infer"],
@@ -136,3 +137,4 @@ def _render(subject: _Displayed) -> str:
 
 
 _Displayed._repr_html_ = _render  # type: ignore[attr-defined]
+_register_moved_modules()

@@ -14,7 +14,7 @@ from sepset.cases.table import table_of
 from sepset.inference.batch.rows import RowScores
 from sepset.inference.planner import REUSED, Planner
 from sepset.inference.settings import check_settings
-from sepset.learning.raw_tables import learn
+from sepset.learning.learn import learn
 from sepset.model.cells import UNKNOWN, UNOBSERVED
 from sepset.model.frames import library_of
 from sepset.model.intervals import Intervals
@@ -141,7 +141,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """Each row's posterior over the `classes_`. Missing values are summed out."""
         check_is_fitted(self)
-        table, variables = table_of(self._frame(X, reset=False)), arrays_of(self.model_)[0]
+        table, variables = table_of(self._frame(X, reset=False)), arrays_of(self.model_).variables
         columns = {at: variables.position(name) for at, name in enumerate(self._columns) if name in variables}
         schema = Schema(variables, self._columns, Decimals(self._notation), columns, columns)
         ((batch, cases),) = Reading(schema, table)

@@ -9,7 +9,7 @@ import pytest
 from table_commands import notes, use_small_batches  # noqa: F401
 
 import sepset
-from sepset.formats.models.native import write_json
+from sepset.formats.models.json import write_json
 
 CHAIN = {
     "version": 1,

@@ -381,7 +381,9 @@ def test_batches_shrink_for_a_target_with_many_labels(attempt, tmp_path, monkeyp
     sepset.save(sepset.Model({"a": 2, "b": 2000}, []), model := tmp_path / "model.json")
     getattr(pl.DataFrame({"a": [0] * 2000}), write)(path := tmp_path / f"cases.{write[6:]}")
     sizes = []
-    monkeypatch.setattr("sepset.cli.files.write_frames", lambda frames, _: sizes.extend(map(len, frames)))
+    monkeypatch.setattr(
+        "sepset.cli.commands.score.write_frames", lambda frames, _: sizes.extend(map(len, frames))
+    )
     attempt(path, "--memory", "40MB", model=model, target="b")
     assert sum(sizes) == 2000
     assert max(sizes) * 2000 * 100 < 40e6

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sepset
-from sepset.formats.models import native
+from sepset.formats.models import json as json_format
 
 DOCUMENT = {
     "version": 1,
@@ -32,7 +32,7 @@ def outcome(path):
 
 @pytest.mark.parametrize("layout", [{}, {"indent": "\t"}, {"separators": (",", ":")}])
 def test_ordinary_files_make_no_factor_objects(write, monkeypatch, layout):
-    monkeypatch.delattr(native, "Factor")
+    monkeypatch.delattr(json_format, "Factor")
     labels, tables = outcome(write("m.json", json.dumps(DOCUMENT, **layout)))
     assert labels == "{'stable': (0, 1), 'b': (0.0, 1.0), 'c': (False, True), 'd': (0, 1, 2), 'e': (0,)}"
     assert tables == [
@@ -59,6 +59,6 @@ def test_slips_give_what_reading_factor_by_factor_gives(write, monkeypatch):
             text[at : at + chance.randrange(2)] = chance.choice(slips)
         path = write("m.json", "".join(text))
         with monkeypatch.context() as patch:
-            patch.setattr(native, "_read_at_once", lambda *_: None)
+            patch.setattr(json_format, "_read_at_once", lambda *_: None)
             expected = outcome(path)
         assert outcome(path) == expected

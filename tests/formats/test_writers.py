@@ -11,7 +11,7 @@ from oracle import CASES, SEEDS, bayesian_cases, grid
 
 import sepset
 from sepset import Factor
-from sepset.cli.spelling import findings_of
+from sepset.cli.typed_names import findings_of
 
 AWKWARD = [
     "a b",

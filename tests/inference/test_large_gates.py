@@ -10,7 +10,7 @@ from gated import diagnostic_network, networks
 
 import sepset
 from sepset import Factor, Model, ModelError, TooWideError
-from sepset.inference.questions import gate_bounds, gate_maxima
+from sepset.inference.decoding import gate_bounds, gate_maxima
 from sepset.model.model import decomposition_of
 
 

@@ -21,7 +21,7 @@ from sepset.cases.table import Table
 from sepset.inference import planner
 from sepset.inference.batch import rows
 from sepset.inference.settings import check_settings
-from sepset.learning.likelihood import CaseData
+from sepset.learning.case_likelihood import CaseData
 from sepset.learning.optimizers import ExpectationMaximisation, PenalisedLikelihood
 from sepset.learning.parameters import Parameters
 from sepset.model.model import arrays_of

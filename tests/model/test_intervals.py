@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 import sepset
 from sepset import Factor, Intervals, Model
-from sepset.cli.app import app
+from sepset.cli.app import application
 
 BOUNDS = [0, 18, 65, 2000]
 AGES = Intervals(BOUNDS, labels=["child", "adult", "old"])
@@ -47,7 +47,7 @@ def scored(labels, frame):
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+    return CliRunner().invoke(application(), list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from oracle import COMPILED_ONLY, grid_edges, grid_model
 
 import sepset
-from sepset.inference.questions import searching
+from sepset.inference.decoding import by_search
 
 
 def score_of(scores, matrix, states):
@@ -51,7 +51,7 @@ def test_what_is_left_of_a_grid_is_cut_once_two_labels_remain(monkeypatch):
     scores = np.random.default_rng(3).normal(size=(60, 60, 3)) * 0.2
     scores[..., 2] = -np.inf
     scores[0, 0, 2] = -1e4
-    monkeypatch.setattr(searching, "SEARCH_SHARE", 1e-3)
+    monkeypatch.setattr(by_search, "SEARCH_SHARE", 1e-3)
     model = sepset.Model.pairwise(scores.reshape(-1, 3), grid_edges((60, 60)), np.eye(3), log=True)
     expected = sepset.decode_grid(scores[..., :2], 1.0).log_score
     assert sepset.infer(model).decode("search").log_score == pytest.approx(expected)
@@ -68,7 +68,7 @@ def test_a_search_of_a_large_grid_is_no_worse_than_expansion():
 
 @COMPILED_ONLY
 def test_a_refusal_carries_a_labelling_in_the_shape_of_the_grid(monkeypatch):
-    monkeypatch.setattr(searching, "SEARCH_SHARE", 1e-5)
+    monkeypatch.setattr(by_search, "SEARCH_SHARE", 1e-5)
     random = np.random.default_rng(5)
     with pytest.raises(sepset.TooWideError) as raised:
         sepset.decode_grid(

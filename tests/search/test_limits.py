@@ -15,7 +15,7 @@ from oracle import COMPILED_ONLY, grid_edges
 from public_data import files
 
 import sepset
-from sepset.inference.questions import routes, searching
+from sepset.inference.decoding import by_search, routes
 from sepset.planning import search as planning
 from sepset.search import workspace
 
@@ -45,7 +45,7 @@ def test_decoding_makes_the_usual_plan_and_no_greedy_order_twice(monkeypatch):
     orders, greedy_order = [], planning.greedy_order
     monkeypatch.setattr(planning, "greedy_order", lambda *how: orders.append(how[1:]) or greedy_order(*how))
     decoded, summed = (sepset.infer(grid_glass(17))._given for _ in range(2))
-    routes.quickest(searching.AnytimeSearch(decoded, 1, None, 0.0), may_eliminate=True)
+    routes.quickest(by_search.AnytimeSearch(decoded, 1, None, 0.0), may_eliminate=True)
     assert len(orders) == len(set(orders)) > 1
     assert decoded.job.plan.operands.tolist() == summed.whole_job().plan.operands.tolist()
 
@@ -64,10 +64,10 @@ def test_a_long_list_of_runners_up_keeps_to_the_budget():
     nodes = np.random.default_rng(0).normal(size=(30, 30))
     chain = sepset.Model.pairwise(nodes, grid_edges((1, 30)), 0.1 * np.eye(30), log=True)
     given = sepset.infer(chain, memory="8MB")._given
-    searching.AnytimeSearch(given, 2, None, 0.0).finish()  # Loading machine code takes memory too.
+    by_search.AnytimeSearch(given, 2, None, 0.0).finish()  # Loading machine code takes memory too.
     tracemalloc.start()
     try:
-        ranked = searching.AnytimeSearch(given, 500, None, 0.0).finish()
+        ranked = by_search.AnytimeSearch(given, 500, None, 0.0).finish()
         assert tracemalloc.get_traced_memory()[1] < 8e6
     finally:
         tracemalloc.stop()
@@ -129,7 +129,7 @@ def test_the_work_limit_counts_a_pass_over_a_table_for_each_of_its_variables(mon
 
 
 def test_local_search_alone_finds_the_optimum_of_a_spin_glass(monkeypatch):
-    monkeypatch.setattr(searching, "_HEAD_START", -np.inf)
+    monkeypatch.setattr(by_search, "_HEAD_START", -np.inf)
     model = grid_glass(16)
     with pytest.raises(sepset.TooWideError) as raised:
         sepset.infer(model, work_limit=18).decode("search")
@@ -203,7 +203,7 @@ def test_the_command_prints_the_best_so_far_on_ctrl_c(tmp_path):
     sepset.save(dense_glass(70), path := tmp_path / "glass.json")
     code = (
         "import signal\n"
-        "from sepset.inference.questions.searching import AnytimeSearch\n"
+        "from sepset.inference.decoding.by_search import AnytimeSearch\n"
         "AnytimeSearch.report = lambda self, _: self.best_so_far() and signal.raise_signal(signal.SIGINT)\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "from sepset.cli import main; main()"

@@ -11,9 +11,9 @@ from hypothesis import given, settings, strategies as st
 from oracle import CASES, COMPILED_ONLY, Case, assert_logs_equal, clique_case, named_variables, wide_cases
 
 import sepset
-from sepset.inference.questions import remainders, searching
-from sepset.inference.questions.routes import quickest
-from sepset.inference.questions.searching import AnytimeSearch
+from sepset.inference.decoding import by_search, remainders
+from sepset.inference.decoding.by_search import AnytimeSearch
+from sepset.inference.decoding.routes import quickest
 from sepset.search import branching
 from sepset.search.workspace import Attempt
 
@@ -31,7 +31,7 @@ WAYS = {
         (branching, "_FIRST_ATTEMPT", 0),
         (remainders, "_WORTH_A_CUT", 0),
     ],
-    "local search": [(branching, "_SHRUNK", 0), (searching, "_HEAD_START", -0.003)],
+    "local search": [(branching, "_SHRUNK", 0), (by_search, "_HEAD_START", -0.003)],
 }
 
 
@@ -141,7 +141,7 @@ def test_branching_alone_agrees_with_elimination_on_frustrated_parts(seed):
         sepset.Model.pairwise(np.zeros((edges.max() + 1, labels)), edges, pairs, log=True)
     )
     with patch(
-        "sepset.inference.questions.searching.solve_remainder", return_value=Attempt(None, 0, math.inf)
+        "sepset.inference.decoding.by_search.solve_remainder", return_value=Attempt(None, 0, math.inf)
     ):
         assert_best(posterior.decode("search").log_score, posterior.decode("junction-tree").log_score)
 

@@ -13,8 +13,8 @@ from sepset.cases.matching import TableOptions
 from sepset.inference.settings import check_settings
 from sepset.temporal import passes
 from sepset.temporal.dynamic_model import programs_of
-from sepset.temporal.reading import read_sequences
-from sepset.temporal.steps import Task
+from sepset.temporal.sequence_reading import read_sequences
+from sepset.temporal.steps import Goal
 
 SEEDS = range(int(os.environ.get("SEPSET_EXAMPLES", 200)) // 5)
 
@@ -117,7 +117,7 @@ def test_a_plain_hidden_markov_model_of_any_size(seed):
     pairs = sum(posterior.joint([("x", step), ("x", step + 1)]).values for step in range(steps - 1))
     template = programs_of(model).template
     sequences = read_sequences(template, seen, TableOptions())
-    query = programs_of(model).query(sequences, Task.COUNT)
+    query = programs_of(model).query(sequences, Goal.COUNT)
     counts = programs_of(model).run(query, sequences, check_settings(template.variables, None)).counts
     assert_allclose(counts[states:][: states**2], pairs.ravel(), atol=1e-10)
     by_symbol = np.transpose(smoothed) @ np.eye(3)[seen["y"]]

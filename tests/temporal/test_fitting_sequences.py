@@ -10,7 +10,7 @@ import sepset
 from sepset import DynamicModel, Factor, Lag
 from sepset.temporal import passes
 from sepset.temporal.dynamic_model import programs_of
-from sepset.temporal.steps import Task
+from sepset.temporal.steps import Goal
 
 
 def blank(model):
@@ -34,7 +34,7 @@ def test_expected_counts_are_the_joints_of_the_unrolled_network(seed, monkeypatc
         (track := model.infer(observations, log_likelihoods=logs))._sequences,
         track._settings,
     )
-    counts = programs.run(programs.query(sequences, Task.COUNT), sequences, settings).counts
+    counts = programs.run(programs.query(sequences, Goal.COUNT), sequences, settings).counts
     _, posterior = unrolled(model, observations, {}, steps)
     expected = [np.zeros(factor.values.shape) for factor in model.factors]
     for step in range(steps):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.cases.frames import (
+from sepset.cases.frame_libraries import (
     categories_of,
     columns_of,
     encode,

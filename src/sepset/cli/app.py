@@ -1,33 +1,13 @@
 """The list of commands."""
 
-from typing import Annotated, Any
+from importlib import import_module
+from typing import Annotated
 
 from typer import Exit, Option, Typer
 
 from sepset import __version__
-from sepset.cli import (
-    compiling,
-    deciding,
-    decoding,
-    files,
-    fitting,
-    learning,
-    planning,
-    questions,
-    serving,
-    showing,
-    tracking,
-)
-from sepset.cli.overwriting import sparing_inputs
+from sepset.cli.overwriting import refuse_unsafe_outputs
 from sepset.cli.query import with_shared_arguments
-
-app = Typer(
-    help="Exact inference in Markov networks, factor graphs and Bayesian networks.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -36,7 +16,6 @@ def _print_version(is_asked: bool) -> None:
         raise Exit
 
 
-@app.callback()
 def _options(
     _: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -45,25 +24,31 @@ def _options(
     pass
 
 
-_PANELS: dict[str, list[Any]] = {
-    "Probabilities": [questions.marginals, questions.joint, questions.probability, questions.z],
-    "Best assignments": [decoding.decode, decoding.top, decoding.max_marginals, decoding.marginal_map],
-    "Diagnosis": [questions.information, questions.impacts, questions.sensitivity],
-    "Decisions": [deciding.decide],
-    "Sequences": [tracking.track],
-    "Structure": [planning.plan, planning.treewidth],
-    "Showing the work": [serving.serve, showing.explain, showing.draw],
-    "Files": [
-        files.score,
-        files.impute,
-        fitting.fit,
-        files.sample,
-        files.convert,
-        learning.learn,
-        files.denoise,
-    ],
+_PANELS = {
+    "Probabilities": ["marginals", "joint", "probability", "z"],
+    "Best assignments": ["decode", "top", "max_marginals", "marginal_map"],
+    "Diagnosis": ["information", "impacts", "sensitivity"],
+    "Decisions": ["decide"],
+    "Sequences": ["track"],
+    "Structure": ["plan", "treewidth"],
+    "Showing the work": ["serve", "explain", "draw"],
+    "Files": ["score", "impute", "fit", "sample", "convert", "learn", "denoise"],
+    "Setting up": ["compile"],
 }
-for _panel, _commands in _PANELS.items():
-    for _command in _commands:
-        app.command(rich_help_panel=_panel)(sparing_inputs(with_shared_arguments(_command)))
-app.command(rich_help_panel="Setting up")(compiling.compile)
+
+
+def application(typed: str | None = None) -> Typer:
+    """The application with the command that was typed, or else with all, since each takes time to import."""
+    app = Typer(
+        help="Exact inference in Markov networks, factor graphs and Bayesian networks.",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    panel_of = {name: panel for panel, names in _PANELS.items() for name in names}
+    for name in [name for name in panel_of if name.replace("_", "-") == typed] or panel_of:
+        command = getattr(import_module(f"sepset.cli.commands.{name}"), name)
+        app.command(rich_help_panel=panel_of[name])(refuse_unsafe_outputs(with_shared_arguments(command)))
+    return app

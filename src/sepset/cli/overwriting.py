@@ -15,7 +15,7 @@ _OUTPUTS = ("output", "plot")
 _CONTENTS = {"model": "given tables", "cases": "cases"}
 
 
-def sparing_inputs(command: Callable[..., Any]) -> Callable[..., Any]:
+def refuse_unsafe_outputs(command: Callable[..., Any]) -> Callable[..., Any]:
     """A command that first refuses an output that cannot be written, or is an input under any name."""
 
     @wraps(command)

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
-from sepset.cli import spelling
-from sepset.cli.cases import CasesFile, Encoding
+from sepset.cli import typed_names
+from sepset.cli.case_options import CasesFile, Encoding
 from sepset.cli.limits import Memory, Threads, WorkLimit, planning_option
 from sepset.decisions.best_policy import BestPolicy
 from sepset.decisions.network import DecisionNetwork, chance_model_of
@@ -27,7 +27,7 @@ from sepset.runtime.errors import ModelError
 from sepset.runtime.properties import cached_property
 from sepset.runtime.workers import connect
 from sepset.temporal.dynamic_model import DynamicModel, programs_of
-from sepset.views.progress import progress_bar
+from sepset.views.progress_bar import progress_bar
 
 
 class ParentOrder(StrEnum):
@@ -139,7 +139,7 @@ class PlannedModel:
             "executor": source.context.with_resource(connect(scheduler)) if scheduler else None,
         }
         self.options: dict[str, Any] = self.limits | {
-            "order": spelling.order_of(self.named, order, self.encoding)
+            "order": typed_names.order_of(self.named, order, self.encoding)
         }
         self.progress = source.context.with_resource(progress_bar("Working"))
 
@@ -183,8 +183,8 @@ class Query:
     ) -> None:
         if do or evidence or one_of or likelihood or evidence_file:
             source.file.refuse_time()
-        self.file, self.named = source.file, spelling.intervened(source.named, do)
-        self.network = source.network and spelling.intervened_network(source.network, do)
+        self.file, self.named = source.file, typed_names.intervened(source.named, do)
+        self.network = source.network and typed_names.intervened_network(source.network, do)
         self.limits, self.options, self.progress = source.limits, source.options, source.progress
         from_files = [
             finding
@@ -192,8 +192,8 @@ class Query:
             for finding in load_evidence(path, self.named, encoding=source.encoding).items()
         ]
         from_files += self.named.saved_evidence.items() if saved_evidence else ()
-        self.findings = spelling.findings_of(self.named, from_files, evidence or (), one_of or ())
-        self.likelihoods = spelling.likelihoods_of(self.named, likelihood or ())
+        self.findings = typed_names.findings_of(self.named, from_files, evidence or (), one_of or ())
+        self.likelihoods = typed_names.likelihoods_of(self.named, likelihood or ())
 
     @cached_property
     def best_policy(self) -> BestPolicy | None:

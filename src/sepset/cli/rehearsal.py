@@ -10,7 +10,7 @@ import numpy as np
 import sepset
 from sepset.cases.observations import Observations
 from sepset.cuts.field import EDGE
-from sepset.cuts.network import Arcs
+from sepset.cuts.flow_network import Arcs
 from sepset.cuts.renumbering import breadth_first
 from sepset.learning.counting import count_entries
 from sepset.learning.scores import Gains
@@ -18,7 +18,7 @@ from sepset.model.model import arrays_of
 from sepset.planning.annealing import Schedule, anneal
 from sepset.planning.contraction_tree import plan_order
 from sepset.planning.graphs.adjacency import graph_of
-from sepset.planning.treewidth.bounds import Search
+from sepset.planning.treewidth.bounds import WidthSearch
 from sepset.planning.treewidth.exact import RUNNING, Decision
 from sepset.planning.treewidth.reductions import contract, reduce_safely
 from sepset.planning.treewidth.sparse_orders import least_degree_order
@@ -97,7 +97,7 @@ def _treewidth() -> None:
     variables, tables = arrays_of(_pairwise(list(product(range(4), range(4, 8))), np.ones((2, 2))))
     graph, stop = graph_of(tables, len(variables)), np.zeros(1, np.int64)
     anneal(plan_order(graph.hypergraph(), np.arange(graph.size)), 1, 0, Schedule(1, 2, 1))
-    search = Search(tables, graph.size)
+    search = WidthSearch(tables, graph.size)
     next(search.lower_upper(stop))
     next(search.raise_lower(stop))
     least_degree_order(graph, stop)

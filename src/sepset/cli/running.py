@@ -5,8 +5,8 @@ import gc
 import sys
 import warnings
 
-from sepset.cli.app import app
-from sepset.cli.flags import with_flags
+from sepset.cli.app import application
+from sepset.cli.messages import with_flags
 from sepset.cli.streams import ClosedPipeError, guarded_messages, guarded_output
 from sepset.model.printing import printable
 from sepset.runtime.errors import ImpossibleEvidenceError, SepsetError, TooWideError
@@ -25,7 +25,7 @@ def run() -> None:
         warnings.showwarning = lambda message, *_: _tell("warning", message)
         try:
             with guarded_output():
-                app(prog_name="sepset")
+                application(*sys.argv[1:2])(prog_name="sepset")
         except ClosedPipeError:
             sys.exit(_CLOSED_PIPE)
         except (SepsetError, OSError) as error:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from sepset.cuts.field import Field, arcs_of, edge_score, field_score, halves
-from sepset.cuts.network import SOURCE, Network, new_network
+from sepset.cuts.flow_network import SOURCE, FlowNetwork, new_network
 from sepset.cuts.renumbering import with_near_neighbours
 from sepset.cuts.strips import minimum_cut
 from sepset.runtime.arrays import Flags, Floats, Ints, Signs
@@ -95,7 +95,7 @@ def _add_edges(
     switching: Ints,
     signs: Signs,
     slack: float,
-    network: Network,
+    network: FlowNetwork,
     low: int,
     high: int,
 ) -> None:

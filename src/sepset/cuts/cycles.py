@@ -3,7 +3,7 @@
 import numpy as np
 
 from sepset.cuts.choices import NEUTRAL, REPULSIVE
-from sepset.cuts.network import Arcs
+from sepset.cuts.flow_network import Arcs
 from sepset.runtime.arrays import Flags, Signs, SmallInts
 from sepset.runtime.kernels import kernel
 from sepset.runtime.machine import widened

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.cuts.network import Arcs, require_size
+from sepset.cuts.flow_network import Arcs, require_size
 from sepset.model.tables import Tables
 from sepset.runtime.arrays import Flags, Floats, Ints, Record, Records, SmallInts, starts_of
 from sepset.runtime.kernels import inlined, kernel

@@ -6,7 +6,7 @@ nodes that it cuts off from their root look for another parent. Capacities may b
 
 import math
 
-from sepset.cuts.network import FREE, SINK, SOURCE, Network, Steps, degree, first_arc, head, sister
+from sepset.cuts.flow_network import FREE, SINK, SOURCE, FlowNetwork, Steps, degree, first_arc, head, sister
 from sepset.runtime.arrays import Ints
 from sepset.runtime.kernels import inlined, kernel_with
 from sepset.runtime.machine import atomic_read, unsigned, widened
@@ -18,7 +18,7 @@ _UNREACHABLE = 2**31 - 2
 
 @kernel_with(lambda network, steps, low, high, *_: 100e-6 * (high - low))
 def saturate(
-    network: Network, steps: Steps, low: int, high: int, seam: tuple[int, int], clock: int, stop: Ints
+    network: FlowNetwork, steps: Steps, low: int, high: int, seam: tuple[int, int], clock: int, stop: Ints
 ) -> int:
     """Push all the flow that can pass within the nodes from `low` to `high`.
 
@@ -81,7 +81,7 @@ def saturate(
 
 
 @inlined
-def _push_between_neighbours(network: Network, steps: Steps, low: int, high: int) -> None:
+def _push_between_neighbours(network: FlowNetwork, steps: Steps, low: int, high: int) -> None:
     """Use up the paths of a single arc in one pass, with no search. In a noisy image they are most paths."""
     terminals, capacities = network.terminals, network.capacities
     for node in range(low, high):
@@ -104,7 +104,7 @@ def _push_between_neighbours(network: Network, steps: Steps, low: int, high: int
 
 
 @inlined
-def _plant_roots(network: Network, low: int, high: int) -> bool:
+def _plant_roots(network: FlowNetwork, low: int, high: int) -> bool:
     """False if a terminal is NaN, which is how an infinite capacity from both ends shows."""
     is_bounded = True
     for node in range(low, high):
@@ -116,7 +116,7 @@ def _plant_roots(network: Network, low: int, high: int) -> bool:
 
 
 @inlined
-def _can_grow(network: Network, steps: Steps, node: int, low: int, high: int) -> bool:
+def _can_grow(network: FlowNetwork, steps: Steps, node: int, low: int, high: int) -> bool:
     side, base = network.sides[unsigned(node)], first_arc(network, steps, node)
     if side == FREE:
         return False
@@ -135,7 +135,9 @@ def _next_in_ring(place: int, low: int, high: int) -> int:
 
 
 @inlined
-def _activate(network: Network, node: int, back: int, waiting: int, low: int, high: int) -> tuple[int, int]:
+def _activate(
+    network: FlowNetwork, node: int, back: int, waiting: int, low: int, high: int
+) -> tuple[int, int]:
     if network.nodes[unsigned(node)]["is_active"]:
         return back, waiting
     network.nodes[unsigned(node)]["is_active"] = 1
@@ -144,7 +146,7 @@ def _activate(network: Network, node: int, back: int, waiting: int, low: int, hi
 
 
 @inlined
-def _augment(network: Network, steps: Steps, ends: tuple[int, int], bridge: int, low: int) -> int:
+def _augment(network: FlowNetwork, steps: Steps, ends: tuple[int, int], bridge: int, low: int) -> int:
     """Push flow from the source's tree over a bridge to the sink's. Returns a count of orphans, or -1."""
     nodes, capacities, terminals = network.nodes, network.capacities, network.terminals
     flow = capacities[unsigned(bridge)]
@@ -186,7 +188,14 @@ def _augment(network: Network, steps: Steps, ends: tuple[int, int], bridge: int,
 
 @inlined
 def _adopt_orphans(
-    network: Network, steps: Steps, orphaned: int, clock: int, back: int, waiting: int, low: int, high: int
+    network: FlowNetwork,
+    steps: Steps,
+    orphaned: int,
+    clock: int,
+    back: int,
+    waiting: int,
+    low: int,
+    high: int,
 ) -> tuple[int, int]:
     """Give each orphan the parent nearest to its root, or free it. Returns the active queue's state."""
     nodes, sides, capacities = network.nodes, network.sides, network.capacities
@@ -222,7 +231,7 @@ def _adopt_orphans(
 
 
 @inlined
-def _depth_of(network: Network, start: int, clock: int) -> int:
+def _depth_of(network: FlowNetwork, start: int, clock: int) -> int:
     """A node's distance from its root, unless an orphan is in the way. The answer is noted along the path."""
     nodes, node, depth = network.nodes, start, 0
     while nodes[unsigned(node)]["checked"] != clock:

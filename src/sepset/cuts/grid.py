@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.cuts.field import EDGE, Field
-from sepset.cuts.network import SOURCE, Network, new_network
+from sepset.cuts.flow_network import SOURCE, FlowNetwork, new_network
 from sepset.cuts.strips import minimum_cut
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import inlined, kernel
@@ -100,7 +100,13 @@ def _reward(grid: Grid, axis: int, plane: int, row: int, column: int) -> float:
 
 @inlined
 def _link(
-    grid: Grid, network: Network, states: Ints, label: int, axis: int, place: tuple[int, int, int], node: int
+    grid: Grid,
+    network: FlowNetwork,
+    states: Ints,
+    label: int,
+    axis: int,
+    place: tuple[int, int, int],
+    node: int,
 ) -> float:
     """Write a pixel's two arcs along an axis, and return what it gains from them by switching."""
     stride = 1 if axis == 2 else grid.shape[2] if axis == 1 else grid.shape[1] * grid.shape[2]
@@ -123,7 +129,7 @@ def _link(
 
 
 @kernel
-def _fill_network(grid: Grid, network: Network, states: Ints, label: int, low: int, high: int) -> None:
+def _fill_network(grid: Grid, network: FlowNetwork, states: Ints, label: int, low: int, high: int) -> None:
     """Pixels on the source's side of the cut switch to `label`. A strip is whole lines."""
     width = grid.shape[2]
     for line in range(low // width, high // width):

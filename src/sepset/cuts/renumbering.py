@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sepset.cuts.network import Arcs
+from sepset.cuts.flow_network import Arcs
 from sepset.cuts.strips import STRIP_NODES
 from sepset.runtime.arrays import Records, SmallInts
 from sepset.runtime.kernels import inlined, kernel

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from sepset.cuts.flow import saturate
-from sepset.cuts.network import Network, Steps
+from sepset.cuts.flow_network import FlowNetwork, Steps
 from sepset.runtime.arrays import Ints
 from sepset.runtime.threads import share_out, stoppable
 
@@ -19,7 +19,7 @@ _LONG_CUT_ARCS = 50_000
 
 
 def minimum_cut(
-    network: Network, steps: Steps, threads: int, fill: Callable[[int, int], None] | None = None
+    network: FlowNetwork, steps: Steps, threads: int, fill: Callable[[int, int], None] | None = None
 ) -> bool:
     """Leave a minimum cut in `network.sides`. False if every cut is infinite.
 

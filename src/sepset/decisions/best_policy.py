@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Unpack
 
 from sepset.decisions.network import DecisionNetwork, chance_model_of, consequences_in
+from sepset.inference.diagnosis import Impact, ranked_impacts
 from sepset.inference.posterior import Posterior, infer
-from sepset.inference.questions.diagnosis import Impact, ranked_impacts
-from sepset.inference.questions.sensitivity import Influence, Sensitivity
+from sepset.inference.sensitivity import Influence, Sensitivity
 from sepset.inference.settings import Limits
 from sepset.model.evidence import Findings, Likelihoods
 from sepset.model.model import graph_of, scopes_of
@@ -36,7 +36,7 @@ class BestPolicy:
             return posterior
         # This raises if no policy leads there.
         infer(chance_model_of(self._network), *self._evidence, **self._limits).marginals()
-        variables = scopes_of(model)[0]
+        variables = scopes_of(model).variables
         causes = variables.named(graph_of(model).ancestors(map(variables.position, self.outcomes)))
         decisions = [name for name in self.strategy.open_decisions if name in causes]
         raise ImpossibleEvidenceError(
@@ -55,7 +55,7 @@ class BestPolicy:
 
         Listed apart are the findings without which the best policy never leads to the others.
         """
-        variables, limits = scopes_of(self.posterior.model)[0], self._limits.copy()
+        variables, limits = scopes_of(self.posterior.model).variables, self._limits.copy()
         variable, names = variables.position(target), list({**self._evidence[0], **self._evidence[1]})
         state = None if label is None else state_of(target, variables.labels[variable], label)
         if names and (seconds := limits.get("work_limit")):

@@ -11,8 +11,8 @@ from sepset.decisions.relevance import Diagram, Expectation
 from sepset.engine.job import Job, Settings
 from sepset.engine.questions import LogGradients
 from sepset.engine.weights import Weights
+from sepset.inference.marginals.joints import table_over
 from sepset.inference.planner import Planner, last_factors
-from sepset.inference.questions.joints import table_over
 from sepset.inference.simplify import apply_evidence
 from sepset.model.evidence import Evidence
 from sepset.model.model import assemble, gates_of, outline_of, with_tables
@@ -101,7 +101,7 @@ def small_conditionals(
 ) -> dict[int, Conditional]:
     """Those of as many terms as one query can serve, by their numbers. No policy bears on them."""
     wanted: dict[int, tuple[list[int], list[int]]] = {}
-    found, queries, scope_of = {}, 0, outline_of(diagram.model)[1].scope
+    found, queries, scope_of = {}, 0, outline_of(diagram.model).tables.scope
     # A gate may be too large to write out.
     indirect = {*evidence.variables(), *(scope_of(number)[-1] for number in gates_of(diagram.model))}
     for terms, given, families in expectations:
@@ -158,7 +158,7 @@ def mean_of(
             diagram.graph.ancestors(chain(evidence.variables(), *(term.scope for term in terms)))
         )
     numbers = np.array([*map(diagram.graph.table_of, families)], np.int64)
-    tables = outline_of(diagram.model)[1].take(numbers).end_to_end()
+    tables = outline_of(diagram.model).tables.take(numbers).end_to_end()
     members = sorted({*tables.scopes.tolist()}.union(*(term.scope for term in terms)))
     places = {variable: place for place, variable in enumerate(members)}
     given, selector, width = [at for at in given if at in places], len(members), 1 + 2 * len(terms)

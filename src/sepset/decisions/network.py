@@ -8,9 +8,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from sepset.decisions.decision_order import earlier_decisions, in_order
 from sepset.decisions.expectations import Term
 from sepset.decisions.induction import ROUNDING
-from sepset.decisions.ordering import earlier_decisions, in_order
 from sepset.decisions.relevance import Diagram, Schedule, stages
 from sepset.decisions.strategy import Problem, Strategy
 from sepset.decisions.utility import Utility, placed, with_undefined_values

@@ -21,7 +21,7 @@ class Diagram:
 
     def __init__(self, model: Model, scopes: list[list[int]]) -> None:
         self.model, self.scopes, self.graph = model, scopes, graph_of(model)
-        self.variables, tables, _ = outline_of(model)
+        self.variables, tables = outline_of(model)
         self.counts: list[int] = self.variables.cardinalities.tolist()
         self.parents = {variable: self.graph.parents(variable) for variable in topological_order(tables)}
 

@@ -8,21 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepset.decisions.decision_order import in_order
 from sepset.decisions.expectations import Term, small_log_joints
 from sepset.decisions.induction import Choice, induce
-from sepset.decisions.ordering import in_order
 from sepset.decisions.policy import Policy
 from sepset.decisions.relevance import Diagram, Schedule
 from sepset.engine.job import Settings
 from sepset.engine.scaled import Scaled
 from sepset.inference.conflicts import impossible
+from sepset.inference.marginals.joints import table_over
 from sepset.inference.planner import Planner
 from sepset.inference.posterior import Posterior
-from sepset.inference.questions.joints import table_over
 from sepset.model.display import Displayed
 from sepset.model.evidence import Evidence, Findings, resolve
 from sepset.model.factor import Factor
-from sepset.model.model import Model, outline_of, with_observed_roots
+from sepset.model.model import Model, blanks_of, outline_of, with_observed_roots
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError, ModelError, UnknownNameError, listing
@@ -48,7 +48,7 @@ class Problem(NamedTuple):
     def without_blanks(self, evidence: Evidence) -> "Problem":
         """With each observed root that has no table set to its label. Any other blank is refused."""
         model = with_observed_roots(self.diagram.model, evidence.observed)
-        variables, tables, blanks = outline_of(model)
+        (variables, tables), blanks = outline_of(model), blanks_of(model)
         for *parents, child in map(tables.scope, sorted(blanks)):
             remedy = "a table" if parents else "a table, or give its label as evidence"
             raise ModelError(f"{variables.names[child]!r} has no probabilities; give it {remedy}")

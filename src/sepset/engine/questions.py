@@ -42,7 +42,7 @@ class Total(Question[None]):
 
 
 @dataclass
-class Marginals(Question[Floats]):
+class StateProbabilities(Question[Floats]):
     """The probability of every state of every variable, or at least of the targets."""
 
     targets: Ints | None = None
@@ -64,7 +64,7 @@ class Marginals(Question[Floats]):
             return (share * value + other_share * other) / (share + other_share)
 
 
-class FactorMarginals(Marginals):
+class FactorProbabilities(StateProbabilities):
     """The joint probabilities of the variables of each of the first factors, which have these `sizes`.
 
     They lie end to end, and are the gradient of log Z by those factors' logs. With kept variables, Z is the
@@ -261,7 +261,7 @@ class TopStates(Question[Ranked]):
 
 
 @dataclass
-class Samples(Question[SmallInts]):
+class SampledStates(Question[SmallInts]):
     """Independent samples, one in each row."""
 
     count: int
@@ -304,7 +304,7 @@ def _weigh_slice(job: Job | None, number: int) -> list[float]:
 
 
 def _sample_slice(counts: dict[int, int], seed: int, job: Job | None, number: int) -> list[SmallInts]:
-    return [Samples(counts[number], np.random.default_rng([seed, number]))(job).value]
+    return [SampledStates(counts[number], np.random.default_rng([seed, number]))(job).value]
 
 
 def _joined(lists: Iterable[list[Any]]) -> list[Any]:

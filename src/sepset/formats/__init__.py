@@ -38,7 +38,7 @@ class _Format(NamedTuple):
         return getattr(module, f"{action}_{self.name}")  # type: ignore[no-any-return]
 
 
-_JSON = _Format("native", "json", holds_decisions=True)
+_JSON = _Format("json", "json", holds_decisions=True)
 _FORMATS = {
     ".bif": _Format("bif", "bif"),
     **dict.fromkeys(
@@ -161,9 +161,9 @@ def load_evidence(path: PathLike, model: "Network", *, encoding: str | None = No
     >>> load_evidence("examples/student.uai.evid", load("examples/student.uai"))
     {3: 1}
     """
-    from sepset.formats.models import native, uai
+    from sepset.formats.models import json, uai
 
-    read = native.read_json_evidence if extension(path) == ".json" else uai.read_uai_evidence
+    read = json.read_json_evidence if extension(path) == ".json" else uai.read_uai_evidence
     return read(read_source(path, encoding), _probabilities_of(model))
 
 
@@ -189,7 +189,7 @@ def load_decomposition(path: PathLike, model: Model, *, encoding: str | None = N
 
     source = read_source(path, encoding)
     with collector_paused():
-        return outline_of(model)[0].named(read_td(source, model).tolist())
+        return outline_of(model).variables.named(read_td(source, model).tolist())
 
 
 def save_decomposition(model: Model, order: Iterable[Name] | str, path: PathLike) -> None:
@@ -199,7 +199,7 @@ def save_decomposition(model: Model, order: Iterable[Name] | str, path: PathLike
     from sepset.inference.settings import check_order
 
     check_decomposition_name(path)
-    variables = outline_of(model)[0]
+    variables = outline_of(model).variables
     positions = check_order(variables, elimination_order(model, order) if isinstance(order, str) else order)
     if not isinstance(positions, np.ndarray):
         raise ModelError("order must be a list of variables or the name of a method, not None")

@@ -13,7 +13,7 @@ from sepset.decisions.network import (
     without_recall,
 )
 from sepset.decisions.utility import Utility
-from sepset.formats.models.spelling import plain_values
+from sepset.formats.models.writing import plain_values
 from sepset.inference.possible import with_undefined_rows
 from sepset.model.factor import Factor
 from sepset.model.model import Model, arrays_of, scopes_of

@@ -49,7 +49,7 @@ def compare_orders(
 
 
 def _ordering(model: Model, method: str, cost: Cost) -> Ordering:
-    variables, tables, _ = outline_of(model)
+    variables, tables = outline_of(model)
     order = np.array(variables.positions(cost.order, "the order"), np.int64)
     extents = np.zeros(len(variables), np.int64)  # Observed variables are not in the order.
     extents[order] = variables.cardinalities[order]

@@ -10,7 +10,7 @@ from sepset.engine.execution.driver import Answer, Question
 from sepset.engine.execution.prepared import Prepared
 from sepset.engine.job import Job
 from sepset.engine.precision import require_precision
-from sepset.engine.questions import Marginals, Total
+from sepset.engine.questions import StateProbabilities, Total
 from sepset.inference.conflicts import impossible
 from sepset.inference.planner import Planner
 from sepset.inference.simplify import apply_evidence, findings_of
@@ -87,7 +87,7 @@ class Conditioned:
             job, is_whole = (
                 (self.whole_job(), True) if targets is None else self.job_to_sum(targets, prefers_whole)
             )
-            answer = self.possible(Marginals(only)(job))
+            answer = self.possible(StateProbabilities(only)(job))
         if self._log_z is None:
             self._log_z = answer[0]
         if is_whole and only is None:

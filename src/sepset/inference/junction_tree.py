@@ -63,7 +63,7 @@ class JunctionTree(Displayed):
             memory=memory, threads=threads, work_limit=work_limit, executor=executor, progress=progress
         )
         model = as_model(model)
-        self._planner = Planner(model, check_settings(scopes_of(model)[0], order, **limits), REUSED)
+        self._planner = Planner(model, check_settings(scopes_of(model).variables, order, **limits), REUSED)
 
     def infer(
         self,
@@ -160,7 +160,7 @@ class JunctionTree(Displayed):
         """
         from sepset.inference.batch.scoring import scored_frames
 
-        wanted = scopes_of(self.model)[0].positions(targets, "the list of targets")
+        wanted = scopes_of(self.model).variables.positions(targets, "the list of targets")
         reading = self._reading(frame, wanted, columns, ignore, missing, decimal)
         (scored,) = scored_frames(self._planner, reading, wanted, likeliest)
         return scored
@@ -211,7 +211,9 @@ class JunctionTree(Displayed):
         from sepset.cases.reading import Reading
         from sepset.cases.table import table_of
 
-        return Reading(*match(scopes_of(self.model)[0], table_of(frame), TableOptions(*options), targets))
+        return Reading(
+            *match(scopes_of(self.model).variables, table_of(frame), TableOptions(*options), targets)
+        )
 
     def messages(
         self,

@@ -129,7 +129,7 @@ def width(model: Model, order: Order) -> int:
     (1, 2)
     """
     model = as_structure(model)
-    planner = Planner(model, check_settings(scopes_of(model)[0], order))
+    planner = Planner(model, check_settings(scopes_of(model).variables, order))
     job = planner.planned_job(NO_EVIDENCE, runs=REUSED) if planner.settings.order is None else None
     return width_of(planner.hypergraph(NO_EVIDENCE), order_of(planner, NO_EVIDENCE, job))
 

@@ -15,7 +15,7 @@ from sepset.runtime.arrays import Flags, starts_of
 
 def can_arise(model: Model, names: tuple[Name, ...]) -> Flags:
     """For each joint state of some variables, whether its probability is above zero."""
-    variables, tables, _ = outline_of(model)
+    variables, tables = outline_of(model)
     zeros = np.where(np.repeat(tables.is_log, tables.sizes), -np.inf, 0)
     rules_out = np.logical_or.reduceat(tables.values == zeros, starts_of(tables.sizes)[:-1])
     rules_out[list(gates_of(model))] = True

@@ -6,19 +6,28 @@ from dataclasses import replace
 from typing import Any
 
 from sepset.engine.job import WORK_LIMIT
+from sepset.inference import diagnosis, sampling
 from sepset.inference.answers import Marginals, Samples
 from sepset.inference.conditioned import Conditioned
+from sepset.inference.decoding.assignments import Decoding
+from sepset.inference.diagnosis import Impact
+from sepset.inference.marginals import ancestral, joints
+from sepset.inference.marginals.factor_marginals import FactorMarginals, factor_marginals
 from sepset.inference.planner import Planner
-from sepset.inference.questions import ancestral, diagnosis, joints, sampling
-from sepset.inference.questions.assignments import Decoding
-from sepset.inference.questions.diagnosis import Impact
-from sepset.inference.questions.factor_marginals import FactorMarginals, factor_marginals
-from sepset.inference.questions.sensitivity import Sensitivity, sensitivity
+from sepset.inference.sensitivity import Sensitivity, sensitivity
 from sepset.inference.settings import Limits, Memory, Order, check_count, check_settings
 from sepset.model.display import Displayed
 from sepset.model.evidence import Evidence, Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
-from sepset.model.model import Compound, Model, as_model, outline_of, scopes_of, with_observed_roots
+from sepset.model.model import (
+    Compound,
+    Model,
+    as_model,
+    blanks_of,
+    outline_of,
+    scopes_of,
+    with_observed_roots,
+)
 from sepset.model.variables import Label, Name, state_of
 from sepset.runtime.arrays import Floats
 from sepset.runtime.progress import Progress
@@ -74,12 +83,12 @@ def infer(
     >>> round(posterior["cancer"]["yes"], 4)
     0.1423
     """
-    variables, tables, blanks = outline_of(model := as_model(model))
+    (variables, tables), blanks = outline_of(model := as_model(model)), blanks_of(model)
     resolved = resolve(variables, evidence, likelihoods, log_likelihoods)
     if blanks:
         model = with_observed_roots(model, resolved.observed)
         # A root that is set is no finding, since there is no answer without it.
-        roots = {tables.scope(number)[-1] for number in blanks - outline_of(model)[2]}
+        roots = {tables.scope(number)[-1] for number in blanks - blanks_of(model)}
         resolved = resolved._replace(
             observed={at: state for at, state in resolved.observed.items() if at not in roots}
         )
@@ -103,7 +112,7 @@ class Posterior(Displayed):
     _was_asked_for_one = False
 
     def __init__(self, planner: Planner, evidence: Evidence) -> None:
-        self._variables = scopes_of(planner.model)[0]
+        self._variables = scopes_of(planner.model).variables
         self._given = Conditioned(planner, evidence)
 
     @property
@@ -232,7 +241,7 @@ class Posterior(Displayed):
         >>> asia(dyspnoea="yes").decode().assignment["bronchitis"]
         'yes'
         """
-        from sepset.inference.questions import gate_maxima  # Cuts and search are slow to import.
+        from sepset.inference.decoding import gate_maxima  # Cuts and search are slow to import.
 
         if method is not None or seconds is not None:
             return gate_maxima.best(self._given, method, seconds)
@@ -245,7 +254,7 @@ class Posterior(Displayed):
         >>> [round(best.probability, 4) for best in asia().top(3)]
         [0.2904, 0.2011, 0.1508]
         """
-        from sepset.inference.questions import gate_maxima
+        from sepset.inference.decoding import gate_maxima
 
         return gate_maxima.top(self._given, check_count(k, "k"))
 
@@ -255,9 +264,9 @@ class Posterior(Displayed):
         >>> asia().max_marginals()["smoker"].values.round(4)
         array([0.2011, 0.2904])
         """
-        from sepset.inference.questions import decoding, gate_maxima
+        from sepset.inference.decoding import gate_maxima, methods
 
-        return self._named(decoding.log_max_marginals(gate_maxima.for_maxima(self._given)), is_log=True)
+        return self._named(methods.log_max_marginals(gate_maxima.for_maxima(self._given)), is_log=True)
 
     def marginal_map(self, variables: Iterable[Name]) -> Decoding:
         """The most probable joint state of some variables, with the rest summed out.
@@ -265,7 +274,7 @@ class Posterior(Displayed):
         >>> asia(xray="yes").marginal_map(["smoker", "cancer"]).assignment
         {'smoker': 'yes', 'cancer': 'yes'}
         """
-        from sepset.inference.questions import gate_maxima
+        from sepset.inference.decoding import gate_maxima
 
         return gate_maxima.marginal_map(self._given, self._variables.positions(variables, "marginal_map"))
 

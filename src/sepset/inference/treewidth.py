@@ -65,13 +65,15 @@ class TreewidthSearch:
     """`treewidth` in two steps, for a caller who wants the bounds so far after an interrupt."""
 
     def __init__(self, model: Model, seconds: float) -> None:
-        from sepset.planning.treewidth.bounds import Search  # Late, so that importing sepset stays quick.
+        from sepset.planning.treewidth.bounds import (
+            WidthSearch,  # Late, so that importing sepset stays quick.
+        )
 
-        self._variables, tables, _ = outline_of(model)
+        self._variables, tables = outline_of(model)
         if not isinstance(seconds, int | float | np.integer | np.floating) or not seconds >= 0:
             raise ModelError(f"seconds must be a number of at least 0, not {seconds!r}")
         self._seconds = float(seconds)
-        self._search = Search(tables, len(self._variables))
+        self._search = WidthSearch(tables, len(self._variables))
 
     def run(self) -> None:
         """Search until the bounds meet or the time is up."""

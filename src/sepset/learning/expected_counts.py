@@ -29,7 +29,7 @@ class Expected(NamedTuple):
     counts: Floats
 
 
-class Expectation:
+class ExpectedCounts:
     """Prepared once for some cases and some log tables that lie end to end, and then run on other logs.
 
     Those must keep the tables' zeros. A variable in no table is summed over wherever it has a gap.

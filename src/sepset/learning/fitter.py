@@ -14,9 +14,9 @@ from sepset.cases.reading import Reading
 from sepset.cases.table import table_of
 from sepset.inference.settings import Limits, Order, check_count, check_settings
 from sepset.learning.balancing import balancer
+from sepset.learning.case_likelihood import CaseData, Likelihood
 from sepset.learning.counting import relative_frequencies
-from sepset.learning.gates import GatesAsTables
-from sepset.learning.likelihood import CaseData, Likelihood
+from sepset.learning.gate_tables import GatesAsTables
 from sepset.learning.optimizers import (
     ExpectationMaximisation,
     History,
@@ -27,7 +27,7 @@ from sepset.learning.optimizers import (
 from sepset.learning.options import PENALTY, PRIOR, Options
 from sepset.learning.parameters import Constraints, Parameters
 from sepset.learning.priors import Prior, counts_to_keep, require_counts, require_use
-from sepset.learning.sequences import SequenceData, numbered_factors, tied_by_lag
+from sepset.learning.sequence_likelihood import SequenceData, numbered_factors, tied_by_lag
 from sepset.learning.starts import starting_points
 from sepset.model.fit_report import FitReport, Iteration
 from sepset.model.model import Compound, Model, counts_of, outline_of, with_counts
@@ -38,7 +38,7 @@ from sepset.runtime.extras import require_extra
 from sepset.runtime.memory import require
 from sepset.temporal.dynamic_model import DynamicModel, programs_of, with_network
 from sepset.temporal.programs import Programs
-from sepset.temporal.reading import read_sequences
+from sepset.temporal.sequence_reading import read_sequences
 
 _Data: TypeAlias = CaseData | SequenceData
 _Progress: TypeAlias = Callable[[Iteration], object] | None
@@ -76,11 +76,11 @@ class Fitter:
         prior, penalty = options.prior, options.penalty
         self._is_bayesian = is_bayesian = model.is_bayesian or self._dynamic is not None
         confidence, update = options.confidence, options.update
-        self._own = outline_of(model)[0]
+        self._own = outline_of(model).variables
         self._settings = check_settings(self._own, order, **limits)
         self._gates = GatesAsTables(model, constraints := Constraints(model, fixed, tied))
         self._model, self._constraints = self._gates.model, self._gates.constraints
-        self._variables, self._tables, _ = outline_of(self._model)
+        self._variables, self._tables = outline_of(self._model)
         if self._model is not model:
             self._settings = self._settings._replace(order=None)
         if is_bayesian and penalty is not None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sepset.learning.options import FactorName
 from sepset.model.bayesian import row_lengths
-from sepset.model.model import Model, outline_of
+from sepset.model.model import Model, blanks_of, outline_of
 from sepset.model.tables import Tables
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
@@ -28,7 +28,7 @@ class Constraints:
         self, model: Model, fixed: Iterable[FactorName], tied: Iterable[Iterable[FactorName]]
     ) -> None:
         self._model = model
-        self._variables, self._tables, self.blanks = outline_of(model)
+        (self._variables, self._tables), self.blanks = outline_of(model), blanks_of(model)
         self.is_fixed = np.zeros(len(self._tables.sizes), np.bool_)
         self.is_fixed[self._find_all(fixed, "fixed")] = True
         if empty := [number for number in sorted(self.blanks) if self.is_fixed[number]]:

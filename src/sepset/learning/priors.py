@@ -62,7 +62,7 @@ class Prior:
         confidence: float | None,
         smoothing: float | None,
     ) -> None:
-        self.tables = outline_of(model)[1]
+        self.tables = outline_of(model).tables
         self.counts: Floats | float = PRIOR if smoothing is None else smoothing
         self.fallback: Floats | float = 1.0
         if confidence is None and not kept:
@@ -103,6 +103,6 @@ class Prior:
 
 def counts_to_keep(model: Model, counts: Floats, sizes: Ints, is_free: Flags) -> dict[int, Floats]:
     """By factor, from counts that lie end to end. A table that was not fitted has those that it had."""
-    starts, is_table = starts_of(sizes).tolist(), is_free[: len(outline_of(model)[1].sizes)]
+    starts, is_table = starts_of(sizes).tolist(), is_free[: len(outline_of(model).tables.sizes)]
     fitted = {at: counts[starts[at] : starts[at + 1]] for at in np.flatnonzero(is_table).tolist()}
     return {**counts_of(model), **fitted}

@@ -10,10 +10,10 @@ import numpy as np
 from sepset.cases.headings import column_named
 from sepset.cases.observations import Observations
 from sepset.inference.settings import check_count
+from sepset.learning.chow_liu import naive_bayes, spanning_tree, tree_augmented
 from sepset.learning.options import MAX_TREEWIDTH, SAMPLE_SIZE, SCORES, STRUCTURES
 from sepset.learning.scores import Gains
 from sepset.learning.tabu import TabuSearch
-from sepset.learning.trees import naive_bayes, spanning_tree, tree_augmented
 from sepset.learning.width_limit import MOST_LOG2_ENTRIES, WidthLimit
 from sepset.model.intervals import is_number
 from sepset.model.variables import Name, Variables

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -124,7 +124,7 @@ class Model(Editable, Displayed):
         >>> Model({"C": 2}, [Factor(["C"], [1, 0]), Factor.from_log(["C"], [2, 3])]).log_entries
         array([  0., -inf,   2.,   3.])
         """
-        return arrays_of(self)[1].end_to_end().log_values()
+        return arrays_of(self).tables.end_to_end().log_values()
 
     @property
     def is_bayesian(self) -> bool:
@@ -305,8 +305,8 @@ def with_tables(
 
 def as_structure(model: Model) -> Model:
     """The model with uniform tables in place of any blank ones, for work that looks at no numbers."""
-    _, tables, blanks = outline_of(model)
-    return with_tables(model, tables) if blanks else model
+    tables = outline_of(model).tables
+    return with_tables(model, tables) if model._blanks else model
 
 
 def gates_of(model: Model) -> Mapping[int, Gate]:
@@ -321,8 +321,8 @@ def undefined_of(model: Model) -> Mapping[int, Undefined]:
 
 def with_observed_roots(model: Model, observed: Mapping[int, int]) -> Model:
     """A root that is observed needs no table, and Netica's users leave it out. It is set, as by `do`."""
-    variables, tables, blanks = outline_of(model)
-    scopes = map(tables.scope, blanks if model.is_bayesian else ())
+    variables, tables = outline_of(model)
+    scopes = map(tables.scope, model._blanks if model.is_bayesian else ())
     roots = [scope[0] for scope in scopes if len(scope) == 1 and scope[0] in observed]
     settings = {variables.names[at]: variables.labels[at].values[observed[at]] for at in roots}
     return model.do(settings) if settings else model
@@ -335,39 +335,51 @@ def decomposition_of(model: Model) -> Decomposition:
 
 def decomposed_with_noise(model: Model) -> tuple[Model, Decomposition]:
     """A model with no gates, in which their parameters are the entries of ordinary tables."""
-    found = decompose(*outline_of(model)[:2], model._gates, has_noise=True)
+    found = decompose(*outline_of(model), model._gates, has_noise=True)
     plain = assemble(found.variables, found.tables)
     plain._is_bayesian, plain._blanks = model._is_bayesian, model._blanks
     return plain, found
 
 
-def arrays_of(model: Model) -> tuple[Variables, Tables]:
-    """The flat arrays behind a model, with any gates written out. They must not be written to."""
+class Arrays(NamedTuple):
+    """The flat arrays behind a model. They must not be written to."""
+
+    variables: Variables
+    tables: Tables
+
+
+def arrays_of(model: Model) -> Arrays:
+    """A model's arrays with every entry: gates are written out, and undefined rows are zeros."""
     variables, tables = scopes_of(model)
     tables = without_placeholders(variables, tables, model._undefined)
     if not model._gates:
-        return variables, tables
+        return Arrays(variables, tables)
     scopes, sources = [*map(tables.scope, model._gates)], np.arange(len(tables.sizes))
     children = [variables.names[scope[-1]] for scope in scopes]
     written, is_log = zip(*map(Gate.entries, model._gates.values(), children), strict=True)
     sources[list(model._gates)] = len(sources) + np.arange(len(scopes))
     both = tables.extend(Tables.pack(scopes, written, is_log))
-    return variables, both.take(sources).end_to_end()
+    return Arrays(variables, both.take(sources).end_to_end())
 
 
-def scopes_of(model: Model) -> tuple[Variables, Tables]:
-    """The same, with one row that only holds the place of each gate's table."""
-    variables, tables, blanks = outline_of(model)
-    if blanks:
-        scope = listing(variables.named(tables.scope(min(blanks))))
-        raise ModelError(f"the model has no numbers for factor {min(blanks)}, over ({scope}); {FIT_FIRST}")
-    return variables, tables
+def scopes_of(model: Model) -> Arrays:
+    """A model's arrays with a placeholder for each gate's table. Raises `ModelError` if a factor is blank."""
+    arrays = outline_of(model)
+    if model._blanks:
+        scope = listing(arrays.variables.named(arrays.tables.scope(first := min(model._blanks))))
+        raise ModelError(f"the model has no numbers for factor {first}, over ({scope}); {FIT_FIRST}")
+    return arrays
 
 
-def outline_of(model: Model) -> tuple[Variables, Tables, frozenset[int]]:
-    """The same, and the positions of any blank factors, whose tables only hold their places."""
+def outline_of(model: Model) -> Arrays:
+    """A model's arrays with a placeholder for the table of each gate and of each blank factor."""
     if isinstance(model, Compound):
         raise model._refusal()
     if not isinstance(model, Model):
         raise ModelError(f"expected a sepset.Model, not {type(model).__name__}; sepset.load reads a file")
-    return model._variables, model._tables, model._blanks
+    return Arrays(model._variables, model._tables)
+
+
+def blanks_of(model: Model) -> frozenset[int]:
+    """The positions of the factors that have no numbers yet."""
+    return model._blanks

@@ -8,7 +8,7 @@ import numpy as np
 from sepset.planning.graphs.elimination_graph import (
     CHANGES,
     WORK,
-    Graph,
+    EliminationGraph,
     empty_graph,
     fill_in,
     join_all,
@@ -66,7 +66,12 @@ def _plain_seconds(hypergraph: Hypergraph, *arguments: Any) -> float:
 
 @kernel_with(seconds=_plain_seconds)
 def _eliminate(
-    hypergraph: Hypergraph, graph: Graph, weights: Floats, by_fill: bool, random: int, most_work: int
+    hypergraph: Hypergraph,
+    graph: EliminationGraph,
+    weights: Floats,
+    by_fill: bool,
+    random: int,
+    most_work: int,
 ) -> tuple[Ints, bool]:
     extents, vertices = hypergraph.extents, graph.vertices
     members = np.empty(len(extents) + 1, np.int64)

@@ -7,12 +7,19 @@ import numpy as np
 
 from sepset.planning.cost import BRIEF
 from sepset.runtime.arrays import Ints
-from sepset.search.blocks import blocks_of
+from sepset.search.components import blocks_of
+from sepset.search.cost_network import FORBIDDEN, CostNetwork, network_of
 from sepset.search.incumbents import Incumbents, Solution
-from sepset.search.network import FORBIDDEN, Network, network_of
 from sepset.search.reduction import Reduction, bytes_to_reduce, reduce
 from sepset.search.restriction import Statistics, restrict, statistics_of
-from sepset.search.workspace import MOST_WRITTEN, PER_STEP, PER_WIDE_FACTOR, Steps, Workspace, writing_seconds
+from sepset.search.workspace import (
+    MOST_WRITTEN,
+    PER_STEP,
+    PER_WIDE_FACTOR,
+    SearchSpace,
+    Steps,
+    writing_seconds,
+)
 
 # Sweeping stops when it closes less than this share of the gap, at the root and below it.
 _STALL_AT_ROOT, _STALL = 0.003, 0.02
@@ -27,7 +34,7 @@ _WORTH_A_CUT = 1000
 
 
 @dataclass
-class Node:
+class SearchNode:
     """A part of the search space, in which every assignment costs `bound` more than in `network`.
 
     `reductions` lead here from the first network, where the variables have the numbers `variables`. The
@@ -36,7 +43,7 @@ class Node:
     bytes. The states that its child has are `explored` by the time that it is taken up again.
     """
 
-    network: Network
+    network: CostNetwork
     bound: int
     variables: Ints
     written: float
@@ -53,17 +60,17 @@ class BranchAndBound:
     A target well below the best known cost rules out far more states, and makes large penalties hard.
     """
 
-    def __init__(self, network: Network, constant: int, found: Incumbents, space: Workspace) -> None:
+    def __init__(self, network: CostNetwork, constant: int, found: Incumbents, space: SearchSpace) -> None:
         stats = statistics_of(network)
         is_small = 0 < stats.entries <= _SMALL_TABLES * len(network.links) // 2
         written = math.inf if is_small else max(stats.entries, min(len(network.costs), 2 * stats.entries))
-        self.root = Node(network, constant, np.arange(network.size), written, entered=space.spent)
+        self.root = SearchNode(network, constant, np.arange(network.size), written, entered=space.spent)
         self.found, self._space = found, space
         self.is_short_of_memory = self.has_assigned = False
         self._refuted = constant if stats.counts.all() else FORBIDDEN
         self._target, self._declining = FORBIDDEN, 0.0
         self._failures = np.ones(network.size)
-        self._stack: list[Node] = []
+        self._stack: list[SearchNode] = []
 
     @property
     def bound(self) -> int:
@@ -123,7 +130,7 @@ class BranchAndBound:
         self._pop_to(0)
         return is_complete
 
-    def _push(self, node: Node) -> bool:
+    def _push(self, node: SearchNode) -> bool:
         held = node.network.unary.nbytes + node.network.messages.nbytes + 1000
         if held > self._space.memory:
             self.is_short_of_memory = True
@@ -139,7 +146,7 @@ class BranchAndBound:
         self._space.memory += sum(node.held for node in self._stack[depth:])
         del self._stack[depth:]
 
-    def _tighten(self, node: Node) -> Steps[None]:
+    def _tighten(self, node: SearchNode) -> Steps[None]:
         """Sweep and reduce until that stalls or closes the node."""
         space, is_root = self._space, node is self.root
         stall = _STALL_AT_ROOT if is_root else _STALL
@@ -172,7 +179,7 @@ class BranchAndBound:
                 if stats.largest <= 1:
                     node.bound = FORBIDDEN  # That was the only assignment.
 
-    def _reduce(self, node: Node, stats: Statistics) -> bool:
+    def _reduce(self, node: SearchNode, stats: Statistics) -> bool:
         """Give a node a smaller network, if that is due and fits. Returns whether it has."""
         network, space = node.network, self._space
         is_due = stats.entries < _SHRUNK * node.written or (network.size > 0 and not len(network.links))
@@ -187,7 +194,7 @@ class BranchAndBound:
         space.spent += 2 * writing_seconds(network, stats)
         return True
 
-    def _split(self, node: Node) -> int:
+    def _split(self, node: SearchNode) -> int:
         """Move a variable's best states to a new node, and return that variable.
 
         It is the one that has most neighbours, is least decided, and has most often closed a node.
@@ -207,7 +214,7 @@ class BranchAndBound:
             self._stack[-1].network.unary[rest], node.explored = FORBIDDEN, best
         return int(node.variables[variable])
 
-    def _solve_apart(self, node: Node) -> Steps[bool]:
+    def _solve_apart(self, node: SearchNode) -> Steps[bool]:
         """If a node has independent parts, fix about half of it at its best. Returns whether it has."""
         network, space = node.network, self._space
         if self.found.count > 1:
@@ -258,7 +265,7 @@ class BranchAndBound:
                     self._pop_to(depth)
                 break
 
-    def _solve(self, node: Node, stats: Statistics, seconds: float) -> Steps[bool]:
+    def _solve(self, node: SearchNode, stats: Statistics, seconds: float) -> Steps[bool]:
         """Whether the exact solver has closed a node, in no more than some seconds."""
         gap = self._cutoff - node.bound
         ranked, took, needs = self._space.solve(node.network, stats, gap, self.found.count, seconds)

@@ -9,7 +9,7 @@ from sepset.model.tables import Tables
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import kernel
 from sepset.runtime.machine import unsigned
-from sepset.search.network import FORBIDDEN, TOP, Factors, Network, network_of
+from sepset.search.cost_network import FORBIDDEN, TOP, CostNetwork, CostTables, network_of
 
 
 class Costs(NamedTuple):
@@ -19,7 +19,7 @@ class Costs(NamedTuple):
     if none of its terms cancelled.
     """
 
-    network: Network
+    network: CostNetwork
     constant: int
     highest: float
     unit: float
@@ -41,7 +41,7 @@ def costs_of(tables: Tables, cardinalities: Ints, allowed: Flags, ceiling: float
     unit = 2.0 ** math.frexp(max(1.0, 1.001 * ceiling))[1] / TOP
     costs = logs.view(np.int64)
     _round_down(logs, starts, sizes, highest, 1 / unit, costs)
-    factors = Factors(cardinalities.copy(), tables.scope_starts, tables.scopes, tables.value_starts, costs)
+    factors = CostTables(cardinalities.copy(), tables.scope_starts, tables.scopes, tables.value_starts, costs)
     network, constant = network_of(
         factors, np.ones(len(shared), np.bool_), np.ones(len(cardinalities), np.bool_)
     )

@@ -8,8 +8,8 @@ import numpy as np
 from sepset.model.gates import Gate, log_chance
 from sepset.model.tables import Tables, runs
 from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
+from sepset.search.cost_network import FORBIDDEN
 from sepset.search.costs import Costs
-from sepset.search.network import FORBIDDEN
 
 # A zero costs this much, and this hazard is as good as certain, so that terms can be subtracted again.
 _PENALTY, _CERTAIN = 1e6, 50.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from sepset.runtime.arrays import Ints
 from sepset.runtime.kernels import kernel
-from sepset.search.network import Factors
+from sepset.search.cost_network import CostTables
 from sepset.search.reduction import Reduction
 
 
@@ -89,7 +89,7 @@ def _lift(reduction: Reduction, solutions: list[Solution], count: int, cutoff: i
 
 
 @kernel
-def _complete(factors: Factors, buckets: Ints, live_starts: Ints, states: Ints, regrets: Ints) -> None:
+def _complete(factors: CostTables, buckets: Ints, live_starts: Ints, states: Ints, regrets: Ints) -> None:
     """Give each bucket's variable its best state, last first, and note how much more each state costs."""
     for step in range(len(buckets) - 1, -1, -1):
         first, last = factors.scope_starts[buckets[step]], factors.scope_starts[buckets[step] + 1] - 1

@@ -3,13 +3,13 @@
 import numpy as np
 
 from sepset.runtime.arrays import Ints
-from sepset.search.annealing import Annealer
-from sepset.search.blocks import blocks_of
-from sepset.search.branching import Node
+from sepset.search.branching import SearchNode
+from sepset.search.components import blocks_of
+from sepset.search.cost_network import FORBIDDEN, CostNetwork
 from sepset.search.incumbents import Incumbents, Solution
-from sepset.search.network import FORBIDDEN, Network
 from sepset.search.restriction import statistics_of
-from sepset.search.workspace import LONGEST_STEP, PER_LINK, PER_STEP, Steps, Workspace, writing_seconds
+from sepset.search.simulated_annealing import Annealer
+from sepset.search.workspace import LONGEST_STEP, PER_LINK, PER_STEP, SearchSpace, Steps, writing_seconds
 
 _FIRST_SWEEPS, _MOST_SWEEPS, _FIRST_BLOCK = 16, 4000, 16
 # Eliminating blocks, or two assignments' differences, may take so many times as long as writing them out.
@@ -23,7 +23,7 @@ _MOST_LINKS, _MOST_ENTRIES = 100_000, 4_000_000
 class LocalSearch:
     """Works on a node that no longer changes, and offers what it finds to `found`."""
 
-    def __init__(self, node: Node, found: Incumbents, space: Workspace) -> None:
+    def __init__(self, node: SearchNode, found: Incumbents, space: SearchSpace) -> None:
         self._node, self._network, self._found, self._space = node, node.network, found, space
         self._random, self._block = np.random.default_rng(0), float(_FIRST_BLOCK)
         self._stats = statistics_of(node.network)
@@ -61,7 +61,7 @@ class LocalSearch:
             current = moved if moved and moved.cost <= current.cost else current
         return current
 
-    def _best_in(self, part: Network, effort: int) -> Steps[Solution | None]:
+    def _best_in(self, part: CostNetwork, effort: int) -> Steps[Solution | None]:
         """The best assignment of the live states, unless they are too wide or have none."""
         stats = statistics_of(part)
         self._space.spent += PER_STEP + PER_LINK * len(part.links)

@@ -7,7 +7,7 @@ import numpy as np
 from sepset.runtime.arrays import Flags, Ints
 from sepset.runtime.kernels import helper, kernel
 from sepset.runtime.machine import unsigned
-from sepset.search.network import FORBIDDEN, Factors, Network, network_of
+from sepset.search.cost_network import FORBIDDEN, CostNetwork, CostTables, network_of
 from sepset.search.restriction import Live, Statistics, restrict
 
 # A variable is eliminated if that leaves a table this small, or no larger than those it replaces, by way of
@@ -26,7 +26,7 @@ class Reduction(NamedTuple):
     neighbours. They number only the states that were `live`.
     """
 
-    factors: Factors
+    factors: CostTables
     buckets: Ints
     kept: Flags
     live: Live
@@ -42,7 +42,7 @@ class _Lists(NamedTuple):
     offsets: Ints
 
 
-def reduce(network: Network, stats: Statistics, gap: int) -> tuple[Network, int, Reduction]:
+def reduce(network: CostNetwork, stats: Statistics, gap: int) -> tuple[CostNetwork, int, Reduction]:
     """A smaller network with the same costs below `gap`, and the constant that has been taken out of them."""
     size = network.size
     factors, count, live = restrict(network, stats, gap, _ROOM)
@@ -61,7 +61,7 @@ def reduce(network: Network, stats: Statistics, gap: int) -> tuple[Network, int,
     return *network_of(factors, used[:count], kept), Reduction(factors, buckets[:eliminated], kept, live)
 
 
-def bytes_to_reduce(network: Network, stats: Statistics) -> int:
+def bytes_to_reduce(network: CostNetwork, stats: Statistics) -> int:
     """The most memory that `reduce` takes."""
     return 16 * _ROOM * (stats.entries + len(network.unary) + SMALL_BUCKET) + 400 * (
         len(network.links) + network.size
@@ -69,7 +69,7 @@ def bytes_to_reduce(network: Network, stats: Statistics) -> int:
 
 
 @helper
-def _add(factors: Factors, lists: _Lists, source: int, target: int) -> None:
+def _add(factors: CostTables, lists: _Lists, source: int, target: int) -> None:
     """Add a factor's table to that of another, which is over all of its variables."""
     counts, scope_starts, scopes, table_starts, costs = factors
     strides, offsets, stride, size = lists.strides, lists.offsets, 1, 1
@@ -91,7 +91,7 @@ def _add(factors: Factors, lists: _Lists, source: int, target: int) -> None:
 
 
 @helper
-def _enlist(factors: Factors, lists: _Lists, factor: int) -> None:
+def _enlist(factors: CostTables, lists: _Lists, factor: int) -> None:
     for at in range(factors.scope_starts[factor], factors.scope_starts[factor + 1]):
         variable = factors.scopes[at]
         lists.following[at], lists.owners[at], lists.heads[variable] = lists.heads[variable], factor, at
@@ -99,7 +99,7 @@ def _enlist(factors: Factors, lists: _Lists, factor: int) -> None:
 
 @helper
 def _bucket_scope(
-    factors: Factors, lists: _Lists, used: Flags, variable: int, bucket: int
+    factors: CostTables, lists: _Lists, used: Flags, variable: int, bucket: int
 ) -> tuple[int, int]:
     """Write the scope of a variable's bucket. Returns its neighbours' joint states, and its factors' entries.
 
@@ -124,7 +124,7 @@ def _bucket_scope(
 
 
 @helper
-def _find_superset(factors: Factors, lists: _Lists, used: Flags, factor: int) -> int:
+def _find_superset(factors: CostTables, lists: _Lists, used: Flags, factor: int) -> int:
     """Another factor that is over all of a factor's variables, or -1."""
     scope_starts, scopes = factors.scope_starts, factors.scopes
     first, last = scope_starts[factor], scope_starts[factor + 1]
@@ -144,7 +144,7 @@ def _find_superset(factors: Factors, lists: _Lists, used: Flags, factor: int) ->
 
 @kernel
 def _eliminate(
-    factors: Factors, count: int, lists: _Lists, used: Flags, kept: Flags, buckets: Ints, sizes: Ints
+    factors: CostTables, count: int, lists: _Lists, used: Flags, kept: Flags, buckets: Ints, sizes: Ints
 ) -> tuple[int, int]:
     """Take the variables with the smallest tables first, and then merge nested factors.
 

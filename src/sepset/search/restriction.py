@@ -7,7 +7,7 @@ import numpy as np
 from sepset.runtime.arrays import Ints, starts_of
 from sepset.runtime.kernels import kernel_with
 from sepset.runtime.machine import unsigned
-from sepset.search.network import FORBIDDEN, Factors, Network, plain_seconds
+from sepset.search.cost_network import FORBIDDEN, CostNetwork, CostTables, plain_seconds
 
 
 class Statistics(NamedTuple):
@@ -35,13 +35,15 @@ class Live(NamedTuple):
         return self.states.take(self.starts[:-1] + ranks)
 
 
-def statistics_of(network: Network) -> Statistics:
+def statistics_of(network: CostNetwork) -> Statistics:
     """Count what is live."""
     counts, degrees = np.empty(network.size, np.int64), np.zeros(network.size, np.int64)
     return Statistics(counts, degrees, *map(int, _count_live(network, counts, degrees)))
 
 
-def restrict(network: Network, stats: Statistics, gap: int, room: int = 1) -> tuple[Factors, int, Live]:
+def restrict(
+    network: CostNetwork, stats: Statistics, gap: int, room: int = 1
+) -> tuple[CostTables, int, Live]:
     """Factors over live states, how many they are, and those states. Costs of `gap` or more are forbidden.
 
     The arrays have `room` for several times as much. Fixed variables are in no factor but their own.
@@ -49,7 +51,7 @@ def restrict(network: Network, stats: Statistics, gap: int, room: int = 1) -> tu
     states = np.flatnonzero(network.unary < FORBIDDEN) - np.repeat(network.state_starts[:-1], stats.counts)
     live, links = Live(starts_of(stats.counts), states), len(network.links)
     most = links // 2 + room * network.size + 2
-    factors = Factors(
+    factors = CostTables(
         stats.counts,
         np.zeros(most, np.int64),
         np.empty(room * (links + 2 * network.size + 64), np.int64),
@@ -60,7 +62,7 @@ def restrict(network: Network, stats: Statistics, gap: int, room: int = 1) -> tu
 
 
 @kernel_with(plain_seconds, steady=True)
-def _count_live(network: Network, counts: Ints, degrees: Ints) -> tuple[int, int, int]:
+def _count_live(network: CostNetwork, counts: Ints, degrees: Ints) -> tuple[int, int, int]:
     entries = largest = reads = first = 0
     for variable in range(len(counts)):
         count, state = 0, network.state_starts[variable]
@@ -81,7 +83,7 @@ def _count_live(network: Network, counts: Ints, degrees: Ints) -> tuple[int, int
 
 @kernel_with(plain_seconds)
 def _restrict(
-    network: Network, live_starts: Ints, live: Ints, gap: int, factors: Factors, offsets: Ints
+    network: CostNetwork, live_starts: Ints, live: Ints, gap: int, factors: CostTables, offsets: Ints
 ) -> int:
     """Write out the costs of live states, with the messages taken off. Returns the number of factors."""
     counts, scope_starts, scopes, table_starts, costs = factors

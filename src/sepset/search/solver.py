@@ -6,17 +6,17 @@ from collections.abc import Iterator, Sequence
 from sepset.model.tables import Tables
 from sepset.runtime.arrays import Flags, Ints
 from sepset.search.branching import BranchAndBound
+from sepset.search.cost_network import LINK, TOP
 from sepset.search.costs import Costs, costs_of
 from sepset.search.incumbents import Incumbents, Solution
 from sepset.search.local_search import LocalSearch
-from sepset.search.network import LINK, TOP
 from sepset.search.workspace import (
     PER_STEP,
     PER_WRITTEN_ENTRY,
     PER_WRITTEN_LINK,
     ExactSolver,
+    SearchSpace,
     Steps,
-    Workspace,
 )
 
 # Log scores this close are tied. Costs are counted afresh if they could be rounded by more than that.
@@ -61,7 +61,7 @@ class Search:
     ) -> None:
         self._model, self._count, self._memory = (tables, cardinalities, allowed), count, memory
         largest = max(tables.sizes.max(initial=0), cardinalities.max(initial=0))
-        self._space = Workspace(len(allowed), int(largest), memory, solver)
+        self._space = SearchSpace(len(allowed), int(largest), memory, solver)
         self._found, self._earlier_bound = Incumbents(count, TOP, 0), math.inf
         self._hints, self._head_start, self.is_proven = hints, head_start, False
         self._steps = self._run()

@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from sepset.runtime.arrays import Ints
-from sepset.search.ascent import Scratch, sweep
+from sepset.search.cost_network import FORBIDDEN, CostNetwork, CostTables
+from sepset.search.dual_bound import Scratch, sweep
 from sepset.search.incumbents import Incumbents, Solution
-from sepset.search.network import FORBIDDEN, Factors, Network
 from sepset.search.reduction import SMALL_BUCKET, Reduction
 from sepset.search.restriction import Statistics, restrict
 
@@ -37,10 +37,10 @@ class Attempt(NamedTuple):
 class ExactSolver(Protocol):
     """Finds the best `count` assignments, if a cut does or elimination fits `seconds` and `memory`."""
 
-    def __call__(self, factors: Factors, gap: int, count: int, seconds: float, memory: int) -> Attempt: ...
+    def __call__(self, factors: CostTables, gap: int, count: int, seconds: float, memory: int) -> Attempt: ...
 
 
-class Workspace:
+class SearchSpace:
     """`spent` is the effort so far, and `memory` the bytes that are still to be had.
 
     `beliefs` has what each state cost more than its variable's best, when a network was last tightened.
@@ -53,7 +53,7 @@ class Workspace:
         self._with_beliefs = self._scratch._replace(beliefs=self.beliefs)
         self.spent, self.memory, self._solver = 0.0, memory, solver
 
-    def tighten(self, network: Network, reads: int, gap: int) -> Steps[int]:
+    def tighten(self, network: CostNetwork, reads: int, gap: int) -> Steps[int]:
         """Sweep there and back, and return how much the bound has risen. `reads` is as in `Statistics`."""
         free, gain = np.full(network.size, -1), 0
         for start, end in ((0, network.size), (network.size - 1, -1)):
@@ -64,7 +64,7 @@ class Workspace:
                 yield
         return gain
 
-    def assign(self, network: Network, entries: int) -> Steps[Solution]:
+    def assign(self, network: CostNetwork, entries: int) -> Steps[Solution]:
         """A greedy assignment, which is good if the network has just been tightened."""
         states, cost = np.full(network.size, -1), 0
         for first, last in self._stretches(network, entries // 4, 0, network.size):
@@ -72,7 +72,7 @@ class Workspace:
             yield
         return Solution(cost, states)
 
-    def evaluate(self, network: Network, states: Ints) -> Steps[Solution]:
+    def evaluate(self, network: CostNetwork, states: Ints) -> Steps[Solution]:
         """An assignment with its cost."""
         cost, _ = yield from self.assign(network.given(states), 0)
         return Solution(cost, states)
@@ -81,7 +81,7 @@ class Workspace:
         """As `Incumbents.offer`, and count the effort of listing runners-up."""
         self.spent += found.offer(solutions, reductions) * (2 * PER_STEP + PER_LINK * len(self.beliefs))
 
-    def solve(self, network: Network, stats: Statistics, gap: int, count: int, seconds: float) -> Attempt:
+    def solve(self, network: CostNetwork, stats: Statistics, gap: int, count: int, seconds: float) -> Attempt:
         """Hand what is live to the exact solver. It may leave out assignments that cost `gap` or more."""
         needed = 48 * (stats.entries + len(network.unary)) + 150 * (len(network.links) + network.size)
         needed += 1000 * int(stats.degrees[stats.counts > 1].sum())  # For planning.
@@ -93,7 +93,7 @@ class Workspace:
         self.spent += took
         return Attempt(None if ranked is None else list(map(live.at, ranked)), took, needs)
 
-    def _stretches(self, network: Network, reads: int, start: int, end: int) -> Iterator[tuple[int, int]]:
+    def _stretches(self, network: CostNetwork, reads: int, start: int, end: int) -> Iterator[tuple[int, int]]:
         seconds = PER_LINK * (len(network.links) + network.size) + PER_ENTRY * reads
         seconds += _PER_STATE * len(network.messages)
         parts = min(network.size, 1 + int(seconds / LONGEST_STEP))
@@ -102,7 +102,7 @@ class Workspace:
             yield start + (end - start) * part // parts, start + (end - start) * (part + 1) // parts
 
 
-def writing_seconds(network: Network, stats: Statistics) -> float:
+def writing_seconds(network: CostNetwork, stats: Statistics) -> float:
     """The time that it takes to write out what is live."""
     return (
         8 * PER_STEP

@@ -14,9 +14,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from sepset.runtime.errors import FormatError, ImpossibleEvidenceError, SepsetError, TooWideError
-from sepset.server.answers import Answers, Document
+from sepset.server.api import Answers, Document
 from sepset.server.guards import Access
-from sepset.server.requests import SCENARIO_FIELDS, Query, QueryReader
+from sepset.server.requests import SCENARIO_FIELDS, ApiQuery, QueryReader
 
 MOST_BYTES, MOST_WAITING = 2**20, 100
 _AT_ONCE = 2
@@ -66,7 +66,7 @@ def application(answers: Answers, description: Document, access: Access) -> Star
 
         return endpoint
 
-    def asking(question: Callable[[Query], Document], queue: _Queue, *fields: str) -> Route:
+    def asking(question: Callable[[ApiQuery], Document], queue: _Queue, *fields: str) -> Route:
         async def endpoint(request: Request) -> Response:
             access.check_site(request)
             access.check_token(request)

@@ -24,7 +24,7 @@ def describe(subject: Model | DecisionNetwork, untitled: str, layout: Layout) ->
         decisions = subject.decisions
     else:
         kind, model, graph, decisions = "bayesian" if subject.is_bayesian else "markov", subject, subject, {}
-    variables, edges = scopes_of(model)[0], _edges(graph)
+    variables, edges = scopes_of(model).variables, _edges(graph)
     names = [str(name) for name in graph.variables]
     positions: Mapping[Name, Pair] = {}
     if 0 < len(names) <= MOST_DRAWN:
@@ -63,7 +63,7 @@ def findings_as_text(findings: Mapping[Name, Any]) -> dict[str, str | list[str]]
 
 
 def _edges(model: Model) -> list[tuple[int, int]]:
-    tables, gates = scopes_of(model)[1], gates_of(model)
+    tables, gates = scopes_of(model).tables, gates_of(model)
     edges: dict[tuple[int, int], None] = {}
     for number in range(len(tables.sizes)):
         scope = tables.scope(number)

@@ -10,7 +10,7 @@ from sepset.runtime.errors import EvidenceError, FormatError, ModelError, listin
 SCENARIO_FIELDS = ("evidence", "likelihoods", "do")
 
 
-class Query(NamedTuple):
+class ApiQuery(NamedTuple):
     """What a request says. Only some questions have a `target`, and a `label` of it."""
 
     evidence: dict[Name, Label]
@@ -28,7 +28,7 @@ class QueryReader:
         for name, labels in variables.items():
             _by_text(labels, f"labels of {name!r}")
 
-    def read(self, body: bytes, fields: Collection[str]) -> Query:
+    def read(self, body: bytes, fields: Collection[str]) -> ApiQuery:
         """Raises `FormatError` for the wrong shape. The engine reports unknown names and labels."""
         document = _parsed(body)
         if unknown := [field for field in document if field not in fields]:
@@ -43,7 +43,7 @@ class QueryReader:
                 raise FormatError("'target' must be the name of a variable")
             target = self._name(document["target"])
             label = None if document.get("label") is None else self._label(target, document["label"])
-        return Query(self._findings(evidence), likelihoods, self._findings(do), target, label)
+        return ApiQuery(self._findings(evidence), likelihoods, self._findings(do), target, label)
 
     def _by_name(self, document: dict[str, Any], field: str) -> dict[Name, Any]:
         if not isinstance(entries := document.get(field, {}), dict):

@@ -6,14 +6,14 @@ Such a step has so little arithmetic that finding each product's operands would 
 from sepset.runtime.arrays import Floats, Ints, Record
 from sepset.runtime.kernels import helper, inlined
 from sepset.runtime.machine import unsigned
-from sepset.temporal.records import LEAST_PRODUCT, MESSAGE, SHIFT, Program, Rows, start_of
+from sepset.temporal.program_arrays import LEAST_PRODUCT, MESSAGE, SHIFT, Program, StepRows, start_of
 
 
 @helper
 def chain_forward(
     program: Program,
     memory: Floats,
-    rows: Rows,
+    rows: StepRows,
     marginals: Floats,
     step: Record,
     row: int,
@@ -41,7 +41,7 @@ def chain_forward(
 def chain_backward(
     program: Program,
     memory: Floats,
-    rows: Rows,
+    rows: StepRows,
     marginals: Floats,
     step: Record,
     row: int,
@@ -74,7 +74,7 @@ def chain_backward(
 def chain_traceback(
     program: Program,
     memory: Floats,
-    rows: Rows,
+    rows: StepRows,
     path: Ints,
     step: Record,
     row: int,

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from sepset.engine.job import WORK_LIMIT
 from sepset.inference.answers import Samples
-from sepset.inference.questions.sampling import generator
+from sepset.inference.sampling import generator
 from sepset.inference.settings import Memory, check_count, check_settings
 from sepset.model.annotations import Annotations, HasAnnotations
 from sepset.model.factor import Factor
@@ -138,7 +138,7 @@ class DynamicModel(HasAnnotations, Compound):
         <Track: 3 steps in 2 sequences>
         """
         from sepset.cases.matching import TableOptions
-        from sepset.temporal.reading import read_sequences
+        from sepset.temporal.sequence_reading import read_sequences
         from sepset.temporal.track import Track
 
         programs, template = self._programs, self._programs.template

@@ -11,11 +11,11 @@ from sepset.engine.kernels.products import Semiring
 from sepset.engine.precision import require_precision
 from sepset.model.cells import UNOBSERVED
 from sepset.runtime.arrays import Floats
-from sepset.temporal.layout import Columns, Layout
-from sepset.temporal.passes import Entries
-from sepset.temporal.records import MESSAGE, SHIFT, Results, Rows, Span
-from sepset.temporal.steps import Query, Task
-from sepset.temporal.sweeps import sweep
+from sepset.temporal.passes import StepEntries
+from sepset.temporal.program_arrays import MESSAGE, SHIFT, Results, RowSpan, StepRows
+from sepset.temporal.program_layout import Columns, ProgramLayout
+from sepset.temporal.step_sweeps import sweep
+from sepset.temporal.steps import Goal, StepQuery
 from sepset.temporal.template import Node, Template
 
 # A message in logs is made plain again once no entry is this far behind.
@@ -63,8 +63,8 @@ class ForwardStep:
     def __init__(
         self,
         template: Template,
-        entries: Entries,
-        lay_out: Callable[[Query, Columns, range], Layout],
+        entries: StepEntries,
+        lay_out: Callable[[StepQuery, Columns, range], ProgramLayout],
         step: int,
         known: frozenset[Node],
         observed: frozenset[int],
@@ -75,8 +75,8 @@ class ForwardStep:
         # A static variable that had an axis keeps it, and one that had none needs none.
         settled = {variable for variable in static if Node(variable) in known}
         picked = set(observed) - set(soft) - (static if step else set())
-        query = Query(
-            Task.FILTER,
+        query = StepQuery(
+            Goal.FILTER,
             template.parents.union(static, observed, soft, targets),
             template.whole_interface(step + 1),
             known.union(map(Node, picked)),
@@ -91,10 +91,10 @@ class ForwardStep:
         columns = dict(zip(soft, np.cumsum([0, *(extents[at] for at in soft)]).tolist(), strict=False))
         self._settled = [(variable, columns.get(variable)) for variable in settled]
         logs = np.zeros((row + 1, sum(extents[variable] for variable in soft)))
-        self._rows = Rows(np.array([0, row + 1]), np.zeros((row + 1) * count, np.int32), count, logs)
+        self._rows = StepRows(np.array([0, row + 1]), np.zeros((row + 1) * count, np.int32), count, logs)
         marginals = np.zeros((row + 1, sum(extents[target] for target in targets)))
         self._results = Results(np.zeros((1, 2)), np.zeros(1, np.int64), marginals)
-        self._span, self._memories = Span(row, row + 1, 0), dict[bool, tuple[Floats, Floats, Floats]]()
+        self._span, self._memories = RowSpan(row, row + 1, 0), dict[bool, tuple[Floats, Floats, Floats]]()
 
     def advance(self, belief: Belief, evidence: StepEvidence) -> Belief | None:
         """The belief one step later, or None if the evidence is impossible."""

@@ -20,18 +20,18 @@ from sepset.planning.cost import BRIEF, LOG_SLOWDOWN, PER_OPERATION
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.machine import VECTOR_LENGTH
 from sepset.runtime.memory import budget_for, require, require_for_answer
-from sepset.temporal.layout import Layout
-from sepset.temporal.records import MESSAGE, SHIFT, Results, Rows, Span
-from sepset.temporal.steps import Task
-from sepset.temporal.sweeps import sweep
-from sepset.temporal.traceback import trace
+from sepset.temporal.program_arrays import MESSAGE, SHIFT, Results, RowSpan, StepRows
+from sepset.temporal.program_layout import ProgramLayout
+from sepset.temporal.step_sweeps import sweep
+from sepset.temporal.steps import Goal
+from sepset.temporal.viterbi import trace
 
 # Frames beyond this many bytes cost more to touch for the first time than to recompute.
 _LARGEST_SPAN = 30 * 2**20
 _SECONDS_PER_PRODUCT = 10e-9
 
 
-class Entries:
+class StepEntries:
     """A model's entries and then the weights 0 and 1, both plain and as logs."""
 
     def __init__(self, tables: Tables) -> None:
@@ -41,11 +41,11 @@ class Entries:
         self.plain, self.logs = np.append(plain, [0.0, 1.0]), np.append(logs, [-np.inf, 0.0])
         self._least_logs = np.minimum.reduceat(np.where(logs > -np.inf, logs, 0), tables.value_starts)
 
-    def floors(self, layout: Layout) -> Floats:
+    def floors(self, layout: ProgramLayout) -> Floats:
         """For each step, the product of its factors' least entries other than zero."""
         return np.array([math.exp(self._least_logs[factors].sum()) for factors in layout.factors])
 
-    def memory(self, layout: Layout, rows: int, in_logs: bool) -> Floats:
+    def memory(self, layout: ProgramLayout, rows: int, in_logs: bool) -> Floats:
         """The shared tables, and frames for a span of so many rows."""
         program = layout.program
         memory = np.empty(program.first_frame + (rows + 1) * program.frame_size + VECTOR_LENGTH)
@@ -58,7 +58,7 @@ class Entries:
         return memory
 
 
-class Outcome(NamedTuple):
+class PassOutcome(NamedTuple):
     """Each sequence's log weight and first impossible row or -1, the task's answer, and the last message.
 
     That message is whole only after a single sequence, and a task with no way back.
@@ -77,7 +77,9 @@ class _OutOfRangeError(Exception):
     """Plain doubles cannot be vouched for."""
 
 
-def run(layout: Layout, entries: Entries, rows: Rows, task: Task, width: int, settings: Settings) -> Outcome:
+def run(
+    layout: ProgramLayout, entries: StepEntries, rows: StepRows, task: Goal, width: int, settings: Settings
+) -> PassOutcome:
     """`width` is the number of columns in the answer."""
     count = int(rows.starts[-1])
     require_for_answer(8 * count * width, None, f"The answer for {count:,} steps", "Ask for fewer at a time.")
@@ -89,29 +91,29 @@ def run(layout: Layout, entries: Entries, rows: Rows, task: Task, width: int, se
 class _Pass:
     def __init__(
         self,
-        layout: Layout,
-        entries: Entries,
-        rows: Rows,
-        task: Task,
+        layout: ProgramLayout,
+        entries: StepEntries,
+        rows: StepRows,
+        task: Goal,
         width: int,
         settings: Settings,
         in_logs: bool,
     ) -> None:
         self._layout, self._entries, self._rows, self._task = layout, entries, rows, task
-        self._semiring, self._floors = Semiring(task is Task.DECODE, in_logs), entries.floors(layout)
-        self._goes_back, self._progress = task not in (Task.TOTAL, Task.FILTER), settings.progress
+        self._semiring, self._floors = Semiring(task is Goal.DECODE, in_logs), entries.floors(layout)
+        self._goes_back, self._progress = task not in (Goal.TOTAL, Goal.FILTER), settings.progress
         program, count, sequences = layout.program, int(rows.starts[-1]), len(rows.starts) - 1
         products = int(program.steps[-1]["end"] - program.steps[-1]["forward"])
         seconds = _SECONDS_PER_PRODUCT * products + PER_OPERATION * layout.operations * LOG_SLOWDOWN**in_logs
         require_time(count * seconds, settings, f"A pass over {count:,} steps")
         self._length = self._span_length(max(1, int(BRIEF / seconds)), settings.memory)
         self._memory = entries.memory(layout, self._length, in_logs)
-        marginals = np.empty((count, 0 if task is Task.DECODE else width))
+        marginals = np.empty((count, 0 if task is Goal.DECODE else width))
         self._results = Results(np.zeros((sequences, 2)), np.full(sequences, -1), marginals)
-        self._path = np.empty((count, width if task is Task.DECODE else 0), np.int64)
+        self._path = np.empty((count, width if task is Goal.DECODE else 0), np.int64)
         self._chosen = np.zeros(layout.tables, np.int64)
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> PassOutcome:
         starts, first = self._rows.starts, 0
         while first < starts[-1]:
             # As many whole sequences as fit in a span, or else one.
@@ -123,7 +125,7 @@ class _Pass:
         log_weights = np.where(failures < 0, scores.sum(axis=1), -np.inf)
         size = self._layout.program.steps[-1]["size"]
         message, in_logs = self._message(0)[:size].copy(), self._semiring.in_logs
-        return Outcome(log_weights, failures, marginals, self._path, self._counts(), message, in_logs)
+        return PassOutcome(log_weights, failures, marginals, self._path, self._counts(), message, in_logs)
 
     def _span_length(self, brief: int, memory: int | None) -> int:
         """The most rows that take a brief time and fit the budget, beside their checkpoints."""
@@ -163,7 +165,7 @@ class _Pass:
             self._report(spans[-1][1], (spans[0][0] - first) / 2)
 
     def _forward(self, first: int, last: int) -> None:
-        program, span = self._layout.program, Span(first, last, self._sequence_of(first))
+        program, span = self._layout.program, RowSpan(first, last, self._sequence_of(first))
         if not sweep(
             program, self._memory, self._rows, span, self._results, self._floors, self._semiring, False
         ):
@@ -173,15 +175,15 @@ class _Pass:
             require_precision(float(shifts.min()), self._semiring.maximize)
 
     def _backward(self, first: int, last: int) -> None:
-        program, span = self._layout.program, Span(first, last, self._sequence_of(last - 1))
-        if self._task is Task.DECODE:
+        program, span = self._layout.program, RowSpan(first, last, self._sequence_of(last - 1))
+        if self._task is Goal.DECODE:
             trace(program, self._memory, self._rows, span, self._chosen, self._path, self._semiring.in_logs)
         else:
             sweep(program, self._memory, self._rows, span, self._results, self._floors, self._semiring, True)
 
     def _counts(self) -> Floats:
         """An entry's expected count is the entry times its gradient."""
-        if self._task is not Task.COUNT:
+        if self._task is not Goal.COUNT:
             return np.empty(0)
         entries, counts = self._entries, np.zeros(len(self._entries.plain))
         with np.errstate(under="ignore"):

@@ -11,10 +11,10 @@ from sepset.runtime.errors import ImpossibleEvidenceError
 from sepset.runtime.memory import require
 from sepset.runtime.properties import cached_property
 from sepset.temporal.forward_step import ForwardStep
-from sepset.temporal.layout import Columns, Layout, lay_out
-from sepset.temporal.passes import Entries, Outcome, run
+from sepset.temporal.passes import PassOutcome, StepEntries, run
+from sepset.temporal.program_layout import Columns, ProgramLayout, lay_out
 from sepset.temporal.sequences import Sequences
-from sepset.temporal.steps import Query, Task, plan_step
+from sepset.temporal.steps import Goal, StepQuery, plan_step
 from sepset.temporal.template import Node, Template
 
 _REMEMBERED, _ONLINE_RUNS = 64, 100
@@ -31,33 +31,33 @@ class Programs:
         self.forward_step = lru_cache(_REMEMBERED)(self._forward_step)
 
     @cached_property
-    def entries(self) -> Entries:
+    def entries(self) -> StepEntries:
         """The model's numbers."""
-        return Entries(arrays_of(self.template.network)[1])
+        return StepEntries(arrays_of(self.template.network).tables)
 
     def query(
-        self, sequences: Sequences, task: Task, targets: Iterable[int] = (), resumes: bool = False
-    ) -> Query:
+        self, sequences: Sequences, task: Goal, targets: Iterable[int] = (), resumes: bool = False
+    ) -> StepQuery:
         """The least that a task needs. One that `resumes` ends with the message that a `Filter` holds."""
         (observed, soft), wanted, steps = sequences.columns, tuple(targets), sequences.longest
         template = self.template if resumes else self.template.within(steps)
         seen = {variable: sequences.states[:, column] for column, variable in enumerate(observed)}
         complete = {variable for variable, states in seen.items() if states.min() >= 0}
         gappy = {variable for variable in seen.keys() - complete if seen[variable].max() >= 0}
-        asked = range(len(template.variables)) if task is Task.DECODE else wanted
+        asked = range(len(template.variables)) if task is Goal.DECODE else wanted
         firsts, lasts = sequences.starts[:-1], sequences.starts[1:] - 1
         late = {at for at in gappy & template.static if (seen[at][firsts] < seen[at][lasts]).any()}
         # With no children, a gap sums to 1 or takes its row's largest entry, and so needs no axis either.
-        childless = template.leaves if task is Task.DECODE else gappy - template.parents - {*wanted, *late}
+        childless = template.leaves if task is Goal.DECODE else gappy - template.parents - {*wanted, *late}
         known = (complete | (gappy & childless)) - set(soft)
         weighted = {*complete, *gappy, *soft} - known
-        held = template.static.intersection([*soft, *late, *(() if task is Task.DECODE else wanted)])
+        held = template.static.intersection([*soft, *late, *(() if task is Goal.DECODE else wanted)])
         used = template.ancestors(
             [*known, *weighted, *asked, *(template.parents | template.static if resumes else ())]
         )
         carried = template.whole_interface(steps) if resumes else template.carried(used, steps)
         lags = range(min(template.order, steps) + 1)
-        return Query(
+        return StepQuery(
             task,
             used,
             carried.union(map(Node, held)),
@@ -67,8 +67,8 @@ class Programs:
         )
 
     def run(
-        self, query: Query, sequences: Sequences, settings: Settings, entries: Entries | None = None
-    ) -> Outcome:
+        self, query: StepQuery, sequences: Sequences, settings: Settings, entries: StepEntries | None = None
+    ) -> PassOutcome:
         """One task over all sequences, with the model's own numbers unless others are given."""
         entries, template = entries or self.entries, self.template
         # Steps differ until every table that will apply does, and the interface has stopped growing.
@@ -77,7 +77,7 @@ class Programs:
         runs = 100 ** int(math.log(len(sequences.states), 100))  # Rounded, so that plans are reused.
         layout = self.layout(query, sequences.columns, steps, runs, settings.memory)
         extents = template.variables.cardinalities[list(query.targets)]
-        width = len(extents) if query.task is Task.DECODE else int(extents.sum())
+        width = len(extents) if query.task is Goal.DECODE else int(extents.sum())
         return run(layout, entries, sequences.rows(), query.task, width, settings)
 
     def _forward_step(self, process: int, memory: int | None, *pattern: Any) -> ForwardStep:
@@ -87,8 +87,8 @@ class Programs:
         )
 
     def _layout(
-        self, query: Query, columns: Columns, numbers: range, runs: int, memory: int | None
-    ) -> Layout:
+        self, query: StepQuery, columns: Columns, numbers: range, runs: int, memory: int | None
+    ) -> ProgramLayout:
         template, steps, entries = self.template, [], 0.0
         for number in reversed(numbers):  # The widest first, so that a refusal is quick.
             steps.append(plan_step(template, query, number, runs))
@@ -105,7 +105,7 @@ class Programs:
         return Programs, (self.template,)
 
 
-def require_possible(outcome: Outcome, sequences: Sequences, advice: str = "") -> Outcome:
+def require_possible(outcome: PassOutcome, sequences: Sequences, advice: str = "") -> PassOutcome:
     """Raise `ImpossibleEvidenceError` for the first sequence that has weight zero."""
     if (failures := outcome.failures[outcome.failures >= 0]).size:
         raise impossible_at(sequences.place(int(failures[0])), advice)

@@ -10,8 +10,8 @@ from sepset.model.cells import UNOBSERVED
 from sepset.model.variables import Name
 from sepset.runtime.arrays import Flags, Floats, Ints, SmallInts
 from sepset.runtime.errors import EvidenceError
-from sepset.temporal.layout import Columns
-from sepset.temporal.records import Rows
+from sepset.temporal.program_arrays import StepRows
+from sepset.temporal.program_layout import Columns
 from sepset.temporal.template import Template
 
 
@@ -36,9 +36,9 @@ class Sequences(NamedTuple):
         """The most steps in one sequence."""
         return int(np.diff(self.starts).max())
 
-    def rows(self) -> Rows:
+    def rows(self) -> StepRows:
         """What the kernels read."""
-        return Rows(self.starts, self.states.reshape(-1), self.states.shape[1], self.logs)
+        return StepRows(self.starts, self.states.reshape(-1), self.states.shape[1], self.logs)
 
     def states_of(self, variable: int) -> SmallInts:
         """The column of a variable that has one."""

@@ -14,7 +14,7 @@ _STEPS_AT_ONCE = 1 << 16
 
 def simulate(template: Template, steps: int, random: np.random.Generator) -> SmallInts:
     """A row of states for each step."""
-    tables, extents = arrays_of(template.network)[1], template.variables.cardinalities
+    tables, extents = arrays_of(template.network).tables, template.variables.cardinalities
     totals = np.concatenate([factor.values.cumsum(axis=-1) for factor in template.network.factors], axis=None)
     turns = np.array([_parents_first(template, step) for step in range(template.order + 1)])
     families = np.array([node for family in template.families for node in family])

@@ -22,7 +22,7 @@ from sepset.temporal.template import Node, Template
 _LARGEST_HOST, _MOST_ABSORBED, _MOST_OPEN = 4096, 3, 16
 
 
-class Task(Enum):
+class Goal(Enum):
     """What a pass over a sequence is for."""
 
     TOTAL, FILTER, SMOOTH, DECODE, COUNT = range(5)
@@ -42,7 +42,7 @@ class Role(Enum):
     PRODUCT = auto()
 
 
-class Query(NamedTuple):
+class StepQuery(NamedTuple):
     """All that decides a step's products.
 
     Only the tables of the `used` variables take part, and the `carried` nodes are the interface. A `known`
@@ -50,7 +50,7 @@ class Query(NamedTuple):
     is also how a variable with gaps is observed.
     """
 
-    task: Task
+    task: Goal
     used: frozenset[int]
     carried: frozenset[Node]
     known: frozenset[Node]
@@ -59,7 +59,7 @@ class Query(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class StepTable:
     """`source` is the number of a factor, or the variable of a likelihood.
 
     A factor's table is multiplied once and for all by those of the factors that it has `absorbed`.
@@ -74,23 +74,23 @@ class Table:
 class Product(NamedTuple):
     """`first` times `second`, summed or maximised over the axes that `out` lacks."""
 
-    out: Table
-    first: Table
-    second: Table
+    out: StepTable
+    first: StepTable
+    second: StepTable
 
 
-class Step(NamedTuple):
+class PlannedStep(NamedTuple):
     """The products of each direction, and the table that each target's answer is read from."""
 
     plan: ContractionTree
-    leaves: list[Table]
-    outgoing: Table
+    leaves: list[StepTable]
+    outgoing: StepTable
     forward: list[Product]
     backward: list[Product]
-    answers: dict[int, Table]
+    answers: dict[int, StepTable]
 
 
-def interface(template: Template, query: Query, step: int) -> tuple[Node, ...]:
+def interface(template: Template, query: StepQuery, step: int) -> tuple[Node, ...]:
     """The axes of the message that a step hands on. Sorted, they keep their order as they age."""
     return tuple(sorted(node for node in query.carried - query.known if -node.time <= step))
 
@@ -100,7 +100,7 @@ def entries_of(template: Template, axes: tuple[Node, ...]) -> int:
     return math.prod(template.variables.cardinalities.item(node.variable) for node in axes)
 
 
-def plan_step(template: Template, query: Query, step: int, runs: float) -> Step:
+def plan_step(template: Template, query: StepQuery, step: int, runs: float) -> PlannedStep:
     """The products for a step of some number, planned for about as long as so many runs take."""
     leaves, kept = _leaves(template, query, step), interface(template, query, step)
     nodes = sorted({node for leaf in leaves for node in leaf.axes})
@@ -108,13 +108,15 @@ def plan_step(template: Template, query: Query, step: int, runs: float) -> Step:
     hypergraph, summed_at = plan.hypergraph, dict(zip(nodes, plan.summed_at.tolist(), strict=True))
     for leaf in range(len(leaves), len(hypergraph.sources)):
         scope = hypergraph.scopes[hypergraph.scope_starts[leaf] : hypergraph.scope_starts[leaf + 1]]
-        leaves.append(Table(Role.ONES, tuple(nodes[at] for at in scope)))
+        leaves.append(StepTable(Role.ONES, tuple(nodes[at] for at in scope)))
     tables, forward = list(leaves), []
     for number, (first, second) in enumerate(plan.operands.reshape(-1, 2).tolist()):
         axes = sorted(
             node for node in {*tables[first].axes, *tables[second].axes} if summed_at[node] != number
         )
-        tables.append(Table(Role.OUTGOING if number == plan.step_count - 1 else Role.PRODUCT, tuple(axes)))
+        tables.append(
+            StepTable(Role.OUTGOING if number == plan.step_count - 1 else Role.PRODUCT, tuple(axes))
+        )
         forward.append(Product(tables[-1], tables[first], tables[second]))
 
     holders = {}
@@ -124,40 +126,40 @@ def plan_step(template: Template, query: Query, step: int, runs: float) -> Step:
             holders[target] = min(
                 having, key=lambda table: (table is not tables[-1], entries_of(template, table.axes))
             )
-    if query.task in (Task.TOTAL, Task.DECODE):
-        return Step(plan, leaves, tables[-1], forward, [], holders)
+    if query.task in (Goal.TOTAL, Goal.DECODE):
+        return PlannedStep(plan, leaves, tables[-1], forward, [], holders)
     backward, gradients = _differentiate(forward, leaves, query.task, set(holders.values()))
-    answers = {target: Table(Role.PRODUCT, (Node(target),)) for target in holders}
+    answers = {target: StepTable(Role.PRODUCT, (Node(target),)) for target in holders}
     backward += [Product(answers[target], table, gradients[table]) for target, table in holders.items()]
-    if query.task is Task.FILTER:  # With no future, nothing needs to wait for a second pass.
-        return Step(plan, leaves, tables[-1], forward + backward, [], answers)
-    return Step(plan, leaves, tables[-1], forward, backward, answers)
+    if query.task is Goal.FILTER:  # With no future, nothing needs to wait for a second pass.
+        return PlannedStep(plan, leaves, tables[-1], forward + backward, [], answers)
+    return PlannedStep(plan, leaves, tables[-1], forward, backward, answers)
 
 
-def _leaves(template: Template, query: Query, step: int) -> list[Table]:
+def _leaves(template: Template, query: StepQuery, step: int) -> list[StepTable]:
     def is_present(variable: int) -> bool:
         return step == 0 or variable not in template.static
 
     leaves = [
-        Table(Role.FACTOR, tuple(sorted(set(template.families[number]) - query.known)), number)
+        StepTable(Role.FACTOR, tuple(sorted(set(template.families[number]) - query.known)), number)
         for child, number in enumerate(template.tables_at(step))
         if child in query.used and is_present(child)
     ]
     leaves = _absorb(template, leaves)
     leaves += [
-        Table(Role.LIKELIHOOD, (Node(variable),), variable)
+        StepTable(Role.LIKELIHOOD, (Node(variable),), variable)
         for variable in query.weighted
         if is_present(variable) or Node(variable) in query.carried
     ]
     if step:
         aged = template.aged(node for node in query.carried if -node.time < step)
-        leaves.append(Table(Role.INCOMING, tuple(sorted(aged - query.known))))
+        leaves.append(StepTable(Role.INCOMING, tuple(sorted(aged - query.known))))
     return leaves
 
 
-def _absorb(template: Template, factors: list[Table]) -> list[Table]:
+def _absorb(template: Template, factors: list[StepTable]) -> list[StepTable]:
     """A factor whose axes are all in another joins it, which saves a product at every step."""
-    hosts: list[Table] = []
+    hosts: list[StepTable] = []
     open_hosts: dict[int, set[Node]] = {}
     for factor in sorted(factors, key=lambda table: -len(table.axes)):
         family = set(template.families[factor.source])
@@ -180,7 +182,7 @@ def _absorb(template: Template, factors: list[Table]) -> list[Table]:
 
 
 def _plan(
-    template: Template, nodes: list[Node], leaves: list[Table], kept: tuple[Node, ...], runs: float
+    template: Template, nodes: list[Node], leaves: list[StepTable], kept: tuple[Node, ...], runs: float
 ) -> ContractionTree:
     position = {node: at for at, node in enumerate(nodes)}
     scopes = [[position[node] for node in leaf.axes] for leaf in leaves]
@@ -192,18 +194,18 @@ def _plan(
 
 
 def _differentiate(
-    forward: list[Product], leaves: list[Table], task: Task, holders: set[Table]
-) -> tuple[list[Product], dict[Table, Table]]:
+    forward: list[Product], leaves: list[StepTable], task: Goal, holders: set[StepTable]
+) -> tuple[list[Product], dict[StepTable, StepTable]]:
     """Only the gradients on the way to those that are wanted are made."""
-    roles = {} if task is Task.FILTER else {Role.INCOMING: Role.TO_PAST}
-    if task is Task.COUNT:
+    roles = {} if task is Goal.FILTER else {Role.INCOMING: Role.TO_PAST}
+    if task is Goal.COUNT:
         roles[Role.FACTOR] = Role.COUNTS
     wanted = holders | {leaf for leaf in leaves if leaf.role in roles}
     for out, first, second in forward:
         if first in wanted or second in wanted:
             wanted.add(out)
     root, backward = forward[-1].out, []
-    gradients = {root: Table(Role.ONES if task is Task.FILTER else Role.FROM_FUTURE, root.axes)}
+    gradients = {root: StepTable(Role.ONES if task is Goal.FILTER else Role.FROM_FUTURE, root.axes)}
     for out, first, second in reversed(forward):
         for table, other in ((first, second), (second, first)):
             if table in wanted:

@@ -17,10 +17,10 @@ from sepset.runtime.memory import require_for_answer
 from sepset.runtime.properties import cached_property
 from sepset.temporal.forward_step import Belief, StepEvidence
 from sepset.temporal.online import Filter
-from sepset.temporal.passes import Outcome
+from sepset.temporal.passes import PassOutcome
 from sepset.temporal.programs import Programs, require_possible
 from sepset.temporal.sequences import Sequences
-from sepset.temporal.steps import Task
+from sepset.temporal.steps import Goal
 from sepset.temporal.template import Node, Template
 
 # Sequences of up to so many steps are quicker to filter together than to resume one by one.
@@ -95,11 +95,11 @@ class Track:
 
     def filtered(self, name: Name) -> Floats:
         """A variable's distribution at each step, given the evidence up to that step: (steps, labels)."""
-        return self._marginals(Task.FILTER, name)
+        return self._marginals(Goal.FILTER, name)
 
     def smoothed(self, name: Name) -> Floats:
         """A variable's distribution at each step, given its whole sequence: (steps, labels)."""
-        return self._marginals(Task.SMOOTH, name)
+        return self._marginals(Goal.SMOOTH, name)
 
     def decode(self) -> Path:
         """The best path, as the Viterbi algorithm finds it. It includes the missing observations."""
@@ -129,7 +129,7 @@ class Track:
             forecasts = np.array([self._resumed(number).forecast(name, steps) for number in range(count)])
         else:
             longer = sequences.extended(steps, template.static)
-            outcome = marginals(self._programs, longer, self._settings, Task.FILTER, [variable])
+            outcome = marginals(self._programs, longer, self._settings, Goal.FILTER, [variable])
             forecasts = require_possible(outcome, longer).marginals[
                 longer.starts[1:, None] + np.arange(-steps, 0)
             ]
@@ -153,10 +153,10 @@ class Track:
 
     @cached_property
     def _log_weights(self) -> list[float]:
-        query = self._programs.query(self._sequences, Task.TOTAL)
+        query = self._programs.query(self._sequences, Goal.TOTAL)
         return list(self._programs.run(query, self._sequences, self._settings).log_weights.tolist())
 
-    def _marginals(self, task: Task, name: Name) -> Floats:
+    def _marginals(self, task: Goal, name: Name) -> Floats:
         targets = [self._variables.position(name)]
         outcome = marginals(self._programs, self._sequences, self._settings, task, targets)
         require_possible(outcome, self._sequences)
@@ -171,7 +171,7 @@ class Track:
         window[-len(whole.states) :, list(observed)] = whole.states[-len(window) :]
         if steps:
             past = whole._replace(starts=np.array([0, steps]), states=whole.states[:-1], logs=whole.logs[:-1])
-            query = programs.query(past, Task.TOTAL, resumes=True)
+            query = programs.query(past, Goal.TOTAL, resumes=True)
             outcome = require_possible(programs.run(query, past, self._settings), past)
             recent, known = tuple(window[:-1].ravel().tolist()), template.aged(query.known & query.carried)
             belief = Belief(
@@ -183,10 +183,10 @@ class Track:
 
 
 def marginals(
-    programs: Programs, sequences: Sequences, settings: Settings, task: Task, targets: list[int]
-) -> Outcome:
+    programs: Programs, sequences: Sequences, settings: Settings, task: Goal, targets: list[int]
+) -> PassOutcome:
     """The filtered or smoothed marginals of some variables, side by side."""
-    sequences = sequences.as_seen() if task is Task.FILTER else sequences
+    sequences = sequences.as_seen() if task is Goal.FILTER else sequences
     query = programs.query(sequences, task, targets)
     outcome, column = programs.run(query, sequences, settings), 0
     for target in targets:
@@ -198,14 +198,16 @@ def marginals(
     return outcome
 
 
-def best_paths(programs: Programs, sequences: Sequences, settings: Settings, targets: list[int]) -> Outcome:
+def best_paths(
+    programs: Programs, sequences: Sequences, settings: Settings, targets: list[int]
+) -> PassOutcome:
     """Some variables' states on the best path of all the variables."""
     template, starts = programs.template, sequences.starts
     seen_leaves = template.leaves.intersection(targets, sequences.columns.states)
     gappy = [leaf for leaf in seen_leaves if sequences.states_of(leaf).min() < 0]
     families = [template.families[number] for leaf in gappy for number in template.tables_of(leaf)]
     needed = dict.fromkeys([*targets, *(node.variable for family in families for node in family)])
-    query = programs.query(sequences, Task.DECODE, needed)
+    query = programs.query(sequences, Goal.DECODE, needed)
     outcome = programs.run(query, sequences, settings)
     path = dict(zip(needed, outcome.path.T, strict=True))
     for variable, states in path.items():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sepset.model.factor import Factor
-from sepset.model.model import Model, assemble, outline_of
+from sepset.model.model import Model, assemble, blanks_of, outline_of
 from sepset.model.tables import runs
 from sepset.model.variables import Index, Variables
 from sepset.runtime.errors import ModelError
@@ -19,7 +19,7 @@ def unroll(template: Template, steps: int) -> Model:
     if not steps:
         raise ModelError("steps must be at least 1")
     own, static, temporal = template.variables, sorted(template.static), template.temporal
-    _, given, blanks = outline_of(template.network)
+    given, blanks = outline_of(template.network).tables, blanks_of(template.network)
     in_use = np.array([template.tables_at(step) for step in range(template.order + 1)])
     needed = steps * (_BYTES_PER_FACTOR * len(own) + 40 * int(given.sizes[in_use[-1]].sum()))
     require_for_answer(needed, None, f"Unrolling {steps:,} steps", "Unroll fewer.")

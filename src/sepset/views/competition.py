@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from sepset.inference.questions.assignments import Decoding
+from sepset.inference.decoding.assignments import Decoding
 from sepset.model.factor import Factor
 from sepset.model.model import Model, scopes_of
 from sepset.model.variables import Name
@@ -29,7 +29,7 @@ def map_(decoding: Decoding) -> str:
 
 def mmap(decoding: Decoding, model: Model) -> str:
     """A count, and then pairs of a variable and its state."""
-    positions = map(scopes_of(model)[0].position, decoding.assignment)
+    positions = map(scopes_of(model).variables.position, decoding.assignment)
     pairs = (
         f"{variable} {state}" for variable, state in zip(positions, decoding.states.tolist(), strict=True)
     )

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence, Set
 
-from sepset.inference.questions.assignments import Decoding
+from sepset.inference.decoding.assignments import Decoding
 from sepset.model.printing import format_probability, printable
 from sepset.model.variables import Name
-from sepset.views.documents import dump
+from sepset.views.json_documents import dump
 from sepset.views.terminal import align, format_findings, format_log
 
 

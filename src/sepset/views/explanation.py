@@ -94,7 +94,7 @@ def explain(
     from sepset.views.scenes import scenes_of
     from sepset.views.story import Story
 
-    if (count := len(scopes_of(model)[0])) > _MOST_VARIABLES:
+    if (count := len(scopes_of(model).variables)) > _MOST_VARIABLES:
         raise ModelError(
             f"the model has {count:,} variables, and at most {_MOST_VARIABLES:,} can be explained"
         )
@@ -132,7 +132,7 @@ def _symbols_for_numbers(model: Model) -> dict[Name, Name]:
 
 def check_unobserved(model: Model, rest: Model, around: Iterable[Name]) -> tuple[Name, ...]:
     """Variables of `model` to centre on, which must be in the `rest` that evidence has left of it."""
-    variables = scopes_of(model)[0]
+    variables = scopes_of(model).variables
     names = variables.named(variables.positions(around, "around"))
     if observed := [name for name in names if name not in rest.variables]:
         raise ModelError(f"around: {observed[0]!r} is observed, so no step removes it")

@@ -18,13 +18,20 @@ from sepset.model.model import Model, as_structure, scopes_of
 from sepset.model.printing import joined, printable, short
 from sepset.runtime.errors import SepsetError
 from sepset.temporal.dynamic_model import DynamicModel
-from sepset.views.clusters import entries
+from sepset.views.cluster_pictures import entries
 from sepset.views.graphviz import has_graphviz
-from sepset.views.networks import evidence_marks
+from sepset.views.network_pictures import evidence_marks
 from sepset.views.outline import Outline
 from sepset.views.pictures import Subject, draw
 from sepset.views.strategies import policy_table
-from sepset.views.tables import MOST_ROWS, Table, factor_table, marginals_table, rows_shown, screenful
+from sepset.views.text_tables import (
+    MOST_ROWS,
+    TextTable,
+    factor_table,
+    marginals_table,
+    rows_shown,
+    screenful,
+)
 
 _MOST_DRAWN = 50
 # Past these, a display plans nothing, or runs nothing. The first is counted over all factors' scopes.
@@ -64,7 +71,7 @@ def display(subject: Displayed) -> str:
 def _model(model: Model) -> str:
     if _suits_a_picture(model):
         return _picture(model)
-    variables = scopes_of(model)[0]
+    variables = scopes_of(model).variables
     shown = screenful(len(variables))
     rows = [
         [
@@ -74,7 +81,7 @@ def _model(model: Model) -> str:
         ]
         for at in shown
     ]
-    table = Table(["variable", "labels", "states"], rows, 2, rows_shown(shown, len(variables)))
+    table = TextTable(["variable", "labels", "states"], rows, 2, rows_shown(shown, len(variables)))
     return table.html()
 
 
@@ -113,7 +120,7 @@ def _steps(source: JunctionTree | Elimination) -> list[str]:
         rows.append([str(index + 1), removes, joined(inputs), cluster, separator, size])
     footer = f"The {len(rows)} largest of {len(by_size):,} steps" if len(rows) < len(by_size) else ""
     header = ["step", "removes", "multiplies", "cluster", "τ over", "size"]
-    return [_heading(source), Table(header, rows, 5, footer).html()]
+    return [_heading(source), TextTable(header, rows, 5, footer).html()]
 
 
 def _is_quick_to_plan(model: Model) -> bool:

@@ -4,7 +4,7 @@ from html import escape
 from importlib.util import find_spec
 
 from sepset.runtime.extras import require_extra
-from sepset.views.clusters import cluster_tree, filled_graph
+from sepset.views.cluster_pictures import cluster_tree, filled_graph
 from sepset.views.graphviz import Dot, has_graphviz, render_svg
 from sepset.views.scenes import Scene
 from sepset.views.story import Story

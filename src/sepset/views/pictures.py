@@ -130,13 +130,13 @@ def draw(
 
 
 def _arcs(network: DecisionNetwork | DynamicModel, around: Iterable[Name], limit: int) -> Picture:
-    from sepset.views import networks, strategies
+    from sepset.views import network_pictures, strategies
 
     if isinstance(network, DynamicModel):
-        nodes, looks = networks.one_step(network)
+        nodes, looks = network_pictures.one_step(network)
     else:
         nodes, looks = skeleton_of(network), strategies.node_looks(network)
-    return Picture(str(networks.network(nodes, focus_on(nodes, around, limit), True, looks)))
+    return Picture(str(network_pictures.network(nodes, focus_on(nodes, around, limit), True, looks)))
 
 
 def focus_on(model: Model, around: Iterable[Name], limit: int) -> "Focus":
@@ -145,7 +145,7 @@ def focus_on(model: Model, around: Iterable[Name], limit: int) -> "Focus":
 
     if check_count(limit, "limit") == 0:
         raise ModelError("limit must be at least 1")
-    return Focus(scopes_of(model)[0].positions(around, "around"), limit)
+    return Focus(scopes_of(model).variables.positions(around, "around"), limit)
 
 
 def _usual_kind(subject: Subject, groups: Groups | None) -> str:
@@ -165,21 +165,25 @@ def _drawing(
     groups: Groups | None,
     focus: "Focus",
 ) -> "Dot":
-    from sepset.views import clusters, networks
+    from sepset.views import cluster_pictures, network_pictures
     from sepset.views.outline import Outline
 
     if kind in ORDER_KINDS:
         if isinstance(subject, Posterior):
             raise ModelError(f"a posterior has no {kind!r} picture; draw a junction tree or an elimination")
         outline = Outline(JunctionTree(model) if isinstance(subject, Model) else subject)
-        return (clusters.fill_in if kind == "fill-in" else clusters.junction_tree)(outline, focus)
+        return (cluster_pictures.fill_in if kind == "fill-in" else cluster_pictures.junction_tree)(
+            outline, focus
+        )
     if kind == "posterior":
         if isinstance(subject, Elimination):
             raise ModelError("an elimination has no 'posterior' picture; draw what sepset.infer returns")
         given = infer(subject) if isinstance(subject, Model) else subject
-        return networks.posterior_bars(given.infer() if isinstance(given, JunctionTree) else given, focus)
+        return network_pictures.posterior_bars(
+            given.infer() if isinstance(given, JunctionTree) else given, focus
+        )
     if kind == "super-nodes":
-        return networks.super_nodes(model, propose_groups(model) if groups is None else groups, focus)
+        return network_pictures.super_nodes(model, propose_groups(model) if groups is None else groups, focus)
     if kind == "factor-graph":
-        return networks.factor_graph(model, focus)
-    return networks.network(model, focus, directed=kind == "directed")
+        return network_pictures.factor_graph(model, focus)
+    return network_pictures.network(model, focus, directed=kind == "directed")

@@ -10,17 +10,24 @@ import numpy as np
 from sepset.model.factor import Factor
 from sepset.model.printing import counted, joined, short
 from sepset.model.variables import Name
-from sepset.views.clusters import entries
-from sepset.views.formulas import EQUALS, PROPORTIONAL, Formula, Term, product_of
+from sepset.views.cluster_pictures import entries
+from sepset.views.formulas import EQUALS, PROPORTIONAL, Formula, Symbol, product_of
 from sepset.views.story import MOST_ENTRIES, MOST_STEPS, Story
-from sepset.views.tables import Table, factor_table, marginals_table, marked_name, rows_shown, screenful
+from sepset.views.text_tables import (
+    TextTable,
+    factor_table,
+    marginals_table,
+    marked_name,
+    rows_shown,
+    screenful,
+)
 
 _MOST_INPUTS, _MOST_FILL_IN, _MOST_ANSWER_ROWS = 10, 6, 1000
 _LARGEST_PLAIN_LOG = 700
 
-Panel = tuple[Term, Table]
+Panel = tuple[Symbol, TextTable]
 # A table is computed only if it is to be shown.
-_Input = tuple[Term, Callable[[], Factor]]
+_Input = tuple[Symbol, Callable[[], Factor]]
 
 
 class Scene(NamedTuple):
@@ -71,17 +78,17 @@ def _start(story: Story) -> Scene:
         text.append(f"Numbers are left out past {entries(MOST_ENTRIES)} or {MOST_STEPS:,} steps.")
     panels = _input_panels(story, [_factor(story, number, "") for number in range(factors)])
     if len(outline.buckets) > len(story.costliest):
-        panels.insert(0, (Term("The costliest steps", role="product"), _cost_table(story)))
+        panels.insert(0, (Symbol("The costliest steps", role="product"), _cost_table(story)))
     return Scene("start", "The model", text, [story.notation.whole()], panels)
 
 
-def _cost_table(story: Story) -> Table:
+def _cost_table(story: Story) -> TextTable:
     rows = []
     for index in story.costliest:
         bucket, names = story.outline.buckets[index], story.notation.names
         size = entries(story.outline.sizes[index])
         rows.append([str(index + 1), names([bucket.variable]), str(len(bucket.cluster)), size])
-    return Table(["step", "removes", "variables", "size"], rows, 2)
+    return TextTable(["step", "removes", "variables", "size"], rows, 2)
 
 
 def _forward(story: Story, index: int) -> Scene:
@@ -152,7 +159,7 @@ def _trace_back(story: Story, index: int) -> Scene:
         states, step = story.best_states, story.steps[index]
         chosen = {at: f"{notation.names([at])}={_best_label(story, at)}" for at in bucket.separator}
         product = product._replace(arguments=f"({joined([chosen.get(at, name) for at in bucket.cluster])})")
-        answer = [EQUALS, Term(_best_label(story, bucket.variable), role="result")]
+        answer = [EQUALS, Symbol(_best_label(story, bucket.variable), role="result")]
         choice = story.choice(index)
         if tied := story.ties.get(index):
             labels = joined([choice.labels[0][state] for state in tied])
@@ -162,7 +169,7 @@ def _trace_back(story: Story, index: int) -> Scene:
             (product, factor_table(choice, marked=states[bucket.variable])),
             _message_panel(story, index, int(row)),
         ]
-    formula = [Term(name, role="result"), EQUALS, Term("argmax", name), product, *answer]
+    formula = [Symbol(name, role="result"), EQUALS, Symbol("argmax", name), product, *answer]
     return Scene("back", f"Trace back to {name}", [text], [formula], panels, index)
 
 
@@ -187,18 +194,18 @@ def _end(story: Story) -> Scene:
         table = marginals_table({name: marginals[name] for name in names}, story.marks, _MOST_ANSWER_ROWS)
         log_total = story.posterior.log_z
     total = story.notation.total
-    formulas = [[Term("log"), total, EQUALS, Term(f"{round(log_total, 12) + 0.0:.10g}")]]
+    formulas = [[Symbol("log"), total, EQUALS, Symbol(f"{round(log_total, 12) + 0.0:.10g}")]]
     if abs(log_total) < _LARGEST_PLAIN_LOG:
-        formulas.insert(0, [total, EQUALS, Term(f"{math.exp(log_total):.10g}")])
-    heading = Term("Best labels" if story.maximize else "Posterior", role="result")
+        formulas.insert(0, [total, EQUALS, Symbol(f"{math.exp(log_total):.10g}")])
+    heading = Symbol("Best labels" if story.maximize else "Posterior", role="result")
     return Scene("end", title, text, formulas, [(heading, table)])
 
 
-def _assignment_table(story: Story, names: list[Name]) -> Table:
+def _assignment_table(story: Story, names: list[Name]) -> TextTable:
     labels = {name: short(label) for name, label in story.posterior.evidence.items()}
     labels |= {story.outline.variables.names[at]: _best_label(story, at) for at in story.best_states}
     rows = [[marked_name(name, story.marks), labels[name]] for name in names[:_MOST_ANSWER_ROWS]]
-    return Table(["variable", "label"], rows, 2, rows_shown(range(len(rows)), len(names)))
+    return TextTable(["variable", "label"], rows, 2, rows_shown(range(len(rows)), len(names)))
 
 
 def _best_label(story: Story, variable: int) -> str:
@@ -223,7 +230,7 @@ def _input_panels(story: Story, inputs: list[_Input]) -> list[Panel]:
     shown = inputs[:_MOST_INPUTS] if story.has_numbers else []
     panels = [(term, factor_table(make(), across=-1)) for term, make in shown]
     if panels and (hidden := len(inputs) - len(panels)):
-        panels.append((Term("…"), Table([], [], 0, counted(hidden, "more table"))))
+        panels.append((Symbol("…"), TextTable([], [], 0, counted(hidden, "more table"))))
     return panels
 
 

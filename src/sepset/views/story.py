@@ -11,10 +11,10 @@ from sepset.inference.stepwise.elimination import Step, eliminate
 from sepset.model.factor import Factor
 from sepset.model.tables import labelled
 from sepset.runtime.properties import cached_property
-from sepset.views.clusters import filled, nearest_clusters
+from sepset.views.cluster_pictures import filled, nearest_clusters
 from sepset.views.excerpts import Focus
-from sepset.views.formulas import Notation
-from sepset.views.networks import evidence_marks
+from sepset.views.formulas import Formulas
+from sepset.views.network_pictures import evidence_marks
 from sepset.views.outline import Outline
 
 # Past either of these, the steps are shown without their numbers.
@@ -40,7 +40,7 @@ class Story:
         self._limits = limits
         self.marks, self.messages = evidence_marks(posterior), tree.messages()
         self.outline = outline = Outline(tree)
-        self.notation = Notation(outline, maximize, has_evidence=bool(self.marks))
+        self.notation = Formulas(outline, maximize, has_evidence=bool(self.marks))
         self.has_numbers = len(outline.buckets) <= MOST_STEPS and sum(outline.sizes) <= MOST_ENTRIES
         count = -(-focus.limit // _SHARE_FOR_COST)
         self.costliest = nlargest(count, range(len(outline.buckets)), key=outline.sizes.__getitem__)

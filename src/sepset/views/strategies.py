@@ -9,9 +9,9 @@ from sepset.decisions.strategy import Strategy
 from sepset.model.printing import joined, printable
 from sepset.model.variables import Name
 from sepset.runtime.memory import require_for_answer
-from sepset.views.documents import dump
-from sepset.views.tables import MOST_ROWS, Table, rows_shown
+from sepset.views.json_documents import dump
 from sepset.views.terminal import align
+from sepset.views.text_tables import MOST_ROWS, TextTable, rows_shown
 
 # About what listing a rule holds: for the rule, and for each letter of its situation.
 _BYTES_PER_RULE, _BYTES_PER_LETTER = 700, 6
@@ -26,7 +26,7 @@ def node_looks(network: DecisionNetwork) -> dict[Name, dict[str, object]]:
     return dict.fromkeys(network.variables, oval) | dict.fromkeys(network.decisions, box) | utilities
 
 
-def policy_table(policy: Policy, most_rows: int = MOST_ROWS) -> Table:
+def policy_table(policy: Policy, most_rows: int = MOST_ROWS) -> TextTable:
     """A row for each situation that can arise, with its best options and their lead over the next."""
     count, rules = possible_rules(policy)
     rows = [
@@ -34,7 +34,7 @@ def policy_table(policy: Policy, most_rows: int = MOST_ROWS) -> Table:
         for rule in islice(rules, most_rows)
     ]
     header = [*map(printable, (*policy.observations, policy.decision)), "margin"]
-    return Table(header, rows, len(header) - 1, rows_shown(range(len(rows)), count))
+    return TextTable(header, rows, len(header) - 1, rows_shown(range(len(rows)), count))
 
 
 def require_room_to_list(strategy: Strategy, most_rows: float, memory: int | None) -> None:

@@ -7,9 +7,9 @@ from itertools import accumulate, chain, product, repeat
 from rich.cells import cell_len
 
 from sepset.inference.answers import Marginals
+from sepset.inference.diagnosis import Impact
 from sepset.inference.orders import Cost
-from sepset.inference.questions.diagnosis import Impact
-from sepset.inference.questions.sensitivity import Influence
+from sepset.inference.sensitivity import Influence
 from sepset.model.factor import Factor
 from sepset.model.printing import format_probability, printable
 from sepset.model.variables import Name

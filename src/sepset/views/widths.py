@@ -6,7 +6,7 @@ from sepset.inference.comparison import Ordering
 from sepset.inference.treewidth import Treewidth
 from sepset.runtime.arrays import whole_power_of_two
 from sepset.runtime.memory import format_bytes
-from sepset.views.documents import cost_fields, dump
+from sepset.views.json_documents import cost_fields, dump
 from sepset.views.terminal import align, name_rows
 
 

@@ -6,7 +6,7 @@ import pytest
 import sepset
 from sepset import Factor, ImpossibleEvidenceError, Model
 from sepset.engine.execution import arranging
-from sepset.inference.questions import ancestral, gate_marginals
+from sepset.inference.marginals import ancestral, childless_gates
 
 
 def two_layers(roots):
@@ -53,7 +53,7 @@ def test_childless_gates_have_the_marginals_of_their_tables(seed, monkeypatch):
     gated = Model.bayesian(labels, factors)
     plain = Model.bayesian(labels, [Factor(factor.scope, factor.values) for factor in gated.factors])
     evidence, likelihoods = [{}, {10: 1, 11: 0}, {12: {0, 1}, 3: 1}, {13: 0, 14: 0}][seed], {5: [1, 3]}
-    monkeypatch.setattr(gate_marginals, "_FEWEST_INPUTS", 1)
+    monkeypatch.setattr(childless_gates, "_FEWEST_INPUTS", 1)
     found, expected = (sepset.infer(model, evidence, likelihoods).marginals() for model in (gated, plain))
     for name in labels:
         assert found[name].values == pytest.approx(expected[name].values, abs=1e-13)
@@ -64,7 +64,7 @@ def test_a_narrow_network_of_many_childless_gates_takes_one_run(monkeypatch):
     for at in range(1, 400):
         factors.append(Factor.noisy_or(at, {at - 1: 0.6}, 0.1))
         factors.append(Factor.noisy_or(-at, {at - 1: 0.5, at: 0.5}))
-    monkeypatch.setattr(gate_marginals, "_mean_products", None)
+    monkeypatch.setattr(childless_gates, "_mean_products", None)
     marginals = sepset.infer(Model.bayesian({factor.scope[-1]: 2 for factor in factors}, factors)).marginals()
     steady = 0.1 / (1 - 0.54)
     assert marginals[-300][1] == pytest.approx(steady * (0.64 * 0.75 + 0.36 * 0.5) + (1 - steady) * 0.1 * 0.5)

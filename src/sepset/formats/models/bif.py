@@ -6,9 +6,9 @@ from functools import partial
 from itertools import product
 
 from sepset.formats.models.braces import C_COMMENTS, Scanner
-from sepset.formats.models.network import Family, Node, build_network, notes_in, observed_label
 from sepset.formats.models.probability_blocks import QUOTED, labels_of, table_of, words_of
-from sepset.formats.models.spelling import (
+from sepset.formats.models.validation import Family, FileNode, build_network, notes_in, observed_label
+from sepset.formats.models.writing import (
     Dialect,
     number_text,
     properties_of,
@@ -114,7 +114,7 @@ class _Parser(Scanner):
         self.at = block.end() if block else len(self.text)
         return block
 
-    def variable(self, position: int, header: str) -> Node:
+    def variable(self, position: int, header: str) -> FileNode:
         if len(names := words_of(header)) > 1 and names == header.split():
             names = [header.strip()]
             self.spaced_names.update(names)
@@ -133,7 +133,7 @@ class _Parser(Scanner):
                     f"{names[0]!r} needs {found[1]} different labels, and has {listing(labels) or 'none'}",
                 )
         finding = observed_label(properties, labels)
-        return Node(names[0], labels, self.fault(position), finding, notes_in(properties))
+        return FileNode(names[0], labels, self.fault(position), finding, notes_in(properties))
 
     def probability(self, position: int, header: str) -> Family:
         if not (names := words_of(header[1:-1])) or header[-1] != ")":

@@ -4,7 +4,7 @@ import re
 from functools import partial
 from typing import NamedTuple
 
-from sepset.formats.models.network import Fault
+from sepset.formats.models.validation import Fault
 from sepset.formats.source import MOST_DEPTH, Source
 from sepset.runtime.errors import FormatError
 

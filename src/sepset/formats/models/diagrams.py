@@ -19,8 +19,17 @@ from sepset.decisions.network import (
     with_notes,
 )
 from sepset.decisions.utility import Utility, with_undefined_values
-from sepset.formats.models.network import CHANCE, DECISION, UTILITY, Family, Fault, Node, Notes, build_network
-from sepset.formats.models.spelling import Dialect, SpelledFamily, spelled_families
+from sepset.formats.models.validation import (
+    CHANCE,
+    DECISION,
+    UTILITY,
+    Family,
+    Fault,
+    FileNode,
+    Notes,
+    build_network,
+)
+from sepset.formats.models.writing import Dialect, SpelledFamily, spelled_families
 from sepset.model.factor import Factor
 from sepset.model.model import Model, annotated, annotations_of
 from sepset.model.tables import table_shape
@@ -37,7 +46,7 @@ _PERCENT, _PERCENT_TOLERANCE = 100, 0.5
 
 
 def build_diagram(
-    nodes: Sequence[Node],
+    nodes: Sequence[FileNode],
     families: Sequence[Family],
     fault: Fault,
     normalize: bool,
@@ -75,7 +84,7 @@ def build_diagram(
 class _Tables:
     """Makes each family one of a Bayesian network, and keeps what that leaves out."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[FileNode]) -> None:
         self._kinds = {node.name: node.kind for node in nodes}
         self._orders = {node.name: [*map(node.listed.index, node.labels)] for node in nodes if node.listed}
         self.payoffs: dict[str, Floats] = {}

@@ -20,13 +20,14 @@ from sepset.formats.models.braces import (
     read_blocks,
 )
 from sepset.formats.models.diagrams import Network, build_diagram, drawing_of, payoffs, spelled_nodes
-from sepset.formats.models.layout import complete_layout
-from sepset.formats.models.network import (
+from sepset.formats.models.node_positions import complete_layout
+from sepset.formats.models.originals import PROPERTY
+from sepset.formats.models.validation import (
     CHANCE,
     DECISION,
     UTILITY,
     Family,
-    Node,
+    FileNode,
     Notes,
     deterministic_table,
     full_table,
@@ -34,8 +35,7 @@ from sepset.formats.models.network import (
     pair_in,
     unsupported,
 )
-from sepset.formats.models.originals import PROPERTY
-from sepset.formats.models.spelling import (
+from sepset.formats.models.writing import (
     Dialect,
     bracketed,
     parents_first,
@@ -94,7 +94,9 @@ def read_dne(source: Source, normalize: bool) -> Network:
             saved = block.text("evidence") * (kind != UTILITY)
             finding = _label(block, labels, saved) if saved.strip('"') else _allowed(block, name, labels)
             bounds = block.items("levels") if _is_continuous(block) else []
-            nodes.append(Node(name, labels, block.fault, finding, _notes(block), bounds, kind=_KINDS[kind]))
+            nodes.append(
+                FileNode(name, labels, block.fault, finding, _notes(block), bounds, kind=_KINDS[kind])
+            )
             blocks.append(block)
     if others:
         raise unsupported(others)
@@ -141,7 +143,7 @@ def _unknown_lists(node: Block) -> list[str]:
     return [key for key in node.spans if key not in _OTHER_LISTS and _NUMBER_LIST.match(node.text(key))]
 
 
-def _with_short_rows(nodes: list[Node], blocks: list[Block]) -> set[str]:
+def _with_short_rows(nodes: list[FileNode], blocks: list[Block]) -> set[str]:
     """Early files leave out the last probability of every row, or of every row of two. Else it is damage."""
     counts = {node.name: len(node.labels) for node in nodes}
     tables = {
@@ -217,7 +219,7 @@ def _label(node: Block, labels: list[str], word: str) -> str:
     return word
 
 
-def _table(block: Block, node: Node, is_short: bool, variables: Variables, scope: list[int]) -> Floats:
+def _table(block: Block, node: FileNode, is_short: bool, variables: Variables, scope: list[int]) -> Floats:
     """`@imposs` is for states of the parents that cannot occur together, whose row is left as zeros."""
     if node.kind == UTILITY:
         return payoffs([_level(block, word) for word in block.items("functable")], variables, scope)

@@ -4,8 +4,8 @@ import re
 from functools import partial
 
 from sepset.formats.models.braces import C_COMMENTS, Scanner
-from sepset.formats.models.network import Family, Node, build_network
 from sepset.formats.models.probability_blocks import QUOTED, labels_of, table_of, words_of
+from sepset.formats.models.validation import Family, FileNode, build_network
 from sepset.formats.source import Source
 from sepset.model.model import Model
 from sepset.runtime.errors import listing
@@ -55,7 +55,7 @@ def _name(text: str) -> str:
     return text.strip().strip('"')
 
 
-def _node(scanner: Scanner, block: re.Match[str]) -> Node:
+def _node(scanner: Scanner, block: re.Match[str]) -> FileNode:
     name, fault = _name(block[2]), scanner.fault(block.start(1))
     _skip_attributes(scanner)
     if not (found := scanner.accept(_TYPE)):
@@ -63,7 +63,7 @@ def _node(scanner: Scanner, block: re.Match[str]) -> Node:
     if len(labels := labels_of(found[2], int(found[1]))) != int(found[1]):
         raise fault(f"{name!r} needs {found[1]} different labels, and has {listing(labels) or 'none'}")
     _skip_attributes(scanner)
-    return Node(name, labels, fault)
+    return FileNode(name, labels, fault)
 
 
 def _family(scanner: Scanner, block: re.Match[str]) -> Family:

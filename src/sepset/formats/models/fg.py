@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sepset.formats.models.spelling import numbered_factors
 from sepset.formats.models.tokens import Tokens
+from sepset.formats.models.writing import numbered_factors
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import MOST_ENTRIES, Source
 from sepset.model.model import Model, assemble

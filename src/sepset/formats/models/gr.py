@@ -62,7 +62,7 @@ def write_gr(model: Model) -> Iterator[str]:
     """The graph that joins variables which share a factor."""
     from sepset.planning.graphs.adjacency import graph_of
 
-    variables, tables, _ = outline_of(model)
+    variables, tables = outline_of(model)
     edges = graph_of(tables, len(variables)).edges() + 1
     yield f"p tw {len(variables)} {len(edges)}\n"
     yield from name_comments(variables)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sepset.formats.models.json_values import value_of
 from sepset.model.bayesian import children_of
-from sepset.model.model import Model, counts_of, gates_of, outline_of
+from sepset.model.model import Model, blanks_of, counts_of, gates_of, outline_of
 from sepset.model.tables import table_shape
 from sepset.model.variables import Name
 from sepset.runtime.arrays import Floats
@@ -16,7 +16,7 @@ from sepset.runtime.errors import ModelError
 
 def count_tables(model: Model) -> dict[Name, Any]:
     """Nested lists, with None for an entry that was given as zero."""
-    variables, tables, _ = outline_of(model)
+    variables, tables = outline_of(model)
     written = {}
     for number, counts in sorted(counts_of(model).items()):
         cells, scope = np.where(np.isnan(counts), np.array(None), counts), tables.scope(number)
@@ -26,7 +26,7 @@ def count_tables(model: Model) -> dict[Name, Any]:
 
 def read_counts(model: Model, given: Any) -> dict[int, Floats]:
     """By factor. A table that has been edited in the file loses its counts, as it would by `replace`."""
-    variables, tables, blanks = outline_of(model)
+    (variables, tables), blanks = outline_of(model), blanks_of(model)
     if not model.is_bayesian:
         raise ModelError('only a Bayesian network has "counts"')
     table_of, found = np.argsort(children_of(tables)).tolist(), {}

@@ -10,20 +10,20 @@ import numpy as np
 
 from sepset.formats.models.braces import Block, Scanner, items_of, quoted, read_blocks
 from sepset.formats.models.diagrams import Network, build_diagram, drawing_of, payoffs, spelled_nodes
-from sepset.formats.models.layout import BOX, complete_layout, flipped
-from sepset.formats.models.network import (
+from sepset.formats.models.node_positions import BOX, complete_layout, flipped
+from sepset.formats.models.originals import PROPERTY
+from sepset.formats.models.validation import (
     CHANCE,
     DECISION,
     UTILITY,
     Family,
-    Node,
+    FileNode,
     Notes,
     full_table,
     pair_in,
     unsupported,
 )
-from sepset.formats.models.originals import PROPERTY
-from sepset.formats.models.spelling import Dialect, bracketed, spelled_notes, visible
+from sepset.formats.models.writing import Dialect, bracketed, spelled_notes, visible
 from sepset.formats.source import Source
 from sepset.model.annotations import Pair
 from sepset.model.model import annotations_of
@@ -77,7 +77,9 @@ def read_net(source: Source, normalize: bool) -> Network:
         elif kind in _KINDS:
             bounds = block.items("state_values") if block.text("subtype").lower() == "interval" else []
             nodes.append(
-                Node(name, _labels(block), block.fault, None, _notes(block, size), bounds, kind=_KINDS[kind])
+                FileNode(
+                    name, _labels(block), block.fault, None, _notes(block, size), bounds, kind=_KINDS[kind]
+                )
             )
         elif kinds or name.lower() != "net":
             others.append((kind or "block", name, block.fault))

@@ -7,8 +7,8 @@ are in order of strength, `strengths` names the state that each belongs to, and 
 import numpy as np
 
 from sepset.formats.models.markup import Element
-from sepset.formats.models.network import numbers
-from sepset.formats.models.spelling import number_text
+from sepset.formats.models.validation import numbers
+from sepset.formats.models.writing import number_text
 from sepset.model.factor import Factor
 from sepset.model.gates import Gate
 from sepset.model.rounding import misses_one

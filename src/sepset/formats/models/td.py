@@ -29,7 +29,7 @@ class _Decomposition(NamedTuple):
 
 def read_td(source: Source, model: Model) -> Ints:
     """An order whose clusters each lie within a bag, if the file is a tree decomposition of the model."""
-    variables, tables, _ = outline_of(model)
+    variables, tables = outline_of(model)
     holders, members, links, lines = _parse(source, len(variables))
     ranks, parents = _rooted(source, links, lines)
     pairs = np.sort(holders << 32 | members)
@@ -128,7 +128,7 @@ def _rooted(source: Source, links: Ints, lines: Ints) -> tuple[Ints, Ints]:
 
 def write_td(model: Model, order: Ints) -> Iterator[str]:
     """The junction tree of an order, less the clusters that lie within another."""
-    variables, tables, _ = outline_of(model)
+    variables, tables = outline_of(model)
     hypergraph = clique_hypergraph(tables.scope_starts, tables.scopes, np.zeros(len(variables), np.bool_))
     if (members := int(elimination_tree(hypergraph, order).widths.sum()) + len(order)) > _MOST_MEMBERS:
         raise FormatError(

@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from sepset.formats.models.network import UNCLEAR_PARENT_ORDER
-from sepset.formats.models.spelling import number_text, numbered_factors
 from sepset.formats.models.tokens import Tokens
+from sepset.formats.models.validation import UNCLEAR_PARENT_ORDER
+from sepset.formats.models.writing import number_text, numbered_factors
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import Source
 from sepset.model.model import Model, assemble, scopes_of
@@ -167,7 +167,7 @@ def read_uai_evidence(source: Source, model: Model) -> dict[Name, Label]:
 
 def read_uai_query(source: Source, model: Model) -> list[Name]:
     """A count, and that many variables."""
-    variables, tokens = scopes_of(model)[0], Tokens(source)
+    variables, tokens = scopes_of(model).variables, Tokens(source)
     positions = tokens.integers(
         tokens.integer("the number of variables"), "the variables", high=len(variables) - 1
     )

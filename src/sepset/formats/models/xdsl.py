@@ -8,24 +8,24 @@ from itertools import pairwise
 import numpy as np
 
 from sepset.formats.models.diagrams import Network, build_diagram, drawing_of, payoffs, spelled_nodes
-from sepset.formats.models.layout import BOX, complete_layout
 from sepset.formats.models.markup import Element, read_xml
-from sepset.formats.models.network import (
+from sepset.formats.models.node_positions import BOX, complete_layout
+from sepset.formats.models.noisy_max import as_noisy_max, noisy_max_text, read_noisy_max
+from sepset.formats.models.originals import PROPERTY, decoded, encoded
+from sepset.formats.models.validation import (
     CHANCE,
     DECISION,
     UNCLEAR_PARENT_ORDER,
     UTILITY,
     Family,
-    Node,
+    FileNode,
     Notes,
     deterministic_table,
     full_table,
     pair_in,
     unsupported,
 )
-from sepset.formats.models.noisy_max import as_noisy_max, noisy_max_text, read_noisy_max
-from sepset.formats.models.originals import PROPERTY, decoded, encoded
-from sepset.formats.models.spelling import (
+from sepset.formats.models.writing import (
     Dialect,
     SpelledFamily,
     number_text,
@@ -103,7 +103,7 @@ def read_xdsl(source: Source, normalize: bool, parent_order: str | None) -> Netw
     return with_time(root, network, normalize)
 
 
-def _node(element: Element, notes: Notes) -> Node:
+def _node(element: Element, notes: Notes) -> FileNode:
     """States that are intervals may have no ids."""
     states, bounds = element.all("state"), element.words("intervals")
     if len(bounds) > 1 and not any(state.attributes.get("id") for state in states):
@@ -112,7 +112,7 @@ def _node(element: Element, notes: Notes) -> Node:
         labels = list(map(_id, states))
     notes = notes._replace(originals=_originals(element))
     kind = element.tag if element.tag in (DECISION, UTILITY) else CHANCE
-    node = Node(_id(element), labels, element.fault, None, notes, bounds, kind=kind)
+    node = FileNode(_id(element), labels, element.fault, None, notes, bounds, kind=kind)
     declared = decoded(node.notes.originals).get("order", "").split()
     return node._replace(labels=declared, listed=labels) if sorted(declared) == sorted(labels) else node
 

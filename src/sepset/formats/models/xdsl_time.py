@@ -1,7 +1,7 @@
 """The part of GeNIe's XDSL that repeats in time: nodes on the plate, and their tables of order 1."""
 
 from sepset.formats.models.markup import Element
-from sepset.formats.models.network import deterministic_table, full_table
+from sepset.formats.models.validation import deterministic_table, full_table
 from sepset.model.bayesian import FamilyError
 from sepset.model.factor import Factor
 from sepset.model.model import Model, annotated, annotations_of, outline_of
@@ -23,7 +23,7 @@ def has_time(root: Element) -> bool:
 
 def with_time(root: Element, first_step: Model, normalize: bool) -> DynamicModel:
     """`first_step` has the file's nodes in order. In a temporal table, a node's own parents come first."""
-    variables, nodes = outline_of(first_step)[0], root.one("nodes").children
+    variables, nodes = outline_of(first_step).variables, root.one("nodes").children
     for node in nodes:
         if (kind := node.attributes.get("dynamic", _PLATE)) != _PLATE:
             raise node.fault(

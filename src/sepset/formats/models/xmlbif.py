@@ -6,18 +6,18 @@ from html import escape
 
 from sepset.formats.models.diagrams import Network, build_diagram, drawing_of, payoffs, spelled_nodes
 from sepset.formats.models.markup import Element, read_xml
-from sepset.formats.models.network import (
+from sepset.formats.models.validation import (
     CHANCE,
     DECISION,
     UTILITY,
     Family,
-    Node,
+    FileNode,
     full_table,
     notes_in,
     observed_label,
     unsupported,
 )
-from sepset.formats.models.spelling import (
+from sepset.formats.models.writing import (
     Dialect,
     number_text,
     properties_of,
@@ -51,7 +51,9 @@ def read_xmlbif(source: Source, normalize: bool) -> Network:
         saved = (
             variable.one("obs").text if variable.all("obs") else observed_label(_properties(variable), labels)
         )
-        nodes.append(Node(name, labels, variable.fault, saved, notes_in(_properties(variable)), kind=kind))
+        nodes.append(
+            FileNode(name, labels, variable.fault, saved, notes_in(_properties(variable)), kind=kind)
+        )
     if others:
         raise unsupported(others)
     families, utilities = [], {node.name for node in nodes if node.kind == UTILITY}

@@ -13,8 +13,8 @@ import polars as pl
 from sepset.cases.headings import HeadingMatcher
 from sepset.cases.table import Batch, Table
 from sepset.formats.source import encoding_of
+from sepset.formats.tables.extent import TableExtent
 from sepset.formats.tables.header import ROWS_SAMPLED, FileOptions, Row, Sample
-from sepset.formats.tables.layout import Layout
 from sepset.model.notation import is_numeral
 from sepset.runtime.errors import FormatError
 
@@ -62,7 +62,7 @@ def read_delimited(
     }
     if dialect["skipinitialspace"]:
         samples[separator] = Sample([*_split(head, 0, **dialect)], matcher, options)
-    layout = Layout(samples[separator].header, options, place)
+    layout = TableExtent(samples[separator].header, options, place)
 
     def batches() -> Iterator[Batch]:
         with path.open(encoding=encoding, newline="") as file:
@@ -72,7 +72,7 @@ def read_delimited(
 
 
 def _batches(
-    file: TextIO, layout: Layout, count: int, dialect: dict[str, Any], place: Callable[[int], str]
+    file: TextIO, layout: TableExtent, count: int, dialect: dict[str, Any], place: Callable[[int], str]
 ) -> Iterator[Batch]:
     """So many lines at a time. Polars reads them if each is plainly one case, and the csv module if not."""
     separator, size = dialect["delimiter"], max(1, Path(file.name).stat().st_size)
@@ -108,7 +108,7 @@ def _batches(
         yield batch
 
 
-def _are_whole_rows(lines: list[str], layout: Layout, lines_before: int, separator: str) -> bool:
+def _are_whole_rows(lines: list[str], layout: TableExtent, lines_before: int, separator: str) -> bool:
     """Whether each line is a whole row in standard CSV, and is neither blank nor a header."""
     is_small = max(layout.width, len(layout.header_words)) <= _WIDEST_PATTERN
     if not (lines and is_small and layout.width > 1 and layout.units_line <= lines_before):

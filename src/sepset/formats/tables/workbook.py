@@ -14,8 +14,8 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError
 from sepset.cases.headings import HeadingMatcher
 from sepset.cases.reading import LOGGER
 from sepset.cases.table import Batch, Table
+from sepset.formats.tables.extent import TableExtent
 from sepset.formats.tables.header import ROWS_SAMPLED, FileOptions, Header, Row, Sample
-from sepset.formats.tables.layout import Layout
 from sepset.model.cells import CellReader
 from sepset.model.notation import AMBIGUOUS_NUMBER
 from sepset.runtime.errors import FormatError, listing
@@ -61,7 +61,7 @@ def read_workbook(
         return f"{name}, row {row}"
 
     header, cells = headers[title], sheets[title][0]
-    layout = Layout(header, options, place)
+    layout = TableExtent(header, options, place)
     for cell, column, row in _formulas_with_no_value(path, titles.index(title)):
         if row >= header.row.last_line and set(options.ignored).isdisjoint(header.cells[column : column + 1]):
             raise FormatError(

@@ -11,7 +11,7 @@ import numpy as np
 
 from sepset.engine.execution.arranging import arrange
 from sepset.engine.job import Job, swapped
-from sepset.engine.questions import FactorMarginals, KeptTable, LogGradients
+from sepset.engine.questions import FactorProbabilities, KeptTable, LogGradients
 from sepset.inference.planner import REUSED, Planner, last_factors
 from sepset.inference.simplify import ancestors
 from sepset.model.bayesian import children_of
@@ -71,7 +71,9 @@ class RowBlocks:
         by_case, is_possible = values[len(logs) :][: self.size], log_z > -np.inf
         by_case[:] = -np.inf
         np.subtract(np.log(weights), log_z, out=by_case[: len(weights)], where=is_possible)
-        return log_z, FactorMarginals(sizes)(swapped(self._job, values)).value * weights[is_possible].sum()
+        return log_z, FactorProbabilities(sizes)(swapped(self._job, values)).value * weights[
+            is_possible
+        ].sum()
 
     def _values_for(self, states: SmallInts) -> Floats:
         """A short block is filled with its last case, since an empty one might be far out of scale."""

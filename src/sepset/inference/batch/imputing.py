@@ -18,8 +18,8 @@ from sepset.engine.job import Job
 from sepset.engine.questions import BestStates, MarginalMap
 from sepset.inference.batch.blocks import plan_blocks
 from sepset.inference.conditioned import Conditioned
+from sepset.inference.decoding import gate_maxima
 from sepset.inference.planner import Planner
-from sepset.inference.questions import gate_maxima
 from sepset.inference.simplify import ancestors
 from sepset.model.cells import UNOBSERVED
 from sepset.model.evidence import Evidence

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sepset.cases.frames import with_results
+from sepset.cases.frame_libraries import with_results
 from sepset.cases.reading import Reading
 from sepset.inference.batch.rows import RowScores
 from sepset.inference.planner import Planner

@@ -12,7 +12,7 @@ from sepset.engine.execution.arranging import arrange, side_by_side
 from sepset.engine.execution.driver import Answer, Question
 from sepset.engine.execution.refusals import refusal, require_time
 from sepset.engine.job import Job, swapped
-from sepset.engine.questions import BestStates, FactorMarginals, TopStates, Total
+from sepset.engine.questions import BestStates, FactorProbabilities, TopStates, Total
 from sepset.inference.batch.members import Members
 from sepset.inference.planner import Planner
 from sepset.model.evidence import Evidence
@@ -32,7 +32,7 @@ class SingleMembers:
 
     def __init__(self, planner: Planner, decodes: bool) -> None:
         self._planner, self._decodes = planner, decodes
-        self.question: Question[Any] = BestStates() if decodes else FactorMarginals(planner.tables.sizes)
+        self.question: Question[Any] = BestStates() if decodes else FactorProbabilities(planner.tables.sizes)
 
     def job(self, evidence: Evidence) -> Job:
         """With no zeros, no evidence is impossible."""

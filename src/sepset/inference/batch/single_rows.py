@@ -7,7 +7,7 @@ import numpy as np
 
 from sepset.engine.execution.arranging import arrange, side_by_side
 from sepset.engine.job import Job
-from sepset.engine.questions import FactorMarginals, Marginals
+from sepset.engine.questions import FactorProbabilities, StateProbabilities
 from sepset.engine.weights import Weights
 from sepset.inference.planner import QUICK, Planner
 from sepset.model.evidence import Evidence
@@ -66,7 +66,9 @@ class SingleRows:
             if self._prepared and (answer := self._prepared.marginals(findings[row], targets)):
                 return answer
             job = self._job_to_sum(states[:, row])
-            return Marginals(targets)(job and job._replace(settings=job.settings._replace(progress=report)))
+            return StateProbabilities(targets)(
+                job and job._replace(settings=job.settings._replace(progress=report))
+            )
 
         logs = np.zeros((1 + len(self._wanted), states.shape[1]))
         for row, (log_z, probabilities) in enumerate(in_waves(weigh, range(states.shape[1]), 1, 1, progress)):
@@ -77,7 +79,7 @@ class SingleRows:
 
     def expected_counts(self, logs: Floats, states: SmallInts, weights: Floats) -> tuple[Floats, Floats]:
         """As `RowBlocks.expected_counts`."""
-        question = FactorMarginals(self._planner.tables.sizes)
+        question = FactorProbabilities(self._planner.tables.sizes)
         tables = Weights(self._planner.tables._replace(values=logs))
         log_z, counts = np.empty(len(weights)), np.zeros(len(logs))
         for case, cells in enumerate(states.T):

@@ -31,7 +31,7 @@ Table: TypeAlias = tuple[list[int], Floats, bool]
 _LOG_2 = math.log(2)
 
 
-class Product(NamedTuple):
+class BucketProduct(NamedTuple):
     """Some tables times the results of some `earlier` products, reduced over `summed` to `scope`.
 
     Scopes are in the model's order. No result goes into more than one later product.
@@ -44,7 +44,7 @@ class Product(NamedTuple):
 
 
 def results_of(
-    planner: Planner, evidence: Evidence, products: Mapping[int, Product], maximize: bool
+    planner: Planner, evidence: Evidence, products: Mapping[int, BucketProduct], maximize: bool
 ) -> dict[int, Scaled] | None:
     """Each product's result, or None if together they need logs or more memory than the limit."""
     leaves, parents, trees, markers = _contraction_tree(products, planner.variables)
@@ -86,7 +86,7 @@ def results_of(
 
 
 def _contraction_tree(
-    products: Mapping[int, Product], variables: Variables
+    products: Mapping[int, BucketProduct], variables: Variables
 ) -> tuple[list[Table], Ints, Ints, Ints]:
     """The leaves, each node's parent, each leaf's tree, and the marker that ends each product's leaves.
 

@@ -11,9 +11,9 @@ from itertools import takewhile
 import numpy as np
 
 from sepset.engine.scaled import Scaled
+from sepset.inference.marginals.joints import table_over, unnormalized
 from sepset.inference.planner import Planner
-from sepset.inference.questions.joints import table_over, unnormalized
-from sepset.inference.stepwise.batches import Product, Table, results_of
+from sepset.inference.stepwise.batches import BucketProduct, Table, results_of
 from sepset.model.evidence import Evidence
 from sepset.model.factor import Factor
 from sepset.model.model import assemble, scopes_of
@@ -93,7 +93,7 @@ class BucketTree:
         for at in bucket.factors:
             if at in self.planner.gate_places:
                 model = self.planner.model
-                own.append((scopes_of(model)[1].scope(at), model.factors[at].values.ravel(), False))
+                own.append((scopes_of(model).tables.scope(at), model.factors[at].values.ravel(), False))
             else:
                 values = tables.values[tables.value_starts[at] :][: tables.sizes[at]]
                 own.append((tables.scope(at), values, bool(tables.is_log[at])))
@@ -141,7 +141,7 @@ class BucketTree:
         """The messages or the products of some buckets, unless each must be a job of its own."""
         if len(batch) < _LEAST_BATCH:
             return None
-        products: dict[int, Product] = {}
+        products: dict[int, BucketProduct] = {}
         for index in batch:
             bucket, tables, earlier = self.buckets[index], self._own_tables(index), []
             for sender in bucket.senders:
@@ -152,7 +152,7 @@ class BucketTree:
                 entries = message.log_values if message.is_log else message.values
                 tables.append((self.buckets[sender].separator, entries, message.is_log))
             summed, scope = ([bucket.variable], bucket.separator) if are_messages else ([], bucket.cluster)
-            products[index] = Product(tables, earlier, summed, scope)
+            products[index] = BucketProduct(tables, earlier, summed, scope)
         if (results := results_of(self.planner, self.evidence, products, self._maximize)) is None:
             self._unbatched.update(batch)
         return results

@@ -7,10 +7,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from sepset.inference.conflicts import impossible
+from sepset.inference.marginals.joints import table_over, unnormalized
 from sepset.inference.orders import order_of
 from sepset.inference.planner import Planner
 from sepset.inference.posterior import Posterior
-from sepset.inference.questions.joints import table_over, unnormalized
 from sepset.inference.settings import Limits, Order, check_settings
 from sepset.inference.stepwise.bucket_tree import BucketTree
 from sepset.model.display import Displayed

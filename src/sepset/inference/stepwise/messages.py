@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from sepset.inference.questions.joints import joint
+from sepset.inference.marginals.joints import joint
 from sepset.inference.stepwise.bucket_tree import BucketTree
 from sepset.model.factor import Factor
 from sepset.runtime.errors import UnknownNameError

@@ -21,11 +21,11 @@ VERTEX = np.dtype(
     ]
 )
 
-# The entries of `Graph.counts`.
+# The entries of `EliminationGraph.counts`.
 ARCS, CHANGES, WORK = range(3)
 
 
-class Graph(NamedTuple):
+class EliminationGraph(NamedTuple):
     """Each vertex has a linked list of arcs; arc 0 ends a list. `edges` is a hash set with open addressing.
 
     `changes` lists the vertices whose sums have changed since the caller last emptied it.
@@ -39,10 +39,10 @@ class Graph(NamedTuple):
     counts: Ints
 
 
-def empty_graph(vertices: int, room: int) -> Graph:
+def empty_graph(vertices: int, room: int) -> EliminationGraph:
     """A graph with no edges, and room for at least `room` of them."""
     slots = 1 << (2 * room).bit_length()
-    return Graph(
+    return EliminationGraph(
         np.zeros(vertices, VERTEX),
         np.empty(slots, np.int64),
         np.empty(slots, np.int64),
@@ -75,13 +75,13 @@ def _edge_slot(edges: Ints, first: int, second: int) -> int:
 
 
 @inlined
-def are_joined(graph: Graph, first: int, second: int) -> bool:
+def are_joined(graph: EliminationGraph, first: int, second: int) -> bool:
     """Whether there is an edge between two vertices that are not eliminated."""
     return bool(graph.edges[_edge_slot(graph.edges, first, second)] != 0)
 
 
 @inlined
-def _note_change(graph: Graph, vertex: int) -> None:
+def _note_change(graph: EliminationGraph, vertex: int) -> None:
     if not graph.vertices[vertex]["changed"]:
         graph.vertices[vertex]["changed"] = 1
         graph.changes[graph.counts[CHANGES]] = vertex
@@ -89,7 +89,7 @@ def _note_change(graph: Graph, vertex: int) -> None:
 
 
 @helper
-def join_all(graph: Graph, members: Ints, count: int, track_fill: bool) -> bool:
+def join_all(graph: EliminationGraph, members: Ints, count: int, track_fill: bool) -> bool:
     """Join each pair of the first `count` members. Returns False if the graph ran out of room."""
     graph.counts[WORK] += count * count // 2
     for at in range(count):
@@ -120,7 +120,7 @@ def join_all(graph: Graph, members: Ints, count: int, track_fill: bool) -> bool:
 
 
 @inlined
-def _close_triangles(graph: Graph, first: int, second: int) -> None:
+def _close_triangles(graph: EliminationGraph, first: int, second: int) -> None:
     vertices = graph.vertices
     # Walking the shorter list keeps a hub cheap.
     if vertices[first]["degree"] > vertices[second]["degree"]:
@@ -146,7 +146,7 @@ def _close_triangles(graph: Graph, first: int, second: int) -> None:
 
 
 @inlined
-def list_neighbours(graph: Graph, vertex: int, neighbours: Ints) -> int:
+def list_neighbours(graph: EliminationGraph, vertex: int, neighbours: Ints) -> int:
     """Write a vertex's neighbours, and return their count."""
     count, arc = 0, graph.vertices[vertex]["first_arc"]
     while arc != 0:
@@ -157,7 +157,7 @@ def list_neighbours(graph: Graph, vertex: int, neighbours: Ints) -> int:
 
 
 @inlined
-def remove(graph: Graph, vertex: int, neighbours: Ints, count: int) -> None:
+def remove(graph: EliminationGraph, vertex: int, neighbours: Ints, count: int) -> None:
     """Take out a vertex whose neighbours are all joined."""
     removed = graph.vertices[vertex]
     removed["eliminated"] = 1

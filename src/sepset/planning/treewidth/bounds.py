@@ -58,7 +58,7 @@ class Bracket(NamedTuple):
     order: Ints
 
 
-class Search:
+class WidthSearch:
     """`best` is valid at every moment, so it can be read after an interrupt."""
 
     def __init__(self, tables: Tables, size: int) -> None:

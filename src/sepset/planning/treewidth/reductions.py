@@ -11,7 +11,7 @@ from sepset.planning.graphs.adjacency import Adjacency, among
 from sepset.planning.graphs.elimination_graph import (
     ARCS,
     CHANGES,
-    Graph,
+    EliminationGraph,
     are_joined,
     empty_graph,
     fill_in,
@@ -67,14 +67,14 @@ def contract(graph: Adjacency, size: int, seed: int, stop: Ints) -> tuple[Adjace
     return graph, lower
 
 
-def _load(graph: Adjacency, track_fill: bool, stop: Ints) -> Graph:
+def _load(graph: Adjacency, track_fill: bool, stop: Ints) -> EliminationGraph:
     working = empty_graph(graph.size, len(graph.neighbours) + 2)
     working.vertices["weight"] = 1
     _join_edges(working, graph.edges(), track_fill, stop)
     return working
 
 
-def _remainder(working: Graph) -> tuple[Adjacency, Ints]:
+def _remainder(working: EliminationGraph) -> tuple[Adjacency, Ints]:
     vertices = np.flatnonzero(working.vertices["eliminated"] == 0)
     # The two arcs of an edge are side by side.
     edges = working.arc_targets[1 : working.counts[ARCS] + 1].reshape(-1, 2)
@@ -82,7 +82,7 @@ def _remainder(working: Graph) -> tuple[Adjacency, Ints]:
 
 
 @kernel
-def _join_edges(graph: Graph, edges: Ints, track_fill: bool, stop: Ints) -> None:
+def _join_edges(graph: EliminationGraph, edges: Ints, track_fill: bool, stop: Ints) -> None:
     for edge in range(len(edges)):
         if atomic_read(stop, 0):
             return
@@ -90,7 +90,7 @@ def _join_edges(graph: Graph, edges: Ints, track_fill: bool, stop: Ints) -> None
 
 
 @kernel
-def _reduce(graph: Graph, lower: int, stop: Ints) -> tuple[Ints, int]:
+def _reduce(graph: EliminationGraph, lower: int, stop: Ints) -> tuple[Ints, int]:
     vertices = graph.vertices
     removed, members = np.empty(len(vertices), np.int64), np.empty(len(vertices) + 1, np.int64)
     count, tried = 0, -1
@@ -126,7 +126,7 @@ def _reduce(graph: Graph, lower: int, stop: Ints) -> tuple[Ints, int]:
 
 
 @helper
-def _least_shared(graph: Graph, members: Ints, count: int, random: int) -> tuple[int, int]:
+def _least_shared(graph: EliminationGraph, members: Ints, count: int, random: int) -> tuple[int, int]:
     """The member that is joined to the fewest others, and to how many. Ties go to the lesser degree."""
     best, fewest, least_key = members[0], count, np.inf
     for at in range(min(count, _MOST_CANDIDATES)):
@@ -141,7 +141,7 @@ def _least_shared(graph: Graph, members: Ints, count: int, random: int) -> tuple
 
 
 @kernel
-def _contract(graph: Graph, size: int, random: int, stop: Ints) -> int:
+def _contract(graph: EliminationGraph, size: int, random: int, stop: Ints) -> int:
     vertices, waiting = graph.vertices, len(graph.vertices)
     members, pair = np.empty(waiting + 1, np.int64), np.empty(2, np.int64)
     queue = Queue(np.empty(waiting, np.int64), np.empty(waiting, np.int64), np.empty(waiting, np.float64))

@@ -1,0 +1,123 @@
+"""What the commands that read a table of cases share."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from sepset.cli.lists import items_of
+from sepset.cli.messages import with_flags
+from sepset.cli.typed_names import columns_of
+from sepset.model.printing import printable
+from sepset.model.variables import Variables
+from sepset.runtime.extras import require_extra
+
+if TYPE_CHECKING:
+    from sepset.cases.table import Table
+
+
+def _table_option(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, rich_help_panel="Reading the table")
+
+
+Columns = Annotated[list[str] | None, _table_option("COLUMN=VAR", "The variable that a column holds.")]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Of the table, or else of the input files, such as cp1250 or gbk."),
+]
+
+
+class CasesFile:
+    """The arguments of every command that reads a table. Its signature is where Typer finds them."""
+
+    def __init__(
+        self,
+        cases: Annotated[
+            Path, Argument(metavar="CASES", help="A CSV, TSV, xlsx or Parquet file, or a Parquet folder.")
+        ],
+        ignore: Annotated[list[str] | None, _table_option("COLUMN", "A column not to use.")] = None,
+        header: Annotated[
+            int | None, _table_option("LINE", "The header's line, if that is in doubt.")
+        ] = None,
+        names: Annotated[
+            str | None, _table_option("NAME,...", "The headings of a file that has none.")
+        ] = None,
+        missing: Annotated[
+            list[str] | None,
+            _table_option("WORD", "Marks a missing value, in place of NA, ? and the others."),
+        ] = None,
+        decimal: Annotated[
+            str | None, _table_option(".|,", "The decimal mark, if the file leaves a doubt.")
+        ] = None,
+        sheet: Annotated[str | None, _table_option("NAME", "The sheet of a workbook.")] = None,
+    ) -> None:
+        self.path, self._names, self._sheet = cases, None if names is None else items_of(names), sheet
+        self._header = header
+        # The keywords of the library's functions.
+        self.options: dict[str, Any] = {
+            "ignore": ignore or [],
+            "missing": missing or None,
+            "decimal": decimal,
+        }
+
+    @contextmanager
+    def opened(
+        self,
+        variables: Variables | None,
+        columns: list[str] | None,
+        encoding: str | None,
+        memory: str | None,
+        results: int | None = None,
+        observed: Iterable[str] = (),
+    ) -> Iterator["Table"]:
+        """The table, in batches that leave room for so many `results` a row, or without that held in memory.
+
+        At the end, standard error says how it was read. With `variables`, `options` gains the `columns`.
+        """
+        require_extra("polars", "tables")
+        from sepset.cases.headings import HeadingMatcher
+        from sepset.formats.tables.header import FileOptions
+        from sepset.formats.tables.opening import in_memory, open_table
+
+        matcher = None
+        if variables is not None:
+            self.options["columns"] = columns_of(variables, columns or [])
+            matcher = HeadingMatcher(variables, self.options["columns"], self.options["ignore"])
+        options = FileOptions(
+            self._header,
+            self._names,
+            self._sheet,
+            encoding,
+            self.options["decimal"],
+            self.options["ignore"],
+            [*observed],
+        )
+        with _telling_how_read(), open_table(self.path, matcher, options, memory, results or 0) as table:
+            yield in_memory(table) if results is None else table
+
+
+@contextmanager
+def _telling_how_read() -> Iterator[None]:
+    """An error is left to stand alone. A file may be read twice, but each note is told once."""
+    logger, notes = logging.getLogger("sepset.cases"), BufferingHandler(sys.maxsize)
+    level, propagates = logger.level, logger.propagate
+    logger.addHandler(notes)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(notes)
+        logger.setLevel(level)
+        logger.propagate = propagates
+    for note in dict.fromkeys(record.getMessage() for record in notes.buffer):
+        _tell(with_flags(note))
+
+
+def _tell(note: str) -> None:
+    print(f"sepset: {printable(note)}", file=sys.stderr)

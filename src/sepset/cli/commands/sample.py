@@ -1,0 +1,21 @@
+"""The command `sepset sample`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from sepset.cli.options import (
+    Output,
+)
+from sepset.cli.query import Query
+from sepset.formats.tables.results import write_samples
+
+
+def sample(
+    query: Query,
+    count: Annotated[int, Option("--count", "-n", help="How many samples.")] = 1000,
+    seed: Annotated[int | None, Option(help="Makes the samples repeat.")] = None,
+    output: Output = None,
+) -> None:
+    """Exact, independent samples, as a table of labels."""
+    write_samples(query.posterior().sample(count, seed), output)

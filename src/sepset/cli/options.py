@@ -1,0 +1,59 @@
+"""The options that several commands have, so that each is spelled alike in all."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from sepset.views import pictures
+
+
+class Style(StrEnum):
+    """How an answer is printed."""
+
+    TEXT = "text"
+    JSON = "json"
+    UAI = "uai"
+
+
+Styled = Annotated[Style, Option("--format", help="uai prints a result as the UAI competitions do.")]
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+Target = Annotated[str, Option("--target", "-t", metavar="VAR", help="The variable of interest.")]
+
+SEVERAL_TARGETS = Option("--target", "-t", metavar="VAR", help="A variable to ask about. May be repeated.")
+
+Count = Annotated[int, Option("--count", "-k", help="How many to list.")]
+
+Output = Annotated[
+    Path | None, Option("--output", "-o", metavar="OUT", help="A file, in place of CSV on standard output.")
+]
+
+
+def picture_file(path: Path | None) -> Path | None:
+    """Refuse now, and not after a long run."""
+    if path:
+        from sepset.views.graphviz import require_graphviz
+
+        pictures.check_extension(path)
+        require_graphviz()
+    return path
+
+
+Plot = Annotated[
+    Path | None, Option(metavar="FILE", callback=picture_file, help="Also draw it, as SVG, PNG or DOT.")
+]
+
+Around = Annotated[
+    list[str] | None, Option(metavar="VAR", help="Where to centre, if not all is shown. May be repeated.")
+]
+
+SequenceColumn = Annotated[
+    str | None, Option("--sequence", metavar="COLUMN", help="Says which sequence each row is of.")
+]
+TimeColumn = Annotated[
+    str | None,
+    Option("--time", metavar="COLUMN", help="Numbers, dates or times that put the steps in order."),
+]

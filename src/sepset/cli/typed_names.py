@@ -1,0 +1,107 @@
+"""Turn what was typed into a model's own names and labels, which may be numbers."""
+
+import csv
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
+
+from sepset.decisions.network import DecisionNetwork, chance_model_of
+from sepset.formats import load_decomposition
+from sepset.formats.numbers import parse_weights
+from sepset.formats.source import extension
+from sepset.inference.settings import METHODS
+from sepset.model.cells import state_observed
+from sepset.model.model import Model, outline_of
+from sepset.model.notation import is_numeral
+from sepset.model.variables import Label, Name, Variables
+from sepset.runtime.errors import EvidenceError
+
+
+def name_of(model: Model, text: str) -> Name:
+    """The variable that `text` spells. If there is none, the text, for the library to report."""
+    return _spelled(text, model.variables)
+
+
+def names_of(model: Model, texts: Iterable[str]) -> list[Name]:
+    """The variables that some texts spell, each once."""
+    return list(dict.fromkeys(name_of(model, text) for text in texts))
+
+
+def columns_of(variables: Variables, arguments: Iterable[str]) -> dict[str, Name]:
+    """`COLUMN=VAR` arguments."""
+    parts = [argument.rpartition("=") for argument in arguments]
+    if wrong := [name for _, equals, name in parts if not equals]:
+        raise EvidenceError(f"expected COLUMN=VAR, not {wrong[0]!r}")
+    return {column.strip(): _spelled(name, variables) for column, _, name in parts}
+
+
+def order_of(model: Model, text: str | None, encoding: str | None = None) -> list[Name] | str | None:
+    """A method, a PACE `.td` file, or variables with commas between them."""
+    if text and extension(text) == ".td" and text.rpartition(",")[2].strip() not in model.variables:
+        return list(load_decomposition(text, model, encoding=encoding))
+    if text is None or text in METHODS or ("," not in text and name_of(model, text) not in model.variables):
+        return text
+    return [name_of(model, part) for part in text.split(",")]
+
+
+def findings_of(
+    model: Model, given: Iterable[tuple[Name, Label]], single: Iterable[str], one_of: Iterable[str]
+) -> dict[Name, Label]:
+    """`VAR=LABEL` and `VAR=LABEL,LABEL` arguments, added to findings that files gave."""
+    findings: dict[Name, Label] = {}
+    typed = [(name, _finding(model, name, text)) for name, text in _split(model, single, "VAR=LABEL")]
+    for name, text in _split(model, one_of, "VAR=LABEL,LABEL"):
+        parts = next(csv.reader([text], skipinitialspace=True), [])  # Quotes protect a comma in a label.
+        typed.append((name, {_finding(model, name, part) for part in parts}))
+    for name, finding in [*given, *typed]:
+        if findings.setdefault(name, finding) != finding:
+            raise EvidenceError(f"{name!r} is given as both {findings[name]!r} and {finding!r}")
+    return findings
+
+
+def likelihoods_of(model: Model, arguments: Iterable[str]) -> dict[Name, list[float]]:
+    """`VAR=WEIGHT,WEIGHT` arguments."""
+    likelihoods: dict[Name, list[float]] = {}
+    for name, text in _split(model, arguments, "VAR=WEIGHT,WEIGHT"):
+        weights, fault = parse_weights(text.replace(",", " ").split())
+        if fault:
+            raise EvidenceError(f"the likelihood of {name!r} {fault}")
+        if likelihoods.setdefault(name, weights.tolist()) != weights.tolist():
+            raise EvidenceError(f"{name!r} is given two different likelihoods")
+    return likelihoods
+
+
+def intervened(model: Model, arguments: Iterable[str] | None) -> Model:
+    """The model after `--do VAR=LABEL` arguments."""
+    return model.do(findings_of(model, (), arguments, ())) if arguments else model
+
+
+def intervened_network(network: DecisionNetwork, arguments: Iterable[str] | None) -> DecisionNetwork:
+    """The same for a decision network."""
+    return network.do(findings_of(chance_model_of(network), (), arguments, ())) if arguments else network
+
+
+def _finding(model: Model, name: Name, text: str) -> Label:
+    """The label that a text stands for. A number stays one where its label might be taken for another."""
+    variables = outline_of(model).variables
+    variable = variables.position(name)
+    label = variables.labels[variable].values[state_observed(variables, variable, text)]
+    return text if variables.labels[variable].bins and is_numeral(str(label)) else label
+
+
+def _split(model: Model, arguments: Iterable[str], form: str) -> Iterator[tuple[Name, str]]:
+    """Split each at the first '=' that follows a variable's name, since names and labels may hold one too."""
+    for argument in arguments:
+        cuts = [at for at, letter in enumerate(argument) if letter == "="]
+        if not cuts:
+            raise EvidenceError(f"expected {form}, not {argument!r}")
+        cut = next((at for at in cuts if name_of(model, argument[:at]) in model.variables), cuts[0])
+        variables = outline_of(model).variables
+        yield variables.names[variables.position(name_of(model, argument[:cut]))], argument[cut + 1 :]
+
+
+def _spelled(text: str, known: Collection[Name]) -> Name:
+    trimmed = text.strip()
+    readings = [text, trimmed, *([int(trimmed)] if trimmed.isdecimal() and len(trimmed) < 19 else [])]
+    # Any other name, such as a tuple, is typed as it is printed.
+    printed = (name for name in known if str(name) == trimmed)
+    return next(chain((reading for reading in readings if reading in known), printed), readings[-1])

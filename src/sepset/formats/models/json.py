@@ -1,0 +1,326 @@
+"""sepset's own JSON, which holds any model exactly, and JSON evidence."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from sepset.decisions.network import DecisionNetwork, with_notes
+from sepset.formats.models import json_decisions, json_time
+from sepset.formats.models.diagrams import Network, drawing_of
+from sepset.formats.models.json_counts import count_tables, read_counts
+from sepset.formats.models.json_gates import gate_entry, gate_keys, read_gate
+from sepset.formats.models.json_tables import flat_tables, split_tables
+from sepset.formats.models.json_values import dump, dump_labels, labels_of, value_of, values_of
+from sepset.formats.models.validation import report_saved
+from sepset.formats.numbers import parse_weights
+from sepset.formats.source import Source
+from sepset.inference.possible import with_undefined_rows
+from sepset.model.annotations import BY_VARIABLE, Annotations
+from sepset.model.bayesian import FamilyError
+from sepset.model.evidence import resolve
+from sepset.model.factor import Factor, GateFactor
+from sepset.model.intervals import Intervals
+from sepset.model.model import (
+    Model,
+    annotated,
+    annotations_of,
+    assemble,
+    gates_of,
+    outline_of,
+    scopes_of,
+    with_counts,
+    with_saved_evidence,
+)
+from sepset.model.variables import Index, Label, Name, Variables
+from sepset.runtime.errors import EvidenceError, ModelError, listing
+from sepset.temporal.dynamic_model import DynamicModel
+
+# A file is of the first version that has all that it uses.
+_VERSIONS = (1, 2)
+_KINDS = ("markov", "bayesian", "decision", json_time.KIND)
+_SCOPE_KEY = re.compile(r'"scope"\s*:')
+_TINY_NUMBER = re.compile(r"(?<=[\[,:\s])[0-9]++\.?[0-9]*+[eE]-[0-9]{3,}")
+# A pattern that begins with a fixed character is searched for a hundred times quicker.
+_TINY_EXPONENT = re.compile(r"-(?<=[0-9.][eE]-)[0-9]{3}")
+
+
+def read_json(source: Source, normalize: bool) -> Network | DynamicModel:
+    """Keys that this version does not know are refused, so that a slip in one cannot go unnoticed."""
+    _refuse_underflow(source)
+    model, document = _read_at_once(source, normalize) or _read_factor_by_factor(source, normalize)
+    network: Network | DynamicModel = model
+    if isinstance(model, Model) and _kind_of(document) == "decision":
+        network = json_decisions.read_decisions(source, model, document, normalize)
+    drawing = drawing_of(network)
+    for part in Annotations._fields:
+        # In version 1 a comment may be anything.
+        if part in document and (part != "comment" or isinstance(document[part], str)):
+            _annotate(source, drawing, part, document[part])
+    if isinstance(model, DynamicModel):
+        return model
+    if "counts" in document:
+        if not isinstance(network, Model):
+            raise source.error(source.text.rfind('"counts"'), 'a decision network has no "counts"')
+        _add_counts(source, model, document["counts"])
+    if findings := _findings(source, document.get("evidence", {}), outline_of(model).variables):
+        report_saved(partial(source.error, source.text.rfind('"evidence"')), findings)
+    if isinstance(network, DecisionNetwork):
+        return with_notes(network, annotations_of(drawing), findings)
+    return with_saved_evidence(model, findings)
+
+
+def _kind_of(document: dict[str, Any]) -> str:
+    """A file that has decisions or utilities need not say its kind."""
+    usual = "markov" if document.keys().isdisjoint(json_decisions.KEYS) else "decision"
+    return str(document.get("kind", usual)).strip().lower()
+
+
+def _annotate(source: Source, model: Model, part: str, given: Any) -> None:
+    try:
+        is_pairs = part in BY_VARIABLE and isinstance(given, list)
+        annotated(model, {part: dict(value_of(given)) if is_pairs else given})
+    except (TypeError, ValueError, RecursionError) as error:
+        cause = error if isinstance(error, ModelError) else f'"{part}" must map names to values'
+        raise source.error(source.text.rfind(f'"{part}"'), str(cause)) from None
+
+
+def _add_counts(source: Source, model: Model, given: Any) -> None:
+    try:
+        with_counts(model, read_counts(model, given))
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        cause = error if isinstance(error, ModelError) else '"counts" must map names to tables of numbers'
+        raise source.error(source.text.rfind('"counts"'), str(cause)) from None
+
+
+def _refuse_underflow(source: Source) -> None:
+    for exponent in _TINY_EXPONENT.finditer(source.text):
+        start = exponent.start() - 1
+        while start and source.text[start - 1] in "0123456789.":
+            start -= 1
+        if (found := _TINY_NUMBER.match(source.text, start)) and (fault := parse_weights([found[0]])[1]):
+            raise source.error(start, f"the file {fault}")
+
+
+def _read_at_once(source: Source, normalize: bool) -> tuple[Model, dict[str, Any]] | None:
+    """The model and the parsed file, unless the file is unusual or at fault."""
+    outline, texts = split_tables(source.text)
+    try:
+        is_bayesian, variables, entries, document = _sections(source._replace(text=outline))
+        if _kind_of(document) == json_time.KIND:
+            return None
+        return assemble(variables, flat_tables(variables, entries, texts), is_bayesian, normalize), document
+    except (ValueError, OverflowError, RecursionError):
+        return None
+
+
+def _read_factor_by_factor(source: Source, normalize: bool) -> tuple[Model | DynamicModel, dict[str, Any]]:
+    """The same for any file, with the line of any fault."""
+    is_bayesian, variables, entries, document = _sections(source)
+    places = [found.start() for found in _SCOPE_KEY.finditer(source.text)]
+    factors, is_dynamic = [], _kind_of(document) == json_time.KIND
+    for number, entry in enumerate(entries):
+        place = places[number] if number < len(places) else 0
+        try:
+            entry = json_time.with_lags(entry)
+            if not is_dynamic and json_time.has_lags(entry):
+                raise ModelError('a model with lags needs "kind": "dynamic"')
+            factors.append(_factor(entry, partial(_check_keys, source, place, entry, f"factor {number}")))
+        except (ModelError, RecursionError) as error:
+            raise source.error(place, str(error)) from None
+    if is_dynamic:
+        try:
+            return json_time.dynamic_model(variables, factors, document, normalize), document
+        except (ModelError, RecursionError) as error:
+            raise source.error(source.text.find('"factors"'), str(error)) from None
+    try:
+        conditional = map(with_undefined_rows, factors)
+        model = (
+            Model.bayesian(variables, conditional, normalize) if is_bayesian else Model(variables, factors)
+        )
+    except ModelError as error:
+        number = _factor_at_fault(variables, factors, is_bayesian, error)
+        raise source.error(next(islice(places, number, None), 0), str(error)) from None
+    return model, document
+
+
+def _factor(entry: Any, check_keys: Callable[[set[str], set[str]], None]) -> Factor:
+    keys = entry.keys() - {"comment"} if isinstance(entry, dict) else set()
+    if "gate" in keys:
+        needed, optional = gate_keys(entry["gate"])
+        check_keys({"scope", *needed}, {"comment", *optional})
+        return read_gate(entry)
+    if keys == {"scope"}:
+        return Factor.blank(value_of(entry["scope"]))
+    check_keys({"scope", "log_table" if "log_table" in keys else "table"}, {"comment"})
+    if "table" in keys:
+        return Factor(value_of(entry["scope"]), entry["table"])
+    return Factor.from_log(value_of(entry["scope"]), _logs(entry["log_table"]))
+
+
+def _sections(source: Source) -> tuple[bool, Variables, list[Any], dict[str, Any]]:
+    """Whether the model is Bayesian, its variables, its factors as they are written, and the whole file."""
+    document = _parse(source)
+    if isinstance(document, dict) and document.get("version", 1) not in (*_VERSIONS, *map(str, _VERSIONS)):
+        raise source.error(
+            0,
+            f"the file is of version {document['version']!r}, and this sepset reads up to {_VERSIONS[-1]}",
+        )
+    _check_keys(
+        source,
+        0,
+        document,
+        "the model",
+        {"version", "variables", "factors"},
+        {"kind", "evidence", "counts", "static", *Annotations._fields, *json_decisions.KEYS},
+    )
+    if (kind := _kind_of(document)) != "decision" and not document.keys().isdisjoint(json_decisions.KEYS):
+        raise source.error(0, 'a model with decisions or utilities needs "kind": "decision"')
+    if kind != json_time.KIND and "static" in document:
+        raise source.error(0, 'a model with static variables needs "kind": "dynamic"')
+    declared, entries = document["variables"], document["factors"]
+    if kind not in _KINDS or not isinstance(entries, list):
+        raise source.error(0, f'"kind" must be one of {listing(_KINDS)}, and "factors" must be a list')
+    try:
+        return kind == "bayesian", _variables(declared), entries, document
+    except (TypeError, ValueError, RecursionError) as error:
+        cause = (
+            error
+            if isinstance(error, ModelError)
+            else '"variables" must map each name to its labels or their count'
+        )
+        raise source.error(source.text.find('"variables"'), str(cause)) from None
+
+
+def _variables(declared: Any) -> Variables:
+    """Variables with the same labels share them. As text, 1, 1.0 and true are not the same."""
+    pairs = list(declared.items() if isinstance(declared, dict) else declared)
+    names = Index(tuple(values_of(name for name, _ in pairs)))
+    if names.repeated():
+        raise ModelError("a variable is declared twice")
+    firsts: dict[str, int] = {}
+    alike = [firsts.setdefault(repr(labels), at) for at, (_, labels) in enumerate(pairs)]
+    distinct = Variables.declare({names.values[at]: labels_of(pairs[at][1]) for at in firsts.values()})
+    sources = np.searchsorted(list(firsts.values()), alike)
+    within_limit = Variables.numbered(distinct.cardinalities[sources])
+    return Variables(names, [distinct.labels[at] for at in sources.tolist()], within_limit.cardinalities)
+
+
+def _factor_at_fault(
+    variables: Variables, factors: list[Factor], is_bayesian: bool, error: ModelError
+) -> int:
+    if isinstance(error, FamilyError):
+        child = (variables.names[error.child],)
+        return next((number for number, factor in enumerate(factors) if factor.scope[-1:] == child), 0)
+    for number, factor in enumerate(factors):
+        try:
+            Model(variables, [factor])
+        except ModelError:
+            return number
+    return next((number for number, factor in enumerate(factors) if is_bayesian and not factor.scope), 0)
+
+
+def read_json_evidence(source: Source, model: Model) -> dict[Name, Label]:
+    """An object with a label, or a list of labels that may hold, for each variable. Keys spell names."""
+    return _findings(source, _parse(source), scopes_of(model).variables)
+
+
+def _findings(source: Source, document: object, variables: Variables) -> dict[Name, Label]:
+    if not isinstance(document, dict):
+        raise source.error(0, "expected an object with a label for each observed variable")
+    findings, names = {}, {str(name): name for name in variables} if document else {}
+    for key, given in document.items():
+        name = key if key in variables else names.get(key, key)
+        try:
+            label = value_of(given)
+            is_set = isinstance(label, tuple) and label not in variables.get(name, ())
+            findings[name] = set(label) if is_set else label
+            resolve(variables, {name: findings[name]}, allows_missing=False)
+        except (EvidenceError, ModelError, TypeError, RecursionError) as error:
+            raise source.error(
+                max(0, source.text.find(json.dumps(key, ensure_ascii=False))), str(error)
+            ) from None
+    return findings
+
+
+def write_json(model: Network | DynamicModel) -> Iterator[str]:
+    """A line for each variable and each factor."""
+    variables = model.variables
+    if isinstance(model, DynamicModel):
+        kind, notes, saved = json_time.KIND, dict[str, Any](static=model.static), {}
+    else:
+        kind = _KINDS[model.is_bayesian] if isinstance(model, Model) else "decision"
+        notes, saved = {}, model.saved_evidence
+    notes |= annotations_of(drawing_of(model))._asdict()
+    notes = {part: given for part, given in notes.items() if given}
+    counts = count_tables(model) if isinstance(model, Model) else {}
+    has_more = counts or notes.keys() - {"comment"} or Intervals in map(type, variables.values())
+    is_new = not isinstance(model, Model) or gates_of(model) or has_more
+    yield f'{{\n  "version": {2 if is_new else 1},\n  "kind": "{kind}",\n'
+    yield f'  "variables": {_by_name(variables, dump_labels)},\n  "factors": ['
+    for number, factor in enumerate(model.factors):
+        if isinstance(factor, GateFactor):
+            table = gate_entry(factor)
+        elif factor.is_log:
+            logs = factor.log_values.astype(object)
+            logs[factor.log_values == -np.inf] = None
+            table = {"log_table": logs.tolist()}
+        else:
+            table = {} if factor.is_blank else {"table": factor.values.tolist()}
+        yield f"{',' * (number > 0)}\n    {dump({'scope': json_time.spelled_scope(factor.scope), **table})}"
+    yield "\n  ]"
+    if isinstance(model, DecisionNetwork):
+        yield from json_decisions.write_decisions(model)
+    if counts:
+        yield f',\n  "counts": {_by_name(counts, dump)}'
+    for part, given in notes.items():
+        yield f',\n  "{part}": {_by_name(given, dump) if part in BY_VARIABLE else dump(given)}'
+    if saved:
+        findings = {
+            str(name): list(given) if isinstance(given, set) else given for name, given in saved.items()
+        }
+        yield f',\n  "evidence": {dump(findings)}'
+    yield "\n}\n"
+
+
+def _by_name(entries: Mapping[Name, Any], spell: Callable[[Any], str]) -> str:
+    """An object or, if some name is not text, a list of pairs."""
+    is_object = all(type(name) is str for name in entries)
+    opening, form, closing = ("{", "{}: {}", "}") if is_object else ("[", "[{}, {}]", "]")
+    lines = ",\n    ".join(form.format(dump(name), spell(value)) for name, value in entries.items())
+    return f"{opening}\n    {lines}\n  {closing}"
+
+
+def _parse(source: Source) -> Any:
+    def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(mapping := dict(pairs)) < len(pairs):
+            raise ValueError(f"a key is given twice among {listing(mapping)}")
+        return mapping
+
+    try:
+        return json.loads(source.text, object_pairs_hook=distinct)
+    except json.JSONDecodeError as error:
+        raise source.error(error.pos, f"is not valid JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise source.error(
+            0, "is nested too deeply" if isinstance(error, RecursionError) else str(error)
+        ) from None
+
+
+def _check_keys(
+    source: Source, place: int, entry: object, what: str, needed: set[str], optional: set[str]
+) -> None:
+    if not isinstance(entry, dict) or not needed <= entry.keys() <= needed | optional:
+        has = listing(entry) if isinstance(entry, dict) else "none"
+        if isinstance(entry, dict) and (unknown := sorted(entry.keys() - needed - optional)):
+            has = f"the unknown key {unknown[0][:40]!r}"
+        raise source.error(place, f"{what} needs the keys {listing(sorted(needed))}, and has {has}")
+
+
+def _logs(given: Any) -> Any:
+    return list(map(_logs, given)) if isinstance(given, list) else -math.inf if given is None else given

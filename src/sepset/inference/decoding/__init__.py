@@ -1,0 +1,1 @@
+"""Best assignments: by elimination, by a cut or by search."""

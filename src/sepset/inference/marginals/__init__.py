@@ -1,0 +1,1 @@
+"""Posterior probabilities of variables, of factors and of several variables at once."""

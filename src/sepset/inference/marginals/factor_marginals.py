@@ -1,0 +1,40 @@
+"""The joint posterior of each factor's variables."""
+
+import numpy as np
+
+from sepset.engine import questions
+from sepset.inference.conditioned import Conditioned
+from sepset.inference.simplify import findings_of
+from sepset.model.model import arrays_of, assemble
+from sepset.model.tables import Factors, Tables
+from sepset.model.variables import Variables
+from sepset.runtime.arrays import Floats, Ints, read_only, starts_of
+
+
+class FactorMarginals(Factors):
+    """A table of probabilities for each of a model's factors, over the same variables."""
+
+    def __init__(self, variables: Variables, tables: Tables, starts: Ints, probabilities: Floats) -> None:
+        is_log = np.zeros(len(tables.is_log), np.bool_)
+        super().__init__(
+            variables, tables._replace(value_starts=starts[:-1], is_log=is_log, values=probabilities)
+        )
+
+    @property
+    def flat(self) -> Floats:
+        """All the tables as one vector, the gradient of log Z with respect to `model.log_entries`."""
+        return read_only(self._tables.values)
+
+
+def factor_marginals(given: Conditioned) -> FactorMarginals:
+    """From one forward and one backward sweep."""
+    planner = given.planner
+    variables, tables = arrays_of(planner.model)
+    if planner.tables is not tables:  # It has decomposed some factors, and their marginals need them whole.
+        job = planner.over(assemble(variables, tables)).planned_job(given.evidence)
+    elif (prepared := given.prepared()) and (quick := prepared.factor_marginals(findings_of(given.evidence))):
+        return FactorMarginals(variables, tables, prepared.factor_starts, quick[1])
+    else:
+        job = given.whole_job()
+    answer = given.possible(questions.FactorProbabilities(tables.sizes)(job))
+    return FactorMarginals(variables, tables, starts_of(tables.sizes), answer.value)

@@ -1,1 +1,0 @@
-"""The questions that a posterior answers, each in positions and not in names."""

@@ -1,0 +1,128 @@
+"""What a fit needs of sequences. Each iteration is one pass over all their steps, end to end."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from sepset.engine.job import Settings
+from sepset.learning.expected_counts import Expected
+from sepset.learning.parameters import Parameters
+from sepset.model.model import outline_of
+from sepset.model.tables import Tables
+from sepset.runtime.arrays import Floats
+from sepset.runtime.errors import EvidenceError
+from sepset.temporal.passes import PassOutcome, StepEntries
+from sepset.temporal.programs import Programs, require_possible
+from sepset.temporal.sequences import Sequences
+from sepset.temporal.steps import Goal
+from sepset.temporal.template import Template
+
+
+class SequenceData:
+    """Sequences for a dynamic model, with the attributes and the methods of `CaseData`."""
+
+    lightest = 1.0
+
+    def __init__(self, programs: Programs, sequences: Sequences, settings: Settings) -> None:
+        self._programs, self._sequences, self._settings = programs, sequences, settings
+        template, columns = programs.template, sequences.columns.states
+        variables, every = template.variables, range(len(template.variables))
+        if not (seen := {at for at in columns if sequences.states_of(at).max() >= 0}):
+            raise EvidenceError("the table has only rows that are empty, so there is nothing to fit to")
+        relevant, complete = (
+            template.ancestors(seen),
+            {at for at in seen if sequences.states_of(at).min() >= 0},
+        )
+        self.total, self.rows = float(len(sequences.states)), int((sequences.states >= 0).any(axis=1).sum())
+        self.is_informed = np.array([family[-1].variable in relevant for family in template.families])
+        self.has_gaps, self.unused_columns = not relevant <= complete, sequences.unused_columns
+        self.hidden = variables.named(at for at in every if at not in seen)
+        self.irrelevant = variables.named(at for at in every if at not in relevant)
+        originals = (name if name in variables else name.name for name in template.network.variables)
+        self.is_incomplete = np.array([variables.position(name) not in complete for name in originals])
+        self.counts, self._query = (
+            _complete_counts(template, sequences),
+            programs.query(sequences, Goal.COUNT),
+        )
+
+    def complete_counts(self, tables: Tables) -> Floats:
+        """How many steps pick each entry. A step that picks a zero is an error."""
+        if self.counts[np.isneginf(tables.log_values())].any():
+            self.run(tables)  # It names the step.
+        return self.counts
+
+    def likelihood(self, parameters: Parameters) -> "SequenceLikelihood":
+        """The log-likelihood as a function of some free entries."""
+        return SequenceLikelihood(self, parameters)
+
+    def run(self, tables: Tables) -> PassOutcome:
+        """The log-likelihoods and the expected counts under some tables."""
+        outcome = self._programs.run(self._query, self._sequences, self._settings, StepEntries(tables))
+        return require_possible(outcome, self._sequences, ". A zero in a given table stays zero")
+
+
+class SequenceLikelihood:
+    """The log-likelihood of some sequences, as a function of the free entries."""
+
+    def __init__(self, data: SequenceData, parameters: Parameters) -> None:
+        self._data, self._parameters = data, parameters
+        self.has_gaps, self.seen = data.is_incomplete, parameters.pool(data.counts)
+
+    def counts(self, logs: Floats) -> Expected:
+        """The log-likelihood, and the expected count of each parameter."""
+        outcome = self._data.run(self._parameters.tables._replace(values=self._parameters.spread(logs)))
+        return Expected(float(outcome.log_weights.sum()), self._parameters.pool(outcome.counts))
+
+
+def _complete_counts(template: Template, sequences: Sequences) -> Floats:
+    """How often each entry is picked at a step that observes all of its table's variables."""
+    tables, starts = outline_of(template.network).tables, sequences.starts
+    counts, observed = np.zeros(len(tables.values)), set(sequences.columns.states)
+    countable = [
+        at for at, family in enumerate(template.families) if observed >= {node.variable for node in family}
+    ]
+    if not countable:
+        return counts
+    steps = np.minimum(sequences.steps_of(np.arange(starts[-1])), template.order)
+    in_use = np.array([template.tables_at(step) for step in range(template.order + 1)])
+    for number in countable:
+        family = template.families[number]
+        child = family[-1].variable
+        rows = starts[:-1] if child in template.static else np.flatnonzero(in_use[steps, child] == number)
+        states = np.array([sequences.states_of(variable)[rows + time] for variable, time in family])
+        shape = template.variables.cardinalities[[node.variable for node in family]]
+        entries = np.ravel_multi_index(tuple(states[:, (states >= 0).all(axis=0)]), tuple(shape))
+        counts[tables.value_starts[number] :][: tables.sizes[number]] = np.bincount(
+            entries, minlength=shape.prod()
+        )
+    return counts
+
+
+def numbered_factors(template: Template, names: Any) -> Any:
+    """Some factors' names, with that of a child replaced by the positions of all its tables."""
+    if not isinstance(names, Iterable):
+        return names
+    numbered: list[Any] = []
+    for name in [names] if isinstance(names, str) else names:
+        is_child = not isinstance(name, Integral) and name in template.variables
+        child = template.variables.position(name) if is_child else None
+        numbered += [name] if child is None else template.tables_of(child)
+    return numbered
+
+
+def tied_by_lag(template: Template, groups: Any) -> Any:
+    """Groups of tied factors, with each group of whole variables split into one for each of their tables."""
+    if isinstance(groups, str) or not isinstance(groups, Iterable):
+        return groups
+    return [part for group in groups for part in _by_lag(template, numbered_factors(template, group))]
+
+
+def _by_lag(template: Template, group: Any) -> list[Any]:
+    """Tying whole variables ties their tables with no `Lag`, and then those with each longer lag in turn."""
+    if not isinstance(group, list) or not all(isinstance(number, Integral) for number in group):
+        return [group]
+    whole = [own for own in map(template.tables_of, range(len(template.variables))) if set(own) <= set(group)]
+    is_alike = len(whole) > 1 and len({*map(len, whole)}) == 1 and sum(map(len, whole)) == len(group)
+    return [list(tables) for tables in zip(*whole, strict=True)] if is_alike else [group]

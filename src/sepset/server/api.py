@@ -1,0 +1,120 @@
+"""The API's questions, each put to the engine and returned as a JSON document."""
+
+import math
+from contextlib import suppress
+from typing import Any, Unpack
+
+from sepset.decisions.best_policy import BestPolicy
+from sepset.decisions.network import DecisionNetwork, chance_model_of
+from sepset.inference.junction_tree import JunctionTree
+from sepset.inference.posterior import Posterior, infer
+from sepset.inference.settings import Limits
+from sepset.model.model import Model
+from sepset.runtime.errors import ImpossibleEvidenceError, TooWideError
+from sepset.server.description import findings_as_text
+from sepset.server.requests import ApiQuery
+
+Document = dict[str, Any]
+
+# Each option of a later decision takes a solution of all the open ones. Of many, only the first are valued.
+_MOST_DECISIONS_SOLVED = 200
+
+
+class Answers:
+    """Holds a model and its plan, and nothing about any client, so that threads may share it."""
+
+    def __init__(self, subject: Model | DecisionNetwork, **limits: Unpack[Limits]) -> None:
+        self._subject, self._limits = subject, limits
+        self.model = chance_model_of(subject) if isinstance(subject, DecisionNetwork) else subject
+        self._tree = JunctionTree(self.model, **limits)
+
+    def marginals(self, query: ApiQuery) -> Document:
+        """Every variable's posterior and, in a decision network, each option's expected utility."""
+        posterior, solved = self._posterior(query)
+        document = {
+            "marginals": {
+                str(name): dict(zip(map(str, table.labels[0]), table.values.tolist(), strict=True))
+                for name, table in posterior.marginals().items()
+            },
+            "evidence": findings_as_text(posterior.evidence),
+            "log_evidence": None,
+        }
+        with suppress(TooWideError):  # A Markov network may be narrow enough only under its evidence.
+            document["log_evidence"] = posterior.log_evidence
+        return document if solved is None else document | _decisions(solved)
+
+    def impacts(self, query: ApiQuery) -> Document:
+        """How each finding moves a label of the target, by default its likeliest."""
+        posterior, solved = self._posterior(query)
+        target = posterior[query.target]
+        label = target.likeliest() if query.label is None else query.label
+        found, essential = (
+            solved.impacts(query.target, label) if solved else (posterior.impacts(query.target, label), [])
+        )
+        impacts = [
+            {
+                "variable": str(impact.variable),
+                "without": float(impact.without[label]),
+                "log_odds": impact.log_odds if math.isfinite(impact.log_odds) else None,
+            }
+            for impact in found
+        ] + [{"variable": str(name), "without": None, "log_odds": None} for name in essential]
+        return {"label": str(label), "probability": float(target[label]), "impacts": impacts}
+
+    def information(self, query: ApiQuery) -> Document:
+        """The unobserved chance variables, by their mutual information with the target."""
+        posterior, solved = self._posterior(query)
+        ranked = (solved or posterior).information(query.target).items()
+        return {"information": [{"variable": str(name), "nats": nats} for name, nats in ranked]}
+
+    def decode(self, query: ApiQuery) -> Document:
+        """A most probable assignment."""
+        posterior, _ = self._posterior(query)
+        best = posterior.decode()
+        document = {
+            "assignment": {str(name): str(label) for name, label in best.assignment.items()},
+            "log_score": best.log_score,
+            "probability": None,
+        }
+        with suppress(TooWideError):  # Decoding reaches models that summing does not.
+            document["probability"] = math.exp(min(0.0, best.log_score - posterior.log_z))
+        return document
+
+    def warm_up(self) -> None:
+        """Make the plan and load the machine code now, so that the first click waits for neither."""
+        names = list(self.model.variables)
+        with suppress(TooWideError):
+            prior = self._posterior(ApiQuery({}, {}, {}))[0].marginals().likeliest()
+            for name in names[-1:]:
+                finding, labels = {name: prior[name]}, set(self.model.variables[name])
+                observed = ApiQuery(finding, {}, {}, names[0])
+                for question in (self.marginals, self.impacts, self.decode):
+                    question(observed)
+                self.marginals(ApiQuery({name: labels}, {}, finding if self.model.is_bayesian else {}))
+                with suppress(ImpossibleEvidenceError):
+                    self._tree.infer(finding, {name: [0] * len(labels)}).marginals()
+
+    def _posterior(self, query: ApiQuery) -> tuple[Posterior, BestPolicy | None]:
+        subject = self._subject.do(query.do) if query.do else self._subject
+        if isinstance(subject, DecisionNetwork):
+            solved = BestPolicy(subject, query.evidence, query.likelihoods, **self._limits)
+            return solved.posterior, solved
+        if subject is self.model:
+            return self._tree.infer(query.evidence, query.likelihoods), None
+        return infer(subject, query.evidence, query.likelihoods, **self._limits), None
+
+
+def _decisions(solved: BestPolicy) -> Document:
+    strategy, upcoming = solved.strategy, solved.strategy.next_decision
+    waiting = strategy.open_decisions
+    distant = set(waiting[max(1, _MOST_DECISIONS_SOLVED // max(1, len(waiting))) :])
+    return {
+        "expected_utility": strategy.expected_utility,
+        "next_decision": None if upcoming is None else str(upcoming),
+        "options": {
+            str(name): {str(label): value for label, value in strategy.options(name).items()}
+            for name in strategy.policy
+            if name not in distant
+        },
+        "not_yet_known": list(map(str, solved.outcomes)),
+    }

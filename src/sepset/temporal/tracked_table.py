@@ -1,0 +1,76 @@
+"""Follow a dynamic model's variables along a table of steps, with a result or a status for every row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sepset.cases.cases import Faults
+from sepset.cases.frame_libraries import with_results
+from sepset.cases.reading import Reading
+from sepset.engine.job import Settings
+from sepset.inference.batch.scoring import carried_columns, probability_headings
+from sepset.model.frames import Coded
+from sepset.runtime.arrays import Flags, Floats, Ints
+from sepset.temporal.programs import Programs
+from sepset.temporal.sequence_reading import sequences_of
+from sepset.temporal.sequences import Sequences
+from sepset.temporal.steps import Goal
+from sepset.temporal.track import best_paths, marginals
+
+
+class Tracked(NamedTuple):
+    """The `frame` of results, with the targets' `marginals` and a flag for each of the `sequences`' rows."""
+
+    frame: Any
+    sequences: Sequences
+    marginals: Floats
+    has_answer: Flags
+
+
+def tracked(
+    programs: Programs, reading: Reading, targets: list[int], task: Goal, settings: Settings
+) -> Tracked:
+    """The frame has the columns that are not evidence, the results of the task, and the status."""
+    schema, variables = reading.schema, programs.template.variables
+    for batch, cases in reading:
+        sequences, faults = sequences_of(programs.template, reading, cases), cases.faults
+        # The row of the table that each step came from, and the step that each row became.
+        rows = np.flatnonzero(faults.are_cases())[slice(None) if sequences.order is None else sequences.order]
+        steps = np.zeros(len(batch.lines), np.int64)
+        steps[rows] = np.arange(len(rows))
+        if task is Goal.DECODE:
+            outcome = best_paths(programs, sequences, settings, targets)
+        else:
+            outcome = marginals(programs, sequences, settings, task, targets)
+        _spread_faults(faults, rows, sequences, outcome.failures, task)
+    is_answered, starts = faults.status == 0, sequences.starts
+    is_whole = np.logical_and.reduceat(is_answered[rows], starts[:-1])
+    scores = np.repeat(np.where(is_whole, outcome.log_weights, np.nan), np.diff(starts))
+    numbers, labels = dict[str, Floats](), dict[str, Coded]()
+    if task is Goal.DECODE:
+        for at, path in zip(targets, outcome.path.T, strict=True):
+            name, own = str(variables.names[at]), [*map(str, variables.labels[at].values)]
+            heading = f"best_{name}" if name in ("status", "log_score") else name
+            labels[heading] = own, np.where(is_answered, path[steps], -1)
+    else:
+        numbers = dict(zip(probability_headings(variables, targets), outcome.marginals.T, strict=True))
+    numbers["log_score" if task is Goal.DECODE else "log_evidence"] = scores
+    numbers = {heading: np.where(is_answered, own[steps], np.nan) for heading, own in numbers.items()}
+    carried = carried_columns(schema.names, schema.observed, {*labels, *numbers})
+    results = labels | numbers | {"status": (faults.reasons, faults.status)}
+    return Tracked(
+        with_results(batch.frame, carried, results), sequences, outcome.marginals, is_answered[rows]
+    )
+
+
+def _spread_faults(faults: Faults, rows: Ints, sequences: Sequences, failures: Ints, task: Goal) -> None:
+    """A bad or impossible step leaves no answer for the steps that depend on it."""
+    status = faults.status[rows]
+    firsts, bad = np.where(failures < 0, len(rows), failures), np.flatnonzero(status)
+    np.minimum.at(firsts, sequences.starts.searchsorted(bad, "right") - 1, bad)
+    for number in np.flatnonzero(firsts < len(rows)).tolist():
+        first, (start, end) = int(firsts[number]), sequences.starts[number : number + 2]
+        cause = "a row that cannot be read" if status[first] else "impossible evidence"
+        faults.add(
+            rows[first if task is Goal.FILTER else start : end], f"{cause} at {sequences.place(first)}"
+        )

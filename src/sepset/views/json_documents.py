@@ -1,0 +1,85 @@
+"""Answers as JSON documents."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+
+from sepset.inference.answers import Marginals
+from sepset.inference.diagnosis import Impact
+from sepset.inference.orders import Cost
+from sepset.inference.sensitivity import Influence
+from sepset.model.factor import Factor
+from sepset.model.variables import Name
+
+
+def marginals_json(marginals: Marginals, log_z: float) -> str:
+    """Names and labels are keys, so they become text."""
+    labels, probabilities = marginals.columns()
+    remaining = iter(probabilities)
+    tables = (dict(zip(own, remaining, strict=False)) for own in labels)
+    return dump(log_z=log_z, marginals=dict(zip(marginals, tables, strict=True)))
+
+
+def z_json(log_z: float) -> str:
+    """JSON has no -inf, so the logs of zero are null."""
+    return dump(log_z=_finite(log_z), log10_z=_finite(log_z / math.log(10)))
+
+
+def joint_json(joint: Factor) -> str:
+    """Nested lists, with an axis for each variable."""
+    return dump(variables=joint.scope, labels=joint.labels, probabilities=joint.values.tolist())
+
+
+def max_marginals_json(tables: Mapping[Name, Factor]) -> str:
+    """Log scores, with null for a label that no assignment can have."""
+    scores = {
+        name: zip(table.labels[0], table.log_values.tolist(), strict=True) for name, table in tables.items()
+    }
+    return dump(
+        log_scores={name: {label: _finite(log) for label, log in pairs} for name, pairs in scores.items()}
+    )
+
+
+def impacts_json(impacts: Sequence[Impact]) -> str:
+    """Each finding's distance and log-odds, and the target's posterior without it."""
+    return dump(
+        impacts=[
+            found._asdict() | {"without": found.without.to_dict(), "log_odds": _finite(found.log_odds)}
+            for found in impacts
+        ]
+    )
+
+
+def sensitivity_json(probability: float, entries: Sequence[Influence]) -> str:
+    """The most influential entries."""
+    return dump(
+        probability=probability,
+        entries=[found._asdict() | {"derivative": _finite(found.derivative)} for found in entries],
+    )
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def cost_json(cost: Cost) -> str:
+    """The figures of a plan, and its whole order."""
+    return dump(**cost_fields(cost))
+
+
+def cost_fields(cost: Cost) -> dict[str, object]:
+    """What `cost_json` holds."""
+    return {
+        "width": cost.width,
+        "log2_operations": cost.log2_operations,
+        "bytes": cost.bytes,
+        "order": cost.order,
+        "slices": cost.slices,
+        "seconds": cost.seconds,
+        "feasible": cost.is_feasible,
+    }
+
+
+def dump(**fields: object) -> str:
+    """One object, on one line."""
+    return json.dumps(fields, allow_nan=False)
