@@ -5,6 +5,8 @@ from importlib import import_module
 
 # Where each module's classes are now. None is for those that held only plans, which are made again.
 _MOVED = {
+    "engine.execution.prepared": None,
+    "inference.batch.evaluation": None,
     "inference.questions.assignments": "inference.decoding.assignments",
     "inference.questions.decoding": "inference.decoding.methods",
     "inference.questions.diagnosis": "inference.diagnosis",

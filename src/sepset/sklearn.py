@@ -11,7 +11,8 @@ from sepset.cases.matching import TableOptions
 from sepset.cases.reading import Reading
 from sepset.cases.schema import Schema
 from sepset.cases.table import table_of
-from sepset.inference.batch.rows import RowScores
+from sepset.inference.batch.runner import Batch
+from sepset.inference.batch.scoring import row_scorer
 from sepset.inference.planner import REUSED, Planner
 from sepset.inference.settings import check_settings
 from sepset.learning.learn import learn
@@ -157,13 +158,13 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                     )
                 states[rows] = UNOBSERVED
         planner, count = Planner(self.model_, check_settings(variables, None), REUSED), len(batch.lines)
-        scorer = RowScores(planner, list(columns.values()), [variables.position(self.target_)], count)
-        scores = scorer.of(cases.states, np.ones(count, np.bool_))
-        if len(impossible := np.flatnonzero(scores[0] == -np.inf)):
+        scorer = row_scorer(planner, list(columns.values()), [variables.position(self.target_)], count)
+        answers = scorer.run(Batch(cases.states))
+        if len(impossible := np.flatnonzero(answers.log_weights == -np.inf)):
             raise EvidenceError(
                 f"row {impossible[0]} (counting from 0) has probability zero in every class; raise prior="
             )
-        return np.ascontiguousarray(scores[1:].T)
+        return answers.rows
 
     def predict_log_proba(self, X: Any) -> Floats:
         """The natural logs of `predict_proba`."""

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from sepset.inference.batch.members import BatchFindings
+from sepset.inference.batch.given_findings import BatchFindings
 from sepset.inference.junction_tree import JunctionTree
 from sepset.runtime.errors import ModelError
 from sepset.runtime.extras import require_extra

@@ -19,7 +19,7 @@ from sepset.cases.reading import Reading
 from sepset.cases.schema import Schema
 from sepset.cases.table import Table
 from sepset.inference import planner
-from sepset.inference.batch import rows
+from sepset.inference.batch import runner
 from sepset.inference.settings import check_settings
 from sepset.learning.case_likelihood import CaseData
 from sepset.learning.optimizers import ExpectationMaximisation, PenalisedLikelihood
@@ -114,7 +114,7 @@ def test_expected_counts_are_those_of_enumeration(way, case, seed):
     weights = random.uniform(0.1, 3, len(states))
     with pytest.MonkeyPatch.context() as patch:
         if way != "blocks":
-            patch.setattr(rows, "plan_blocks", lambda *_, **__: None)
+            patch.setattr(runner, "plan_blocks", lambda *_: (None, 0))
         if way == "a plan for each":
             patch.setattr(planner, "fits_whole", lambda job: False)
         likelihood, logs = likelihood_of(case.model, states, weights)

@@ -57,7 +57,10 @@ def allowed_states(domain: Domain) -> Flags:
 
 @kernel_with(steady=True)
 def restrict(domain: Domain, allowed: Flags, findings: Ints) -> bool:
-    """List the allowed states that agree with pairs of a variable and its state. False if one has none."""
+    """List the allowed states that agree with pairs of a variable and its state, which is -1 if unobserved.
+
+    Returns False if that leaves a variable none.
+    """
     for variable in range(len(domain.extents)):
         start, count = domain.state_starts[variable], 0
         for state in range(domain.cardinalities[variable]):
@@ -68,6 +71,8 @@ def restrict(domain: Domain, allowed: Flags, findings: Ints) -> bool:
         domain.extents[variable] = count if count > 1 else 0
     for at in range(0, len(findings), 2):
         variable, state = findings[at], findings[at + 1]
+        if state < 0:
+            continue
         if not allowed[domain.state_starts[variable] + state]:
             return False
         domain.extents[variable], domain.states[domain.state_starts[variable]] = 0, state

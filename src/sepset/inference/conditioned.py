@@ -7,13 +7,12 @@ import numpy as np
 
 from sepset.engine.domain import allowed_states
 from sepset.engine.execution.driver import Answer, Question
-from sepset.engine.execution.prepared import Prepared
 from sepset.engine.job import Job
 from sepset.engine.precision import require_precision
 from sepset.engine.questions import StateProbabilities, Total
 from sepset.inference.conflicts import impossible
 from sepset.inference.planner import Planner
-from sepset.inference.simplify import apply_evidence, findings_of
+from sepset.inference.simplify import apply_evidence
 from sepset.model.evidence import Evidence
 from sepset.runtime.arrays import Floats
 
@@ -57,6 +56,8 @@ class Conditioned:
 
     def log_z(self) -> float:
         """-inf if the evidence is impossible."""
+        if self._log_z is None and self.planner.is_brief():
+            self.from_circuit([])
         if self._log_z is None:
             self._log_z = Total()(self.job_to_sum([])[0]).log_weight
         return self._log_z
@@ -70,27 +71,36 @@ class Conditioned:
         """The share of Z that some weight is."""
         return math.exp(min(0.0, log_weight - self.log_normalizer()))
 
-    def prepared(self) -> Prepared | None:
-        """The planner's quick way to marginals, if that takes this evidence."""
-        is_plain = not (self.evidence.one_of or self.evidence.likelihoods or self.planner.settings.progress)
-        return self.planner.prepared() if is_plain else None
-
     def marginals(self, targets: list[int] | None = None, prefers_whole: bool = False) -> Floats:
         """The probability of every state, or at least of the targets'."""
+        if (
+            self.probabilities is None
+            and (found := self.from_circuit(None if prefers_whole else targets)) is not None
+        ):
+            return found
         if self.probabilities is not None:
             return self.probabilities
-        answer = None
-        only, is_whole = None if targets is None or prefers_whole else np.array(targets, np.int64), True
-        if prepared := self.prepared():
-            answer = prepared.marginals(findings_of(self.evidence), only)
-        if answer is None:
-            job, is_whole = (
-                (self.whole_job(), True) if targets is None else self.job_to_sum(targets, prefers_whole)
-            )
-            answer = self.possible(StateProbabilities(only)(job))
+        only = None if targets is None or prefers_whole else np.array(targets, np.int64)
+        job, is_whole = (
+            (self.whole_job(), True) if targets is None else self.job_to_sum(targets, prefers_whole)
+        )
+        log_z, probabilities = self.possible(StateProbabilities(only)(job))
+        if self._log_z is None:
+            self._log_z = log_z
+        if is_whole and only is None:
+            self.probabilities = probabilities
+        return probabilities
+
+    def from_circuit(self, targets: list[int] | None) -> Floats | None:
+        """The marginals by the planner's circuit, or None if that cannot give them under this evidence."""
+        planner, (observed, one_of, likelihoods, _) = self.planner, self.evidence
+        if one_of or likelihoods or planner.settings.progress or not (circuit := planner.circuit()):
+            return None
+        if not (answer := circuit.run_one(observed, targets)):
+            return None
         if self._log_z is None:
             self._log_z = answer[0]
-        if is_whole and only is None:
+        if targets is None or circuit.has_all_marginals:
             self.probabilities = answer[1]
         return answer[1]
 

@@ -51,7 +51,7 @@ def information(given: Conditioned, target: int, candidates: list[int] | None) -
     planner, (variables, _) = given.planner, scopes_of(given.planner.model)
     weights = _of(given, given.marginals([target]), target)
     states = np.flatnonzero(weights).tolist()
-    if not planner.model.is_bayesian or planner.prepared():
+    if not planner.model.is_bayesian or planner.is_brief():
         require_runs(given.whole_job(), len(states), "A query for each of the target's labels")
     else:  # Each query chooses its own way, within its share of the time.
         settings = planner.settings._replace(work_limit=planner.settings.work_limit / len(states))

@@ -2,13 +2,9 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
-
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING, Any
 
 from sepset.engine.job import WORK_LIMIT
-from sepset.inference.batch.evaluation import Evaluator
-from sepset.inference.batch.members import BatchFindings
 from sepset.inference.orders import Cost, cost_of, order_of
 from sepset.inference.planner import REUSED, Planner
 from sepset.inference.posterior import Posterior
@@ -22,11 +18,17 @@ from sepset.model.variables import Name
 from sepset.planning.clusters import Bucket, buckets_of
 from sepset.planning.trees import width_of
 from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.pickles import Pickled
 from sepset.runtime.progress import Progress
 from sepset.runtime.properties import cached_property
 
+if TYPE_CHECKING:
+    from sepset.inference.batch.evaluator import Evaluator
+    from sepset.inference.batch.given_findings import BatchFindings
+    from sepset.inference.batch.given_logs import LogEntries
 
-class JunctionTree(Displayed):
+
+class JunctionTree(Pickled, Displayed):
     """A model prepared for many queries. The first query makes a plan, which then serves any evidence.
 
     Cluster i belongs to the variable `order[i]`. The variables of a cluster are in the model's order.
@@ -76,7 +78,7 @@ class JunctionTree(Displayed):
         resolved = resolve(self._planner.variables, evidence, likelihoods, log_likelihoods)
         return Posterior(self._planner, resolved)
 
-    def evaluate(self, log_entries: ArrayLike, evidence: BatchFindings = None) -> tuple[Floats, Floats]:
+    def evaluate(self, log_entries: "LogEntries", evidence: "BatchFindings" = None) -> tuple[Floats, Any]:
         """Log Z and its gradient (the factor marginals), for a batch of parameter vectors.
 
         Only the model's structure is used, and the plan is made once. A member of the batch with no possible
@@ -86,7 +88,9 @@ class JunctionTree(Displayed):
         ----------
         log_entries
             Of shape (..., entries), with each member of the batch laid out as `model.log_entries` is. The
-            results have the shapes (...) and (..., entries).
+            results have the shapes (...) and (..., entries). Or a mapping from each range or tuple of factor
+            numbers to an array that broadcasts to (..., factors, *table). What is shared then stays shared,
+            other factors keep the model's numbers, and each gradient has the key and the shape of its array.
         evidence
             Findings for all the members, as in `infer`, or a list with the findings of each.
 
@@ -97,10 +101,12 @@ class JunctionTree(Displayed):
         >>> log_z, marginals = tree.evaluate(np.log([[1, 3], [8, 2]]))
         >>> np.exp(log_z).round(6), marginals.round(6).tolist()
         (array([ 4., 10.]), [[0.25, 0.75], [0.8, 0.2]])
+        >>> tree.evaluate({range(1): np.log([1, 3])})[1]
+        {range(0, 1): array([0.25, 0.75])}
         """
-        return self._evaluator.run(log_entries, evidence, decodes=False)
+        return self._evaluator.gradients(log_entries, evidence)
 
-    def decode(self, log_entries: ArrayLike, evidence: BatchFindings = None) -> tuple[Floats, Ints]:
+    def decode(self, log_entries: "LogEntries", evidence: "BatchFindings" = None) -> tuple[Floats, Ints]:
         """The best log score of each member of a batch, given as in `evaluate`, and states that reach it.
 
         The states, of shape (..., variables), are positions of labels. An impossible member's are all -1.
@@ -110,10 +116,12 @@ class JunctionTree(Displayed):
         >>> tree.decode([[0, 3], [2, 1]])[1].tolist()
         [[1], [0]]
         """
-        return self._evaluator.run(log_entries, evidence, decodes=True)
+        return self._evaluator.best_states(log_entries, evidence)
 
     @cached_property
-    def _evaluator(self) -> Evaluator:
+    def _evaluator(self) -> "Evaluator":
+        from sepset.inference.batch.evaluator import Evaluator
+
         return Evaluator(self._planner)
 
     def score(
@@ -284,6 +292,16 @@ class JunctionTree(Displayed):
     def buckets(self) -> list[Bucket]:
         """The clusters in positions, for the views."""
         return buckets_of(self._planner.hypergraph(NO_EVIDENCE), self._order)
+
+    def _state(self) -> dict[str, Any]:
+        return self._planner.state()
+
+    def _restore(self, **state: Any) -> None:
+        self._planner = Planner.from_state(**state)
+
+    @staticmethod
+    def _released_state(attributes: dict[str, Any]) -> dict[str, Any]:
+        return dict(attributes["_planner"].state())
 
     def __repr__(self) -> str:
         known = vars(self)

@@ -3,13 +3,12 @@
 import copy
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from sepset.engine.domain import allowed_states, drop_unsupported
-from sepset.engine.execution.arranging import arrange, fits_whole, side_by_side
-from sepset.engine.execution.prepared import Prepared
+from sepset.engine.execution.arranging import fits_whole, is_brief
 from sepset.engine.job import Job, Settings
 from sepset.engine.offsets import Domain
 from sepset.engine.precision import require_precision
@@ -23,9 +22,6 @@ from sepset.model.model import Model, decomposition_of, scopes_of
 from sepset.model.tables import Tables
 from sepset.planning.contraction_tree import ContractionTree, add_leaves, plan_order, with_extents
 from sepset.planning.cost import (
-    BRIEF,
-    PER_OPERATION,
-    WORTH_A_THREAD,
     arithmetic_seconds,
     greedy_seconds,
 )
@@ -34,6 +30,9 @@ from sepset.planning.hypergraph import Hypergraph, hypergraph_of
 from sepset.planning.search import search
 from sepset.runtime.arrays import Flags, Ints
 from sepset.runtime.kernels import expect
+
+if TYPE_CHECKING:
+    from sepset.engine.circuit.block_plan import BlockPlan
 
 # How long to search for a plan, in runs of that plan.
 ONE_OFF, QUICK, REUSED = 0.5, 16.0, 1000.0
@@ -52,8 +51,9 @@ class _General(NamedTuple):
     allowed: Flags | None = None
     is_worth_a_scan: bool = False
     fits_whole: bool = True
-    prepared: Prepared | None = None
-    is_worth_sharing: bool = False
+    is_brief: bool = False
+    # Its circuit, once that is needed, or None if it has none.
+    circuit: "list[BlockPlan | None]" = []  # noqa: RUF012
 
 
 class Planner:
@@ -75,22 +75,34 @@ class Planner:
         self._log_z = [0.0] if model.is_bayesian else []
         self._plans: dict[tuple[Any, ...], ContractionTree] = {}
 
+    def state(self) -> dict[str, Any]:
+        """What a pickle keeps of it: no plan, and no executor or callback, which belong to one process."""
+        order, memory, threads, work_limit, *_ = self.settings
+        limits = {"order": order, "memory": memory, "threads": threads, "work_limit": work_limit}
+        return {"model": self.model, "is_reused": self.is_reused, **limits}
+
+    @classmethod
+    def from_state(cls, model: Model, is_reused: bool, **limits: Any) -> Self:
+        """The inverse of `state`."""
+        return cls(model, Settings(**limits), REUSED if is_reused else ONE_OFF)
+
     def under(self, settings: Settings) -> Self:
         """A planner with other limits, which shares what this one has planned so far."""
         planner = copy.copy(self)
         planner.settings = settings
         return planner
 
-    def for_runs(self, runs: float) -> Self:
-        """The same with a general plan of its own, if that is to have a shorter search."""
+    def quick(self, runs: float = 0) -> Self:
+        """A copy that spends about `runs` run times on planning, unless its general job is then not brief."""
         planner = copy.copy(self)
-        planner._runs = min(runs, self._runs)
-        return planner
+        planner._runs = min(max(runs, QUICK), self._runs)
+        return planner if planner.is_brief() else self
 
-    def quick(self) -> Self:
-        """The same after a short search, if the general job is then brief. Otherwise this planner."""
-        planner = self.for_runs(QUICK)
-        return planner if planner.prepared(shares_steps=False) else self
+    def laid_out_as(self, tables: Tables) -> Self:
+        """A copy whose factors have the same numbers in other places."""
+        planner = copy.copy(self)
+        planner.tables = tables
+        return planner
 
     def over(self, model: Model) -> "Planner":
         """A planner for a model with more variables, which are to be kept. It remembers its plans here."""
@@ -138,12 +150,20 @@ class Planner:
             return whole, True
         return self.planned_job(evidence, targets=targets), False
 
-    def prepared(self, shares_steps: bool = True) -> Prepared | None:
-        """The quick way to marginals on the general plan, unless threads would gain by sharing its steps."""
-        if not self.is_reused:
+    def is_brief(self) -> bool:
+        """Whether it has a general plan that runs quickly and whole under any evidence."""
+        return self.is_reused and self._general_plan().is_brief
+
+    def circuit(self) -> "BlockPlan | None":
+        """The general plan as a circuit for one set of findings at a time, if it is brief."""
+        general = self._general.get(self._runs) or (self._general_plan() if self.is_reused else None)
+        if not (general and general.is_brief and general.job):
             return None
-        general = self._general.get(self._runs) or self._general_plan()
-        return None if shares_steps and general.is_worth_sharing else general.prepared
+        if not general.circuit:
+            from sepset.engine.circuit.block_plan import plan_single
+
+            general.circuit.append(plan_single(general.job, len(self.model.variables)))
+        return general.circuit[0]
 
     def general_job(self, plans: bool = True) -> Job | None:
         """The job for no evidence. Without `plans`, None if it has not been planned yet."""
@@ -222,17 +242,7 @@ class Planner:
         plan = self._search(hypergraph_of(self.tables, domain.extents), observed, self._runs)
         job = Job(plan, weights, domain, self.settings)
         worth = math.log2(_WORTH_A_SCAN + _WORTH_AN_ENTRY * weights.entries_near_zeros)
-        scans, whole = plan.log2_operations > worth, arrange(job, may_slice=False)
-        threads, work, is_whole = self.settings.threads, plan.work, whole.is_within(self.settings.work_limit)
-        is_brief = (
-            is_whole
-            and whole.seconds < BRIEF
-            and whole.bytes < _REMEMBERED_BYTES
-            and side_by_side(job) == threads
-        )
-        prepared = Prepared(job, allowed, scans) if is_brief and weights.linear else None
-        is_worth_sharing = threads > 1 and PER_OPERATION * work.operations > WORTH_A_THREAD
-        return _General(job, allowed, scans, is_whole, prepared, is_worth_sharing)
+        return _General(job, allowed, plan.log2_operations > worth, fits_whole(job), is_brief(job), [])
 
     def _plan(self, hypergraph: Hypergraph, evidence: Evidence, runs: float) -> ContractionTree:
         """The plans used last are remembered, by their hypergraphs."""

@@ -30,6 +30,7 @@ from sepset.model.model import (
 )
 from sepset.model.variables import Label, Name, state_of
 from sepset.runtime.arrays import Floats
+from sepset.runtime.pickles import Pickled
 from sepset.runtime.progress import Progress
 
 
@@ -98,7 +99,7 @@ def infer(
     return Posterior(Planner(model, check_settings(variables, order, resolved.observed, **limits)), resolved)
 
 
-class Posterior(Displayed):
+class Posterior(Pickled, Displayed):
     """A model conditioned on evidence. Each result is computed when you first ask for it.
 
     If the evidence is impossible, `log_z` and `log_evidence` are -inf, and every other question raises
@@ -320,6 +321,18 @@ class Posterior(Displayed):
         """
         variable = self._variables.position(target)
         return sensitivity(self._given, variable, state_of(target, self._variables.labels[variable], label))
+
+    def _state(self) -> dict[str, Any]:
+        return self._released_state(vars(self))
+
+    def _restore(self, **state: Any) -> None:
+        evidence = Evidence(**state.pop("evidence"))
+        Posterior.__init__(self, Planner.from_state(**state), evidence)
+
+    @staticmethod
+    def _released_state(attributes: dict[str, Any]) -> dict[str, Any]:
+        given = attributes["_given"]
+        return {**given.planner.state(), "evidence": given.evidence._asdict()}
 
     def __repr__(self) -> str:
         return f"<Posterior: {self._given.evidence.describe(self._variables) or 'no evidence'}>"

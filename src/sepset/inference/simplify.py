@@ -8,6 +8,8 @@ from sepset.engine.domain import empty_domain, restrict
 from sepset.engine.offsets import Domain
 from sepset.model.bayesian import children_of
 from sepset.model.evidence import Evidence
+from sepset.model.gates import Gate
+from sepset.model.model import Model, gates_of, scopes_of
 from sepset.model.tables import Tables
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Flags, Floats, Ints
@@ -46,6 +48,20 @@ def log_state_weights(variables: Variables, evidence: Evidence, variable: int) -
         logs += evidence.log_likelihood(variable)
         logs -= logs.max()
     return logs
+
+
+def childless_gates(model: Model, evidence: Evidence) -> dict[int, Gate]:
+    """The noisy gates whose children are in no other factor and have no evidence."""
+    variables, tables = scopes_of(model)
+    is_free = np.bincount(tables.scopes, minlength=len(variables)) == 1
+    is_free[evidence.variables()] = False
+    gates = gates_of(model)
+    is_chosen = is_free[tables.scopes[tables.scope_starts[1:][list(gates)] - 1]].tolist()
+    return {
+        at: gate
+        for (at, gate), chosen in zip(gates.items(), is_chosen, strict=True)
+        if chosen and gate.is_noisy
+    }
 
 
 def ancestors(tables: Tables, variables: list[int]) -> Flags:

@@ -1,7 +1,7 @@
 """How often each entry of each table is expected to occur in some cases, and the cases' log weight.
 
 The engine gets only what cannot be counted: the tables that have a variable with a gap, in the cases that
-have a gap. Those are taken in blocks where that is quicker, and otherwise one at a time.
+have a gap.
 """
 
 from typing import NamedTuple
@@ -10,13 +10,15 @@ import numpy as np
 
 from sepset.cases.observations import Observations
 from sepset.engine.job import Settings
-from sepset.inference.batch.rows import Rows
+from sepset.inference.batch.member_questions import Gradients
+from sepset.inference.batch.runner import Batch, Runner
 from sepset.inference.planner import REUSED, Planner
 from sepset.learning.counting import count_entries
 from sepset.model.model import assemble
 from sepset.model.tables import Tables
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Flags, Floats, Ints
+from sepset.runtime.errors import ModelError
 
 # A fit passes over its cases about this many times.
 _PASSES = 20
@@ -77,18 +79,23 @@ class _Inferred:
         has_gaps = cases.states.min(axis=0) < 0
         has_part = has_gaps.copy()
         has_part[tables.scopes] = True
-        cases = cases._replace(states=cases.states * has_part).distinct()
-        # Cases that share a block share a scale, so those with about as many gaps go together.
-        self.cases = cases.take(np.argsort((cases.states < 0).sum(axis=1), kind="stable"))
+        self.cases = cases = cases._replace(states=cases.states * has_part).distinct()
         columns, count = np.flatnonzero(has_part & (cases.states.max(axis=0) >= 0)), len(cases.rows)
-        self._states = self.cases.states.T[columns]
+        self._states = cases.states.T[columns].astype(np.int32)
         model = assemble(Variables.numbered(np.where(has_part, cardinalities, 1)), tables)
         planner = Planner(
             model, settings, min(REUSED, _PASSES * count), np.flatnonzero(has_part & ~has_gaps).tolist()
         )
-        self._rows = Rows(planner, columns.tolist(), [], count, _PASSES)
-        self._rows.require_time(self._states)
+        question = Gradients(planner.variables, len(tables.values))
+        self._runner = Runner(
+            planner, question, columns.tolist(), count, f"A pass over {count:,} rows", _PASSES
+        )
 
     def run(self, logs: Floats) -> tuple[Floats, Floats]:
         """Each case's log Z, and the counts."""
-        return self._rows.expected_counts(logs, self._states, self.cases.weights)
+        answers = self._runner.run(Batch(self._states, shared_logs=logs, weights=self.cases.weights))
+        if answers.refused:
+            raise ModelError(
+                "the tables' logs are so large that doubles cannot tell the likeliest states apart"
+            )
+        return answers.log_weights, answers.summed

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 # Rough seconds of one thread. First, for a forward and a backward pass together.
-PER_OPERATION, PER_ENTRY, _PER_STEP, _PER_RUN = 0.13e-9, 2.5e-9, 0.6e-6, 60e-6
+PER_OPERATION, PER_ENTRY, _PER_STEP, PER_RUN = 0.13e-9, 2.5e-9, 0.6e-6, 60e-6
 # The first touch of memory, which can cost more than all the arithmetic in it.
 PER_FRESH_BYTE = 1e-9
 # Starting a stretch of steps between checkpoints, and handling one finding in Python.
@@ -21,8 +21,12 @@ _CACHED_STEPS, _MOST_SLOWDOWN = 20_000, 3
 _THREAD_GAIN = 0.7
 # Arithmetic in logs is about this many times slower.
 LOG_SLOWDOWN = 50
-# A block of cases fills the vectors and stays in the cache, so its arithmetic is this much quicker.
-BLOCK_SPEEDUP = 3.5
+# For each member of a circuit with lanes: a step, a term, and an entry of a result.
+PER_LANE_STEP, PER_LANE_TERM, PER_LANE_ENTRY = 3e-9, 0.1e-9, 0.3e-9
+# A term of a circuit with one lane.
+PER_LISTED_TERM = 1.3e-9
+# The core of a circuit: calling it, laying out and starting one of its steps, and an entry of a result.
+PER_CORE, PER_CORE_STEP, PER_CORE_ENTRY = 10e-6, 0.3e-6, 1e-9
 
 # The least work that is worth waking a thread for, and sending to an executor.
 WORTH_A_THREAD, WORTH_AN_EXECUTOR = 250e-6, 0.25
@@ -46,7 +50,7 @@ def arithmetic_seconds(work: Work) -> float:
 def run_seconds(work: Work, passes: float = 3, threads: int = 1, in_logs: bool = False) -> float:
     """The time of a run that is worth some forward passes. A backward pass is worth two."""
     arithmetic = arithmetic_seconds(work) * (LOG_SLOWDOWN if in_logs else 1) / threads**_THREAD_GAIN
-    return float(passes / 3 * (arithmetic + _PER_RUN + _PER_STEP * work.steps))
+    return float(passes / 3 * (arithmetic + PER_RUN + _PER_STEP * work.steps))
 
 
 def scan_seconds(factors: int, entries_near_zeros: int) -> float:
@@ -57,6 +61,11 @@ def scan_seconds(factors: int, entries_near_zeros: int) -> float:
 def slice_seconds(factors: int, entries_near_zeros: int) -> float:
     """The time of finding what zeros leave of a slice, which takes a few scans."""
     return PER_CALL + _SCANS_PER_SLICE * scan_seconds(factors, entries_near_zeros)
+
+
+def circuit_seconds(steps: int) -> float:
+    """The time of writing a plan as a circuit."""
+    return 12 * PER_CALL + 1.5e-6 * steps
 
 
 def greedy_seconds(leaves: int, lookups: int) -> float:

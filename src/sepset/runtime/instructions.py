@@ -91,6 +91,11 @@ def vector_length(builder: Any) -> Any:
     return ir.IntType(64)(VECTOR_LENGTH)
 
 
+@_instruction(types.int64(types.int64))
+def whole_vectors(builder: Any, count: Any) -> Any:
+    return ir.IntType(64)(VECTOR_LENGTH)
+
+
 @_instruction(_VECTOR(_FLOATS, types.int64, types.int64))
 def load_vector(builder: Any, memory: Any, start: Any, count: Any) -> Any:
     # A whole load and a select, since a masked load is slow on processors that lack one.

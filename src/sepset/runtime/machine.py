@@ -37,6 +37,12 @@ def vector_length() -> int:
 
 
 @native
+def whole_vectors(count: int) -> int:
+    """How many of some numbers, which fill whole vectors, to take at once: `VECTOR_LENGTH`, when compiled."""
+    return count
+
+
+@native
 def load_vector(memory: Floats, start: int, count: int) -> Vector:
     """`count` numbers, and zeros in any other lanes. `memory` must reach `VECTOR_LENGTH` past `start`."""
     return memory[start : start + count]

@@ -27,7 +27,7 @@ from oracle import (
 )
 
 import sepset
-from sepset.inference.batch.single_members import SingleMembers
+from sepset.inference.batch.runner import Runner
 
 FEWER = settings(max_examples=max(5, settings().max_examples // 4))
 
@@ -88,8 +88,8 @@ def chain_log_z(logs, length, labels):
 @pytest.fixture
 def run_alone(monkeypatch):
     """The members that did not share a sweep."""
-    seen, run = [], SingleMembers.run
-    monkeypatch.setattr(SingleMembers, "run", lambda self, *given: seen.extend(given[1]) or run(self, *given))
+    seen, run = [], Runner._run_alone
+    monkeypatch.setattr(Runner, "_run_alone", lambda self, *given: seen.extend(given[1]) or run(self, *given))
     return seen
 
 

@@ -1,6 +1,6 @@
 """Memory for tables, kept between runs because touching fresh pages costs more than computing in them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -29,9 +29,9 @@ def borrow(size: int, is_tight: bool) -> Floats:
     return aligned(max(_LEAST_SIZE, size + min(size // 4, 0 if is_tight else 1 << 22)))
 
 
-def aligned(size: int) -> Floats:
+def aligned(size: int, make: Callable[[int], Floats] = np.empty) -> Floats:
     """At least `size` new doubles, beginning on a cache line."""
-    block = np.empty(size + CACHE_LINE)
+    block = make(size + CACHE_LINE)
     return block[-block.ctypes.data // 8 % CACHE_LINE :]
 
 

@@ -48,6 +48,7 @@ _LARGE_STEP_BYTES, _THRIFTY_BUDGETS = 8192, (MOST_KEPT_BYTES, 2**26)
 # Where zeros thin slices out, more of them may take less time. So many variables are tried past the best.
 _TRIALS_PAST_THE_BEST = 3
 _REMEMBERED_SEARCHES = 4
+_KEPT_BY_A_THREAD = 64 * 2**20
 
 
 class Arrangement(NamedTuple):
@@ -150,6 +151,13 @@ def arrange(job: Job, demand: Demand = BOTH_WAYS, may_slice: bool = True) -> Arr
 def fits_whole(job: Job) -> bool:
     """Whether all marginals are within the limits with no slices and no recomputing."""
     return arrange(job, may_slice=False).is_within(job.settings.work_limit)
+
+
+def is_brief(job: Job) -> bool:
+    """Whether each thread could keep the memory for a job, and run it whole without watching for Ctrl-C."""
+    whole, settings = arrange(job, may_slice=False), job.settings
+    is_small = whole.bytes < _KEPT_BY_A_THREAD and fits(settings.threads * whole.bytes, settings.memory)
+    return is_small and whole.seconds < BRIEF and whole.is_within(settings.work_limit)
 
 
 def side_by_side(job: Job) -> int:

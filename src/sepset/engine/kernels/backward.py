@@ -10,6 +10,7 @@ import numpy as np
 
 from sepset.engine.kernels.operands import (
     JOINT_WEIGHTS,
+    LOG_GRADIENTS,
     MARGINALS,
     Leaves,
     Output,
@@ -74,13 +75,14 @@ def finish_backward(tape: Tape, task: Task, leaves: Leaves, space: Workspace) ->
     bound_product(big, result, small, tiling["columns"])
     if step["wants_small"] and tiling["parts"] > 1:
         add_spares(space.memory, space.offsets, tiling, task)
-    if space.output.kind != MARGINALS:
+    if len(space.output.places):
         for node in (step["big"], step["small"]):
             if is_leaf(tape, node) and space.output.places[node] >= 0:
                 own, shift = (big, big_shift) if node == step["big"] else (gradient, small["scale"])
                 if not _write_leaf(tape, node, own, shift, leaves, space):
                     return False
-    elif (tiling["summed_axes"] > 0) & (step["wants_small"] > 0) and not _write_marginals(
+    has_marginals = (space.output.kind == MARGINALS) & (tiling["summed_axes"] > 0) & (step["wants_small"] > 0)
+    if has_marginals and not _write_marginals(
         tape, tiling, small, leaves.domain, space.memory, space.output.values, space.in_logs
     ):
         return False
@@ -99,7 +101,7 @@ def _write_leaf(
     In logs, `shift` is what the forward pass took out of the leaf, which might swamp its gradient.
     """
     entries, source, in_logs = leaves.entries, leaves.sources[leaf], space.in_logs
-    is_joint = space.output.kind == JOINT_WEIGHTS
+    is_joint = space.output.kind != LOG_GRADIENTS
     least, most = entries.bounds[2 * source], entries.bounds[2 * source + 1]
     if is_joint and not in_logs and not can_multiply_by(gradient, least, most):
         centre(space.memory, gradient, False)

@@ -28,9 +28,9 @@ NOTHING, MARGINALS, LOG_GRADIENTS, JOINT_WEIGHTS = range(4)
 
 
 class Output(NamedTuple):
-    """`values` has every state's probability, or a table for each leaf from its place, if that is not -1.
+    """`values` has a table for each leaf from its place, if that is not -1. MARGINALS puts those first.
 
-    That is the leaf's log gradient, or its entries times their gradient, on a scale of their own.
+    A leaf's table is its log gradient, or else its entries times their gradient, on a scale of their own.
     """
 
     kind: int

@@ -154,15 +154,15 @@ def _matrix_product(
                     if ahead:
                         prefetch(memory, first_at + ahead)
                         prefetch(memory, first_at + ahead + CACHE_LINE)
-                    right = _fetch(memory, second_at, count, second_has_lanes)
-                    total_0 = _combine(total_0, left, right, maximize)
+                    right = fetch(memory, second_at, count, second_has_lanes)
+                    total_0 = combine(total_0, left, right, maximize)
                     if more > 0:
-                        right = _fetch(memory, second_at + second_1, count, second_has_lanes)
-                        total_1 = _combine(total_1, left, right, maximize)
-                        right = _fetch(memory, second_at + second_2, count, second_has_lanes)
-                        total_2 = _combine(total_2, left, right, maximize)
-                        right = _fetch(memory, second_at + second_3, count, second_has_lanes)
-                        total_3 = _combine(total_3, left, right, maximize)
+                        right = fetch(memory, second_at + second_1, count, second_has_lanes)
+                        total_1 = combine(total_1, left, right, maximize)
+                        right = fetch(memory, second_at + second_2, count, second_has_lanes)
+                        total_2 = combine(total_2, left, right, maximize)
+                        right = fetch(memory, second_at + second_3, count, second_has_lanes)
+                        total_3 = combine(total_3, left, right, maximize)
                     first_at, second_at = first_at + first.depth, second_at + second.depth
                 if out_has_lanes:
                     store_vector(memory, at, count, total_0)
@@ -183,12 +183,14 @@ def _matrix_product(
 
 
 @inlined
-def _fetch(memory: Floats, start: int, count: int, has_lanes: bool) -> Vector:
+def fetch(memory: Floats, start: int, count: int, has_lanes: bool) -> Vector:
+    """A vector from a table, or one entry in every lane if the table has no lanes."""
     return load_vector(memory, start, count) if has_lanes else repeat(memory[unsigned(start)])
 
 
 @inlined
-def _combine(total: Vector, left: Vector, right: Vector, maximize: bool) -> Vector:
+def combine(total: Vector, left: Vector, right: Vector, maximize: bool) -> Vector:
+    """Add a product to a total, or keep the larger of the two."""
     return max_product(total, left, right) if maximize else add_product(total, left, right)
 
 
@@ -227,5 +229,5 @@ def add_into(memory: Floats, target: int, source: int, count: int, semiring: Sem
         before = load_vector(memory, target + done, count - done)
         more = load_vector(memory, source + done, count - done)
         store_vector(
-            memory, target + done, count - done, _combine(before, more, repeat(1.0), semiring.maximize)
+            memory, target + done, count - done, combine(before, more, repeat(1.0), semiring.maximize)
         )

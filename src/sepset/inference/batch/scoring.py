@@ -8,7 +8,8 @@ import numpy as np
 
 from sepset.cases.frame_libraries import with_results
 from sepset.cases.reading import Reading
-from sepset.inference.batch.rows import RowScores
+from sepset.inference.batch.member_questions import Probabilities
+from sepset.inference.batch.runner import Batch, Runner
 from sepset.inference.planner import Planner
 from sepset.model.cells import UNOBSERVED
 from sepset.model.frames import Coded, library_of, storable
@@ -23,7 +24,7 @@ _OWN_Z_SHARE = 1 / 60
 def scored_frames(planner: Planner, reading: Reading, targets: list[int], likeliest: bool) -> Iterator[Any]:
     """For each batch of a table, a frame with one row out for each row in."""
     schema, variables = reading.schema, reading.schema.variables
-    headings, scores, own_log_z = probability_headings(variables, targets), None, None
+    headings, scorer, own_log_z = probability_headings(variables, targets), None, None
     for batch, cases in reading:
         count, faults = len(cases.lines), cases.faults
         require_for_answer(
@@ -32,10 +33,13 @@ def scored_frames(planner: Planner, reading: Reading, targets: list[int], likeli
             f"The result for {count:,} rows",
             "Score the table in parts, or raise the budget with memory=.",
         )
-        if scores is None or not reading.rows:
+        if scorer is None or not reading.rows:
             rows = round(count / batch.done) if batch.done else count
-            scores = RowScores(planner, list(schema.evidence.values()), targets, rows)
-        found = scores.of(cases.states, faults.status == 0)
+            scorer = row_scorer(planner, list(schema.evidence.values()), targets, rows)
+        is_read = faults.status == 0
+        answers = scorer.run(Batch(cases.states if is_read.all() else cases.states[:, is_read]))
+        found = np.zeros((1 + len(headings), count))
+        found[0, is_read], found[1:, is_read] = answers.log_weights, answers.rows.T
         faults.add(np.flatnonzero(found[0] == -np.inf), "impossible evidence")
         found[:, faults.status != 0] = np.nan
         own_log_z = _own_log_z(planner) if own_log_z is None else own_log_z
@@ -54,6 +58,13 @@ def scored_frames(planner: Planner, reading: Reading, targets: list[int], likeli
         labels["status"] = faults.reasons, faults.status
         carried = carried_columns(schema.names, schema.evidence, {*numbers, *labels})
         yield with_results(batch.frame, carried, numbers | labels)
+
+
+def row_scorer(planner: Planner, columns: list[int], targets: list[int], rows: int) -> Runner:
+    """A runner for log Z and the targets' probabilities in about so many rows."""
+    return Runner(
+        planner, Probabilities(planner.variables, targets), columns, rows, f"A pass over {rows:,} rows"
+    )
 
 
 def _own_log_z(planner: Planner) -> float:

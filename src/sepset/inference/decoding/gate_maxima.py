@@ -11,9 +11,8 @@ from sepset.engine.domain import allowed_states
 from sepset.inference.conditioned import Conditioned
 from sepset.inference.decoding import gate_bounds, methods
 from sepset.inference.decoding.assignments import Decoding, SearchInterrupt
-from sepset.inference.marginals.childless_gates import childless_gates
 from sepset.inference.planner import Planner
-from sepset.inference.simplify import ancestors, apply_evidence
+from sepset.inference.simplify import ancestors, apply_evidence, childless_gates
 from sepset.model.bayesian import children_of
 from sepset.model.gates import MOST_WRITTEN_OUT, Gate
 from sepset.model.model import Model, gates_of, scopes_of, substituted
@@ -184,7 +183,11 @@ def _can_set_up(given: Conditioned, seconds: float) -> bool:
 
 def _in_time(given: Conditioned, method: str | None, seconds: float) -> Decoding:
     """An incumbent first, and then each search that there is time to set up, which can only add to it."""
-    deadline, leaves, settings = clock() + seconds, childless_gates(given), given.planner.settings
+    deadline, leaves, settings = (
+        clock() + seconds,
+        childless_gates(given.planner.model, given.evidence),
+        given.planner.settings,
+    )
     quiet, found = Conditioned(given.planner.under(settings._replace(progress=None)), given.evidence), None
     try:
         with suppress(TooWideError):

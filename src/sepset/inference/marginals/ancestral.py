@@ -33,7 +33,7 @@ _PLANS_OF_PIECES = 40
 def marginals(given: Conditioned, targets: list[int] | None = None) -> Floats:
     """As `Conditioned.marginals`, in one run unless several smaller ones are quicker."""
     planner = given.planner
-    if not planner.model.is_bayesian or given.probabilities is not None or planner.prepared():
+    if not planner.model.is_bayesian or given.probabilities is not None or planner.is_brief():
         return given.marginals(targets)
     probabilities, done = np.zeros(planner.variables.state_starts[-1]), set[int]()
     if planner.gate_places:

@@ -1,50 +1,36 @@
 """The marginals of noisy gates that have no children, which are too wide to find in one run."""
 
-import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
-from sepset.engine.execution.arranging import arrange, fits_whole, side_by_side
-from sepset.engine.execution.refusals import require_time
-from sepset.engine.job import Demand, Job, swapped
-from sepset.engine.questions import StateProbabilities, Total
-from sepset.engine.weights import Weights
+from sepset.engine.execution.arranging import fits_whole
+from sepset.engine.job import Job
+from sepset.engine.questions import StateProbabilities
+from sepset.inference.batch.member_questions import Probabilities
+from sepset.inference.batch.runner import Batch, Runner
 from sepset.inference.conditioned import Conditioned
-from sepset.inference.planner import with_factors
+from sepset.inference.planner import Planner
+from sepset.inference.simplify import childless_gates
 from sepset.model.bayesian import children_of
+from sepset.model.evidence import Evidence
 from sepset.model.gates import Gate
-from sepset.model.model import gates_of, scopes_of
+from sepset.model.model import assemble, scopes_of
 from sepset.model.tables import Tables, runs
 from sepset.planning.cost import BRIEF, run_seconds
 from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
-from sepset.runtime.progress import Progress
-from sepset.runtime.threads import in_waves
 
 # With fewer inputs than this in all, gates that have no children are as quick in the whole network.
 _FEWEST_INPUTS = 200
 # A probability that is found as a difference of two has its digits only if it is this large. Each of
 # the two is a difference of logs, so beyond that size of log Z it must be larger in proportion.
 _LEAST_DIFFERENCE, _ORDINARY_LOG_Z = 1e-5, 100.0
-_WAVE = 64
+_GATES_AT_ONCE = 1024
 # A greedy plan of the whole network, which may be wide, takes about this long for each factor.
 _PER_PLANNED_FACTOR = 10e-6
 # Annealing finds most of its gain on these chains at once, so it gets this share of the runs' time.
 _PLANNING_SHARE = 0.05
-
-
-def childless_gates(given: Conditioned) -> dict[int, Gate]:
-    """The noisy gates whose children are in no other factor and have no evidence."""
-    variables, tables = scopes_of(given.planner.model)
-    is_free = np.bincount(tables.scopes, minlength=len(variables)) == 1
-    is_free[given.evidence.variables()] = False
-    gates = gates_of(given.planner.model)
-    is_chosen = is_free[tables.scopes[tables.scope_starts[1:][list(gates)] - 1]].tolist()
-    return {
-        at: gate
-        for (at, gate), chosen in zip(gates.items(), is_chosen, strict=True)
-        if chosen and gate.is_noisy
-    }
 
 
 def write_childless(given: Conditioned, wanted: list[int], probabilities: Floats) -> set[int]:
@@ -57,7 +43,9 @@ def write_childless(given: Conditioned, wanted: list[int], probabilities: Floats
     planner, evidence = given.planner, given.evidence
     variables, tables = scopes_of(planner.model)
     is_wanted = np.isin(children_of(tables), wanted)
-    gates = {number: gate for number, gate in childless_gates(given).items() if is_wanted[number]}
+    gates = {
+        number: gate for number, gate in childless_gates(planner.model, evidence).items() if is_wanted[number]
+    }
     scopes = [tables.scope(number) for number in gates]
     if sum(map(len, scopes)) < _FEWEST_INPUTS:
         return set()
@@ -129,25 +117,34 @@ def _mean_products(given: Conditioned, tasks: list[tuple[Ints, Floats]]) -> Iter
     if not tasks:
         return
     planner, inputs = given.planner, np.unique(np.concatenate([variables for variables, _ in tasks]))
-    job = planner.planned_job(given.evidence, targets=inputs.tolist(), runs=_PLANNING_SHARE * len(tasks))
+    job = planner.planned_job(given.evidence, targets=inputs.tolist(), runs=0)
     assert job is not None  # The evidence is possible.
-    cardinalities, progress = planner.variables.cardinalities, job.settings.progress
-    ones = np.ones(cardinalities[inputs].sum())
-    job = job._replace(weights=Weights(job.weights.tables.compacted()))
-    job = with_factors(job, Tables.unary(inputs, cardinalities[inputs], ones))
-    starts = len(job.weights.tables.values) - len(ones) + starts_of(cardinalities[inputs])
-    threads, count = side_by_side(job), sum(terms.shape[1] for _, terms in tasks)
-    seconds = count * arrange(job, Demand()).seconds / threads
-    require_time(seconds, job.settings, f"The marginals of {len(tasks):,} gates")
-    job = job._replace(settings=job.settings._replace(progress=None, threads=job.settings.threads // threads))
-    log_z = Total()(job).log_weight
-
-    def means(task: tuple[Ints, Floats], _: Progress | None) -> Floats:
-        entries, found = runs(starts[inputs.searchsorted(task[0])], cardinalities[task[0]]), []
-        for terms in task[1].T:
-            values = job.weights.tables.values.copy()
-            values[entries] = terms
-            found.append(math.exp(Total()(swapped(job, values)).log_weight - log_z))
-        return np.array(found)
-
-    yield from in_waves(means, tasks, threads, _WAVE, progress)
+    domain, cardinalities, rest = job.domain, planner.variables.cardinalities, job.weights.tables.compacted()
+    starts = starts_of(cardinalities[inputs])
+    tables = Tables.unary(inputs, cardinalities[inputs], np.ones(starts[-1])).extend(rest)
+    tables = tables._replace(is_log=np.ones_like(tables.is_log), values=tables.log_values())
+    fixed = np.flatnonzero(domain.extents == 0).tolist()
+    observed = dict(zip(fixed, domain.states[domain.state_starts[fixed]].tolist(), strict=True))
+    count = sum(terms.shape[1] for _, terms in tasks)
+    runner = Runner(
+        Planner(assemble(planner.variables, tables), planner.settings, 1 + _PLANNING_SHARE * count, fixed),
+        Probabilities(planner.variables, []),
+        [],
+        count,
+        f"The marginals of {len(tasks):,} gates",
+        evidence=Evidence(observed, given.evidence.one_of, {}),
+    )
+    for first in range(0, len(tasks), _GATES_AT_ONCE):
+        some = tasks[first : first + _GATES_AT_ONCE]
+        ends = 1 + starts_of(np.array([terms.shape[1] for _, terms in some]))
+        logs = np.zeros((ends[-1], starts[-1]))  # The first member has no product, and gives Z.
+        for (variables, terms), (start, end) in zip(some, pairwise(ends), strict=True):
+            with np.errstate(divide="ignore"):
+                logs[start:end, runs(starts[inputs.searchsorted(variables)], cardinalities[variables])] = (
+                    np.log(terms.T)
+                )
+        batch = Batch(
+            np.empty((0, len(logs)), np.int32), own_logs=logs, shared_logs=tables.values[starts[-1] :]
+        )
+        log_z = runner.run(batch).log_weights
+        yield from np.split(np.exp(log_z - log_z[0]), ends[:-1])[1:]

@@ -4,7 +4,6 @@ import numpy as np
 
 from sepset.engine import questions
 from sepset.inference.conditioned import Conditioned
-from sepset.inference.simplify import findings_of
 from sepset.model.model import arrays_of, assemble
 from sepset.model.tables import Factors, Tables
 from sepset.model.variables import Variables
@@ -32,8 +31,6 @@ def factor_marginals(given: Conditioned) -> FactorMarginals:
     variables, tables = arrays_of(planner.model)
     if planner.tables is not tables:  # It has decomposed some factors, and their marginals need them whole.
         job = planner.over(assemble(variables, tables)).planned_job(given.evidence)
-    elif (prepared := given.prepared()) and (quick := prepared.factor_marginals(findings_of(given.evidence))):
-        return FactorMarginals(variables, tables, prepared.factor_starts, quick[1])
     else:
         job = given.whole_job()
     answer = given.possible(questions.FactorProbabilities(tables.sizes)(job))
