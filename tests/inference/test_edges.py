@@ -91,7 +91,7 @@ def test_the_runs_of_impacts_do_not_grow_with_the_findings():
 @pytest.mark.parametrize(
     "ask",
     [
-        lambda tree: tree.score(pd.DataFrame(np.zeros((50_000, 33), int), columns=range(0, 99, 3)), [1]),
+        lambda tree: tree.score(pd.DataFrame(np.zeros((500_000, 33), int), columns=range(0, 99, 3)), [1]),
         lambda tree: tree.infer().top(100_000),
         lambda tree: tree.infer().sample(2_000_000),
     ],

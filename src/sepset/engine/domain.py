@@ -1,6 +1,7 @@
 """Find the states that evidence, and the zeros in the tables, leave possible."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,13 +34,38 @@ def slice_of(whole: Domain, variables: tuple[int, ...], number: int) -> Domain:
     return part
 
 
-def drop_unsupported(domain: Domain, weights: Weights, settled: Ints = _NO_EXTENTS) -> bool:
-    """Drop each state at which some factor is all zeros. Returns False if a variable is left with none.
+class Scan(NamedTuple):
+    """What `scan_for_zeros` reads, and its scratch arrays."""
 
-    If the domain is part of one that had nothing more to drop, give that one's extents as `settled`.
-    """
+    tables: Tables
+    has_zeros: Flags
+    # The extents of a domain that had nothing more to drop, and that this one is part of. It may be empty.
+    settled: Ints
+    # The most entries to look at.
+    patience: int
+    # When each factor was last scanned, and when each variable last lost a state.
+    scanned_at: Ints
+    changed_at: Ints
+    strides: Ints
+    supported: Ints
+    offsets: Ints
+    seen: Ints
+
+
+def scan_of(domain: Domain, weights: Weights, settled: Ints = _NO_EXTENTS) -> Scan:
+    """Room to look for the states that some tables' zeros rule out."""
+    tables, variables = weights.tables, len(domain.extents)
+    largest = 2 + tables.sizes.max(where=weights.has_zeros, initial=0)
+    lengths = len(tables.sizes), variables, variables, len(domain.states), largest, largest
     patience = _MOST_SCANS * weights.entries_near_zeros
-    return patience == 0 or _drop_unsupported(domain, weights.tables, weights.has_zeros, settled, patience)
+    return Scan(
+        tables, weights.has_zeros, settled, patience, *(np.empty(length, np.int64) for length in lengths)
+    )
+
+
+def drop_unsupported(domain: Domain, weights: Weights, settled: Ints = _NO_EXTENTS) -> bool:
+    """Drop each state at which some factor is all zeros. Returns False if a variable is left with none."""
+    return weights.entries_near_zeros == 0 or scan_for_zeros(domain, scan_of(domain, weights, settled))
 
 
 @kernel
@@ -79,18 +105,15 @@ def restrict(domain: Domain, allowed: Flags, findings: Ints) -> bool:
     return True
 
 
-@kernel_with(steady=True)
-def _drop_unsupported(domain: Domain, tables: Tables, has_zeros: Flags, settled: Ints, patience: int) -> bool:
+@kernel_with(lambda domain, scan: 0.2e-6 * scan.patience, steady=True)
+def scan_for_zeros(domain: Domain, scan: Scan) -> bool:
     """Sweep the factors, to and fro, looking again only at those with a variable that has lost a state."""
-    factors, largest = len(tables.sizes), 0
-    scanned_at, changed_at = np.empty(factors, np.int64), np.empty(len(domain.extents), np.int64)
-    for factor in range(factors):
+    tables, has_zeros, settled, patience, scanned_at, changed_at, strides, supported, offsets, seen = scan
+    factors = len(tables.sizes)
+    for factor in range(factors if patience else 0):
         scanned_at[factor] = 0 if len(settled) else -1
-        largest = max(largest, tables.sizes[factor] * has_zeros[factor])
-    for variable in range(len(changed_at)):
+    for variable in range(len(changed_at) if patience else 0):
         changed_at[variable] = variable < len(settled) and domain.extents[variable] != settled[variable]
-    strides, supported = np.empty(len(changed_at), np.int64), np.empty(len(domain.states), np.int64)
-    offsets, seen = np.empty(largest + 2, np.int64), np.empty(largest + 2, np.int64)
 
     clock, sweep, is_done = 1, 0, False
     while not is_done and patience > 0:

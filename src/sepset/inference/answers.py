@@ -11,7 +11,7 @@ from sepset.model.display import Displayed
 from sepset.model.factor import Factor, view
 from sepset.model.frames import library_named
 from sepset.model.tables import runs
-from sepset.model.variables import Label, Name, Variables
+from sepset.model.variables import Axis, Label, Name, Variables
 from sepset.runtime.arrays import Floats, SmallInts, read_only
 from sepset.runtime.errors import ModelError
 
@@ -19,25 +19,37 @@ _MOST_PRINTED = 20
 _new = object.__new__
 
 
+class _Marginal(Factor):
+    """A factor that is quick to make and to read, since that is up to half of a query on a small model."""
+
+    __slots__ = ("_axis", "values")
+    _axis: Axis
+    values: Floats
+
+    _is_log = False
+    _scope = property(lambda self: self._axis[0])
+    _labels = property(lambda self: self._axis[1])
+    _table = property(lambda self: self.values)
+
+
 class Marginals(Mapping[Name, Factor], Displayed):
     """A mapping from each variable's name to its marginal, as a `Factor`. All are already computed."""
 
-    __slots__ = ("_is_log", "_probabilities", "_variables")
+    __slots__ = ("_axes", "_is_log", "_probabilities", "_variables")
 
     def __init__(self, variables: Variables, probabilities: Floats, is_log: bool = False) -> None:
         probabilities.setflags(write=False)
-        self._variables = variables
+        self._variables, self._axes = variables, variables.known_axes
         self._probabilities = probabilities
         self._is_log = is_log
 
     def __getitem__(self, name: Name) -> Factor:
-        # `view`, spelled out, since these look-ups are up to half of a query on a small model.
-        factor = _new(Factor)
-        axis = (type(name) is str and self._variables.known_axes.get(name)) or self._variables.axis(name)
-        factor._scope, factor._labels, states = axis
-        factor._table = self._probabilities[states]
-        factor._is_log = self._is_log
-        return factor
+        axis = (type(name) is str and self._axes.get(name)) or self._variables.axis(name)
+        if self._is_log:
+            return view(axis[0], axis[1], self._probabilities[axis[2]], True)
+        marginal = _new(_Marginal)
+        marginal._axis, marginal.values = axis, self._probabilities[axis[2]]
+        return marginal
 
     def only(self, positions: list[int]) -> "Marginals":
         """Those of the variables at some positions."""

@@ -138,7 +138,9 @@ def _callee(function: Any) -> Any:
     if function.compiled_as == "native":
         return getattr(instructions, function.__name__)
     options = _options(no_cpython_wrapper=True, _nrt=False) | {"pipeline_class": _HelperCompiler}
-    dispatcher = numba.njit(**options, forceinline=function.compiled_as == "inlined")(_twin(function))
+    dispatcher = numba.njit(**options, forceinline=function.compiled_as == "inlined")(
+        _twin(getattr(function, "function", function))
+    )
     # Numba would compile a helper anew for each constant that is passed to it.
     with suppress(AttributeError):
         resolve, unliteral = dispatcher.get_call_template, numba.types.unliteral

@@ -69,6 +69,8 @@ def _described(value: Any) -> object:
     match value:
         case FunctionType() if hasattr(value, "compiled_as"):
             return _of_function(value)
+        case _ if hasattr(value, "compiled_as"):  # A kernel that another calls.
+            return _of_function(value.function)
         case CodeType():
             return value.co_code, value.co_names, value.co_varnames, _described(value.co_consts)
         case type():

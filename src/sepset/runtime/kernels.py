@@ -59,7 +59,10 @@ class Kernel(Generic[Arguments, Result]):
     `seconds` guesses its time as plain Python from its arguments, if their sizes are a poor guide. One that
     is `steady` always gets the same types, so only its first call checks them, which takes microseconds.
     Another type would then be misread, so the tests set SEPSET_CHECK_TYPES, which makes that an error.
+    One that allocates no array may be called from another kernel, which then compiles it as a helper.
     """
+
+    compiled_as = "helper"
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from sepset.engine.circuit.circuit_arrays import Members
 from sepset.engine.circuit.narrow_part import Division, divide
 from sepset.engine.job import Job
 from sepset.model.tables import Tables
+from sepset.planning.cost import WORTH_A_THREAD
 from sepset.runtime.arrays import Floats
 from sepset.runtime.memory import fits
 
@@ -19,6 +20,8 @@ from sepset.runtime.memory import fits
 _WORTH_AIMING = 100e-6
 # The share of the variables that a single query is taken to observe.
 _USUAL_SHARE = 0.1
+# A circuit runs on one thread, so it loses if threads could share this much of the work.
+_MOSTLY = 0.6
 _MOST_SINGLE_BYTES = 64 * 2**20
 
 
@@ -83,9 +86,14 @@ class BlockPlan:
 
 
 def plan_single(job: Job, variables: int) -> BlockPlan | None:
-    """A circuit with one lane for findings on the first so many variables, and their marginals, if it fits."""
+    """A circuit with one lane for findings on the first so many variables, and their marginals, if that pays."""
     every, tables = np.arange(variables), job.weights.tables.compacted()
-    varying, division = Varying(every, every), divide(job, 1, _USUAL_SHARE, may_have_core=True)
+    varying, division = (
+        Varying(every, every),
+        divide(job, 1, _USUAL_SHARE, may_have_core=True),
+    )
+    if job.settings.threads > 1 and division.shareable > max(WORTH_A_THREAD, _MOSTLY * division.seconds):
+        return None
     needed = circuit_bytes(job, tables, varying, division, 1)
     if needed > _MOST_SINGLE_BYTES or not fits(2 * job.settings.threads * needed, job.settings.memory):
         return None

@@ -28,6 +28,8 @@ class Varying(NamedTuple):
     gradients: int = 0
     # Whether each run brings logs for all the entries, in the tables' own order.
     is_given_logs: bool = False
+    # The share of all the variables that a member observes.
+    observed_share: float = 0.0
 
 
 class Scopes(NamedTuple):
@@ -312,10 +314,14 @@ def _list_terms(
     end = term_starts[0] = 0
     for step in range(len(operands) // 3):
         lacks_first, lacks_second, summed, in_all, last = class_starts[4 * step : 4 * step + 5]
-        # The summed states go outermost, so that one term need not wait for the one before.
-        for depth in range(summed, in_all if nodes[operands[3 * step + RESULT]]["lanes"] == 1 else summed, 3):
-            for column in range(lacks_first, lacks_second, 3):
+        if nodes[operands[3 * step + RESULT]]["lanes"] > 1:
+            in_all = summed
+        for turn in range(0, in_all - summed, 3):
+            for shift in range(0, lacks_second - lacks_first, 3):
                 for row in range(lacks_second, summed, 3):
+                    # Neighbouring terms differ in every table, so that one need not wait for the other's sum.
+                    column = lacks_first + (shift + row) % (lacks_second - lacks_first)
+                    depth = summed + (turn + row + shift) % (in_all - summed)
                     for block in range(in_all, last, 3):
                         first = offsets[block] + offsets[row] + offsets[depth]
                         second = offsets[block + 1] + offsets[column + 1] + offsets[depth + 1]

@@ -10,6 +10,7 @@ import numpy as np
 
 from sepset.engine.job import Job
 from sepset.engine.tape.axes import Axes, find_axes
+from sepset.engine.tape.layout import PART_OPERATIONS
 from sepset.engine.tape.records import TABLE
 from sepset.planning import cost
 from sepset.planning.contraction_tree import ContractionTree
@@ -32,6 +33,8 @@ class Division(NamedTuple):
     # The time of one member, and its time as an ordinary job.
     seconds: float
     seconds_alone: float
+    # The time of the core's steps that are large enough for threads to share.
+    shareable: float
 
 
 def divide(job: Job, lanes: int, observed_share: float, may_have_core: bool) -> Division:
@@ -57,7 +60,8 @@ def divide(job: Job, lanes: int, observed_share: float, may_have_core: bool) -> 
         is_narrow |= seconds <= with_core
         seconds = min(seconds, with_core)
     alone = cost.PER_RUN + float(wide.sum() + loads[:leaves].sum())
-    return Division(nodes, axes, terms, is_narrow, seconds, alone)
+    shareable = wide[~is_narrow[leaves:] & (live_terms > 2 * PART_OPERATIONS)].sum()
+    return Division(nodes, axes, terms, is_narrow, seconds, alone, shareable)
 
 
 @kernel

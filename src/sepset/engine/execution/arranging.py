@@ -16,7 +16,7 @@ from sepset.engine.tape.footprint import (
     least_bytes,
     within_budget,
 )
-from sepset.engine.tape.layout import Layout
+from sepset.engine.tape.layout import tape_of
 from sepset.planning.contraction_tree import ContractionTree, in_least_memory, with_extents
 from sepset.planning.cost import (
     BRIEF,
@@ -114,7 +114,7 @@ def arrange(job: Job, demand: Demand = BOTH_WAYS, may_slice: bool = True) -> Arr
     if is_hopeless(plan):
         tape, work, needed = None, plan.work, 8 * whole_power_of_two(plan.log2_entries)
     else:
-        tape = Layout(plan, domain.extents, settings.threads, demand).tape()
+        tape = tape_of(plan, domain.extents, settings.threads, demand)
         work, needed = tape.work, bytes_of(tape, demand)
     budget, in_logs = budget_for(needed, settings.memory), weights.linear is None
     seconds = run_seconds(work, demand.passes, settings.threads, in_logs) + PER_FRESH_BYTE * needed

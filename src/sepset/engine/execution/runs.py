@@ -9,11 +9,11 @@ import numpy as np
 from sepset.engine.job import Demand, Job
 from sepset.engine.kernels.operands import MARGINALS, Leaves, Workspace
 from sepset.engine.kernels.products import zero_weight
-from sepset.engine.kernels.sweeps import LEADER, Outcome, sweep
+from sepset.engine.kernels.sweeps import EVERY_LEVEL, LEADER, Outcome, sweep
 from sepset.engine.kernels.work_sharing import REACHED, STOP, new_board
 from sepset.engine.tape.checkpoints import depth_of
 from sepset.engine.tape.footprint import BudgetedTape
-from sepset.engine.tape.records import Tape, root_of
+from sepset.engine.tape.records import root_of
 from sepset.engine.weights import Entries
 from sepset.planning.cost import BRIEF, LOG_SLOWDOWN, PER_OPERATION, WORTH_A_THREAD, run_seconds
 from sepset.runtime.arrays import Floats
@@ -22,7 +22,6 @@ from sepset.runtime.threads import enlist, interruptibly
 
 # For reports of progress, a step costs about this many multiply-adds to start.
 _STEP_OVERHEAD = 1000
-EVERY_LEVEL = 127
 _LOG_2 = math.log(2)
 
 
@@ -36,11 +35,6 @@ def log_of(weight: float, exponent: float) -> float:
     """The log of `weight * 2**exponent`."""
     mantissa, more = math.frexp(weight)
     return float(math.log(2 * mantissa) + (exponent + more - 1) * _LOG_2) if weight else -math.inf
-
-
-def is_worth_sharing(tape: Tape, in_logs: bool = False) -> bool:
-    """Whether a tape's large steps repay waking other threads."""
-    return PER_OPERATION * tape.sizes.shareable_operations * (LOG_SLOWDOWN if in_logs else 1) > WORTH_A_THREAD
 
 
 class Run:
@@ -99,8 +93,9 @@ class Run:
 
     def _visit(self, first: int, last: int, level: int = EVERY_LEVEL) -> Outcome:
         tape, space, settings = self.tape, self.space, self.job.settings
+        shareable = PER_OPERATION * tape.sizes.shareable_operations * (LOG_SLOWDOWN if space.in_logs else 1)
         arguments = tape, self.leaves, space, first, last, level, LEADER
-        is_shared = is_worth_sharing(tape, space.in_logs) and sweep.compiled_for(*arguments)
+        is_shared = shareable > WORTH_A_THREAD and sweep.compiled_for(*arguments)
         is_long = run_seconds(tape.work, in_logs=space.in_logs) > BRIEF / 2
         if not (is_shared or is_long):
             return sweep(*arguments)

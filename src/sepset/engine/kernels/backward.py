@@ -22,7 +22,16 @@ from sepset.engine.kernels.products import copy
 from sepset.engine.kernels.ranges import bound_product, can_multiply, can_multiply_by, centre
 from sepset.engine.kernels.tiles import Task, add_spares, first_summed_axis
 from sepset.engine.offsets import Domain
-from sepset.engine.tape.records import ROWS, Tape, gradient_of, is_leaf, operands_of, result_of, tiling_of
+from sepset.engine.tape.records import (
+    ROWS,
+    Tape,
+    gradient_of,
+    is_leaf,
+    is_on_the_way,
+    operands_of,
+    result_of,
+    tiling_of,
+)
 from sepset.planning.contraction_tree import ContractionTree
 from sepset.planning.hypergraph import ONES
 from sepset.runtime.arrays import Floats, Ints, Record, Records
@@ -49,19 +58,19 @@ def want_joint_weights(tape: Tape, plan: ContractionTree, starts: Ints, values: 
 @kernel_with(steady=True)
 def want_only(steps: Records, places: Ints, summing: Ints) -> None:
     """Make the backward pass go only to the leaves that have a place, and to some steps' marginals."""
-    leaves = len(steps) + 1
-    wanted = np.empty(leaves + len(steps), np.bool_)
-    for node in range(len(wanted)):
-        wanted[node] = node < len(places) and places[node] >= 0
-    reads = np.empty(len(steps), np.bool_)
     for index in range(len(steps)):
-        reads[index] = False
+        steps[index]["wants_small"] = False
     for at in range(len(summing)):
-        reads[summing[at]] = True
+        steps[summing[at]]["wants_small"] = True
     for index in range(len(steps)):
         step = steps[index]
-        step["wants_big"], step["wants_small"] = wanted[step["big"]], wanted[step["small"]] or reads[index]
-        wanted[leaves + index] = step["wants_big"] + step["wants_small"] > 0
+        step["wants_big"] = _is_wanted(steps, places, step["big"])
+        step["wants_small"] |= _is_wanted(steps, places, step["small"])
+
+
+@inlined
+def _is_wanted(steps: Records, places: Ints, node: int) -> bool:
+    return bool(places[node] >= 0) if node < len(places) else is_on_the_way(steps, node)
 
 
 @inlined

@@ -22,6 +22,8 @@ from sepset.runtime.machine import atomic_read, unsigned
 
 # The thread that walks the tape. The others only help with its large steps.
 LEADER = 0
+# A level that no checkpoint has, so that every step is run.
+EVERY_LEVEL = 127
 
 
 class Outcome(NamedTuple):

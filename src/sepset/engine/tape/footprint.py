@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sepset.engine.job import Demand
 from sepset.engine.tape.checkpoints import Segment, with_checkpoints
-from sepset.engine.tape.layout import Layout
+from sepset.engine.tape.layout import tape_of
 from sepset.engine.tape.records import STEP, TABLE, TILING, Tape
 from sepset.planning.contraction_tree import ContractionTree
 from sepset.runtime.arrays import Ints
@@ -50,7 +50,7 @@ def within_budget(
     """A tape that keeps within the budget, by recomputing if it must. None if there is none."""
     if is_hopeless(plan):
         return None
-    tape = Layout(plan, extents, threads, demand).tape()
+    tape = tape_of(plan, extents, threads, demand)
     if (needed := bytes_of(tape, demand)) <= budget:
         return BudgetedTape(tape, [], needed)
     spare = budget - bytes_of(tape._replace(sizes=tape.sizes._replace(memory=0)), demand) - 8

@@ -6,7 +6,7 @@ import numpy as np
 
 from sepset.engine.job import Demand
 from sepset.engine.tape.axes import Axes, find_axes, shape_step
-from sepset.engine.tape.records import SCATTERED, STEP, SUMMED, TABLE, TILING, Sizes, Tape
+from sepset.engine.tape.records import SCATTERED, STEP, SUMMED, TABLE, TILING, Sizes, Tape, is_on_the_way
 from sepset.planning.contraction_tree import ContractionTree
 from sepset.runtime.arrays import Ints, Record, Records
 from sepset.runtime.kernels import inlined, kernel_with
@@ -14,7 +14,7 @@ from sepset.runtime.machine import CACHE_LINE, VECTOR_LENGTH, widened
 
 # A step is split among threads in parts of at least this many multiply-adds. A part that begins within a
 # block gathers that block's gradient apart, and so must do this many for each entry that is added afterwards.
-_PART_OPERATIONS, _OPERATIONS_PER_SPARE_ENTRY = 65_536, 16
+PART_OPERATIONS, _OPERATIONS_PER_SPARE_ENTRY = 65_536, 16
 _PARTS_PER_THREAD = 4
 # When the leaves are this large in all, and this many times the largest, as in a very long chain, they are
 # loaded again rather than kept.
@@ -44,30 +44,41 @@ class _Tilings(NamedTuple):
     known: Ints
 
 
-class Layout:
-    """Lays one plan out for whatever states `extents` then has. Each tape takes the arrays of the last."""
+class TapeArrays(NamedTuple):
+    """Room for the tapes of one plan. Each tape takes the arrays of the last."""
 
-    def __init__(self, plan: ContractionTree, extents: Ints, threads: int, demand: Demand) -> None:
-        count, self._plan = plan.step_count, plan
-        self._options = _Options(
-            threads, demand.maximize, demand.retains, demand.backward, shares_tilings=count > _MANY_STEPS
-        )
-        self._tables, self._steps = np.empty(2 * count + 2, TABLE), np.empty(count, STEP)
-        fields = np.empty(count * _TILING_FIELDS, np.int64)  # Pages that stay untouched take no memory.
-        self._tilings = _Tilings(fields.view(TILING), fields, np.empty(_KNOWN_TILINGS, np.int64))
-        variables, classes = np.empty(plan.total_axes + 1, np.int32), np.empty(len(extents), np.int32)
-        self._axes = Axes(variables, extents, classes, np.empty(_MOST_AXES, np.int32))
+    options: _Options
+    tables: Records
+    steps: Records
+    tilings: _Tilings
+    axes: Axes
 
-    def tape(self) -> Tape:
-        """A table that is not retained gives up its memory once it is read."""
-        sizes = _lay_out(self._plan, self._options, self._tables, self._steps, self._tilings, self._axes)
-        return Tape(self._tables, self._steps, self._tilings.records, self._axes.variables, sizes)
+
+def tape_arrays(plan: ContractionTree, extents: Ints, threads: int, demand: Demand) -> TapeArrays:
+    """Room to lay a plan out for whatever states `extents` then has."""
+    count = plan.step_count
+    fields = np.empty(count * _TILING_FIELDS, np.int64)  # Pages that stay untouched take no memory.
+    variables, classes = np.empty(plan.total_axes + 1, np.int32), np.empty(len(extents), np.int32)
+    return TapeArrays(
+        _Options(threads, demand.maximize, demand.retains, demand.backward, count > _MANY_STEPS),
+        np.empty(2 * count + 2, TABLE),
+        np.empty(count, STEP),
+        _Tilings(fields.view(TILING), fields, np.empty(_KNOWN_TILINGS, np.int64)),
+        Axes(variables, extents, classes, np.empty(_MOST_AXES, np.int32)),
+    )
+
+
+def tape_of(plan: ContractionTree, extents: Ints, threads: int, demand: Demand) -> Tape:
+    """A new tape. A table that is not retained gives up its memory once it is read."""
+    arrays = tape_arrays(plan, extents, threads, demand)
+    sizes = lay_out(plan, arrays)
+    return Tape(arrays.tables, arrays.steps, arrays.tilings.records, arrays.axes.variables, sizes)
 
 
 @kernel_with(lambda plan, *_: 60e-6 * plan.step_count, steady=True)
-def _lay_out(
-    plan: ContractionTree, options: _Options, tables: Records, steps: Records, tilings: _Tilings, axes: Axes
-) -> Sizes:
+def lay_out(plan: ContractionTree, arrays: TapeArrays) -> Sizes:
+    """Write a tape into some arrays."""
+    options, tables, steps, tilings, axes = arrays
     find_axes(plan, tables, axes)
     leaves = len(steps) + 1
     scratch_size = gradient_size = offset_count = largest_leaf = leaf_entries = tiling_count = 0
@@ -150,27 +161,20 @@ def _want_marginals(steps: Records, tilings: Records) -> None:
     """Send the backward pass only to the steps that sum, where marginals are read off the small table."""
     for index in range(len(steps)):
         step = steps[index]
-        step["wants_big"] = _is_on_the_way(steps, step["big"])
-        step["wants_small"] = _is_on_the_way(steps, step["small"]) | (
+        step["wants_big"] = is_on_the_way(steps, step["big"])
+        step["wants_small"] = is_on_the_way(steps, step["small"]) | (
             tilings[step["tiling"]]["summed_axes"] > 0
         )
 
 
 @inlined
-def _is_on_the_way(steps: Records, node: int) -> bool:
-    """Whether the backward pass goes on below a node."""
-    maker = node - len(steps) - 1
-    return bool(maker >= 0 and steps[maker]["wants_big"] + steps[maker]["wants_small"] > 0)
-
-
-@inlined
 def _part_count(tiling: Record, operations: float, threads: int) -> int:
     """One, or the same number for each thread."""
-    if threads == 1 or operations < _PART_OPERATIONS:
+    if threads == 1 or operations < PART_OPERATIONS:
         return 1
     spare_entries = tiling["block_size"] * (tiling["block_tiles"] > 1)
     most = min(
-        operations / max(_PART_OPERATIONS, _OPERATIONS_PER_SPARE_ENTRY * spare_entries), tiling["tiles"]
+        operations / max(PART_OPERATIONS, _OPERATIONS_PER_SPARE_ENTRY * spare_entries), tiling["tiles"]
     )
     parts = min(int(most), _PARTS_PER_THREAD * threads) // threads * threads
     return max(1, parts)

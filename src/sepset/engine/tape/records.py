@@ -142,6 +142,13 @@ def is_leaf(tape: Tape, node: int) -> bool:
 
 
 @inlined
+def is_on_the_way(steps: Records, node: int) -> bool:
+    """Whether the backward pass goes on below a node."""
+    maker = node - len(steps) - 1
+    return bool(maker >= 0 and steps[maker]["wants_big"] + steps[maker]["wants_small"] > 0)
+
+
+@inlined
 def term_count(tiling: Record) -> int:
     """How many terms a step reduces for each entry of its result."""
     return int(tiling["lanes"] if tiling["lane_class"] == SUMMED else tiling["depth"])

@@ -30,11 +30,10 @@ def plan_blocks(
     maximize: bool,
     count: int,
     passes: int,
-    share: float,
 ) -> tuple[BlockPlan | None, float]:
     """A circuit for some `passes` over so many members, and for how many runs it is worth searching for a plan.
 
-    Each member observes a `share` of the variables, besides the `evidence` that they all have.
+    All the members have the `evidence`.
     """
     tables, settings, runs = planner.tables, planner.settings, 0.0
     if count < _LEAST_MEMBERS and tables.sizes.sum() - len(tables.values) < _MANY_SHARED_ENTRIES:
@@ -44,7 +43,9 @@ def plan_blocks(
     def divided(job: Job | None) -> Division | None:
         if job is None or job.plan.log2_entries > _HOPELESS_LOG2_ENTRIES:
             return None
-        return divide(job, VECTOR_LENGTH, share, not (maximize or varying.gradients) and is_brief(job))
+        return divide(
+            job, VECTOR_LENGTH, varying.observed_share, not (maximize or varying.gradients) and is_brief(job)
+        )
 
     job = planner.planned_job(evidence, targets=targets, runs=runs)
     if job and (division := divided(job)):

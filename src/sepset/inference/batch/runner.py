@@ -121,14 +121,13 @@ class Runner:
         planner, question = self._planner, self._question
         if question.suits_a_circuit:
             own = 0 if batch.own_logs is None else batch.own_logs.shape[1]
-            varying = Varying(
-                self._columns, question.targets, own, question.gradients, batch.shared_logs is not None
-            )
             share = (
                 np.count_nonzero(batch.states >= 0) / batch.states.shape[1] / max(1, len(planner.variables))
             )
+            has_logs = batch.shared_logs is not None
+            varying = Varying(self._columns, question.targets, own, question.gradients, has_logs, share)
             self._blocks, self._runs = plan_blocks(
-                planner, self._evidence, varying, question.demand.maximize, self._count, self._passes, share
+                planner, self._evidence, varying, question.demand.maximize, self._count, self._passes
             )
         if self._blocks:
             seconds = self._blocks.seconds / planner.settings.threads
