@@ -83,7 +83,25 @@ def test_it_can_be_called_from_a_compiled_function(torch):
     tree = sepset.JunctionTree(sepset.Model({"coin": 2}, [sepset.Factor(["coin"], [1, 1])]))
     entries = torch.log(torch.tensor([1.0, 3.0])).requires_grad_()
     with warnings.catch_warnings(action="ignore"):  # PyTorch tells of each break in its graph.
+        warnings.filterwarnings("error", ".*Silent incorrectness")
         torch.compile(lambda logs: 2 * sepset.torch.log_z(tree, logs), backend="aot_eager")(
             entries
         ).backward()
     assert entries.grad.tolist() == pytest.approx([0.5, 1.5])
+
+
+@pytest.mark.parametrize("weights", [[1.0] * 5, [0.2] * 5, [1, -2, 0, 0.5, 3]])
+def test_shared_tables_get_the_gradients_of_a_plain_recursion(torch, weights):
+    generator, weights = torch.Generator().manual_seed(0), torch.tensor(weights, dtype=torch.float64)
+    scores, transitions = (
+        torch.randn(shape, generator=generator, dtype=torch.float64, requires_grad=True)
+        for shape in ((5, 3, 4), (4, 4))
+    )
+    tree = sepset.JunctionTree(sepset.Model.pairwise([[1] * 4] * 3, [(0, 1), (1, 2)], [[1] * 4] * 4))
+    found, message = sepset.torch.log_z(tree, {range(3): scores, (3, 4): transitions}), scores[:, 0]
+    for step in (1, 2):
+        message = torch.logsumexp(message[:, :, None] + transitions, 1) + scores[:, step]
+    expected = torch.logsumexp(message, 1)
+    torch.testing.assert_close(found, expected)
+    ours, theirs = (torch.autograd.grad(each @ weights, (scores, transitions)) for each in (found, expected))
+    torch.testing.assert_close(ours, theirs)

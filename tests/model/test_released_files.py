@@ -61,3 +61,18 @@ def test_a_pickled_decision_network_keeps_what_its_file_left_undefined():
     for setting, table in (({"A": "b"}, "'B'"), ({"C": "f"}, "'U'")):
         with pytest.raises(sepset.ModelError, match=f"{table} has no numbers"):
             saved["network"].do(setting)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_trees_and_posteriors_of_0_2_0_open_whatever_they_had_worked_out():
+    saved = unpickled("used-0.2.0")
+    assert saved["tree"].infer({"smoker": "yes"})["cancer"]["yes"] == pytest.approx(0.1)
+    assert saved["tree"].evaluate(saved["tree"].model.log_entries)[0] == pytest.approx(0)
+    assert saved["posterior"].likelihoods == {"bronchitis": [1, 2]}
+    assert saved["posterior"]["cancer"]["yes"] == pytest.approx(0.01)
+    assert saved["gated"]["g"][1] == 1
+    assert saved["results"][0].assignment == saved["posterior"].decode().assignment
+    for name in ("tree", "posterior"):
+        again = pickle.dumps(saved[name])
+        assert b"sepset.engine" not in again
+        assert b"planner" not in again

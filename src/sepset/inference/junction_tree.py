@@ -307,3 +307,10 @@ class JunctionTree(Pickled, Displayed):
         known = vars(self)
         cost = f", {self.cost}" if "cost" in known else f", width {self.width}" if "_order" in known else ""
         return f"<JunctionTree: {len(self.model.variables):,} clusters{cost}>"
+
+
+def weighted_gradients(
+    tree: JunctionTree, log_entries: "LogEntries", evidence: "BatchFindings", weights: Floats
+) -> Any:
+    """The gradients of `tree.evaluate`, with each member's log Z multiplied by its weight."""
+    return tree._evaluator.gradients(log_entries, evidence, weights)[1]

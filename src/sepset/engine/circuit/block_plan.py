@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from sepset.engine.circuit.blocks import Blocks, SharedEntries, shared_entries
-from sepset.engine.circuit.building import Blueprint, Varying
+from sepset.engine.circuit.building import MOST_SHARED_TERMS, Blueprint, Varying
 from sepset.engine.circuit.circuit_arrays import Members
 from sepset.engine.circuit.narrow_part import Division, divide
 from sepset.engine.job import Job
 from sepset.model.tables import Tables
-from sepset.planning.cost import WORTH_A_THREAD
+from sepset.planning.cost import PER_ENTRY, WORTH_A_THREAD
 from sepset.runtime.arrays import Floats
 from sepset.runtime.memory import fits
 
@@ -26,7 +26,7 @@ _MOST_SINGLE_BYTES = 64 * 2**20
 
 
 class BlockPlan:
-    """A circuit's blueprint, and the memory of each thread that has run it. `seconds` is the time of a member."""
+    """A blueprint, and the memory of each thread that has run it. A member takes about `seconds`."""
 
     def __init__(
         self,
@@ -39,7 +39,8 @@ class BlockPlan:
     ) -> None:
         self._job, self._tables, self._varying, self._maximize = job, tables, varying, maximize
         self._blueprint = Blueprint(job, tables, varying, division, lanes)
-        self.lanes, self.seconds, self.has_core = lanes, division.seconds, len(self._blueprint.roots) > 1
+        self.lanes, self.has_core = lanes, len(self._blueprint.roots) > 1
+        self.seconds = division.seconds + PER_ENTRY * varying.entries
         self.has_all_marginals = self.seconds < _WORTH_AIMING
         self.bytes = job.settings.threads * circuit_bytes(job, tables, varying, division, lanes)
         self._own_shared = self.shared(tables.values[varying.entries :])
@@ -86,7 +87,7 @@ class BlockPlan:
 
 
 def plan_single(job: Job, variables: int) -> BlockPlan | None:
-    """A circuit with one lane for findings on the first so many variables, and their marginals, if that pays."""
+    """A circuit with one lane for the findings and marginals of the first `variables`, if that pays."""
     every, tables = np.arange(variables), job.weights.tables.compacted()
     varying, division = (
         Varying(every, every),
@@ -104,5 +105,6 @@ def circuit_bytes(job: Job, tables: Tables, varying: Varying, division: Division
     """About the memory that one thread takes, besides that of any core."""
     sizes, leaves = division.nodes["size"] * division.is_narrow, job.plan.step_count + 1
     with_lanes = int(sizes[leaves:].sum()) + 2 * varying.entries + 4 * len(job.domain.states)
-    terms = int(division.terms[division.is_narrow[leaves:]].sum()) if lanes == 1 else 0
+    listed = division.is_narrow[leaves:] & ((lanes == 1) | (division.terms <= MOST_SHARED_TERMS))
+    terms = int(division.terms[listed].sum())
     return 16 * (len(tables.values) + lanes * (with_lanes + len(sizes)) + terms) + 200 * len(sizes)

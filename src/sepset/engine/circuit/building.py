@@ -14,6 +14,9 @@ from sepset.runtime.arrays import Flags, Ints, Records, SmallInts, starts_of
 from sepset.runtime.kernels import inlined, kernel, kernel_with
 from sepset.runtime.machine import VECTOR_LENGTH
 
+# A larger step gets lanes even if all members share it, since its terms would take too much memory to list.
+MOST_SHARED_TERMS = 256
+
 
 class Varying(NamedTuple):
     """What differs between members, and what is wanted of each."""
@@ -73,6 +76,8 @@ class Blueprint:
         is_own = self.table_starts < varying.entries
         varies = np.zeros(len(nodes), np.bool_)
         varies[: len(owner_of)], varies[indicators] = is_own[owner_of], True
+        if lanes > 1:
+            varies[operands[RESULT::3]] = terms > MOST_SHARED_TERMS
         spread_upwards(operands, varies)
         nodes["lanes"], nodes["least"], nodes["most"] = np.where(varies, lanes, 1), 1, 1
         self.nodes, self.varies = nodes, varies
@@ -155,7 +160,7 @@ def _hosts(division: Division, variables: Ints, variable_count: int) -> tuple[In
 
 
 def _steps(job: Job, division: Division, hosts: Ints, indicators: Ints) -> tuple[Ints, Ints, Ints]:
-    """The operands of the circuit's steps, each plan node's product with its indicators, and each step's terms."""
+    """Each step's operands, each plan node's product with its indicators, and each step's count of terms."""
     leaves, products = job.plan.step_count + 1, indicators + len(hosts)
     latest = np.arange(len(division.nodes))
     latest[hosts] = products
@@ -198,7 +203,7 @@ def _sizes(scopes: Scopes, domain: Domain) -> Ints:
 def _inputs(
     varying: Varying, domain: Domain, owners: Ints, table_starts: Ints, indicated: Ints, indicators: Ints
 ) -> Records:
-    """The members' own tables, and then the indicators. A row of results has the tables or else the targets."""
+    """The members' own tables, and then the indicators."""
     inputs = np.full(len(owners) + len(indicators), -1, INPUT)
     inputs["node"], inputs["uses"] = np.append(owners, indicators), 1
     tables, findings = inputs[: len(owners)], inputs[len(owners) :]
@@ -220,7 +225,7 @@ def _list_length(operands: Ints, terms: Ints, live_sizes: Ints) -> int:
 def spread_upwards(operands: Ints, flags: Flags) -> None:
     """Flag each step's result if either of its operands is flagged."""
     for at in range(0, len(operands), 3):
-        flags[operands[at + RESULT]] = flags[operands[at]] | flags[operands[at + 1]]
+        flags[operands[at + RESULT]] |= flags[operands[at]] | flags[operands[at + 1]]
 
 
 @kernel_with(lambda operands, *_: 15e-6 * len(operands))

@@ -72,7 +72,7 @@ class Steps(NamedTuple):
     # Class c of step s is `offsets[class_starts[4 * s + c]:class_starts[4 * s + c + 1]]`, in threes.
     class_starts: Ints
     offsets: SmallInts
-    # Step s has `terms[term_starts[s]:term_starts[s + 1]]`, in threes. Those that are always zero are left out.
+    # Step s has `terms[term_starts[s]:term_starts[s + 1]]`, in threes, less any that are always zero.
     term_starts: Ints
     terms: SmallInts
     inputs: Records
@@ -81,7 +81,7 @@ class Steps(NamedTuple):
 
 
 class Regions(NamedTuple):
-    """Where each kind of table begins in memory, in this order. A gradient lies `gradients` past its table."""
+    """Where each kind of table begins in memory. A gradient lies `gradients` past its table."""
 
     shared: int
     # The end of the shared tables whose gradients are summed over the members.

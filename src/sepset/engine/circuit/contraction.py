@@ -55,28 +55,29 @@ def _gather(memory: Floats, place: int, term: float, maximize: bool) -> None:
     memory[place] = max(memory[place], term) if maximize else memory[place] + term
 
 
+class Contraction(NamedTuple):
+    """Set `out`, or `add` to it: `left` times `right`, reduced over all that `out` lacks."""
+
+    out: Side
+    left: Side
+    right: Side
+    add: bool
+    maximize: bool
+
+
 @helper
-def contract(
-    memory: Floats,
-    steps: Steps,
-    step: int,
-    out: Side,
-    left: Side,
-    right: Side,
-    lanes: int,
-    add: bool,
-    maximize: bool,
-) -> None:
-    """Set `out`, or add to it: `left` times `right`, reduced over what `out` lacks. `left` has lanes."""
-    # One routine, spelled out with constants for each case, so that each is compiled free of tests.
-    if not out.has_lanes:
-        _matrix_products(memory, steps, step, out, left, right, lanes, False, False, False, True)
-    elif maximize:
-        _matrix_products(memory, steps, step, out, left, right, lanes, add, True, True, right.has_lanes)
-    elif right.has_lanes:
-        _matrix_products(memory, steps, step, out, left, right, lanes, add, False, True, True)
+def contract(memory: Floats, steps: Steps, step: int, lanes: int, task: Contraction) -> None:
+    """Run a contraction of a step's tables. It is quickest if `left` has lanes. A sum over them always adds."""
+    # One routine, spelled out with constants for each busy case, so that each is compiled free of tests.
+    out, left, right = task.out.has_lanes, task.left.has_lanes, task.right.has_lanes
+    if task.maximize or not (left and (out or right)):
+        _matrix_products(memory, steps, step, lanes, task, (out, left, right), task.maximize)
+    elif not out:
+        _matrix_products(memory, steps, step, lanes, task, (False, True, True), False)
+    elif right:
+        _matrix_products(memory, steps, step, lanes, task, (True, True, True), False)
     else:
-        _matrix_products(memory, steps, step, out, left, right, lanes, add, False, True, False)
+        _matrix_products(memory, steps, step, lanes, task, (True, True, False), False)
 
 
 @inlined
@@ -84,71 +85,56 @@ def _matrix_products(
     memory: Floats,
     steps: Steps,
     step: int,
-    out: Side,
-    left: Side,
-    right: Side,
     lanes: int,
-    add: bool,
+    task: Contraction,
+    has_lanes: tuple[bool, bool, bool],
     maximize: bool,
-    out_has_lanes: bool,
-    right_has_lanes: bool,
 ) -> None:
     """Four columns at a time, so that their totals stay in registers and each load of `left` serves all."""
+    (out, left, right, add, _), (out_lanes, left_lanes, right_lanes) = task, has_lanes
     offsets, width, zero = steps.offsets, whole_vectors(lanes), repeat(0.0)
     blocks, rows = _list(steps, step, IN_ALL), _list(steps, step, right.table)
     columns, depths = _list(steps, step, left.table), _list(steps, step, out.table)
     for block in range(blocks[0], blocks[1], 3):
         for column in range(columns[0], columns[1], 12):
-            # Past the last column, its work is repeated, and is not stored.
+            # Past the last column, its work may be repeated, but is not stored.
             more = min(9, columns[1] - column - 3)
-            in_right = _four(offsets, right, block, column, more)
-            in_out = _four(offsets, out, block, column, more)
+            right_0, right_1, right_2, right_3 = _four(offsets, right, block, column, more)
+            out_0, out_1, out_2, out_3 = _four(offsets, out, block, column, more)
             for row in range(rows[0], rows[1], 3):
-                in_left = (
-                    left.shift + offsets[unsigned(block + left.table)] + offsets[unsigned(row + left.table)]
-                )
+                in_left = left.shift + _offset(offsets, block, left) + _offset(offsets, row, left)
                 total_0 = total_1 = total_2 = total_3 = zero
-                target, lane = offsets[unsigned(row + out.table)], 0
+                lane = 0
                 while lane < lanes:
                     for depth in range(depths[0], depths[1], 3):
-                        first = load_vector(
-                            memory, in_left + lane + offsets[unsigned(depth + left.table)], width
-                        )
-                        at = offsets[unsigned(depth + right.table)] + lane * right_has_lanes
-                        total_0 = combine(
-                            total_0, first, fetch(memory, in_right[0] + at, width, right_has_lanes), maximize
-                        )
+                        at = in_left + _offset(offsets, depth, left) + lane * left_lanes
+                        first = fetch(memory, at, width, left_lanes)
+                        at = _offset(offsets, depth, right) + lane * right_lanes
+                        second = fetch(memory, right_0 + at, width, right_lanes)
+                        total_0 = combine(total_0, first, second, maximize)
                         if more > 0:
-                            total_1 = combine(
-                                total_1,
-                                first,
-                                fetch(memory, in_right[1] + at, width, right_has_lanes),
-                                maximize,
-                            )
+                            second = fetch(memory, right_1 + at, width, right_lanes)
+                            total_1 = combine(total_1, first, second, maximize)
                         if more > 3:
-                            total_2 = combine(
-                                total_2,
-                                first,
-                                fetch(memory, in_right[2] + at, width, right_has_lanes),
-                                maximize,
-                            )
-                            total_3 = combine(
-                                total_3,
-                                first,
-                                fetch(memory, in_right[3] + at, width, right_has_lanes),
-                                maximize,
-                            )
-                    lane += width
-                    if out_has_lanes or lane == lanes:
-                        at = target + (lane - width) * out_has_lanes
-                        _store(memory, in_out[0] + at, width, total_0, add, maximize, out_has_lanes)
+                            second = fetch(memory, right_2 + at, width, right_lanes)
+                            total_2 = combine(total_2, first, second, maximize)
+                            second = fetch(memory, right_3 + at, width, right_lanes)
+                            total_3 = combine(total_3, first, second, maximize)
+                    at, lane = _offset(offsets, row, out) + lane * out_lanes, lane + width
+                    if out_lanes or lane == lanes:
+                        _store(memory, out_0 + at, width, total_0, add, maximize, out_lanes)
                         if more > 0:
-                            _store(memory, in_out[1] + at, width, total_1, add, maximize, out_has_lanes)
+                            _store(memory, out_1 + at, width, total_1, add, maximize, out_lanes)
                         if more > 3:
-                            _store(memory, in_out[2] + at, width, total_2, add, maximize, out_has_lanes)
+                            _store(memory, out_2 + at, width, total_2, add, maximize, out_lanes)
                         if more > 6:
-                            _store(memory, in_out[3] + at, width, total_3, add, maximize, out_has_lanes)
+                            _store(memory, out_3 + at, width, total_3, add, maximize, out_lanes)
                         total_0 = total_1 = total_2 = total_3 = zero
+
+
+@inlined
+def _offset(offsets: SmallInts, state: int, side: Side) -> int:
+    return widened(offsets[unsigned(state + side.table)])
 
 
 @inlined
@@ -159,12 +145,12 @@ def _list(steps: Steps, step: int, kind: int) -> tuple[int, int]:
 @inlined
 def _four(offsets: SmallInts, side: Side, block: int, column: int, more: int) -> tuple[int, int, int, int]:
     """Where four columns begin in a table."""
-    origin, at = side.shift + offsets[unsigned(block + side.table)], column + side.table
+    origin = side.shift + _offset(offsets, block, side)
     return (
-        origin + offsets[unsigned(at)],
-        origin + offsets[unsigned(at + min(3, more))],
-        origin + offsets[unsigned(at + min(6, more))],
-        origin + offsets[unsigned(at + more)],
+        origin + _offset(offsets, column, side),
+        origin + _offset(offsets, column + min(3, more), side),
+        origin + _offset(offsets, column + min(6, more), side),
+        origin + _offset(offsets, column + more, side),
     )
 
 

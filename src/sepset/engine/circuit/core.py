@@ -83,7 +83,7 @@ class Core:
 
 
 def _leaf_tables(blueprint: Blueprint, circuit: Circuit) -> tuple[Ints, Tables]:
-    """The core's variables, and the roots as tables in the circuit's memory. Those that vary have the lane."""
+    """The core's variables, and the roots as tables in the circuit's memory. A lane is a variable."""
     scopes, roots = blueprint.scopes, blueprint.roots
     arities, varies = scopes.lasts[roots] - scopes.firsts[roots], blueprint.varies[roots]
     variables, numbers = np.unique(scopes.variables[runs(scopes.firsts[roots], arities)], return_inverse=True)

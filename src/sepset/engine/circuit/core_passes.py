@@ -42,7 +42,7 @@ def run_core(
     lanes: Records,
     members: Members,
 ) -> None:
-    """Give each member its total, the joint weights of the circuit's wanted roots, and the core's marginals."""
+    """Give each member its total, the joint weights of the wanted roots, and the core's marginals."""
     count, domain, findings = len(members.log_weights), leaves.domain, ports.findings
     for lane in range(count):
         member = lanes[lane]

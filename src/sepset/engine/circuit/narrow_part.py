@@ -22,7 +22,7 @@ _MOST_LISTED_TERMS = 4096
 
 
 class Division(NamedTuple):
-    """A plan's nodes, which are its leaves and then the results of its steps, and which of them are narrow."""
+    """Which of a plan's nodes are narrow. The nodes are its leaves and then the results of its steps."""
 
     # Each node's size, and the range of `axes` that lists its variables.
     nodes: Records

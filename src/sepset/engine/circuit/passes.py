@@ -9,7 +9,7 @@ import math
 import sys
 
 from sepset.engine.circuit.circuit_arrays import FIRST, RESULT, SECOND, Circuit, Members
-from sepset.engine.circuit.contraction import Side, add_gradients, add_terms, contract
+from sepset.engine.circuit.contraction import Contraction, Side, add_gradients, add_terms, contract
 from sepset.engine.circuit.inputs import load_inputs
 from sepset.engine.kernels.products import fill
 from sepset.engine.weights import exponents_around
@@ -78,13 +78,21 @@ def _forward(circuit: Circuit) -> None:
             left, right = Side(FIRST, 0, first["lanes"] > 1), Side(SECOND, 0, second["lanes"] > 1)
             if not left.has_lanes or (right.has_lanes and first["size"] > second["size"]):
                 left, right = right, left
-            contract(memory, steps, step, Side(RESULT, 0, True), left, right, lanes, False, circuit.maximize)
+            contract(
+                memory,
+                steps,
+                step,
+                lanes,
+                Contraction(Side(RESULT, 0, True), left, right, False, circuit.maximize),
+            )
 
     fill(memory, regions.gradients + regions.shared, regions.summed_end - regions.shared, 0.0)
     fill(memory, regions.gradients + regions.inputs, regions.lane_results - regions.inputs, 0.0)
     has_core = len(steps.roots) > 1
     for at in range(len(steps.roots)):
         root = circuit.nodes[steps.roots[at]]
+        for lane in range(lanes if root["least"] < _LEAST_PRODUCT else 0):  # A table that spans too much.
+            circuit.lanes[lane]["is_doubtful"] = True
         least, most = exponents_around(max(root["least"], _LEAST_PRODUCT), root["most"])
         circuit.root_bounds[2 * at], circuit.root_bounds[2 * at + 1] = least, most
         if (root["is_wanted"] and root["lanes"] > 1) or not has_core:
@@ -96,7 +104,7 @@ def _forward(circuit: Circuit) -> None:
 
 @helper
 def _bring_into_range(circuit: Circuit, step: int) -> float:
-    """Scale each lane of a step's operands to at most 1. Returns the least product of any but the doubtful."""
+    """Scale each lane of a step's operands to at most 1. Returns the least product in a sound lane."""
     for lane in range(len(circuit.lanes)):
         circuit.lanes[lane]["least"] = 1.0
     for table in range(2):
@@ -176,10 +184,10 @@ def _backward(circuit: Circuit) -> None:
             own, other = (first, second) if table == FIRST else (second, first)
             if own["is_wanted"]:
                 out, right = Side(table, shift, own["lanes"] > 1), Side(1 - table, 0, other["lanes"] > 1)
-                add = own["is_leaf"] != 0
-                contract(
-                    memory, steps, step, out, Side(RESULT, shift, True), right, lanes, add, circuit.maximize
+                task = Contraction(
+                    out, Side(RESULT, shift, True), right, own["is_leaf"] != 0, circuit.maximize
                 )
+                contract(memory, steps, step, lanes, task)
 
 
 @inlined
@@ -219,8 +227,8 @@ def _write_rows(circuit: Circuit, members: Members, first: int, count: int) -> b
             check += total
             # Dividing by the sum leaves a certain state at exactly 1.
             total = total / leaf["uses"] if total else 1.0
-            for entry in range(row, row + node["size"]):
-                members.rows[unsigned(entry)] /= total
+            for entry in range(unsigned(row), unsigned(row + node["size"])):
+                members.rows[entry] /= total
     return math.isfinite(check)
 
 

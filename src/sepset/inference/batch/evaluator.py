@@ -6,8 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from sepset.inference.batch.given_findings import BatchFindings, Columns, findings_given
-from sepset.inference.batch.given_logs import FlatLogs, LogEntries, LogsByFactors, logs_given, member_name
+from sepset.inference.batch.given_findings import BatchFindings, findings_given
+from sepset.inference.batch.given_logs import (
+    FlatLayout,
+    GroupedLayout,
+    LogEntries,
+    as_arrays,
+    layout_of,
+    member_name,
+)
 from sepset.inference.batch.member_questions import BestStates, Gradients
 from sepset.inference.batch.runner import Answers, Batch, Runner
 from sepset.inference.planner import Planner
@@ -15,10 +22,10 @@ from sepset.model.model import arrays_of, assemble
 from sepset.model.tables import Tables
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import ModelError
-from sepset.runtime.memory import ALWAYS_AVAILABLE, require
+from sepset.runtime.memory import require
 
 # A training loop repeats a few kinds of batch about so many times, and so their runners are kept.
-_PASSES, _MOST_KEPT = 100, 4
+_PASSES, _MOST_KEPT, _KEPT_BYTES = 100, 4, 64 * 2**20
 
 
 class Evaluator:
@@ -27,56 +34,63 @@ class Evaluator:
     def __init__(self, planner: Planner) -> None:
         variables, tables = self._arrays = arrays_of(planner.model)
         ones = _of_ones(tables, np.zeros_like(tables.value_starts), int(tables.sizes.max(initial=0)))
-        self._planner, self._runners = planner.over(assemble(variables, ones)), dict[Any, Runner]()
+        self._planner = planner.over(assemble(variables, ones))
+        # The latest of each, by all that they depend on.
+        self._layouts: dict[Any, FlatLayout | GroupedLayout] = {}
+        self._runners: dict[Any, Runner] = {}
 
     def gradients(
         self, log_entries: LogEntries, evidence: BatchFindings, weights: Floats | None = None
     ) -> tuple[Floats, Any]:
-        """Each member's log Z, and the gradient of their sum, in which each counts for any of its `weights`."""
-        logs = logs_given(self._arrays, log_entries)
-        shape, (log_z, rows, summed, refused) = self._run(logs, evidence, False, weights)
+        """Each member's log Z, and the gradient of their sum, which is weighted by any `weights`."""
+        layout, shape, (log_z, rows, summed, refused) = self._run(log_entries, evidence, False, weights)
         if refused:
             rows[refused], summed[:] = math.nan, math.nan
         if weights is not None:
             rows *= weights[:, None]
-        return log_z.reshape(shape)[()], logs.gradients(shape, rows, summed)
+        return log_z.reshape(shape)[()], layout.gradients(shape, rows, summed)
 
     def best_states(self, log_entries: LogEntries, evidence: BatchFindings) -> tuple[Floats, Ints]:
         """Each member's best log score, and states that have it."""
-        shape, (scores, rows, _, refused) = self._run(logs_given(self._arrays, log_entries), evidence, True)
+        _, shape, (scores, rows, _, refused) = self._run(log_entries, evidence, True, None)
         rows[refused] = -1
         return scores.reshape(shape)[()], rows.reshape(*shape, rows.shape[1])
 
     def _run(
-        self,
-        logs: FlatLogs | LogsByFactors,
-        evidence: BatchFindings,
-        decodes: bool,
-        weights: Floats | None = None,
-    ) -> tuple[tuple[int, ...], Answers]:
-        columns = findings_given(self._arrays.variables, evidence, logs.shape)
-        count, width = math.prod(columns.shape), len(self._arrays.variables) if decodes else logs.own
+        self, log_entries: LogEntries, evidence: BatchFindings, decodes: bool, weights: Floats | None
+    ) -> tuple[FlatLayout | GroupedLayout, tuple[int, ...], Answers]:
+        given, form = as_arrays(self._arrays, log_entries)
+        layout = self._layouts.get(form) or layout_of(self._arrays, given)
+        self._layouts = _latest(self._layouts, form, layout)
+        shape, columns, states, subsets = findings_given(self._arrays.variables, evidence, layout.shape)
+        count, width = math.prod(shape), len(self._arrays.variables) if decodes else layout.own
         require(8 * count * width, None, f"The result for {count:,} members", "Take the batch in parts.")
-        key = decodes, count, columns.variables, logs.own, logs.given, logs.value_starts.tobytes()
-        runner = self._runners.pop(key, None) or self._runner(logs, columns, decodes)
-        answers = runner.run(
-            Batch(columns.states, columns.subsets, logs.own_logs(columns.shape), logs.shared, weights)
-        )
-        if runner.bytes <= ALWAYS_AVAILABLE:
-            self._runners = dict([*self._runners.items(), (key, runner)][-_MOST_KEPT:])
+        key = form, decodes, count, columns
+        runner = self._runners.get(key) or self._runner(layout, columns, count, decodes)
+        answers = runner.run(Batch(states, subsets, *layout.logs(given, shape), weights))
+        if runner.bytes <= _KEPT_BYTES:
+            self._runners = _latest(self._runners, key, runner)
         if answers.refused:
-            _report(columns.shape, answers.refused)
-        return columns.shape, answers
+            _report(shape, answers.refused)
+        return layout, shape, answers
 
-    def _runner(self, logs: FlatLogs | LogsByFactors, columns: Columns, decodes: bool) -> Runner:
-        (variables, tables), count = self._arrays, math.prod(columns.shape)
-        planner = self._planner.laid_out_as(_of_ones(tables, logs.value_starts, logs.own + len(logs.shared)))
+    def _runner(
+        self, layout: FlatLayout | GroupedLayout, columns: tuple[int, ...], count: int, decodes: bool
+    ) -> Runner:
+        variables, tables = self._arrays
+        planner = self._planner.laid_out_as(_of_ones(tables, layout.value_starts, layout.entries))
         question = (
             BestStates(variables, range(len(variables)))
             if decodes
-            else Gradients(variables, logs.given, logs.own)
+            else Gradients(variables, layout.given, layout.own)
         )
-        return Runner(planner, question, columns.variables, count, f"A batch of {count:,}", _PASSES)
+        return Runner(planner, question, columns, count, f"A batch of {count:,}", _PASSES)
+
+
+def _latest(known: dict[Any, Any], key: Any, value: Any) -> dict[Any, Any]:
+    """A new dict, since other threads may be reading the old one."""
+    others = [item for item in known.items() if item[0] != key]
+    return dict([*others[1 - _MOST_KEPT :], (key, value)])
 
 
 def _of_ones(tables: Tables, value_starts: Ints, entries: int) -> Tables:

@@ -29,6 +29,8 @@ class Columns(NamedTuple):
 
 def findings_given(variables: Variables, evidence: BatchFindings, shape: tuple[int, ...]) -> Columns:
     """The evidence for a batch of some shape, which is widened if the evidence has more members."""
+    if evidence is None:
+        return Columns(shape, (), np.empty((0, math.prod(shape)), np.int32), np.empty(0, np.bool_))
     if _is_list(evidence):
         findings, own_shape = _flattened(evidence)
         resolved = [

@@ -1,15 +1,13 @@
-"""The logs that a caller gives for a batch, laid out as the runner takes them, and their gradients laid back."""
+"""The logs that a caller gives for a batch, in the order that the runner takes, and their gradients."""
 
 import math
-from collections.abc import Mapping
-from numbers import Integral
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sepset.model.model import Arrays
-from sepset.model.tables import Tables
 from sepset.runtime.arrays import Floats, Ints, starts_of
 from sepset.runtime.errors import ModelError, listing
 
@@ -20,37 +18,28 @@ LogEntries: TypeAlias = ArrayLike | Mapping[Any, ArrayLike]
 _LARGEST = np.finfo(np.float64).max
 
 
-class FlatLogs:
-    """Each member has its own logs for every factor. `tables` is their layout, with every log zero."""
+class FlatLayout:
+    """Each member has its own logs for every factor, along the last axis of one array."""
 
-    def __init__(self, arrays: Arrays, log_entries: Any) -> None:
+    def __init__(self, arrays: Arrays, shape: tuple[int, ...], subject: str) -> None:
         self._arrays, self._starts = arrays, starts_of(arrays.tables.sizes)
-        self._logs = self._checked(log_entries)
-        self.shape: tuple[int, ...] = self._logs.shape[:-1]
-        self.value_starts, self.shared = self._starts[:-1], np.empty(0)
-        self.own = self.given = int(self._starts[-1])
+        if not shape:
+            raise ModelError("log_entries must be an array with the entries on its last axis")
+        self._require_length(shape[-1], subject)
+        # The shape of the batch, where each factor's entries begin, and how many entries there are.
+        self.shape, self.value_starts = shape[:-1], self._starts[:-1]
+        self.own = self.given = self.entries = shape[-1]
 
-    def own_logs(self, shape: tuple[int, ...]) -> NDArray[Any]:
-        """A row for each member of a batch of some shape, in the type that was given."""
-        return np.broadcast_to(self._logs, (*shape, self.own)).reshape(math.prod(shape), self.own)
+    def logs(self, given: NDArray[Any], shape: tuple[int, ...]) -> tuple[NDArray[Any], Floats]:
+        """A row for each member of a batch of some shape, and the shared logs, of which there are none."""
+        if (first := _first_invalid(given)) is not None:
+            member, entry = divmod(first, self.own)
+            raise _invalid(member_name(member, self.shape), given.flat[first], self._place(entry))
+        return np.broadcast_to(given, (*shape, self.own)).reshape(math.prod(shape), self.own), np.empty(0)
 
     def gradients(self, shape: tuple[int, ...], rows: Floats, summed: Floats) -> Any:
         """The gradient in the caller's form."""
         return rows.reshape(*shape, self.own)
-
-    def _checked(self, log_entries: Any) -> NDArray[Any]:
-        if isinstance(log_entries, list | tuple):
-            for member, row in enumerate(log_entries):
-                if isinstance(row, list | tuple | np.ndarray) and len(row) and np.ndim(row[0]) == 0:
-                    self._require_length(len(row), member_name(member, (member + 1,)))
-        logs = _real(log_entries, "log_entries")
-        if logs.ndim == 0:
-            raise ModelError("log_entries must be an array with the entries on its last axis")
-        self._require_length(logs.shape[-1], "each member" if logs.ndim > 1 else "log_entries")
-        if (first := _first_invalid(logs)) is not None:
-            member, entry = divmod(first, logs.shape[-1])
-            raise _invalid(member_name(member, logs.shape[:-1]), logs.flat[first], self._place(entry))
-        return logs
 
     def _require_length(self, length: int, subject: str) -> None:
         needed, factors = int(self._starts[-1]), len(self._starts) - 1
@@ -71,12 +60,13 @@ class FlatLogs:
 
 
 class _Group(NamedTuple):
-    """The logs of the factors of one key."""
+    """The factors of one key, and the shape of its array."""
 
     factors: Ints
-    given: NDArray[Any]
-    # The axes of the members as given, and then one for the tables, which has length 1 if the factors share one.
+    shape: tuple[int, ...]
+    # The array's axes for the members.
     members: tuple[int, ...]
+    # One member's tables. The first axis has length 1 if the factors share a table.
     tables: tuple[int, ...]
 
     @property
@@ -84,73 +74,83 @@ class _Group(NamedTuple):
         return math.prod(self.members) == 1
 
 
-class LogsByFactors:
-    """Logs for some groups of factors, which members or factors may share. The others keep the model's numbers.
+class GroupedLayout:
+    """An array for each group of factors, which members or factors may share. Others keep their numbers.
 
     The entries that are each member's `own` come first, then the other `given` ones, and then the model's.
     """
 
-    def __init__(self, arrays: Arrays, log_entries: Mapping[Any, ArrayLike]) -> None:
-        tables, self._keys = arrays.tables, list(log_entries)
-        groups = {key: _group(arrays, key, logs) for key, logs in log_entries.items()}
+    def __init__(self, arrays: Arrays, shapes: Mapping[Any, tuple[int, ...]]) -> None:
+        tables, self._shapes = arrays.tables, shapes
+        # A key may have no factors, as for the edges of a chain of one.
+        groups = {
+            key: _group(arrays, key, shape) for key, shape in shapes.items() if key not in ((), range(0))
+        }
         self._groups = dict(sorted(groups.items(), key=lambda item: item[1].is_shared))
-        uses = np.bincount(
-            np.concatenate([tables.sizes[:0], *(each.factors for each in groups.values())]),
-            None,
-            len(tables.sizes),
-        )
-        if uses.max(initial=0) > 1:
-            raise ModelError(f"log_entries has {_factor(arrays, int(uses.argmax()))} more than once")
         try:
             self.shape = np.broadcast_shapes(*(each.members for each in groups.values()))
         except ValueError:
-            shapes = listing([each.members for each in groups.values()])
-            raise ModelError(
-                f"the arrays of log_entries are for batches of different shapes: {shapes}"
-            ) from None
-
-        self.value_starts, self.own, self.given = np.empty_like(tables.value_starts), 0, 0
+            found = listing([each.members for each in groups.values()])
+            raise ModelError(f"the arrays of log_entries are for batches of unlike shapes: {found}") from None
+        self.own = sum(math.prod(each.tables) for each in groups.values() if not each.is_shared)
+        self.value_starts, self.given, uses = np.empty_like(tables.sizes), 0, np.zeros_like(tables.sizes)
         for factors, _, _, (count, *table) in self._groups.values():
             self.value_starts[factors] = self.given + math.prod(table) * np.arange(count)
             self.given += count * math.prod(table)
-        self.own = sum(math.prod(each.tables) for each in groups.values() if not each.is_shared)
-        rest: Tables = tables.select(uses == 0).compacted()
-        self.value_starts[uses == 0] = self.given + rest.value_starts
-        shared = [
-            np.broadcast_to(each.given, each.members + each.tables)
-            for each in self._groups.values()
-            if each.is_shared
-        ]
-        self.shared = np.concatenate([*shared, rest.log_values()], axis=None, dtype=np.float64)
+            np.add.at(uses, factors, 1)
+        if uses.max(initial=0) > 1:
+            raise ModelError(f"log_entries has {_factor(arrays, int(uses.argmax()))} more than once")
+        rest = tables.select(uses == 0).compacted()
+        self.value_starts[uses == 0], self._rest = self.given + rest.value_starts, rest.log_values()
+        self.entries = self.given + len(self._rest)
 
-    def own_logs(self, shape: tuple[int, ...]) -> NDArray[Any]:
-        """A row for each member of a batch of some shape."""
-        count = math.prod(shape)
-        parts = [
-            np.broadcast_to(each.given, shape + each.tables).reshape(count, math.prod(each.tables))
-            for each in self._groups.values()
-            if not each.is_shared
-        ]
-        return parts[0] if len(parts) == 1 else np.hstack([np.empty((count, 0)), *parts])
+    def logs(self, given: Mapping[Any, NDArray[Any]], shape: tuple[int, ...]) -> tuple[NDArray[Any], Floats]:
+        """A row of its own logs for each member of a batch of some shape, and the shared logs."""
+        own, shared, count = [], [], math.prod(shape)
+        for key, group in self._groups.items():
+            logs, needed = given[key], (group.members if group.is_shared else shape) + group.tables
+            if (first := _first_invalid(logs)) is not None:
+                place = str(list(map(int, np.unravel_index(first, logs.shape))))
+                raise _invalid(_name_of(key), logs.flat[first], place)
+            logs = logs if logs.size == math.prod(needed) else np.broadcast_to(logs, needed)
+            if group.is_shared:
+                shared.append(logs)
+            else:
+                own.append(logs.reshape(count, math.prod(group.tables)))
+        rows = own[0] if len(own) == 1 else np.hstack([np.empty((count, 0)), *own])
+        return rows, np.concatenate([*shared, self._rest], axis=None, dtype=np.float64)
 
     def gradients(self, shape: tuple[int, ...], rows: Floats, summed: Floats) -> Any:
         """For each key, the gradient of the members' total, in the shape of its array."""
-        found = {}
+        found = {key: None if key in self._groups else np.zeros(own) for key, own in self._shapes.items()}
         for key, group in self._groups.items():
             size = math.prod(group.tables)
             if group.is_shared:
                 gradient, summed = summed[:size].reshape(group.members + group.tables), summed[size:]
             else:
                 gradient, rows = rows[:, :size].reshape(shape + group.tables), rows[:, size:]
-            found[key] = summed_to(gradient, group.given.shape)
-        return {key: found[key] for key in self._keys}
+            found[key] = summed_to(gradient, group.shape)
+        return found
 
 
-def logs_given(arrays: Arrays, log_entries: LogEntries) -> FlatLogs | LogsByFactors:
-    """Check logs in either form against a model."""
+def as_arrays(arrays: Arrays, log_entries: LogEntries) -> tuple[Any, Hashable]:
+    """Logs in either form as arrays of real numbers, and all that their layout depends on."""
     if isinstance(log_entries, Mapping):
-        return LogsByFactors(arrays, log_entries)
-    return FlatLogs(arrays, log_entries)
+        given = {key: _real(logs, key) for key, logs in log_entries.items()}
+        return given, (None, *((key, logs.shape) for key, logs in given.items()))
+    for member, row in enumerate(log_entries) if isinstance(log_entries, list | tuple) else ():
+        is_flat = isinstance(row, list | tuple | np.ndarray) and np.ndim(row[:1]) == 1
+        if is_flat and len(row) != arrays.tables.sizes.sum():  # NumPy would not say which row is short.
+            FlatLayout(arrays, (len(row),), member_name(member, (member + 1,)))
+    logs = _real(log_entries)
+    return logs, logs.shape
+
+
+def layout_of(arrays: Arrays, given: Any) -> FlatLayout | GroupedLayout:
+    """Check the shapes of what `as_arrays` gave against a model."""
+    if isinstance(given, dict):
+        return GroupedLayout(arrays, {key: logs.shape for key, logs in given.items()})
+    return FlatLayout(arrays, given.shape, "each member" if given.ndim > 1 else "log_entries")
 
 
 def summed_to(gradient: Floats, shape: tuple[int, ...]) -> Floats:
@@ -167,55 +167,43 @@ def member_name(member: int, shape: tuple[int, ...]) -> str:
     return f"member {member if len(shape) == 1 else tuple(map(int, np.unravel_index(member, shape)))}"
 
 
-def _group(arrays: Arrays, key: Any, log_entries: ArrayLike) -> _Group:
-    (variables, tables), name = arrays, f"log_entries[{_shortened(key)}]"
-    if not isinstance(key, range) and not (
-        isinstance(key, tuple) and all(isinstance(at, Integral) and not isinstance(at, bool) for at in key)
-    ):
-        raise ModelError(
-            f"a key of log_entries must be a range or a tuple of factor numbers, not {_shortened(key)}"
-        )
-    for number in (key[0], key[-1]) if isinstance(key, range) and key else key:
-        if not 0 <= number < len(tables.sizes):
-            raise ModelError(f"{name} names factor {number}, and the model has {len(tables.sizes):,} factors")
-    factors, logs = np.array(key, np.int64), _real(log_entries, name)
-    if not len(factors):  # As for the edges of a chain of one.
-        return _Group(factors, logs, (), (0, *logs.shape[logs.shape[:1] == (0,) :]))
-    table, own = _shape_of(arrays, factors[0]), tables.take(factors)
-    lengths = variables.cardinalities[own.scopes]
-    if (np.diff(own.scope_starts) != len(table)).any() or (
-        lengths.reshape(len(factors), len(table)) != table
-    ).any():
-        other = next(at for at in key if _shape_of(arrays, at) != table)
+def _group(arrays: Arrays, key: Any, shape: tuple[int, ...]) -> _Group:
+    tables, name = arrays.tables, _name_of(key)
+    is_tuple = isinstance(key, tuple) and all(type(at) is int or isinstance(at, np.integer) for at in key)
+    if not (is_tuple or isinstance(key, range)):
+        raise ModelError(f"the key of {name} must be a range or a tuple of factor numbers, such as (0,)")
+    if (wrong := next((at for at in key if not 0 <= at < len(tables.sizes)), None)) is not None:
+        raise ModelError(f"{name} names factor {wrong}, and the model has {len(tables.sizes):,} factors")
+    table = _shape_of(arrays, key[0])
+    if (other := next((at for at in key if _shape_of(arrays, at) != table), None)) is not None:
         raise ModelError(
             f"the factors of {name} must have one shape, but {_factor(arrays, key[0])} has {table} "
             f"and {_factor(arrays, other)} has {_shape_of(arrays, other)}"
         )
-    needed = (len(factors), *table)
-    padded = (1,) * (len(needed) - logs.ndim) + logs.shape
+    needed = (len(key), *table)
+    padded = (1,) * (len(needed) - len(shape)) + shape
     members, last = padded[: -len(needed)], padded[-len(needed) :]
     if any(length not in (1, full) for length, full in zip(last, needed, strict=True)):
         raise ModelError(
-            f"{name} has shape {logs.shape}, which does not broadcast to (members, factors, *table), "
+            f"{name} has shape {shape}, which does not broadcast to (members, factors, *table), "
             f"that is (..., {', '.join(map(str, needed))})"
         )
-    if (first := _first_invalid(logs)) is not None:
-        raise _invalid(name, logs.flat[first], str(list(map(int, np.unravel_index(first, logs.shape)))))
-    return _Group(factors, logs, members, (last[0], *table))
+    return _Group(np.array(key, np.int64), shape, members, (last[0], *table))
 
 
-def _shortened(key: Any) -> str:
-    return repr(key) if len(repr(key)) <= 40 else f"{key!r:.40}..."
+def _name_of(key: Any) -> str:
+    return f"log_entries[{key!r}]" if len(repr(key)) <= 40 else f"log_entries[{key!r:.40}...]"
 
 
-def _real(values: Any, name: str) -> NDArray[Any]:
+def _real(values: Any, *key: Any) -> NDArray[Any]:
     """The numbers in their own type, since blocks of them are converted as they are run."""
     try:
         logs = np.asarray(values)
+        if logs.dtype.kind not in "iuf" or (logs is not values and np.ma.is_masked(values)):
+            raise ValueError("some are masked" if logs.dtype.kind in "iuf" else f"it holds {logs.dtype}")
     except ValueError as error:
+        name = _name_of(*key) if key else "log_entries"
         raise ModelError(f"{name} must be a rectangular array of real numbers: {error}") from None
-    if logs.dtype.kind not in "iuf" or np.ma.is_masked(values):
-        raise ModelError(f"{name} must be an array of real numbers, none masked")
     return logs
 
 

@@ -65,7 +65,7 @@ def _best(planner: Planner, columns: list[int], states: SmallInts) -> SmallInts:
 
 
 class _BestFill(BestStates):
-    """The jointly most probable states of a case's gaps, with the variables that have no column summed out."""
+    """The jointly most probable states of a case's gaps, with any variable that has no column summed out."""
 
     def __init__(self, planner: Planner, targets: list[int], sums: bool, suits_a_circuit: bool) -> None:
         super().__init__(planner.variables, targets)

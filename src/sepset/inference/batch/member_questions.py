@@ -92,7 +92,7 @@ class BestStates(Probabilities):
 
 
 class Gradients(Probabilities):
-    """Log Z, and its gradient by the logs of the tables' first `entries`, of which a member has its `own` first."""
+    """Log Z, and its gradient by the tables' first `entries`. The first of those are each member's `own`."""
 
     def __init__(self, variables: Variables, entries: int, own: int = 0) -> None:
         super().__init__(variables, [])

@@ -53,7 +53,7 @@ class Batch(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """A log weight and a row for each member, and the weighted sum of their gradients by the shared entries."""
+    """A log weight and a row for each member, and the sum of their gradients by the shared entries."""
 
     log_weights: Floats
     rows: NDArray[Any]
