@@ -67,7 +67,7 @@ class Contraction(NamedTuple):
 
 @helper
 def contract(memory: Floats, steps: Steps, step: int, lanes: int, task: Contraction) -> None:
-    """Run a contraction of a step's tables. It is quickest if `left` has lanes. A sum over them always adds."""
+    """Contract two tables of a step. It is quickest if `left` has lanes. A sum over lanes always adds."""
     # One routine, spelled out with constants for each busy case, so that each is compiled free of tests.
     out, left, right = task.out.has_lanes, task.left.has_lanes, task.right.has_lanes
     if task.maximize or not (left and (out or right)):
