@@ -1,5 +1,6 @@
 """Files that a release saved still open, and their models can do all that new ones can."""
 
+import io
 import pickle
 from pathlib import Path
 
@@ -76,3 +77,40 @@ def test_trees_and_posteriors_of_0_2_0_open_whatever_they_had_worked_out():
         again = pickle.dumps(saved[name])
         assert b"sepset.engine" not in again
         assert b"planner" not in again
+
+
+def modules_named(subject):
+    """The sepset modules that a pickle of `subject` imports from, and the names that it takes."""
+    names = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add((module, name))
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps(subject))).load()
+    return {(module, name) for module, name in names if module.startswith("sepset.")}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("is_pickled_again", [False, True])
+def test_objects_that_were_used_before_0_2_0_pickled_them_answer(is_pickled_again):
+    saved = unpickled("used-0.2.0")
+    kinds = ["dynamic", "track", "filter", "step", "network", "strategy", "learned", "classifier"]
+    if is_pickled_again:
+        saved = pickle.loads(pickle.dumps({kind: saved[kind] for kind in kinds}))
+    for kind in kinds[:-1]:
+        for module, name in modules_named(saved[kind]):
+            assert module.startswith("sepset.model.") or name in sepset.__all__, (kind, module, name)
+    # The textbook's answers for the umbrella world and the oil wildcatter.
+    rain = pytest.approx(0.883, abs=1e-3)
+    assert saved["dynamic"].infer({"umbrella": ["yes", "yes"]}).smoothed("rain")[0, 0] == rain
+    assert saved["track"].smoothed("rain")[0, 0] == rain
+    assert saved["filter"].update({"umbrella": "yes"}).update({"umbrella": "yes"})["rain"]["yes"] == rain
+    assert saved["step"].update({"umbrella": "yes"})["rain"]["yes"] == rain
+    assert saved["network"].solve().expected_utility == pytest.approx(22.5)
+    assert saved["strategy"].options("test") == pytest.approx({"yes": 22.5, "no": 20})
+    assert saved["strategy"].policy["drill"]["yes", "diffuse"] == "no"
+    assert saved["learned"].fit_report.rows == 20
+    fruit = pd.DataFrame({"colour": ["red", "blue"], "grams": [150.0, 9.0]})
+    assert saved["classifier"].predict(fruit).tolist() == ["apple", "plum"]

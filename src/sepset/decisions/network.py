@@ -97,18 +97,29 @@ class DecisionNetwork(HasAnnotations, Compound):
             _refuse_undefined_in_use(model, utility)
         self._problem, self._annotations = Problem(Diagram(model, scopes), schedule, terms), Annotations()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def _state(self) -> dict[str, Any]:
+        return {
+            "problem": self._problem.state(),
+            "utilities": self._utilities,
+            "annotations": self._annotations,
+        }
+
+    def _restore(self, **state: Any) -> None:
+        self._problem = Problem.restored(**state["problem"])
+        self._utilities, self._annotations = state["utilities"], state["annotations"]
+
+    @staticmethod
+    def _released_state(attributes: dict[str, Any]) -> dict[str, Any]:
         # Version 0.2.0 kept numbers in place of undefined ones, and their flags apart.
-        gaps = state.pop("_gaps", {})
-        vars(self).update(state)
-        self._utilities = tuple(
-            with_undefined_values(each, gaps.get(each.name, False)) for each in self._utilities
+        gaps, problem = attributes.get("_gaps", {}), attributes["_problem"].state()
+        utilities = tuple(
+            with_undefined_values(each, gaps.get(each.name, False)) for each in attributes["_utilities"]
         )
-        diagram = self._problem.diagram
-        for name in gaps.keys() & self.variables.keys():
-            table = diagram.model.table(name)
+        for name in gaps.keys() & problem["model"].variables.keys():
+            table = problem["model"].table(name)
             emptied = Factor(table.scope, table.values * ~gaps[name][..., None])
-            diagram.model = diagram.model.replace(with_undefined_rows(emptied))
+            problem["model"] = problem["model"].replace(with_undefined_rows(emptied))
+        return {"problem": problem, "utilities": utilities, "annotations": attributes["_annotations"]}
 
     @property
     def variables(self) -> Mapping[Name, tuple[Label, ...]]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from sepset.inference.conflicts import impossible
 from sepset.inference.marginals.joints import table_over
 from sepset.inference.planner import Planner
 from sepset.inference.posterior import Posterior
+from sepset.inference.settings import pickled_limits
 from sepset.model.display import Displayed
 from sepset.model.evidence import Evidence, Findings, resolve
 from sepset.model.factor import Factor
@@ -26,6 +27,7 @@ from sepset.model.model import Model, blanks_of, outline_of, with_observed_roots
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError, ModelError, UnknownNameError, listing
+from sepset.runtime.pickles import Pickled
 from sepset.runtime.properties import cached_property
 
 
@@ -40,6 +42,22 @@ class Problem(NamedTuple):
     utilities: list[Term]
     order_is_open: bool = False
     known_without_recall: Schedule | None = None
+
+    def state(self) -> dict[str, Any]:
+        """The arguments of `restored`, for a pickle."""
+        return {
+            "model": self.diagram.model,
+            "schedule": self.schedule,
+            "payoffs": [(scope, table[..., 0] - table[..., 1]) for scope, table in self.utilities],
+            "order_is_open": self.order_is_open,
+            "known_without_recall": self.known_without_recall,
+        }
+
+    @classmethod
+    def restored(cls, model: Model, payoffs: list[tuple[list[int], Floats]], **fields: Any) -> "Problem":
+        """The problem that a pickle holds."""
+        terms = [Term.of(scope, table) for scope, table in payoffs]
+        return cls(Diagram(model, [term.scope for term in terms]), utilities=terms, **fields)
 
     def solve(self, evidence: Evidence, settings: Settings) -> tuple[float, dict[int, Choice]]:
         """The greatest expected utility, and the choice at each open decision."""
@@ -75,7 +93,7 @@ class Problem(NamedTuple):
         return {at: waiting[latest[at]] for at in informed if latest[at] >= 0}
 
 
-class Strategy(Displayed):
+class Strategy(Displayed, Pickled):
     """The best policy for each decision, and what it is worth. `DecisionNetwork.solve` makes one.
 
     In the examples, `oil()` stands for `load("examples/oil.xdsl")`.
@@ -85,15 +103,40 @@ class Strategy(Displayed):
     _limited: Mapping[int, tuple[list[int], Floats]] = MappingProxyType({})
 
     def __init__(self, problem: Problem, evidence: Evidence, settings: Settings) -> None:
-        self._problem, self._evidence, self._variables = problem, evidence, problem.diagram.variables
-        self._planner = Planner(problem.diagram.model, settings._replace(progress=None))
-        self._given, self._policies = Posterior(self._planner, evidence), dict[int, Policy]()
+        self._set_up(problem, evidence, settings)
         self._check_evidence()
         if problem.order_is_open:  # Evidence on a common effect can make it matter.
             in_order(problem.diagram, problem.schedule, evidence)
         self._expected_utility, self._choices = problem.solve(evidence, settings)
         for decision in self._choices if problem.known_without_recall else ():
             self._limit_memory(decision, problem.known_without_recall or {})
+
+    def _set_up(self, problem: Problem, evidence: Evidence, settings: Settings) -> None:
+        self._problem, self._evidence, self._variables = problem, evidence, problem.diagram.variables
+        self._planner = Planner(problem.diagram.model, settings._replace(progress=None))
+        self._given, self._policies = Posterior(self._planner, evidence), dict[int, Policy]()
+
+    def _state(self) -> dict[str, Any]:
+        return self._released_state(vars(self))
+
+    @staticmethod
+    def _released_state(attributes: dict[str, Any]) -> dict[str, Any]:
+        """The solution is kept, so that opening a pickle solves nothing."""
+        return {
+            "problem": attributes["_problem"].state(),
+            "evidence": attributes["_evidence"],
+            "limits": pickled_limits(attributes["_planner"].settings),
+            "expected_utility": attributes["_expected_utility"],
+            "choices": {at: choice._asdict() for at, choice in attributes["_choices"].items()},
+            "limited": dict(attributes.get("_limited", {})),
+        }
+
+    def _restore(self, **state: Any) -> None:
+        self._set_up(
+            Problem.restored(**state["problem"]), state["evidence"], Settings(None, **state["limits"])
+        )
+        self._expected_utility, self._limited = state["expected_utility"], state["limited"]
+        self._choices = {at: Choice(**choice) for at, choice in state["choices"].items()}
 
     def _limit_memory(self, decision: int, parents: Schedule) -> None:
         """Keep the options that are best whatever a decision has forgotten. Refuse if there are none."""

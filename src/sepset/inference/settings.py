@@ -63,6 +63,11 @@ def check_settings(
     )
 
 
+def pickled_limits(settings: Settings) -> dict[str, Any]:
+    """The limits that a pickle keeps. An executor and a progress callback belong to one process."""
+    return {"memory": settings.memory, "threads": settings.threads, "work_limit": settings.work_limit}
+
+
 def check_order(variables: Variables, order: Order, optional: Iterable[int] = ()) -> Ints | str | None:
     """The positions in an order, or a method's name as `Settings` has it."""
     if order is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,10 +24,11 @@ from sepset.model.undefined import Undefined, undefined_among, without_placehold
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, listing
+from sepset.runtime.pickles import Pickled
 from sepset.runtime.properties import cached_property
 
 
-class Model(Editable, Displayed):
+class Model(Editable, Displayed, Pickled):
     """A Markov network, factor graph or Bayesian network. It never changes once made.
 
     Parameters
@@ -209,8 +210,22 @@ class Model(Editable, Displayed):
             decompose(variables, tables, self._gates) if self._gates else Decomposition(variables, tables, {})
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_graph", "_decomposition")}
+    def _state(self) -> dict[str, Any]:
+        return {name.removeprefix("_"): value for name, value in vars(copy(self)).items()}
+
+    def _restore(self, **state: Any) -> None:
+        vars(self).update({f"_{name}": value for name, value in state.items()})
+
+    @staticmethod
+    def _released_state(attributes: dict[str, Any]) -> dict[str, Any]:
+        return {name.removeprefix("_"): value for name, value in attributes.items()}
+
+    def __copy__(self) -> Self:
+        """Copies are made to be edited, so they have none of the caches."""
+        copied = super().__copy__()
+        for cache in ("_graph", "_decomposition"):
+            vars(copied).pop(cache, None)
+        return copied
 
     def __repr__(self) -> str:
         counts = {"variable": len(self._variables), "factor": len(self._tables.sizes)}
@@ -219,7 +234,7 @@ class Model(Editable, Displayed):
         return f"<{'Bayesian' if self._is_bayesian else 'Markov'} network: {parts}>"
 
 
-class Compound(Displayed):
+class Compound(Displayed, Pickled):
     """A network made of a model and more. A question on it is refused, unless the model settles it."""
 
     _way_to_a_model: str

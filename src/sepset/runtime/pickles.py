@@ -27,8 +27,10 @@ class Pickled:
         return _VERSION, self._state()
 
     def __setstate__(self, saved: Any) -> None:
-        version, state = (0, self._released_state(saved)) if isinstance(saved, dict) else saved
-        if version > _VERSION:
+        version, state = (None, saved) if isinstance(saved, dict) else saved
+        if version is None:  # Python pickles an object with slots as (None, attributes).
+            state = self._released_state(state)
+        elif version > _VERSION:
             raise FormatError(f"this {type(self).__name__} was pickled by a later sepset; upgrade to open it")
         self._restore(**state)
 

@@ -69,6 +69,18 @@ class DynamicModel(HasAnnotations, Compound):
 
         self._programs = Programs(Template(Variables.declare(variables), factors, static, normalize))
 
+    def _state(self) -> dict[str, Any]:
+        return self._programs.state()
+
+    def _restore(self, **state: Any) -> None:
+        from sepset.temporal.programs import programs_for
+
+        self._programs = programs_for(**state)
+
+    @staticmethod
+    def _released_state(attributes: dict[str, Any]) -> dict[str, Any]:
+        return dict(attributes["_programs"].state())
+
     @property
     def variables(self) -> Mapping[Name, tuple[Label, ...]]:
         """Each variable's labels, by name."""

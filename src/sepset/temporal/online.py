@@ -16,11 +16,13 @@ from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError
 from sepset.runtime.memory import require_for_answer
+from sepset.runtime.pickles import Pickled
 from sepset.temporal.forward_step import Belief, ForwardStep, StepEvidence
-from sepset.temporal.programs import Programs, impossible_at
+from sepset.temporal.programs import Programs, impossible_at, programs_for
+from sepset.temporal.template import Node
 
 
-class Filter:
+class Filter(Pickled):
     """The belief about a dynamic model's variables at the latest step. `DynamicModel.filter` makes one.
 
     It never changes, and it can be pickled and resumed. An update takes constant time and memory.
@@ -33,8 +35,6 @@ class Filter:
     >>> round(live["rain"]["yes"], 3), live.steps
     (0.883, 2)
     """
-
-    __slots__ = ("_before", "_belief", "_evidence", "_memory", "_programs")
 
     def __init__(
         self,
@@ -49,6 +49,25 @@ class Filter:
         if after is None:
             raise impossible_at(place or f"step {before.steps} (counting from 0)")
         self._belief = after
+
+    def _state(self) -> dict[str, Any]:
+        return self._released_state(vars(self))
+
+    @staticmethod
+    def _released_state(attributes: dict[str, Any]) -> dict[str, Any]:
+        before, evidence = attributes["_before"], attributes["_evidence"]
+        return {
+            "model": attributes["_programs"].state(),
+            "memory": attributes["_memory"],
+            "before": before._asdict() | {"known": [*map(tuple, before.known)]},
+            "evidence": evidence and evidence._asdict(),
+        }
+
+    def _restore(self, **state: Any) -> None:
+        known = frozenset(map(Node._make, state["before"]["known"]))
+        before = Belief(**state["before"])._replace(known=known)
+        evidence = state["evidence"] and StepEvidence(**state["evidence"])
+        Filter.__init__(self, programs_for(**state["model"]), state["memory"], before, evidence)
 
     @property
     def steps(self) -> int:

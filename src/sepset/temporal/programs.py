@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from sepset.engine.job import Settings
-from sepset.model.model import arrays_of
+from sepset.model.model import Model, arrays_of
+from sepset.model.variables import Name, Variables
 from sepset.runtime.errors import ImpossibleEvidenceError
 from sepset.runtime.memory import require
 from sepset.runtime.properties import cached_property
@@ -101,8 +103,24 @@ class Programs:
             )
         return lay_out(template, query, columns, steps[::-1])
 
-    def __reduce__(self) -> tuple[type["Programs"], tuple[Template]]:
-        return Programs, (self.template,)
+    def state(self) -> dict[str, Any]:
+        """The arguments of `programs_for`, for a pickle."""
+        template = self.template
+        static = template.variables.named(sorted(template.static))
+        return {"variables": template.variables, "network": template.network, "static": static}
+
+
+# By the identity of their network, so that filters which were pickled together share their plans again.
+_IN_USE: WeakValueDictionary[int, Programs] = WeakValueDictionary()
+
+
+def programs_for(variables: Variables, network: Model, static: tuple[Name, ...]) -> Programs:
+    """The programs of the template that has this `Template.network`."""
+    if (programs := _IN_USE.get(id(network))) is None:
+        template = Template(variables, network.factors, static, normalize=False)
+        template.network = network
+        programs = _IN_USE[id(network)] = Programs(template)
+    return programs
 
 
 def require_possible(outcome: PassOutcome, sequences: Sequences, advice: str = "") -> PassOutcome:

@@ -8,17 +8,19 @@ import numpy as np
 
 from sepset.engine.job import Settings
 from sepset.inference.answers import Samples
-from sepset.inference.settings import check_count
+from sepset.inference.settings import check_count, pickled_limits
 from sepset.model.cells import UNOBSERVED
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Floats, Ints, read_only
 from sepset.runtime.errors import ModelError
 from sepset.runtime.memory import require_for_answer
+from sepset.runtime.pickles import Pickled
 from sepset.runtime.properties import cached_property
 from sepset.temporal.forward_step import Belief, StepEvidence
 from sepset.temporal.online import Filter
 from sepset.temporal.passes import PassOutcome
-from sepset.temporal.programs import Programs, require_possible
+from sepset.temporal.program_layout import Columns
+from sepset.temporal.programs import Programs, programs_for, require_possible
 from sepset.temporal.sequences import Sequences
 from sepset.temporal.steps import Goal
 from sepset.temporal.template import Node, Template
@@ -62,7 +64,7 @@ class Path:
         return f"<Path of {len(self._states):,} steps: log score {self.log_score:.6g}>"
 
 
-class Track:
+class Track(Pickled):
     """A dynamic model conditioned on one or more sequences. `DynamicModel.infer` makes one.
 
     Arrays have a row for each step, in the order that the rows were given in.
@@ -82,6 +84,22 @@ class Track:
     def __init__(self, programs: Programs, sequences: Sequences, settings: Settings) -> None:
         self._programs, self._sequences, self._settings = programs, sequences, settings
         self._variables = programs.template.variables
+
+    def _state(self) -> dict[str, Any]:
+        return self._released_state(vars(self))
+
+    @staticmethod
+    def _released_state(attributes: dict[str, Any]) -> dict[str, Any]:
+        sequences = attributes["_sequences"]
+        return {
+            "model": attributes["_programs"].state(),
+            "sequences": sequences._asdict() | {"columns": tuple(sequences.columns)},
+            "limits": pickled_limits(attributes["_settings"]),
+        }
+
+    def _restore(self, **state: Any) -> None:
+        sequences = Sequences(**state["sequences"])._replace(columns=Columns(*state["sequences"]["columns"]))
+        Track.__init__(self, programs_for(**state["model"]), sequences, Settings(None, **state["limits"]))
 
     @property
     def log_evidence(self) -> float:
