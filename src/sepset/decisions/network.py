@@ -13,17 +13,20 @@ from sepset.decisions.expectations import Term
 from sepset.decisions.induction import ROUNDING
 from sepset.decisions.relevance import Diagram, Schedule, stages
 from sepset.decisions.strategy import Problem, Strategy
-from sepset.decisions.utility import Utility, placed, with_undefined_values
+from sepset.decisions.utility import Utility, placed, relabelled, with_undefined_values
 from sepset.inference.possible import can_arise, with_undefined_rows
 from sepset.inference.settings import Limits, check_settings
 from sepset.model.annotations import Annotations, HasAnnotations
 from sepset.model.arcs import arcs_only
+from sepset.model.editing import listed_factors, require_distinct
 from sepset.model.evidence import Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
-from sepset.model.model import Compound, Model, annotated, annotations_of, with_saved_evidence
+from sepset.model.model import Compound, Model, annotated, annotations_of, outline_of, with_saved_evidence
 from sepset.model.printing import counted
+from sepset.model.tables import labelled
 from sepset.model.variables import Declared, Index, Label, Name, Variables
 from sepset.runtime.errors import ModelError, listing
+from sepset.runtime.properties import cached_property
 
 
 class DecisionNetwork(HasAnnotations, Compound):
@@ -81,9 +84,7 @@ class DecisionNetwork(HasAnnotations, Compound):
             )
         }
         tables = _listed(factors, Factor, "factors")
-        for factor in tables:
-            if factor.scope and factor.scope[-1] in decisions:
-                raise ModelError(f"{factor.scope[-1]!r} is a decision, so it takes no table of probabilities")
+        _refuse_tables_of(decisions, tables)
         for name in decisions:
             tables.append(Factor([name], np.full(options := len(variables[name]), 1 / options)))
         self._utilities = _named(_listed(utilities, Utility, "utilities"), variables)
@@ -151,6 +152,98 @@ class DecisionNetwork(HasAnnotations, Compound):
     def _annotated(self, changes: Mapping[str, Any]) -> "DecisionNetwork":
         return with_notes(self, annotations_of(skeleton_of(self).annotate(**changes)), self.saved_evidence)
 
+    def table(self, name: Name) -> Factor | Utility:
+        """A chance variable's conditional table, with its parents first, or the `Utility` of that name."""
+        if (number := outline_of(self._arcs).variables.position(name) - len(self.variables)) >= 0:
+            return self._utilities[number]
+        if name in self.decisions:
+            raise ModelError(f"{name!r} is a decision, so it has no table; solve().policy has its policy")
+        return chance_model_of(self).table(name)
+
+    def parents(self, name: Name) -> tuple[Name, ...]:
+        """A node's parents. A decision's are what is observed before it, and a utility's are its scope.
+
+        >>> oil().parents("result")
+        ('oil', 'test')
+        """
+        return self._arcs.parents(name)
+
+    def children(self, name: Name) -> tuple[Name, ...]:
+        """The nodes that have this one as a parent: the variables in order, and then the utilities."""
+        return self._arcs.children(name)
+
+    def replace(
+        self, factors: Factor | Utility | Iterable[Factor | Utility], normalize: bool = False
+    ) -> "DecisionNetwork":
+        """A copy of the network in which some tables or utilities are replaced, as by `Model.replace`.
+
+        A `Utility` replaces the one of its name, and may have another scope. With no name, it replaces the
+        one over the same variables.
+
+        >>> round(oil().replace(Factor(["oil"], [0, 1, 0])).solve().expected_utility, 6)
+        50.0
+        """
+        given = list(factors) if isinstance(factors, Iterable) else [factors]
+        tables = listed_factors(each for each in given if not isinstance(each, Utility))
+        _refuse_tables_of(self.decisions, tables)
+        model, utilities = chance_model_of(self).replace(tables, normalize), list(self._utilities)
+        added = [each for each in given if isinstance(each, Utility)]
+        require_distinct(places := [*map(self._place_of, added)], "utilities")
+        for place, utility in zip(places, added, strict=True):
+            utilities[place] = placed(utility, self._problem.diagram.variables, utilities[place].name)
+        return self._rebuilt(model, self.decisions, utilities, self._annotations)
+
+    def rename(
+        self,
+        names: Mapping[Name, Name] | None = None,
+        labels: Mapping[Name, Mapping[Label, Label]] | None = None,
+    ) -> "DecisionNetwork":
+        """A copy of the network with new names or labels, as by `Model.rename`. Utilities have names too."""
+        nodes = skeleton_of(self).rename(names)
+        new_names, (diagram, schedule, *_) = list(nodes.variables), self._problem
+        model = diagram.model.rename(dict(zip(self.variables, new_names, strict=False)), labels)
+        variables = outline_of(model).variables
+        decisions = {variables.names[at]: variables.named(known) for at, known in schedule.items()}
+        utilities = [
+            relabelled(utility, labelled(variables, scope, utility.values, False), name)
+            for utility, scope, name in zip(
+                self._utilities, diagram.scopes, new_names[len(variables) :], strict=True
+            )
+        ]
+        return self._rebuilt(model, decisions, utilities, annotations_of(nodes))
+
+    @cached_property
+    def _arcs(self) -> Model:
+        return _arcs_of(self, known_without_recall(self) or self.decisions)
+
+    def _place_of(self, utility: Utility) -> int:
+        """The position of the utility that a new one replaces."""
+        if utility.name is None:
+            places = [at for at, own in enumerate(self._utilities) if {*own.scope} == {*utility.scope}]
+        else:
+            places = [at for at, own in enumerate(self._utilities) if own.name == utility.name]
+        if len(places) != 1:
+            wanted = f"over ({listing(utility.scope)})" if utility.name is None else f"named {utility.name!r}"
+            known = listing([own.name for own in self._utilities]) or "none"
+            raise ModelError(
+                f"the network has {len(places)} utilities {wanted}; name the one to replace, from {known}"
+            )
+        return places[0]
+
+    def _rebuilt(
+        self,
+        model: Model,
+        decisions: Mapping[Name, Iterable[Name]],
+        utilities: Iterable[Utility],
+        annotations: Annotations,
+    ) -> "DecisionNetwork":
+        """The network around an edited chance model, checked as a new one is."""
+        factors = [factor for factor in model.factors if factor.scope[-1] not in decisions]
+        make = from_arcs if self._problem.order_is_open else DecisionNetwork
+        network = make(model.variables, factors, decisions, utilities)
+        network._problem = network._problem._replace(known_without_recall=self._problem.known_without_recall)
+        return with_notes(network, annotations, model.saved_evidence)
+
     def do(self, settings: Findings) -> "DecisionNetwork":
         """The network after an intervention, as `Model.do`. A decision that is set is no longer one.
 
@@ -159,7 +252,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         """
         model = self._problem.diagram.model.do(settings)
         decisions: dict[Name, list[Name]] = {}
-        diagram, schedule, _, order_is_open, seen = self._problem
+        diagram, schedule, _, order_is_open, _ = self._problem
         given, remembered = self.decisions, list[Name]()
         earlier = earlier_decisions(diagram, schedule) if order_is_open else {}
         for decision, (name, known) in zip(schedule, given.items(), strict=True):
@@ -169,11 +262,7 @@ class DecisionNetwork(HasAnnotations, Compound):
             remembered += known
             if name not in settings:
                 decisions[name], remembered = list(dict.fromkeys(remembered)), []
-        factors = [factor for factor in model.factors if factor.scope[-1] not in decisions]
-        make = from_arcs if order_is_open else DecisionNetwork
-        network = make(self.variables, factors, decisions, self._utilities)
-        network._problem = network._problem._replace(known_without_recall=seen)
-        return with_notes(network, self._annotations, model.saved_evidence)
+        return self._rebuilt(model, decisions, self._utilities, self._annotations)
 
     def solve(
         self,
@@ -338,13 +427,18 @@ def consequences_in(network: DecisionNetwork, findings: Findings, likelihoods: L
 
 def skeleton_of(network: DecisionNetwork) -> Model:
     """The arcs and annotations of all nodes, utilities too, as a model whose variables have one state."""
+    nodes = _arcs_of(network, information_arcs(network, remembered=False))
+    return annotated(nodes, network._annotations._asdict())
+
+
+def _arcs_of(network: DecisionNetwork, observed: Mapping[Name, Iterable[Name]]) -> Model:
+    """The graph of all nodes, with an arc into each decision from what is `observed` before it."""
     diagram = network._problem.diagram
     parents = diagram.parents | dict(enumerate(diagram.scopes, len(network.variables)))
-    for name, known in information_arcs(network, remembered=False).items():
+    for name, known in observed.items():
         parents[diagram.variables.position(name)] = diagram.variables.positions(known, "parents")
     names = [*network.variables, *(each.name for each in network.utilities)]
-    nodes = arcs_only(names, map(parents.__getitem__, range(len(names))))
-    return annotated(nodes, network._annotations._asdict())
+    return arcs_only(names, map(parents.__getitem__, range(len(names))))
 
 
 def with_notes(network: DecisionNetwork, annotations: Annotations, saved: Findings) -> DecisionNetwork:
@@ -358,6 +452,12 @@ def with_notes(network: DecisionNetwork, annotations: Annotations, saved: Findin
     diagram.model = annotated(with_saved_evidence(copy(diagram.model), saved), changes)
     noted._problem, noted._annotations = network._problem._replace(diagram=diagram), annotations
     return noted
+
+
+def _refuse_tables_of(decisions: Mapping[Name, Any], factors: list[Factor]) -> None:
+    for factor in factors:
+        if factor.scope and factor.scope[-1] in decisions:
+            raise ModelError(f"{factor.scope[-1]!r} is a decision, so it takes no table of probabilities")
 
 
 def _refuse_undefined_in_use(model: Model, utility: Utility) -> None:

@@ -105,8 +105,13 @@ def placed(utility: Utility, variables: Variables, name: Name) -> Utility:
         raise ModelError(
             f"the utility {name!r} over ({listing(utility.scope)}) has shape {table.shape} but needs {shape}"
         )
+    return relabelled(utility, labelled(variables, scope, table, False), name)
+
+
+def relabelled(utility: Utility, table: Factor, name: Name) -> Utility:
+    """A copy of a utility with another name, and with its values in a table of other labels."""
     result = copy(utility)
-    result._table, result._name = labelled(variables, scope, table, False), name
+    result._table, result._name = table, name
     return result
 
 

@@ -1,6 +1,6 @@
 """Edits of a model. All that touch a factor end in `_rebuild`, which checks as the constructors do."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
 from types import MappingProxyType
 from typing import Self, TypeVar
@@ -52,8 +52,8 @@ class Editable(HasGraph, HasAnnotations):
         >>> asia().model.replace(Factor(["cancer"], [0.02, 0.98])).parents("cancer")
         ()
         """
-        added, count, graph = _listed(factors), len(self._tables.sizes), self._graph
-        sources = np.arange(count)
+        added, count, graph = listed_factors(factors), len(self._tables.sizes), self._graph
+        replaced = []
         for number, factor in enumerate(added):
             scope = self._variables.positions(factor.scope, f"factor {number}")
             places = [graph.table_of(scope[-1])] if self._is_bayesian and scope else graph.factors_over(scope)
@@ -64,9 +64,10 @@ class Editable(HasGraph, HasAnnotations):
                 raise ModelError(
                     f"the model has {len(places)} factors over ({listing(factor.scope)}) {remedy}"
                 )
-            if (earlier := sources[places[0]] - count) >= 0:
-                raise ModelError(f"factors {earlier} and {number} would both replace the same table")
-            sources[places[0]] = count + number
+            replaced.append(places[0])
+        require_distinct(replaced, "factors")
+        sources = np.arange(count)
+        sources[replaced] = count + np.arange(len(added))
         return self._over(self._variables)._rebuild(added, sources, normalize)
 
     def add(
@@ -89,7 +90,10 @@ class Editable(HasGraph, HasAnnotations):
         >>> asia().model.add({"cough": ["yes", "no"]}, [cough])
         <Bayesian network: 9 variables, 9 factors>
         """
-        added, edited = _listed(factors), self._over(self._variables.extend(Variables.declare(variables)))
+        added, edited = (
+            listed_factors(factors),
+            self._over(self._variables.extend(Variables.declare(variables))),
+        )
         return edited._rebuild(added, np.arange(len(self._tables.sizes) + len(added)), normalize)
 
     def remove(self, names: Name) -> Self:
@@ -205,11 +209,11 @@ class Editable(HasGraph, HasAnnotations):
         self._tables = self._tables.extend(new).take(sources).compacted()
         blanks = [*self._blanks, *(count + at for at, factor in enumerate(added) if factor.is_blank)]
         self._blanks = frozenset(np.flatnonzero(np.isin(sources, blanks)).tolist())
-        self._gates = _carried({**self._gates, **gates_among(variables, added, count)}, sources)
-        self._counts = _carried(self._counts, sources)
+        self._gates = carried_by_factor({**self._gates, **gates_among(variables, added, count)}, sources)
+        self._counts = carried_by_factor(self._counts, sources)
         if self._is_bayesian:
             undefined = undefined_among(variables, new, added, count)
-            self._check_as_bayesian(_carried({**self._undefined, **undefined}, sources), normalize)
+            self._check_as_bayesian(carried_by_factor({**self._undefined, **undefined}, sources), normalize)
         elif normalize:
             raise ModelError("a Markov network has no rows to normalize")
         return self
@@ -226,13 +230,23 @@ class Editable(HasGraph, HasAnnotations):
             rows.require_unused(self, self._variables, self._tables.scope(number))
 
 
-def _carried(by_factor: Mapping[int, Value], sources: Ints) -> dict[int, Value]:
+def require_distinct(replaced: Iterable[Hashable], role: str) -> None:
+    """Refuse to replace one table twice in one edit."""
+    firsts: dict[Hashable, int] = {}
+    for number, table in enumerate(replaced):
+        if (first := firsts.setdefault(table, number)) != number:
+            raise ModelError(f"{role} {first} and {number} would both replace the same table")
+
+
+def carried_by_factor(by_factor: Mapping[int, Value], sources: Ints) -> dict[int, Value]:
+    """What some factors have, by their new positions. `sources` has each new factor's old position."""
     return {
         at: by_factor[sources.item(at)] for at in np.flatnonzero(np.isin(sources, list(by_factor))).tolist()
     }
 
 
-def _listed(factors: Factor | Iterable[Factor]) -> list[Factor]:
+def listed_factors(factors: Factor | Iterable[Factor]) -> list[Factor]:
+    """One factor or many, as a checked list."""
     listed = list(factors) if isinstance(factors, Iterable) else [factors]
     for number, factor in enumerate(listed):
         require_factor(factor, number)

@@ -12,13 +12,23 @@ from sepset.inference.answers import Samples
 from sepset.inference.sampling import generator
 from sepset.inference.settings import Memory, check_count, check_settings
 from sepset.model.annotations import Annotations, HasAnnotations
+from sepset.model.editing import carried_by_factor, listed_factors
 from sepset.model.factor import Factor
 from sepset.model.fit_report import FitReport
-from sepset.model.model import Compound, Model, annotations_of, arrays_of
+from sepset.model.model import (
+    Compound,
+    Model,
+    annotated,
+    annotations_of,
+    arrays_of,
+    counts_of,
+    outline_of,
+    with_counts,
+)
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.memory import parse_bytes, require_for_answer
 from sepset.runtime.progress import Progress
-from sepset.temporal.template import Template
+from sepset.temporal.template import Lag, Template
 
 # The rest is imported on use, since every command imports this module to tell what a file holds.
 if TYPE_CHECKING:
@@ -101,6 +111,63 @@ class DynamicModel(HasAnnotations, Compound):
     def fit_report(self) -> FitReport | None:
         """How the fit went, if `fit` made this model."""
         return self._programs.template.network.fit_report
+
+    def table(self, name: Name, *, step: int | None = None) -> Factor:
+        """A variable's conditional table at a step, counting from 0. By default, that of all later steps."""
+        return self.factors[self._tables_at(step)[self._programs.template.variables.position(name)]]
+
+    def parents(self, name: Name, *, step: int | None = None) -> tuple[Name, ...]:
+        """The parents in a variable's `table`, in the order of its axes. One at an earlier step is a `Lag`.
+
+        >>> import sepset
+        >>> hmm = sepset.load("examples/umbrella.json")
+        >>> hmm.parents("rain"), hmm.parents("rain", step=0), hmm.children(Lag("rain"))
+        ((Lag('rain'),), (), ('rain',))
+        """
+        return self.table(name, step=step).scope[:-1]
+
+    def children(self, name: Name, *, step: int | None = None) -> tuple[Name, ...]:
+        """The variables that have a variable, or a `Lag`, among their `parents`, in the model's order."""
+        template = self._programs.template
+        own, time = (name.name, -name.steps) if isinstance(name, Lag) else (name, 0)
+        parent = template.variables.position(own), time
+        families = map(template.families.__getitem__, self._tables_at(step))
+        return template.variables.named([child.variable for *parents, child in families if parent in parents])
+
+    def replace(self, factors: Factor | Iterable[Factor], normalize: bool = False) -> "DynamicModel":
+        """A copy of the model in which some tables are replaced, as by `Model.replace`.
+
+        Each replaces its child's table with the same longest lag, so one with no `Lag` is for the first step.
+        If the child has no such table, the new one applies at every step from which its lags exist.
+        """
+        template, added = self._programs.template, listed_factors(factors)
+        sources, tables = template.sources_after(added), [*self.factors, *added]
+        edited = DynamicModel(self.variables, [tables[at] for at in sources], self.static, normalize)
+        network = annotated(edited._programs.template.network, self._annotations._asdict())
+        with_counts(network, carried_by_factor(counts_of(template.network), sources))
+        return edited
+
+    def rename(
+        self,
+        names: Mapping[Name, Name] | None = None,
+        labels: Mapping[Name, Mapping[Label, Label]] | None = None,
+    ) -> "DynamicModel":
+        """A copy of the model with new names or labels, as by `Model.rename`. Each `Lag` follows suit."""
+        template, edited = self._programs.template, copy(self)
+        old, new = template.variables, outline_of(Model(self.variables, []).rename(names, labels)).variables
+        all_names, all_labels = {}, {}
+        for name in template.network.variables:
+            at = old.position(name.name if isinstance(name, Lag) else name)
+            all_names[name] = Lag(new.names[at], name.steps) if isinstance(name, Lag) else new.names[at]
+            if new.labels[at] is not old.labels[at]:
+                all_labels[name] = dict(zip(old.labels[at].values, new.labels[at].values, strict=True))
+        network = template.network.rename(all_names, all_labels)
+        edited._restore(variables=new, network=network, static=new.named(sorted(template.static)))
+        return edited
+
+    def _tables_at(self, step: int | None) -> list[int]:
+        template = self._programs.template
+        return template.tables_at(template.order if step is None else check_count(step, "step"))
 
     def infer(
         self,

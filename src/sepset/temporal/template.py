@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepset.model.editing import require_distinct
 from sepset.model.factor import Factor, GateFactor
 from sepset.model.model import Model
 from sepset.model.tables import labelled
 from sepset.model.variables import Index, Name, Variables
+from sepset.runtime.arrays import Ints
 from sepset.runtime.errors import ModelError
 
 
@@ -63,7 +65,7 @@ class Template:
             raise ModelError("a dynamic model needs a variable that is not static")
         if lagged := [name for name in variables if isinstance(name, Lag)]:
             raise ModelError(f"{lagged[0]!r} cannot be a variable; declare {lagged[0].name!r} alone")
-        self.families = [self._family(number, factor) for number, factor in enumerate(given)]
+        self.families = [self.family(number, factor) for number, factor in enumerate(given)]
         self.orders = [-min(node.time for node in family) for family in self.families]
         # From this step on, all steps are alike.
         self.order = max([1, *self.orders])
@@ -85,6 +87,19 @@ class Template:
     def tables_of(self, variable: int) -> list[int]:
         """A variable's tables, in order of their longest lags."""
         return [number for _, number in sorted(self._tables_of[variable].items())]
+
+    def sources_after(self, added: list[Factor]) -> Ints:
+        """The tables that are left once some are replaced, by position among its own and then the `added`."""
+        families = [self.family(number, factor) for number, factor in enumerate(added)]
+        slots = [(family[-1].variable, -min(node.time for node in family)) for family in families]
+        require_distinct(slots, "factors")
+        count = len(self.families)
+        sources = {(self.families[at][-1].variable, self.orders[at]): at for at in range(count)}
+        for child, order in set(slots) - set(sources):
+            for longer in (own for own in self._tables_of[child] if own > order):
+                sources.pop((child, longer), None)
+        sources |= {slot: number for number, slot in enumerate(slots, count)}
+        return np.array(list(sources.values()))
 
     def ancestors(self, variables: Iterable[int]) -> frozenset[int]:
         """Some variables, and all that they depend on at any time."""
@@ -114,7 +129,8 @@ class Template:
         """Some nodes as the next step counts them."""
         return frozenset(Node(variable, time - (variable not in self.static)) for variable, time in nodes)
 
-    def _family(self, number: int, factor: Factor) -> tuple[Node, ...]:
+    def family(self, number: int, factor: Factor) -> tuple[Node, ...]:
+        """The checked scope of a table. `number` is its place in the user's list, for messages."""
         if not isinstance(factor, Factor):
             raise ModelError(f"factor {number} is a {type(factor).__name__}, not a sepset.Factor")
         if not factor.scope or isinstance(factor.scope[-1], Lag):
