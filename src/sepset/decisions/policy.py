@@ -11,6 +11,7 @@ from sepset.model.cells import state_observed
 from sepset.model.display import Displayed
 from sepset.model.frames import library_named
 from sepset.model.printing import format_table
+from sepset.model.results import ResultDict
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import UnknownNameError, listing
@@ -73,11 +74,12 @@ class Policy(Displayed):
         """All the best options: several in a tie, and none if the situation cannot arise."""
         return self._rule((), self._states(situation)).best
 
-    def regrets(self, situation: Any = ()) -> dict[Label, float]:
+    def regrets(self, situation: Any = ()) -> ResultDict[Label]:
         """Each option's loss in expected utility against the best. Empty if the situation cannot arise."""
         states = self._states(situation)
         pairs = zip(self._variables[self.decision], self._regrets[states].tolist(), strict=True)
-        return {option: regret for option, regret in pairs if regret < math.inf and self._can_arise[states]}
+        allowed = ((option, regret) for option, regret in pairs if regret < math.inf)
+        return ResultDict(allowed if self._can_arise[states] else (), ("option", "regret"))
 
     def __iter__(self) -> Iterator[Rule]:
         """Each row, with the last observation changing fastest."""

@@ -24,6 +24,7 @@ from sepset.model.display import Displayed
 from sepset.model.evidence import Evidence, Findings, resolve
 from sepset.model.factor import Factor
 from sepset.model.model import Model, blanks_of, outline_of, with_observed_roots
+from sepset.model.results import ResultDict
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError, ModelError, UnknownNameError, listing
@@ -200,7 +201,7 @@ class Strategy(Displayed, Pickled):
         """The first decision that is not yet taken, or None."""
         return next(iter(self.open_decisions), None)
 
-    def options(self, decision: Name, given: Findings | None = None) -> dict[Label, float]:
+    def options(self, decision: Name, given: Findings | None = None) -> ResultDict[Label]:
         """The expected utility of always taking each option, with the best policy at the other decisions.
 
         `given` is more evidence, such as what has happened by the time of a later decision.
@@ -226,7 +227,8 @@ class Strategy(Displayed, Pickled):
                 self._evidence._replace(observed=self._evidence.observed | {position: at}) for at in allowed
             )
             values = np.array([self._problem.solve(each, self._planner.settings)[0] for each in taken])
-        return dict(zip(map(labels.__getitem__, allowed), values.tolist(), strict=True))
+        pairs = zip(map(labels.__getitem__, allowed), values.tolist(), strict=True)
+        return ResultDict(pairs, ("option", "expected_utility"))
 
     @cached_property
     def model(self) -> Model:

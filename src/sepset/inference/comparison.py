@@ -8,9 +8,12 @@ from sepset.inference.orders import Cost, estimate
 from sepset.inference.settings import METHODS, Order
 from sepset.model.evidence import Findings
 from sepset.model.model import Model, outline_of
+from sepset.model.results import ResultList, Row
 from sepset.model.variables import Name
 from sepset.planning.clusters import costliest_cluster
 from sepset.planning.hypergraph import hypergraph_of
+
+_COST_COLUMNS = ("width", "log2_operations", "bytes", "slices", "seconds", "is_feasible")
 
 
 class Ordering(NamedTuple):
@@ -23,10 +26,16 @@ class Ordering(NamedTuple):
     cluster: tuple[Name, ...]
     log2_states: float
 
+    def _row(self) -> Row:
+        # The bytes and slices of a hopeless plan are beyond a column of integers.
+        width, *numbers, is_feasible = (getattr(self.cost, name) for name in _COST_COLUMNS)
+        cluster = ", ".join(map(str, self.cluster))
+        return self.method, width, *map(float, numbers), is_feasible, cluster, self.log2_states
+
 
 def compare_orders(
     model: Model, evidence: Findings | None = None, *, order: Order = None, **options: Any
-) -> list[Ordering]:
+) -> ResultList[Ordering]:
     """Plan by every method, and list the plans with the fewest operations first.
 
     The arguments are those of `estimate`. An `order` of your own is listed too, as the method "given".
@@ -45,7 +54,8 @@ def compare_orders(
         _ordering(model, method, estimate(model, evidence, order=each, **options))
         for method, each in orders.items()
     ]
-    return sorted(found, key=lambda ordering: round(ordering.cost.log2_operations, 9))
+    found.sort(key=lambda ordering: round(ordering.cost.log2_operations, 9))
+    return ResultList(found, ("method", *_COST_COLUMNS, "cluster", "log2_states"))
 
 
 def _ordering(model: Model, method: str, cost: Cost) -> Ordering:

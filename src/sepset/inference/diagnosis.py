@@ -18,6 +18,7 @@ from sepset.inference.simplify import log_state_weights
 from sepset.model.evidence import Evidence
 from sepset.model.factor import Factor
 from sepset.model.model import scopes_of
+from sepset.model.results import ResultDict, ResultList, Row
 from sepset.model.tables import Tables, labelled, runs
 from sepset.model.variables import Label, Name, Variables
 from sepset.planning.cost import PER_FINDING, greedy_seconds
@@ -41,8 +42,11 @@ class Impact(NamedTuple):
     label: Label
     log_odds: float
 
+    def _row(self) -> Row:
+        return self.variable, self.distance, self.without[self.label], self.label, self.log_odds
 
-def information(given: Conditioned, target: int, candidates: list[int] | None) -> dict[Name, float]:
+
+def information(given: Conditioned, target: int, candidates: list[int] | None) -> ResultDict[Name]:
     """The mutual information of each other unobserved variable with the target, largest first.
 
     It is the mean divergence of their marginals under each of the target's states, so one pair of sweeps for
@@ -70,7 +74,10 @@ def information(given: Conditioned, target: int, candidates: list[int] | None) -
             divergences += total * _divergence(mixture, merged) + weight * _divergence(then, merged)
         mixture, total = merged, total + weight
     nats = np.maximum(0, np.add.reduceat(divergences, starts_of(variables.cardinalities[ranked])[:-1]))
-    return {variables.names[ranked[at]]: nats.item(at) for at in np.argsort(-nats, kind="stable").tolist()}
+    largest_first = np.argsort(-nats, kind="stable").tolist()
+    return ResultDict(
+        ((variables.names[ranked[at]], nats.item(at)) for at in largest_first), ("variable", "nats")
+    )
 
 
 def _divergence(first: Floats, second: Floats) -> Floats:
@@ -80,7 +87,7 @@ def _divergence(first: Floats, second: Floats) -> Floats:
     return terms
 
 
-def impacts(given: Conditioned, target: int, state: int | None) -> list[Impact]:
+def impacts(given: Conditioned, target: int, state: int | None) -> ResultList[Impact]:
     """What each variable's evidence does to the target, by distance or by the log-odds of a given state."""
     planner, evidence = given.planner.for_any_evidence(), given.evidence
     variables = planner.variables
@@ -102,7 +109,7 @@ def impacts(given: Conditioned, target: int, state: int | None) -> list[Impact]:
 
 def ranked_impacts(
     variables: Variables, target: int, state: int | None, logs: Floats, withouts: Mapping[Name, Floats]
-) -> list[Impact]:
+) -> ResultList[Impact]:
     """The impacts, from the target's log weights under all the findings and without each in turn."""
     found, now, chosen = [], normalized(logs, True), int(logs.argmax()) if state is None else state
     label, log_odds = variables.labels[target].values[chosen], _log_odds(logs, chosen)
@@ -112,7 +119,8 @@ def ranked_impacts(
         distance = float(abs(changes).sum() + abs(changes.sum())) / 2
         added = 0.0 if (before := _log_odds(less, chosen)) == log_odds else log_odds - before
         found.append(Impact(name, distance, labelled(variables, [target], without, False), label, added))
-    return sorted(found, key=lambda impact: -(impact.distance if state is None else abs(impact.log_odds)))
+    found.sort(key=lambda impact: -(impact.distance if state is None else abs(impact.log_odds)))
+    return ResultList(found, Impact._fields)
 
 
 def _log_odds(logs: Floats, state: int) -> float:

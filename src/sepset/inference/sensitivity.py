@@ -1,6 +1,7 @@
 """The derivative of one posterior probability with respect to every entry of every table."""
 
 import math
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from sepset.model.model import (
     undefined_of,
     with_tables,
 )
+from sepset.model.results import ResultList, Row, Tabular, entry_text
 from sepset.model.tables import OnDemand, Tables, table_shape
 from sepset.model.undefined import with_placeholders
 from sepset.model.variables import Label, Name, Variables
@@ -46,8 +48,11 @@ class Influence(NamedTuple):
     value: float
     derivative: float
 
+    def _row(self) -> Row:
+        return self.factor, entry_text(self.entry.items()), self.value, self.derivative
 
-class Sensitivity(OnDemand[Floats]):
+
+class Sensitivity(OnDemand[Floats], Tabular):
     """`sensitivity[f]` has the derivatives of `probability` with respect to `model.factors[f]`.
 
     They have the shape of the factor's table or, for a gate, of its `parameters`. In a Bayesian network a
@@ -59,24 +64,30 @@ class Sensitivity(OnDemand[Floats]):
     array([ 0.09, -0.09])
     """
 
+    _headings = Influence._fields
+
     def __init__(self, model: Model, probability: float, derivatives: Floats, sizes: Ints) -> None:
         self.probability = probability
         self._model, self._derivatives, self._starts = model, derivatives, starts_of(sizes)
 
-    def top(self, k: int = 10) -> list[Influence]:
+    def top(self, k: int = 10) -> ResultList[Influence]:
         """The `k` entries with the largest derivatives, of either sign."""
-        found = []
-        for at in np.argsort(-abs(self._derivatives), kind="stable")[: check_count(k, "k")].tolist():
-            number = int(np.searchsorted(self._starts, at, side="right")) - 1
-            factor, index = self._model.factors[number], at - self._starts.item(number)
-            if gate := gates_of(self._model).get(number):
-                states, value = gate.states_of_parameter(index), gate.parameters().flat[index]
-            else:
-                states = dict(enumerate(map(int, np.unravel_index(index, factor.values.shape))))
-                value = factor.values.flat[index]
-            entry = {factor.scope[axis]: factor.labels[axis][state] for axis, state in states.items()}
-            found.append(Influence(number, entry, float(value), float(self._derivatives[at])))
-        return found
+        largest = np.argsort(-abs(self._derivatives), kind="stable")[: check_count(k, "k")]
+        return ResultList(map(self._influence, largest.tolist()), self._headings)
+
+    def _rows(self) -> Iterable[Row]:
+        return (self._influence(at)._row() for at in range(len(self._derivatives)))
+
+    def _influence(self, at: int) -> Influence:
+        number = int(np.searchsorted(self._starts, at, side="right")) - 1
+        factor, index = self._model.factors[number], at - self._starts.item(number)
+        if gate := gates_of(self._model).get(number):
+            states, value = gate.states_of_parameter(index), gate.parameters().flat[index]
+        else:
+            states = dict(enumerate(map(int, np.unravel_index(index, factor.values.shape))))
+            value = factor.values.flat[index]
+        entry = {factor.scope[axis]: factor.labels[axis][state] for axis, state in states.items()}
+        return Influence(number, entry, float(value), float(self._derivatives[at]))
 
     def __getitem__(self, index: Any) -> Any:
         if not isinstance(index, Integral | slice):

@@ -31,6 +31,7 @@ from sepset.learning.sequence_likelihood import SequenceData, numbered_factors, 
 from sepset.learning.starts import starting_points
 from sepset.model.fit_report import FitReport, Iteration
 from sepset.model.model import Compound, Model, counts_of, outline_of, with_counts
+from sepset.model.results import ResultTuple
 from sepset.model.tables import Tables
 from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import EvidenceError, ModelError
@@ -164,7 +165,8 @@ class Fitter:
             converged, iterations = history.has_converged(), history.iterations
             if not converged:
                 warnings.warn(history.shortfall(), stacklevel=4 if self._dynamic else 5)
-        report = FitReport(method, converged, tuple(iterations), data.rows, data.hidden, data.unused_columns)
+        steps = ResultTuple(iterations, Iteration._fields)
+        report = FitReport(method, converged, steps, data.rows, data.hidden, data.unused_columns)
         fitted = self._gates.fitted(self._prior.settled(tables, is_free), report)
         if self._dynamic or not fitted.is_bayesian:
             return fitted

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from sepset.model.results import ResultTuple, Row
 from sepset.model.variables import Name
 from sepset.runtime.errors import listing
 
@@ -20,6 +21,15 @@ class Iteration(NamedTuple):
     slope: float
     start: int | None
 
+    def _row(self) -> Row:
+        return (
+            self.number,
+            float(self.log_likelihood),
+            float(self.objective),
+            float(self.slope),
+            self.start or 1,
+        )
+
     def __str__(self) -> str:
         return f"start {self.start}, " * bool(self.start) + (
             f"iteration {self.number}: log-likelihood {self.log_likelihood:.4f}, "
@@ -36,7 +46,7 @@ class FitReport(NamedTuple):
 
     method: str
     converged: bool
-    iterations: tuple[Iteration, ...]
+    iterations: ResultTuple[Iteration]
     rows: int
     hidden: tuple[Name, ...]
     unused_columns: tuple[Any, ...]
@@ -45,6 +55,10 @@ class FitReport(NamedTuple):
     def log_likelihood(self) -> float:
         """The natural log of the probability of the cases under the fitted model, weights included."""
         return self.iterations[-1].log_likelihood
+
+    def to_frame(self, library: str = "pandas") -> Any:
+        """A data frame of "pandas", "polars" or "pyarrow", with a row for each of the `iterations`."""
+        return self.iterations.to_frame(library)
 
     def __repr__(self) -> str:
         count = len(self.iterations)

@@ -14,10 +14,11 @@ from sepset.model.display import Displayed
 from sepset.model.editing import Editable
 from sepset.model.evidence import Findings, states_of
 from sepset.model.factor import FIT_FIRST, Factor
-from sepset.model.fit_report import FitReport
+from sepset.model.fit_report import FitReport, Iteration
 from sepset.model.gates import Gate
 from sepset.model.graph import Graph
 from sepset.model.pairwise import pairwise_tables
+from sepset.model.results import ResultTuple
 from sepset.model.supernodes import SuperNodes
 from sepset.model.tables import Factors, Tables, flatten, gates_among, labelled
 from sepset.model.undefined import Undefined, undefined_among, without_placeholders
@@ -218,7 +219,12 @@ class Model(Editable, Displayed, Pickled):
 
     @staticmethod
     def _released_state(attributes: dict[str, Any]) -> dict[str, Any]:
-        return {name.removeprefix("_"): value for name, value in attributes.items()}
+        state = {name.removeprefix("_"): value for name, value in attributes.items()}
+        if report := state.get("fit_report"):
+            state["fit_report"] = report._replace(
+                iterations=ResultTuple(report.iterations, Iteration._fields)
+            )
+        return state
 
     def __copy__(self) -> Self:
         """Copies are made to be edited, so they have none of the caches."""

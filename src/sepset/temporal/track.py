@@ -1,6 +1,7 @@
 """A dynamic model given whole sequences of evidence."""
 
 import math
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +9,11 @@ import numpy as np
 
 from sepset.engine.job import Settings
 from sepset.inference.answers import Samples
+from sepset.inference.batch.scoring import probability_headings
 from sepset.inference.settings import check_count, pickled_limits
 from sepset.model.cells import UNOBSERVED
+from sepset.model.frames import library_named
+from sepset.model.results import ResultDict, Row, Tabular
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Floats, Ints, read_only
 from sepset.runtime.errors import ModelError
@@ -30,7 +34,7 @@ _SHORT = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class Path(Tabular):
     """The most probable states of all variables at all steps.
 
     Attributes
@@ -59,6 +63,14 @@ class Path:
     def to_frame(self, library: str = "pandas") -> Any:
         """The labels, in a data frame of "pandas", "polars" or "pyarrow", with the static variables last."""
         return Samples(self._variables, self._states.astype(np.int32)).to_frame(library)
+
+    @property
+    def _headings(self) -> Sequence[Name]:
+        return self._variables.names
+
+    def _rows(self) -> Iterable[Row]:
+        labels = self._variables.labels
+        return (tuple(labels[at].values[state] for at, state in enumerate(row)) for row in self._states)
 
     def __repr__(self) -> str:
         return f"<Path of {len(self._states):,} steps: log score {self.log_score:.6g}>"
@@ -107,17 +119,50 @@ class Track(Pickled):
         return math.fsum(self._log_weights)
 
     @property
-    def sequence_log_evidence(self) -> dict[Any, float]:
+    def sequence_log_evidence(self) -> ResultDict[Any]:
         """Each sequence's log-likelihood by id, in order of appearance. With no ids, the key is None."""
-        return dict(zip(self._sequences.ids or [None], self._log_weights, strict=True))
+        pairs = zip(self._sequences.ids or [None], self._log_weights, strict=True)
+        return ResultDict(pairs, ("sequence", "log_evidence"))
 
     def filtered(self, name: Name) -> Floats:
         """A variable's distribution at each step, given the evidence up to that step: (steps, labels)."""
-        return self._marginals(Goal.FILTER, name)
+        return self._marginals(Goal.FILTER, [self._variables.position(name)])
 
     def smoothed(self, name: Name) -> Floats:
         """A variable's distribution at each step, given its whole sequence: (steps, labels)."""
-        return self._marginals(Goal.SMOOTH, name)
+        return self._marginals(Goal.SMOOTH, [self._variables.position(name)])
+
+    def to_frame(self, targets: Name = (), library: str = "pandas", *, filtered: bool = False) -> Any:
+        """Some variables' distributions from one pass, with a row for each step and a column for each label.
+
+        If the sequences have ids, the first two columns are `sequence` and `step`.
+
+        Parameters
+        ----------
+        targets
+            A name, or a list of names. By default, each variable that has no column of labels.
+        library
+            "pandas", "polars" or "pyarrow".
+        filtered
+            Whether to use only the evidence up to each step, and not the whole sequence.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.load("examples/umbrella.json").infer({"umbrella": ["yes"]}).to_frame(["rain"]).round(3)
+           P(rain=yes)  P(rain=no)
+        0        0.818       0.182
+        """
+        variables, sequences, maker = self._variables, self._sequences, library_named(library)
+        wanted = variables.positions([targets] if targets in variables else targets, "the list of targets")
+        wanted = wanted or default_targets(variables, sequences.columns.states)
+        columns: dict[str, Any] = {}
+        if sequences.ids is not None:
+            numbers = np.repeat(np.arange(len(sequences.ids)), np.diff(sequences.starts))
+            columns["sequence"] = sequences.ids, sequences.as_given(numbers)
+            columns["step"] = sequences.as_given(sequences.steps_of(np.arange(len(self))))
+        found = self._marginals(Goal.FILTER if filtered else Goal.SMOOTH, wanted)
+        return maker.from_columns(columns | probability_columns(variables, wanted, found))
 
     def decode(self) -> Path:
         """The best path, as the Viterbi algorithm finds it. It includes the missing observations."""
@@ -174,8 +219,7 @@ class Track(Pickled):
         query = self._programs.query(self._sequences, Goal.TOTAL)
         return list(self._programs.run(query, self._sequences, self._settings).log_weights.tolist())
 
-    def _marginals(self, task: Goal, name: Name) -> Floats:
-        targets = [self._variables.position(name)]
+    def _marginals(self, task: Goal, targets: list[int]) -> Floats:
         outcome = marginals(self._programs, self._sequences, self._settings, task, targets)
         require_possible(outcome, self._sequences)
         vars(self).setdefault("_log_weights", outcome.log_weights.tolist())
@@ -198,6 +242,17 @@ class Track(Pickled):
         seen = frozenset(np.flatnonzero(window[-1] != UNOBSERVED).tolist())
         evidence = StepEvidence(tuple(window[-1].tolist()), seen, soft, whole.logs[-1].copy())
         return Filter(programs, self._settings.memory, belief, evidence, whole.place(steps))
+
+
+def default_targets(variables: Variables, observed: Collection[int]) -> list[int]:
+    """The variables that are not observed, or all of them if there is no such variable."""
+    every = range(len(variables))
+    return [at for at in every if at not in observed] or list(every)
+
+
+def probability_columns(variables: Variables, targets: list[int], found: Floats) -> dict[str, Floats]:
+    """The marginals of some variables, which lie side by side, by the heading of each label's column."""
+    return dict(zip(probability_headings(variables, targets), found.T, strict=True))
 
 
 def marginals(

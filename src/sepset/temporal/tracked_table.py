@@ -6,32 +6,58 @@ import numpy as np
 
 from sepset.cases.cases import Faults
 from sepset.cases.frame_libraries import with_results
+from sepset.cases.matching import TableOptions, match
 from sepset.cases.reading import Reading
+from sepset.cases.table import Table
 from sepset.engine.job import Settings
-from sepset.inference.batch.scoring import carried_columns, probability_headings
+from sepset.inference.batch.scoring import carried_columns
 from sepset.model.frames import Coded
+from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.temporal.programs import Programs
 from sepset.temporal.sequence_reading import sequences_of
 from sepset.temporal.sequences import Sequences
 from sepset.temporal.steps import Goal
-from sepset.temporal.track import best_paths, marginals
+from sepset.temporal.track import best_paths, default_targets, marginals, probability_columns
 
 
 class Tracked(NamedTuple):
-    """The `frame` of results, with the targets' `marginals` and a flag for each of the `sequences`' rows."""
+    """The `frame` of results, with the `targets`' `marginals` and a flag for each of the `sequences`' rows.
+
+    `reading` counts the table's rows, and those that have no answer.
+    """
 
     frame: Any
+    reading: Reading
+    targets: Variables
     sequences: Sequences
     marginals: Floats
     has_answer: Flags
 
+    def first_answered(self) -> int | None:
+        """The first sequence that has answers, if any has."""
+        return next(iter(np.flatnonzero(self.has_answer[self.sequences.starts[:-1]]).tolist()), None)
+
+    def series(self, sequence: int) -> dict[Name, tuple[tuple[Label, ...], Floats]]:
+        """Each target's labels, and its distribution at each step of a sequence that has an answer."""
+        rows, targets = slice(*self.sequences.starts[sequence : sequence + 2]), self.targets
+        parts = np.split(self.marginals[rows][self.has_answer[rows]], targets.state_starts[1:-1], axis=1)
+        return {name: (labels, part) for (name, labels), part in zip(targets.items(), parts, strict=True)}
+
 
 def tracked(
-    programs: Programs, reading: Reading, targets: list[int], task: Goal, settings: Settings
+    programs: Programs,
+    table: Table,
+    options: TableOptions,
+    targets: list[int],
+    task: Goal,
+    settings: Settings,
 ) -> Tracked:
     """The frame has the columns that are not evidence, the results of the task, and the status."""
-    schema, variables = reading.schema, programs.template.variables
+    variables = programs.template.variables
+    reading = Reading(*match(variables, table, options, targets, are_steps=True))
+    schema = reading.schema
+    targets = targets or default_targets(variables, schema.evidence.values())
     for batch, cases in reading:
         sequences, faults = sequences_of(programs.template, reading, cases), cases.faults
         # The row of the table that each step came from, and the step that each row became.
@@ -53,14 +79,13 @@ def tracked(
             heading = f"best_{name}" if name in ("status", "log_score") else name
             labels[heading] = own, np.where(is_answered, path[steps], -1)
     else:
-        numbers = dict(zip(probability_headings(variables, targets), outcome.marginals.T, strict=True))
+        numbers = probability_columns(variables, targets, outcome.marginals)
     numbers["log_score" if task is Goal.DECODE else "log_evidence"] = scores
     numbers = {heading: np.where(is_answered, own[steps], np.nan) for heading, own in numbers.items()}
     carried = carried_columns(schema.names, schema.observed, {*labels, *numbers})
     results = labels | numbers | {"status": (faults.reasons, faults.status)}
-    return Tracked(
-        with_results(batch.frame, carried, results), sequences, outcome.marginals, is_answered[rows]
-    )
+    frame = with_results(batch.frame, carried, results)
+    return Tracked(frame, reading, variables.select(targets), sequences, outcome.marginals, is_answered[rows])
 
 
 def _spread_faults(faults: Faults, rows: Ints, sequences: Sequences, failures: Ints, task: Goal) -> None:

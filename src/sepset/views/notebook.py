@@ -12,10 +12,12 @@ from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.orders import estimate
 from sepset.inference.posterior import Posterior, infer
 from sepset.inference.stepwise.elimination import Elimination
+from sepset.inference.stepwise.messages import Messages
 from sepset.model.display import Displayed
 from sepset.model.factor import Factor, GateFactor
 from sepset.model.model import Model, as_structure, scopes_of
 from sepset.model.printing import joined, printable, short
+from sepset.model.results import Tabular
 from sepset.runtime.errors import SepsetError
 from sepset.temporal.dynamic_model import DynamicModel
 from sepset.views.cluster_pictures import entries
@@ -29,6 +31,7 @@ from sepset.views.text_tables import (
     TextTable,
     factor_table,
     marginals_table,
+    results_table,
     rows_shown,
     screenful,
 )
@@ -60,12 +63,22 @@ def display(subject: Displayed) -> str:
             parts = [_heading(subject), *(policy_table(policy).html() for policy in policies)]
         elif isinstance(subject, Policy):
             parts = [policy_table(subject).html()]
+        elif isinstance(subject, Tabular):
+            parts = _results(subject)
         else:
             parts = [_heading(subject)]
     except SepsetError as error:
         parts = [_heading(subject), _note(f"Nothing to show: {error}")]
     # The classes keep MathJax from reading the text between two dollar signs as TeX.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _results(result: Tabular) -> list[str]:
+    if isinstance(result, list | tuple | dict):
+        return [results_table(result).html()]
+    if isinstance(result, Messages):  # Each takes a query.
+        return [_note(f"{len(result):,} messages, each computed on demand. Call .to_frame() for all.")]
+    return [_heading(result), results_table(result).html()]
 
 
 def _model(model: Model) -> str:

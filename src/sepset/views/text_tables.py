@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.model.factor import Factor
-from sepset.model.printing import format_probability, short
+from sepset.model.printing import format_probability, printable, short
+from sepset.model.results import Tabular
 from sepset.model.variables import Name
 
 MOST_ROWS = 32
 _MOST_ACROSS = 6
+_MOST_COLUMNS = 20
 _BAR_PIXELS = 80
 
 
@@ -88,6 +90,21 @@ def factor_table(factor: Factor, across: int | None = None, marked: int | None =
     return TextTable(
         [*map(short, names), *columns], rows, len(names), footer, heading, marked and marked - shown.start
     )
+
+
+def results_table(result: Tabular) -> TextTable:
+    """The first rows of a result. Of a wide one, it has the first columns and the last, with the scores."""
+    rows, headings = list(islice(result._rows(), MOST_ROWS + 1)), result._headings
+    every = range(len(headings))
+    shown = sorted({*every[: _MOST_COLUMNS - 2], *every[-2:]})
+    cells = [[_cell(row[at]) for at in shown] for row in rows[:MOST_ROWS]]
+    is_cut = len(cells) < len(rows) or len(shown) < len(headings)
+    footer = f"{len(cells)} rows and {len(shown)} columns are shown. to_frame() has all." if is_cut else ""
+    return TextTable([short(headings[at]) for at in shown], cells, 1, footer)
+
+
+def _cell(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else printable(value)
 
 
 def marked_name(name: Name, marks: Mapping[Name, str]) -> str:

@@ -5,7 +5,6 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import numpy as np
 from typer import BadParameter, Option
 
 from sepset.cli.case_options import CasesFile, Columns
@@ -23,7 +22,6 @@ from sepset.cli.typed_names import names_of
 from sepset.engine.job import WORK_LIMIT
 from sepset.formats.tables.results import write_frames
 from sepset.inference.settings import check_settings
-from sepset.model.variables import Variables
 from sepset.runtime.errors import ModelError
 from sepset.temporal.dynamic_model import programs_of
 from sepset.views.progress_bar import progress_bar
@@ -63,8 +61,7 @@ def track(
     work_limit: WorkLimit = WORK_LIMIT,
 ) -> None:
     """The targets' probabilities at each step of some sequences, or their best path."""
-    from sepset.cases.matching import TableOptions, match
-    from sepset.cases.reading import Reading
+    from sepset.cases.matching import TableOptions
     from sepset.temporal.steps import Goal
     from sepset.temporal.tracked_table import tracked
 
@@ -89,34 +86,22 @@ def track(
     ):
         settings = check_settings(variables, None, memory=memory, work_limit=work_limit, progress=show)
         options = TableOptions(**table.options, sequence=sequence, time=time, log_likelihoods=logs)
-        reading, every = (
-            Reading(*match(variables, steps, options, wanted, are_steps=True)),
-            range(len(variables)),
-        )
-        wanted = wanted or [at for at in every if at not in reading.schema.evidence.values()] or list(every)
-        found = tracked(programs, reading, wanted, task, settings)
+        found = tracked(programs, steps, options, wanted, task, settings)
     write_frames(found.frame.iter_slices(_ROWS_AT_ONCE), output)
     if plot:
-        _draw(variables, wanted, found, filtered, plot)
-    if reading.failed:
+        _draw(found, filtered, plot)
+    if (reading := found.reading).failed:
         fail(f"{reading.failed:,} of {reading.rows:,} rows have no answer; their status says why")
 
 
-def _draw(variables: Variables, targets: list[int], found: "Tracked", filtered: bool, path: Path) -> None:
+def _draw(found: "Tracked", filtered: bool, path: Path) -> None:
     """The first sequence that has answers."""
     from sepset.views.timeline import timeline
 
-    starts, ids = found.sequences.starts, found.sequences.ids
-    if not (answered := np.flatnonzero(found.has_answer[starts[:-1]])).size:
+    if (number := found.first_answered()) is None:
         print(f"sepset: {path} is not written, since no row has an answer", file=sys.stderr)
         return
-    rows = slice(*starts[answered[0] : answered[0] + 2])
-    ends = np.cumsum(variables.cardinalities[targets])[:-1]
-    parts = np.split(found.marginals[rows][found.has_answer[rows]], ends, axis=1)
     caption = ["Given the evidence up to each step." if filtered else "Given the whole sequence."]
-    if ids:
-        caption.append(f"Sequence {ids[answered[0]]}, of {len(ids):,} in the table.")
-    panels = {
-        name: (variables[name], part) for name, part in zip(variables.named(targets), parts, strict=True)
-    }
-    timeline(panels, caption).save(path)
+    if ids := found.sequences.ids:
+        caption.append(f"Sequence {ids[number]}, of {len(ids):,} in the table.")
+    timeline(found.series(number), caption).save(path)

@@ -7,13 +7,14 @@ from itertools import islice
 
 import numpy as np
 
+from sepset.model.results import Row, Tabular
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Ints, read_only
 from sepset.runtime.properties import cached_property
 
 
 @dataclass(frozen=True, eq=False)
-class Decoding:
+class Decoding(Tabular):
     """An assignment of labels to variables, with its score and whether it is proven best.
 
     Attributes
@@ -40,6 +41,8 @@ class Decoding:
     _probability: float | Callable[[float], float | None] | None = None
     _upper_bound: float = math.inf
 
+    _headings = ("variable", "label")
+
     @property
     def upper_bound(self) -> float:
         """An upper bound on the log score of any assignment, except those that `top` lists earlier.
@@ -63,7 +66,7 @@ class Decoding:
     @cached_property
     def assignment(self) -> dict[Name, Label]:
         """Each variable's label, by name, observed ones included. A pixel's name is its index."""
-        return dict(self._labels())
+        return dict(self._rows())
 
     def __getitem__(self, name: Name) -> Label:
         """One variable's label, or one pixel's."""
@@ -74,14 +77,19 @@ class Decoding:
 
     __iter__ = None  # Python would otherwise iterate by asking for the variables 0, 1, 2...
 
-    def _labels(self) -> Iterator[tuple[Name, Label]]:
+    def _rows(self) -> Iterator[tuple[Name, Label]]:
         if self._variables is None:
             return zip(np.ndindex(self._states.shape), map(int, self._states.flat), strict=True)
         chosen = zip(self._variables.names, self._variables.labels, self._states.tolist(), strict=True)
         return ((name, labels.values[state]) for name, labels, state in chosen)
 
+    def _row(self) -> Row:
+        """Its row in the frame of `top`."""
+        probability = math.nan if self.probability is None else float(self.probability)
+        return *(label for _, label in self._rows()), float(self.log_score), probability
+
     def __repr__(self) -> str:
-        shown = [f"{name!r}: {label!r}" for name, label in islice(self._labels(), 20)]
+        shown = [f"{name!r}: {label!r}" for name, label in islice(self._rows(), 20)]
         entries = ", ".join(shown + ["..."] * (self._states.size > 20))
         return f"<Decoding by {self.method}: log score {self.log_score:.6g}, {{{entries}}}>"
 

@@ -1,17 +1,22 @@
 """The joint posterior of each factor's variables."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from sepset.engine import questions
 from sepset.inference.conditioned import Conditioned
 from sepset.model.model import arrays_of, assemble
+from sepset.model.results import Row, Tabular, entry_rows
 from sepset.model.tables import Factors, Tables
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats, Ints, read_only, starts_of
 
 
-class FactorMarginals(Factors):
+class FactorMarginals(Factors, Tabular):
     """A table of probabilities for each of a model's factors, over the same variables."""
+
+    _headings = ("factor", "entry", "probability")
 
     def __init__(self, variables: Variables, tables: Tables, starts: Ints, probabilities: Floats) -> None:
         is_log = np.zeros(len(tables.is_log), np.bool_)
@@ -23,6 +28,9 @@ class FactorMarginals(Factors):
     def flat(self) -> Floats:
         """All the tables as one vector, the gradient of log Z with respect to `model.log_entries`."""
         return read_only(self._tables.values)
+
+    def _rows(self) -> Iterable[Row]:
+        return ((number, *row) for number, factor in enumerate(self) for row in entry_rows(factor))
 
 
 def factor_marginals(given: Conditioned) -> FactorMarginals:

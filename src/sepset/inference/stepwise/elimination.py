@@ -18,6 +18,7 @@ from sepset.model.evidence import Evidence, Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
 from sepset.model.model import Model, scopes_of
 from sepset.model.printing import format_table
+from sepset.model.results import ResultTuple, Row
 from sepset.model.variables import Label, Name, Variables, states_at
 from sepset.planning.clusters import Bucket, buckets_of
 from sepset.planning.trees import width_of
@@ -129,10 +130,11 @@ class Elimination(Displayed):
         return Posterior(planner, self._evidence)
 
     @cached_property
-    def steps(self) -> tuple["Step", ...]:
+    def steps(self) -> ResultTuple["Step"]:
         """One step for each variable of `order`."""
         bucket_tree = BucketTree(self._planner, self._evidence, self.buckets, self._maximize)
-        return tuple(Step(bucket_tree, index, self._maximize) for index in range(len(self.buckets)))
+        steps = (Step(bucket_tree, index, self._maximize) for index in range(len(self.buckets)))
+        return ResultTuple(steps, ("variable", "scope", "factors", "incoming"))
 
     @cached_property
     def buckets(self) -> list[Bucket]:
@@ -189,6 +191,11 @@ class Step:
         product = self._bucket_tree.product(self._index)
         states = product.entries.argmax(axis=self._bucket.cluster.index(self._bucket.variable))
         return BestStates(self._variables, self._bucket, np.asarray(states))
+
+    def _row(self) -> Row:
+        return self.variable, *(
+            ", ".join(map(str, each)) for each in (self.scope, self.factors, self.incoming)
+        )
 
     def __repr__(self) -> str:
         return f"<Step: {self.variable!r} out of ({listing(self._variables.named(self._bucket.cluster))})>"

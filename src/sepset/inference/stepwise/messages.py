@@ -1,16 +1,17 @@
 """The messages of a junction tree, as a textbook draws them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from sepset.inference.marginals.joints import joint
 from sepset.inference.stepwise.bucket_tree import BucketTree
 from sepset.model.factor import Factor
+from sepset.model.results import Row, Tabular, entry_rows
 from sepset.runtime.errors import UnknownNameError
 
 
-class Messages(Mapping[tuple[int, int], Factor]):
+class Messages(Mapping[tuple[int, int], Factor], Tabular):
     """`messages[i, j]` is the unnormalised message from cluster i to its neighbour j, computed on demand.
 
     Examples
@@ -25,6 +26,8 @@ class Messages(Mapping[tuple[int, int], Factor]):
            [0.75, 0.  ]])
     """
 
+    _headings = ("sender", "receiver", "entry", "value")
+
     def __init__(self, bucket_tree: BucketTree) -> None:
         self._bucket_tree = bucket_tree
 
@@ -36,6 +39,9 @@ class Messages(Mapping[tuple[int, int], Factor]):
                 f"there is no cluster {cluster!r}; they are 0..{len(bucket_tree.buckets) - 1}"
             )
         return joint(bucket_tree.planner, bucket_tree.evidence, bucket_tree.buckets[cluster].cluster)
+
+    def _rows(self) -> Iterable[Row]:
+        return ((*edge, *row) for edge, message in self.items() for row in entry_rows(message))
 
     def _is_cluster(self, index: object) -> bool:
         return isinstance(index, int | np.integer) and bool(0 <= index < len(self._bucket_tree.buckets))
