@@ -13,6 +13,7 @@ from sepset.model.model import Model
 from sepset.runtime.errors import ImpossibleEvidenceError, TooWideError
 from sepset.server.description import findings_as_text
 from sepset.server.requests import ApiQuery
+from sepset.views.json_documents import impact_fields, marginals_fields, with_text_keys
 
 Document = dict[str, Any]
 
@@ -32,10 +33,7 @@ class Answers:
         """Every variable's posterior and, in a decision network, each option's expected utility."""
         posterior, solved = self._posterior(query)
         document = {
-            "marginals": {
-                str(name): dict(zip(map(str, table.labels[0]), table.values.tolist(), strict=True))
-                for name, table in posterior.marginals().items()
-            },
+            "marginals": with_text_keys(marginals_fields(posterior.marginals())),
             "evidence": findings_as_text(posterior.evidence),
             "log_evidence": None,
         }
@@ -53,11 +51,11 @@ class Answers:
         )
         impacts = [
             {
-                "variable": str(impact.variable),
-                "without": float(impact.without[label]),
-                "log_odds": impact.log_odds if math.isfinite(impact.log_odds) else None,
+                "variable": str(each["variable"]),
+                "without": each["without"][each["label"]],
+                "log_odds": each["log_odds"],
             }
-            for impact in found
+            for each in map(impact_fields, found)
         ] + [{"variable": str(name), "without": None, "log_odds": None} for name in essential]
         return {"label": str(label), "probability": float(target[label]), "impacts": impacts}
 
@@ -72,7 +70,7 @@ class Answers:
         posterior, _ = self._posterior(query)
         best = posterior.decode()
         document = {
-            "assignment": {str(name): str(label) for name, label in best.assignment.items()},
+            "assignment": findings_as_text(best.assignment),
             "log_score": best.log_score,
             "probability": None,
         }
@@ -111,10 +109,8 @@ def _decisions(solved: BestPolicy) -> Document:
     return {
         "expected_utility": strategy.expected_utility,
         "next_decision": None if upcoming is None else str(upcoming),
-        "options": {
-            str(name): {str(label): value for label, value in strategy.options(name).items()}
-            for name in strategy.policy
-            if name not in distant
-        },
+        "options": with_text_keys(
+            {name: strategy.options(name) for name in strategy.policy if name not in distant}
+        ),
         "not_yet_known": list(map(str, solved.outcomes)),
     }

@@ -3,21 +3,27 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from sepset.inference.answers import Marginals
 from sepset.inference.diagnosis import Impact
 from sepset.inference.orders import Cost
 from sepset.inference.sensitivity import Influence
 from sepset.model.factor import Factor
-from sepset.model.variables import Name
+from sepset.model.variables import Label, Name
 
 
 def marginals_json(marginals: Marginals, log_z: float) -> str:
     """Names and labels are keys, so they become text."""
+    return dump(log_z=log_z, marginals=marginals_fields(marginals))
+
+
+def marginals_fields(marginals: Marginals) -> dict[Name, dict[Label, float]]:
+    """The probabilities by variable and label."""
     labels, probabilities = marginals.columns()
     remaining = iter(probabilities)
     tables = (dict(zip(own, remaining, strict=False)) for own in labels)
-    return dump(log_z=log_z, marginals=dict(zip(marginals, tables, strict=True)))
+    return dict(zip(marginals, tables, strict=True))
 
 
 def z_json(log_z: float) -> str:
@@ -42,12 +48,12 @@ def max_marginals_json(tables: Mapping[Name, Factor]) -> str:
 
 def impacts_json(impacts: Sequence[Impact]) -> str:
     """Each finding's distance and log-odds, and the target's posterior without it."""
-    return dump(
-        impacts=[
-            found._asdict() | {"without": found.without.to_dict(), "log_odds": _finite(found.log_odds)}
-            for found in impacts
-        ]
-    )
+    return dump(impacts=[*map(impact_fields, impacts)])
+
+
+def impact_fields(impact: Impact) -> dict[str, Any]:
+    """An impact with the target's probabilities by label, and with null for infinite log-odds."""
+    return impact._asdict() | {"without": impact.without.to_dict(), "log_odds": _finite(impact.log_odds)}
 
 
 def sensitivity_json(probability: float, entries: Sequence[Influence]) -> str:
@@ -77,6 +83,14 @@ def cost_fields(cost: Cost) -> dict[str, object]:
         "slices": cost.slices,
         "seconds": cost.seconds,
         "feasible": cost.is_feasible,
+    }
+
+
+def with_text_keys(fields: Mapping[Any, Any]) -> dict[str, Any]:
+    """Nested mappings with names and labels as Python prints them, which JSON would spell otherwise."""
+    return {
+        str(key): with_text_keys(value) if isinstance(value, Mapping) else value
+        for key, value in fields.items()
     }
 
 

@@ -9,7 +9,7 @@ from sepset.decisions.strategy import Strategy
 from sepset.model.printing import joined, printable
 from sepset.model.variables import Name
 from sepset.runtime.memory import require_for_answer
-from sepset.views.json_documents import dump
+from sepset.views.json_documents import dump, with_text_keys
 from sepset.views.terminal import align
 from sepset.views.text_tables import MOST_ROWS, TextTable, rows_shown
 
@@ -88,7 +88,7 @@ def strategy_json(strategy: Strategy, worth: Mapping[Name, float]) -> str:
         expected_utility=strategy.expected_utility,
         decision=first,
         best=[] if first is None else always_best(strategy.policy[first]),
-        options={str(option): value for option, value in options.items()},
+        options=with_text_keys(options),
         policies=policies,
-        value_of_information={str(name): value for name, value in worth.items()},
+        value_of_information=with_text_keys(worth),
     )
