@@ -1,6 +1,7 @@
 """The package imports its names on first use, and they look as if it had not."""
 
 import ast
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -33,3 +34,12 @@ import sepset.cli.running
 assert not {"numba", "polars", "PIL", "pygraphviz", "jinja2", "scipy", "distributed"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_every_error_of_the_library_can_be_imported_from_the_package():
+    bases = r"\w*(?:Error|Interrupt)"
+    sources = (path.read_text() for path in Path(sepset.__file__).parent.rglob("*.py"))
+    errors = {
+        name for source in sources for name in re.findall(rf"^class (\w+)\({bases}", source, re.MULTILINE)
+    }
+    assert {"UnknownNameError", "SearchInterrupt"} <= errors <= set(sepset.__all__)

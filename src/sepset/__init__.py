@@ -9,6 +9,7 @@ __version__ = "0.2.0"
 TYPE_CHECKING = False  # Type checkers know this name, and importing `typing` for it takes time.
 
 if TYPE_CHECKING:
+    from sepset.cases.table import NotPlainError as NotPlainError
     from sepset.decisions.network import DecisionNetwork as DecisionNetwork
     from sepset.decisions.policy import Policy as Policy
     from sepset.decisions.strategy import Strategy as Strategy
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
     )
     from sepset.inference.answers import Samples as Samples
     from sepset.inference.comparison import compare_orders as compare_orders
-    from sepset.inference.decoding.assignments import Decoding as Decoding
+    from sepset.inference.decoding.assignments import Decoding as Decoding, SearchInterrupt as SearchInterrupt
+    from sepset.inference.decoding.by_cuts import UnfitError as UnfitError
     from sepset.inference.decoding.grids import decode_grid as decode_grid
     from sepset.inference.junction_tree import JunctionTree as JunctionTree
     from sepset.inference.orders import (
@@ -44,7 +46,9 @@ if TYPE_CHECKING:
     from sepset.inference.treewidth import Treewidth as Treewidth, treewidth as treewidth
     from sepset.learning.fit import fit as fit
     from sepset.learning.learn import learn as learn
+    from sepset.model.bayesian import FamilyError as FamilyError
     from sepset.model.factor import Factor as Factor
+    from sepset.model.gates import LargeGateError as LargeGateError
     from sepset.model.intervals import Intervals as Intervals
     from sepset.model.model import Model as Model
     from sepset.planning.grouping import propose_groups as propose_groups
@@ -55,6 +59,7 @@ if TYPE_CHECKING:
         ModelError as ModelError,
         SepsetError as SepsetError,
         TooWideError as TooWideError,
+        UnknownNameError as UnknownNameError,
         WorkerError as WorkerError,
     )
     from sepset.temporal.dynamic_model import DynamicModel as DynamicModel
@@ -65,6 +70,7 @@ if TYPE_CHECKING:
     from sepset.views.pictures import Picture as Picture, draw as draw
 else:
     _EXPORTS = {
+        "cases.table": ["NotPlainError"],
         "decisions.network": ["DecisionNetwork"],
         "decisions.policy": ["Policy"],
         "decisions.strategy": ["Strategy"],
@@ -79,7 +85,8 @@ else:
         ],
         "formats.interop": ["from_pgmpy", "from_pyagrum", "to_networkx", "to_pgmpy", "to_pyagrum"],
         "inference.answers": ["Samples"],
-        "inference.decoding.assignments": ["Decoding"],
+        "inference.decoding.assignments": ["Decoding", "SearchInterrupt"],
+        "inference.decoding.by_cuts": ["UnfitError"],
         "inference.comparison": ["compare_orders"],
         "inference.stepwise.elimination": ["Elimination", "eliminate"],
         "learning.fit": ["fit"],
@@ -89,6 +96,8 @@ else:
         "inference.orders": ["Cost", "elimination_order", "estimate", "width"],
         "inference.posterior": ["Posterior", "infer"],
         "inference.treewidth": ["Treewidth", "treewidth"],
+        "model.bayesian": ["FamilyError"],
+        "model.gates": ["LargeGateError"],
         "model.factor": ["Factor"],
         "model.intervals": ["Intervals"],
         "planning.grouping": ["propose_groups"],
@@ -100,6 +109,7 @@ else:
             "ModelError",
             "SepsetError",
             "TooWideError",
+            "UnknownNameError",
             "WorkerError",
         ],
         "temporal.dynamic_model": ["DynamicModel"],

@@ -13,7 +13,7 @@ from sepset.runtime.errors import ModelError
 
 
 class FamilyError(ModelError):
-    """A fault in the table of one variable, whose position lets a file reader name the line."""
+    """A fault in the conditional table of one variable. `child` is that variable's position, or -1."""
 
     def __init__(self, message: str, child: int = -1) -> None:
         super().__init__(message)
