@@ -164,7 +164,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         """A node's parents. A decision's are what is observed before it, and a utility's are its scope.
 
         >>> oil().parents("result")
-        ('oil', 'test')
+        ('test', 'oil')
         """
         return self._arcs.parents(name)
 
