@@ -32,7 +32,7 @@ class Answers:
     def marginals(self, query: ApiQuery) -> Document:
         """Every variable's posterior and, in a decision network, each option's expected utility."""
         posterior, solved = self._posterior(query)
-        document = {
+        document: Document = {
             "marginals": with_text_keys(marginals_fields(posterior.marginals())),
             "evidence": findings_as_text(posterior.evidence),
             "log_evidence": None,
