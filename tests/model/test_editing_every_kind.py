@@ -41,6 +41,7 @@ def test_every_kind_is_inspected_and_edited_alike(model):
         (lambda model: model.replace([TABLES[1], TABLES[1]]), "factors 0 and 1 would both replace"),
         (lambda model: model.replace(Factor(["b"], [1, 3])), "sum"),
         (lambda model: model.replace(Factor(["b", "a"], np.eye(2))), "cycle"),
+        (lambda model: model.replace(Factor(["a", "b"], np.eye(3))), "factor 0, .* has shape"),
         (lambda model: model.replace(3), "factor 0"),
     ],
 )

@@ -209,11 +209,11 @@ class Editable(HasGraph, HasAnnotations):
         self._tables = self._tables.extend(new).take(sources).compacted()
         blanks = [*self._blanks, *(count + at for at, factor in enumerate(added) if factor.is_blank)]
         self._blanks = frozenset(np.flatnonzero(np.isin(sources, blanks)).tolist())
-        self._gates = carried_by_factor({**self._gates, **gates_among(variables, added, count)}, sources)
-        self._counts = carried_by_factor(self._counts, sources)
+        self._gates = _carried({**self._gates, **gates_among(variables, added, count)}, sources)
+        self._counts = _carried(self._counts, sources)
         if self._is_bayesian:
             undefined = undefined_among(variables, new, added, count)
-            self._check_as_bayesian(carried_by_factor({**self._undefined, **undefined}, sources), normalize)
+            self._check_as_bayesian(_carried({**self._undefined, **undefined}, sources), normalize)
         elif normalize:
             raise ModelError("a Markov network has no rows to normalize")
         return self
@@ -238,8 +238,7 @@ def require_distinct(replaced: Iterable[Hashable], role: str) -> None:
             raise ModelError(f"{role} {first} and {number} would both replace the same table")
 
 
-def carried_by_factor(by_factor: Mapping[int, Value], sources: Ints) -> dict[int, Value]:
-    """What some factors have, by their new positions. `sources` has each new factor's old position."""
+def _carried(by_factor: Mapping[int, Value], sources: Ints) -> dict[int, Value]:
     return {
         at: by_factor[sources.item(at)] for at in np.flatnonzero(np.isin(sources, list(by_factor))).tolist()
     }

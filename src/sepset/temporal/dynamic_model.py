@@ -12,7 +12,7 @@ from sepset.inference.answers import Samples
 from sepset.inference.sampling import generator
 from sepset.inference.settings import Memory, check_count, check_settings
 from sepset.model.annotations import Annotations, HasAnnotations
-from sepset.model.editing import carried_by_factor, listed_factors
+from sepset.model.editing import listed_factors
 from sepset.model.factor import Factor
 from sepset.model.fit_report import FitReport
 from sepset.model.model import (
@@ -21,9 +21,7 @@ from sepset.model.model import (
     annotated,
     annotations_of,
     arrays_of,
-    counts_of,
     outline_of,
-    with_counts,
 )
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.memory import parse_bytes, require_for_answer
@@ -143,8 +141,7 @@ class DynamicModel(HasAnnotations, Compound):
         template, added = self._programs.template, listed_factors(factors)
         sources, tables = template.sources_after(added), [*self.factors, *added]
         edited = DynamicModel(self.variables, [tables[at] for at in sources], self.static, normalize)
-        network = annotated(edited._programs.template.network, self._annotations._asdict())
-        with_counts(network, carried_by_factor(counts_of(template.network), sources))
+        annotated(edited._programs.template.network, self._annotations._asdict())
         return edited
 
     def rename(

@@ -65,7 +65,7 @@ class Template:
             raise ModelError("a dynamic model needs a variable that is not static")
         if lagged := [name for name in variables if isinstance(name, Lag)]:
             raise ModelError(f"{lagged[0]!r} cannot be a variable; declare {lagged[0].name!r} alone")
-        self.families = [self.family(number, factor) for number, factor in enumerate(given)]
+        self.families = [self._family(number, factor) for number, factor in enumerate(given)]
         self.orders = [-min(node.time for node in family) for family in self.families]
         # From this step on, all steps are alike.
         self.order = max([1, *self.orders])
@@ -90,7 +90,13 @@ class Template:
 
     def sources_after(self, added: list[Factor]) -> Ints:
         """The tables that are left once some are replaced, by position among its own and then the `added`."""
-        families = [self.family(number, factor) for number, factor in enumerate(added)]
+        families = [self._family(number, factor) for number, factor in enumerate(added)]
+        labels = {
+            member: self.variables.labels[node.variable].values
+            for factor, family in zip(added, families, strict=True)
+            for member, node in zip(factor.scope, family, strict=True)
+        }
+        Model(labels, added)  # A wrong shape is reported under the factor's number among the added.
         slots = [(family[-1].variable, -min(node.time for node in family)) for family in families]
         require_distinct(slots, "factors")
         count = len(self.families)
@@ -129,8 +135,7 @@ class Template:
         """Some nodes as the next step counts them."""
         return frozenset(Node(variable, time - (variable not in self.static)) for variable, time in nodes)
 
-    def family(self, number: int, factor: Factor) -> tuple[Node, ...]:
-        """The checked scope of a table. `number` is its place in the user's list, for messages."""
+    def _family(self, number: int, factor: Factor) -> tuple[Node, ...]:
         if not isinstance(factor, Factor):
             raise ModelError(f"factor {number} is a {type(factor).__name__}, not a sepset.Factor")
         if not factor.scope or isinstance(factor.scope[-1], Lag):
