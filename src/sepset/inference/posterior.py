@@ -28,6 +28,7 @@ from sepset.model.model import (
     scopes_of,
     with_observed_roots,
 )
+from sepset.model.results import ResultDict, ResultList
 from sepset.model.variables import Label, Name, state_of
 from sepset.runtime.arrays import Floats
 from sepset.runtime.pickles import Pickled
@@ -249,7 +250,7 @@ class Posterior(Pickled, Displayed):
         self._best = self._best or gate_maxima.best(self._given, None, None)
         return replace(self._best)  # Each caller gets an `assignment` of its own.
 
-    def top(self, k: int) -> list[Decoding]:
+    def top(self, k: int) -> ResultList[Decoding]:
         """The `k` most probable assignments in order, or all that are possible if there are fewer.
 
         >>> [round(best.probability, 4) for best in asia().top(3)]
@@ -257,7 +258,8 @@ class Posterior(Pickled, Displayed):
         """
         from sepset.inference.decoding import gate_maxima
 
-        return gate_maxima.top(self._given, check_count(k, "k"))
+        found = gate_maxima.top(self._given, check_count(k, "k"))
+        return ResultList(found, (*self._variables.names, "log_score", "probability"))
 
     def max_marginals(self) -> Marginals:
         """For each label of each variable, the unnormalised weight of the best assignment that has it.
@@ -287,7 +289,7 @@ class Posterior(Pickled, Displayed):
         """
         return Samples(self._variables, sampling.sample(self._given, check_count(n, "n"), seed))
 
-    def information(self, target: Name, candidates: Iterable[Name] | None = None) -> dict[Name, float]:
+    def information(self, target: Name, candidates: Iterable[Name] | None = None) -> ResultDict[Name]:
         """The mutual information with a target, in nats, of each unobserved variable or of `candidates`.
 
         >>> list(asia(dyspnoea="yes").information("cancer"))[:2]
@@ -296,7 +298,7 @@ class Posterior(Pickled, Displayed):
         chosen = None if candidates is None else self._variables.positions(candidates, "candidates")
         return diagnosis.information(self._given, self._variables.position(target), chosen)
 
-    def impacts(self, target: Name, label: Label = None) -> list[Impact]:
+    def impacts(self, target: Name, label: Label = None) -> ResultList[Impact]:
         """How much each finding changes a target's posterior, given all the other findings, largest first.
 
         Each also has the `log_odds` that it adds to a label of the target, by default the likeliest. If a
