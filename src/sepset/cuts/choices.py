@@ -21,7 +21,7 @@ _ROUNDING, _LARGEST_LOG = 1e-15, 745.0
 
 
 class FieldMoves:
-    """Moves on a field, which share one network.
+    """Graph-cut moves on a field. All the moves reuse one flow network.
 
     `slack` is the error in the field's logs beyond their own last digits: 1 if they were taken of weights.
     """
@@ -80,7 +80,7 @@ def _finite(score: float) -> float:
 
 @kernel
 def _start_terminals(field: Field, terminals: Floats, staying: Ints, switching: Ints) -> None:
-    """Nodes on the source's side of the cut switch."""
+    """Set each node's terminal capacity to its gain from switching. The source's side of the cut switches."""
     for node in range(len(staying)):
         start = field.state_starts[node]
         terminals[node] = (
@@ -99,7 +99,7 @@ def _add_edges(
     low: int,
     high: int,
 ) -> None:
-    """Each edge's best score in each row, and then in each column, moves to its nodes.
+    """Set the capacities of edges `low:high`, after moving each table's row and column maxima to its nodes.
 
     What is left is a loss on one diagonal only. Nothing large is added that no labelling would pay, so small
     weights survive.

@@ -33,7 +33,7 @@ def find_flips(arcs: Arcs, arc_signs: Signs) -> tuple[Flags, list[int]]:
 
 @kernel
 def _search(arcs: Arcs, signs: Signs) -> tuple[SmallInts, Flags, int, int]:
-    """Search breadth first for an edge that closes a cycle: any, or with signs, one of odd repulsion."""
+    """Search breadth first for a cycle: any, or with `signs`, one with an odd number of repulsive edges."""
     count = len(arcs.starts) - 1
     parents, queue, flips = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count, np.bool_)
     for node in range(count):

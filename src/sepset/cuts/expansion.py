@@ -23,7 +23,7 @@ class Moves(Protocol):
 
 
 def expansion(moves: Moves, states: Ints, labels: int, deadline: float = math.inf) -> Ints:
-    """Let each label in turn take over the best set of nodes, until none can gain or `clock` says to stop."""
+    """Alpha-expansion: expand each label in turn, until none improves the score or `deadline` passes."""
     score, settled = moves.score(states), 0
     for label in cycle(range(labels)):
         if settled == labels or clock() > deadline:
@@ -81,7 +81,7 @@ def conditional_modes(field: Field) -> Ints:
 
 @kernel
 def _improve_nodes(field: Field, arcs: Arcs, edges: Ints, states: Ints, is_stale: Flags) -> bool:
-    """One sweep. Fewer zeros beat any score, so that it can leave a forbidden start."""
+    """One ICM sweep. True if a node moved. Fewer zeros beat any score, to escape a forbidden start."""
     moved = False
     for node in range(len(states)):
         if not is_stale[node]:
@@ -102,7 +102,7 @@ def _improve_nodes(field: Field, arcs: Arcs, edges: Ints, states: Ints, is_stale
                     else edge_score(field, edge, theirs, state)
                 )
                 zeros, score = zeros + (term == -math.inf), score + (term if term > -math.inf else 0.0)
-            # A gain within rounding is none, or ties could be traded for ever.
+            # Ignore a gain within rounding error, or tied states could alternate for ever.
             if zeros < best_zeros or (zeros == best_zeros and score - best_score > 1e-13 * abs(score)):
                 best_zeros, best_score, states[node] = zeros, score, state
         if states[node] != current:

@@ -61,7 +61,7 @@ def count_edges(scope_starts: Ints, scopes: Ints, extents: Ints) -> tuple[int, i
 def field_of(
     tables: Tables, state_starts: Ints, allowed: Flags, fixed: Ints, edge_count: int, threads: int = 1
 ) -> Field | None:
-    """`fixed` has the state of each variable that has only one, and -1 for the others.
+    """The field of some tables. `fixed` has the state of each fixed variable, and -1 for the others.
 
     Returns None if a factor over fixed variables alone is zero.
     """
@@ -90,7 +90,7 @@ def _fill_field(
     high: int,
     step: int,
 ) -> bool:
-    """With a `step` of -1 this works back from the last edge, and so need not know how many come before."""
+    """Add factors `low:high`, filling edges from the end if `step` is -1. False if a non-edge is all zero."""
     state_starts, edges = field.state_starts, 0 if step > 0 else len(field.edges) - 1
     for turn in range(high - low):
         factor = low + turn if step > 0 else high - 1 - turn
@@ -125,12 +125,12 @@ def _fill_field(
 
 
 def halves(count: int) -> list[tuple[int, int]]:
-    """Ranges of edges or factors for threads. They depend on the count alone, and so do the results."""
+    """Split `range(count)` in two if it is large. The thread count plays no part, so results repeat."""
     return [(0, count)] if count < _WORTH_HALVING else [(0, count // 2), (count // 2, count)]
 
 
 def arcs_of(field: Field, threads: int = 1) -> Arcs:
-    """Each node's arcs. This also tells each edge its own."""
+    """Build each node's list of arcs, and store each edge's forward arc in its `arc` field."""
     parts = [field.edges[low:high] for low, high in halves(len(field.edges))]
     nodes, arc_count = len(field.state_starts) - 1, 2 * len(field.edges)
     # For each part, first how many arcs it gives each node, and then where its next one goes.
@@ -179,7 +179,7 @@ def edges_by_arc(field: Field, arcs: Arcs) -> Ints:
 
 
 def sum_parallel_edges(field: Field) -> Field | None:
-    """The field with one edge for each pair of nodes, or None if it has no more than that already."""
+    """The field with parallel edges summed into one, or None if it has no parallel edges."""
     pairs = field.edges["first"].astype(np.int64) << 32 | field.edges["second"]
     ordered = np.sort(pairs)
     if (ordered[1:] != ordered[:-1]).all():

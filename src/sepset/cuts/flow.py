@@ -105,7 +105,7 @@ def _push_between_neighbours(network: FlowNetwork, steps: Steps, low: int, high:
 
 @inlined
 def _plant_roots(network: FlowNetwork, low: int, high: int) -> bool:
-    """False if a terminal is NaN, which is how an infinite capacity from both ends shows."""
+    """Make each node with terminal capacity a root. False if one is NaN: infinite to both terminals."""
     is_bounded = True
     for node in range(low, high):
         terminal, root = network.terminals[unsigned(node)], network.nodes[unsigned(node)]

@@ -33,7 +33,7 @@ _NODE = np.dtype(
 class Arcs(NamedTuple):
     """Node i's arcs are those from `starts[i]` to `starts[i + 1]`. Each has a sister that runs back.
 
-    If the nodes were numbered anew, node i is the field's `originals[i]`. Otherwise that is empty.
+    If the nodes were renumbered, node i is the field's `originals[i]`. Otherwise `originals` is empty.
     """
 
     starts: Ints
@@ -91,7 +91,7 @@ def require_size(node_count: int, arc_count: int) -> None:
 
 @inlined
 def first_arc(network: FlowNetwork, steps: Steps, node: int) -> int:
-    """A node's arcs are the `degree` from this one on."""
+    """The index of a node's first arc. Its `degree` arcs are consecutive."""
     if steps is None:
         return int(network.arcs.starts[unsigned(node)])
     return node * len(steps)
@@ -99,7 +99,6 @@ def first_arc(network: FlowNetwork, steps: Steps, node: int) -> int:
 
 @inlined
 def degree(network: FlowNetwork, steps: Steps, node: int) -> int:
-    """How many arcs leave a node."""
     if steps is None:
         return int(network.arcs.starts[unsigned(node + 1)] - network.arcs.starts[unsigned(node)])
     return len(steps)
@@ -115,7 +114,7 @@ def head(network: FlowNetwork, steps: Steps, node: int, arc: int, slot: int) -> 
 
 @inlined
 def sister(network: FlowNetwork, steps: Steps, node: int, arc: int, other: int) -> int:
-    """The arc that runs back along one from `node` to `other`."""
+    """The reverse of `arc`, which runs from `node` to `other`."""
     if steps is None:
         return widened(network.arcs.sisters[unsigned(arc)])
     return other * len(steps) + ((arc - node * len(steps)) ^ 1)

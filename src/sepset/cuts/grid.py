@@ -31,7 +31,7 @@ class Grid(NamedTuple):
 
 
 class GridMoves:
-    """Moves on a grid, which share one network."""
+    """Graph-cut moves on a grid. All the moves reuse one flow network."""
 
     def __init__(self, grid: Grid, threads: int) -> None:
         self._grid, self._threads, self._count = grid, threads, math.prod(grid.shape)
@@ -75,7 +75,7 @@ def pair_rewards(grid: Grid) -> Floats:
 
 
 def grid_field(grid: Grid) -> Field:
-    """The same model with its edges listed."""
+    """The grid as a `Field`, with an explicit edge for each pair of neighbours."""
     (firsts, seconds), labels = neighbour_pairs(grid.shape), grid.labels
     edges = np.zeros(len(firsts), EDGE)
     edges["first"], edges["second"] = firsts, seconds
@@ -130,7 +130,7 @@ def _link(
 
 @kernel
 def _fill_network(grid: Grid, network: FlowNetwork, states: Ints, label: int, low: int, high: int) -> None:
-    """Pixels on the source's side of the cut switch to `label`. A strip is whole lines."""
+    """Set the capacities of pixels `low:high`, which are whole lines. The source's side takes `label`."""
     width = grid.shape[2]
     for line in range(low // width, high // width):
         plane, row = divmod(line, grid.shape[1])

@@ -12,7 +12,7 @@ _SAMPLED_EDGES = 1000
 
 
 def with_near_neighbours(arcs: Arcs, edges: Records) -> Arcs:
-    """The arcs in breadth-first order if most edges reach beyond a strip, and each edge's arc to match."""
+    """Renumber the nodes breadth first if most edges reach beyond a strip. Updates `edges["arc"]`."""
     sample = edges[:: 1 + len(edges) // _SAMPLED_EDGES]
     if 2 * np.count_nonzero(sample["second"] - sample["first"] > STRIP_NODES) <= len(sample):
         return arcs
@@ -20,7 +20,7 @@ def with_near_neighbours(arcs: Arcs, edges: Records) -> Arcs:
 
 
 def breadth_first(arcs: Arcs, edges: Records) -> Arcs:
-    """The same, whatever the edges."""
+    """The arcs with their nodes renumbered breadth first. Updates `edges["arc"]` to match."""
     count = len(arcs.starts) - 1
     starts, heads, sisters, _ = map(np.empty_like, arcs)
     renumbered = Arcs(starts, heads, sisters, np.empty(count, np.int32))
@@ -30,7 +30,7 @@ def breadth_first(arcs: Arcs, edges: Records) -> Arcs:
 
 @kernel
 def _breadth_first(old: Arcs, new: Arcs, edges: Records, moved: SmallInts) -> None:
-    """`moved` has each node's new number and then how far its arcs move, side by side to share a fetch."""
+    """Fill `new`. `moved` interleaves each node's new number and its arcs' shift, to share a cache line."""
     found = root = new.starts[0] = 0
     for node in range(len(new.originals)):
         if node == found:
