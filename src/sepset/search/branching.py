@@ -23,11 +23,11 @@ from sepset.search.workspace import (
 
 # Sweeping stops when it closes less than this share of the gap, at the root and below it.
 _STALL_AT_ROOT, _STALL = 0.003, 0.02
-# A network is reduced when only this share of its entries is live, or at once if its tables are this small.
+# A network is reduced once only this share of its entries is live, or at once if its tables are this small.
 _SHRUNK, _SMALL_TABLES = 0.6, 32
 # Tables that many factors share are written out only up to this many entries.
 _MOST_UNSHARED = 10**6
-# The exact solver is first tried on a subtree that has taken this long, and declining may take this share.
+# Seconds on a subtree before the exact solver is tried, and the share of effort that refusals may take.
 _FIRST_ATTEMPT, _DECLINING_SHARE = 0.15, 0.1
 # A binary network of this many variables is offered for a cut, since sweeps would be slow to converge.
 _WORTH_A_CUT = 1000
@@ -74,7 +74,7 @@ class BranchAndBound:
 
     @property
     def bound(self) -> int:
-        """What is proven so far."""
+        """The proven lower bound on the cost of any assignment that is not in `found`."""
         in_this_round = min(self._target, self._stack[0].bound) if self._stack else 0
         return min(self.found.cutoff, max(self._refuted, self.root.bound, in_this_round))
 
@@ -84,12 +84,12 @@ class BranchAndBound:
         return self.bound >= self.found.cutoff
 
     def tighten_root(self) -> Steps[None]:
-        """Do all that can be done without branching."""
+        """Raise the root's bound and shrink its network as far as is possible without branching."""
         if not self.is_proven:
             yield from self._tighten(self.root)
 
     def branch(self) -> Steps[None]:
-        """Go on until there is a proof, or memory runs out."""
+        """Branch until the best assignments are proven, or memory runs out."""
         found, reach = self.found, 0
         while not (self.is_proven or self.is_short_of_memory):
             gap = found.cutoff - self.root.bound
@@ -109,7 +109,7 @@ class BranchAndBound:
         return min(self._target, self.found.cutoff)
 
     def _round(self, until_first: bool) -> Steps[bool]:
-        """Search below the target. Returns whether that was completed."""
+        """Search for assignments that cost less than the target. True if the search was exhaustive."""
         stack, space, branched = self._stack, self._space, None
         self._push(self.root)
         while stack and not (self.is_short_of_memory or (until_first and self.found.solutions)):
@@ -147,7 +147,7 @@ class BranchAndBound:
         del self._stack[depth:]
 
     def _tighten(self, node: SearchNode) -> Steps[None]:
-        """Sweep and reduce until that stalls or closes the node."""
+        """Pass messages and reduce the network until the bound stalls or reaches the cutoff."""
         space, is_root = self._space, node is self.root
         stall = _STALL_AT_ROOT if is_root else _STALL
         stats, is_stalled = statistics_of(node.network), False
@@ -180,7 +180,7 @@ class BranchAndBound:
                     node.bound = FORBIDDEN  # That was the only assignment.
 
     def _reduce(self, node: SearchNode, stats: Statistics) -> bool:
-        """Give a node a smaller network, if that is due and fits. Returns whether it has."""
+        """Replace a node's network by a reduced one, if enough states are dead and it fits. True if so."""
         network, space = node.network, self._space
         is_due = stats.entries < _SHRUNK * node.written or (network.size > 0 and not len(network.links))
         most = min(MOST_WRITTEN, max(_MOST_UNSHARED, len(network.costs)))
@@ -197,7 +197,7 @@ class BranchAndBound:
     def _split(self, node: SearchNode) -> int:
         """Move a variable's best states to a new node, and return that variable.
 
-        It is the one that has most neighbours, is least decided, and has most often closed a node.
+        The choice favours a variable with many neighbours, close rival states and many past failures.
         """
         network, stats = node.network, statistics_of(node.network)
         starts, scale = network.state_starts, min(self._cutoff - node.bound, node.bound + 1)
@@ -215,7 +215,7 @@ class BranchAndBound:
         return int(node.variables[variable])
 
     def _solve_apart(self, node: SearchNode) -> Steps[bool]:
-        """If a node has independent parts, fix about half of it at its best. Returns whether it has."""
+        """Solve and fix up to half of a node, if it has independent components. True if that was tried."""
         network, space = node.network, self._space
         if self.found.count > 1:
             return False
@@ -266,7 +266,7 @@ class BranchAndBound:
                 break
 
     def _solve(self, node: SearchNode, stats: Statistics, seconds: float) -> Steps[bool]:
-        """Whether the exact solver has closed a node, in no more than some seconds."""
+        """Give a node to the exact solver with a budget of `seconds`. True if the node was solved."""
         gap = self._cutoff - node.bound
         ranked, took, needs = self._space.solve(node.network, stats, gap, self.found.count, seconds)
         if ranked is None:

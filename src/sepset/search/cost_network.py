@@ -36,7 +36,7 @@ class CostTables(NamedTuple):
     costs: Ints
 
     def first(self, count: int) -> "CostTables":
-        """A copy of the first few, if their tables lie end to end."""
+        """A copy of the first `count` factors. Their tables must lie end to end."""
         starts, tables = self.scope_starts[: count + 1].copy(), self.table_starts[: count + 1].copy()
         scopes, costs = self.scopes[: starts[-1]].copy(), self.costs[: tables[-1]].copy()
         return CostTables(self.cardinalities, starts, scopes, tables, costs)
@@ -63,11 +63,11 @@ class CostNetwork(NamedTuple):
         return len(self.state_starts) - 1
 
     def copy(self) -> "CostNetwork":
-        """A network that can be changed apart from this one."""
+        """A copy with its own unary costs and messages."""
         return CostNetwork(self.state_starts, self.unary.copy(), self.messages.copy(), *self[3:])
 
     def given(self, states: Ints, free: Flags | bool = False, others: Ints | None = None) -> "CostNetwork":
-        """The same with only its state, and any in `others`, for each variable that is not `free`.
+        """A copy in which each variable that is not `free` keeps only its state in `states` or `others`.
 
         The two networks share their messages.
         """
@@ -78,12 +78,12 @@ class CostNetwork(NamedTuple):
 
 
 def plain_seconds(network: CostNetwork, *_: object) -> float:
-    """What a kernel that passes over a network takes as plain Python, in the many calls of one search."""
+    """Estimated seconds that an uncompiled kernel would spend on a network during one whole search."""
     return 2e-3 * len(network.links) + 1e-4 * len(network.costs)
 
 
 def network_of(factors: CostTables, used: Flags, kept: Flags) -> tuple[CostNetwork, int]:
-    """The network of the `used` factors, which are over `kept` variables, and the cost of those over none."""
+    """The network of the `used` factors over the `kept` variables, and the total of the constant factors."""
     state_starts = starts_of(factors.cardinalities[kept])
     arities = factors.scope_starts[1:] - factors.scope_starts[:-1]
     linked = factors.scopes[np.repeat(used & (arities > 1), arities)]

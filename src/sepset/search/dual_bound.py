@@ -98,7 +98,7 @@ def sweep(
     Each gathers the costs of its factors and passes them on. States that cost `gap` or more are forbidden,
     and so a result of `gap` or more shows that every assignment costs that much.
 
-    If it `assigns`, no cost moves. Each variable gets its best state given those before it, and the result
+    With `assigns`, no cost moves. Each variable gets its best state given those before it, and the result
     is what the assignment costs. `states` must start as -1.
     """
     unary, messages, least, beliefs = network.unary, network.messages, scratch.least, scratch.beliefs
@@ -140,7 +140,7 @@ def sweep(
         total, gap = total + lowest, gap - lowest
         if gap <= 0:
             return int(total)
-        # A share is rounded down, and what that leaves stays with the state.
+        # Each factor's share of the cost is rounded down, and the remainder stays in the unary cost.
         weight = (1 - 2.0**-50) / max(onward, end - begin - onward, 1)
         for state in range(count):
             belief = beliefs[unsigned(start + state)] - lowest

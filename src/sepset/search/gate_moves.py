@@ -11,11 +11,11 @@ from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
 from sepset.search.cost_network import FORBIDDEN
 from sepset.search.costs import Costs
 
-# A zero costs this much, and this hazard is as good as certain, so that terms can be subtracted again.
+# Finite stand-ins for the cost of a zero and for an infinite hazard, so that terms can be subtracted.
 _PENALTY, _CERTAIN = 1e6, 50.0
-# A variable that has moved waits for up to so many steps.
+# The tabu tenure: the most extra steps that a variable waits after it has moved.
 _LONGEST_WAIT = 10
-# The walk ends after so many steps with no gain, for each variable of each gate, and at most.
+# Steps with no gain before the search ends: per variable of each gate, and in all.
 _IDLE_STEPS, _MOST_IDLE_STEPS = 5, 1000
 
 
@@ -50,7 +50,7 @@ def improving(costs: Costs, scopes: Tables, gates: list[Gate], leaves: Flags, st
 
 
 def _terms(gates: list[Gate], is_leaf: Flags) -> Floats:
-    """The two `log_terms`, by level and by each state of each scope.
+    """The two arrays of `Gate.log_terms` for all gates, indexed by level and by each state of each scope.
 
     A child's rows hold the leak and, unless it is a leaf, rule out the levels other than its state.
     """
@@ -66,7 +66,7 @@ def _terms(gates: list[Gate], is_leaf: Flags) -> Floats:
 
 
 def _gate_scores(terms: Floats, scopes: Tables, starts: Ints, states: Ints) -> tuple[float, Floats]:
-    """The gates' log weight, and for each state that of its variable's gates if it alone moved there."""
+    """The gates' log weight, and for each state, that of its variable's gates after a move to the state."""
 
     def logs_of(sums: Floats) -> Floats:
         return np.asarray((sums[0] + log_chance(sums[1].clip(min=0))).max(axis=0).clip(min=-_PENALTY))
@@ -80,7 +80,7 @@ def _gate_scores(terms: Floats, scopes: Tables, starts: Ints, states: Ints) -> t
 
 
 def _table_scores(costs: Costs, states: Ints) -> tuple[float, Floats]:
-    """Up to a constant, the tables' log weight, and that of each state's tables if it alone were taken."""
+    """Up to a constant: the tables' log weight, and for each state, its variable's after a move there."""
 
     def logs_of(entries: Ints) -> Floats:
         return np.where(entries < FORBIDDEN, -costs.unit * entries, -_PENALTY)

@@ -31,7 +31,7 @@ class Incumbents:
         self._known: set[bytes] = set()
 
     def offer(self, solutions: list[Solution], reductions: tuple[Reduction, ...] = ()) -> int:
-        """Take in assignments of the network that some reductions lead to. Returns the runners-up made."""
+        """Add assignments of the network that `reductions` lead to. Returns how many runners-up it built."""
         if not (solutions := [found for found in solutions if found.cost < self.cutoff]):
             return 0
         runners_up = 0
@@ -50,9 +50,9 @@ class Incumbents:
 
 
 def _lift(reduction: Reduction, solutions: list[Solution], count: int, cutoff: int) -> list[Solution]:
-    """The best `count` ways to complete some assignments, of those that cost less than `cutoff`.
+    """The best `count` extensions of `solutions` to the eliminated variables, each cheaper than `cutoff`.
 
-    Each but a best completion departs from an earlier one at a single bucket, and is best from there on.
+    Every runner-up differs from an earlier extension at one bucket, and is optimal from there on.
     """
     factors, buckets, kept, live = reduction
     live_starts = live.starts

@@ -1,4 +1,4 @@
-"""Look for good assignments with no thought of proof: anneal, decode narrow blocks exactly, and fuse."""
+"""Local search for good assignments: anneal, decode narrow blocks exactly, and fuse pairs of results."""
 
 import numpy as np
 
@@ -12,16 +12,16 @@ from sepset.search.simulated_annealing import Annealer
 from sepset.search.workspace import LONGEST_STEP, PER_LINK, PER_STEP, SearchSpace, Steps, writing_seconds
 
 _FIRST_SWEEPS, _MOST_SWEEPS, _FIRST_BLOCK = 16, 4000, 16
-# Eliminating blocks, or two assignments' differences, may take so many times as long as writing them out.
+# Time allowed to solve blocks, and to fuse two assignments, in multiples of `writing_seconds`.
 _BLOCK_EFFORT, _FUSION_EFFORT = 6, 24
 # Blocks are given up after this many rounds in a row with no gain.
 _IDLE_ROUNDS = 4
-# One round frees no more than so many links, or entries.
+# The most links, and the most table entries, that one round may leave free.
 _MOST_LINKS, _MOST_ENTRIES = 100_000, 4_000_000
 
 
 class LocalSearch:
-    """Works on a node that no longer changes, and offers what it finds to `found`."""
+    """Improves assignments of a node that no longer changes, and offers each one to `found`."""
 
     def __init__(self, node: SearchNode, found: Incumbents, space: SearchSpace) -> None:
         self._node, self._network, self._found, self._space = node, node.network, found, space

@@ -10,12 +10,12 @@ from sepset.runtime.machine import unsigned
 from sepset.search.cost_network import FORBIDDEN, CostNetwork, CostTables, network_of
 from sepset.search.restriction import Live, Statistics, restrict
 
-# A variable is eliminated if that leaves a table this small, or no larger than those it replaces, by way of
-# a bucket that is small too.
+# A variable is eliminated if the result has at most SMALL_TABLE entries, or no more than the tables that it
+# replaces, and its bucket has at most SMALL_BUCKET entries, or twice as many as those tables.
 SMALL_TABLE, SMALL_BUCKET = 16, 4096
 # How many of a variable's factors are tried as a superset of another's scope.
 _MOST_TRIES = 200
-# Elimination stops when its tables have taken this many times the room of those that it began with.
+# Elimination stops when its tables take this many times the memory of the original tables.
 _ROOM = 4
 
 

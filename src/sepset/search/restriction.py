@@ -1,4 +1,4 @@
-"""What is left of a network once some states are dead: how much it is, and its tables written out afresh."""
+"""Restrict a network to its live states: count what remains, and copy out the smaller tables."""
 
 from typing import NamedTuple
 
@@ -31,12 +31,12 @@ class Live(NamedTuple):
     states: Ints
 
     def at(self, ranks: Ints) -> Ints:
-        """The states that have some places in each variable's list."""
+        """For each variable v, its live state number `ranks[v]`."""
         return self.states.take(self.starts[:-1] + ranks)
 
 
 def statistics_of(network: CostNetwork) -> Statistics:
-    """Count what is live."""
+    """Count a network's live states, and the table entries between them."""
     counts, degrees = np.empty(network.size, np.int64), np.zeros(network.size, np.int64)
     return Statistics(counts, degrees, *map(int, _count_live(network, counts, degrees)))
 
@@ -44,9 +44,9 @@ def statistics_of(network: CostNetwork) -> Statistics:
 def restrict(
     network: CostNetwork, stats: Statistics, gap: int, room: int = 1
 ) -> tuple[CostTables, int, Live]:
-    """Factors over live states, how many they are, and those states. Costs of `gap` or more are forbidden.
+    """The factors over live states, their count, and the states. Costs of `gap` or more are forbidden.
 
-    The arrays have `room` for several times as much. Fixed variables are in no factor but their own.
+    The arrays are about `room` times as large as needed. Fixed variables are only in their unary factors.
     """
     states = np.flatnonzero(network.unary < FORBIDDEN) - np.repeat(network.state_starts[:-1], stats.counts)
     live, links = Live(starts_of(stats.counts), states), len(network.links)

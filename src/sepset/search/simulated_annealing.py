@@ -17,7 +17,7 @@ _PER_LINK, _PER_LINKED_STATE, _PER_VARIABLE = 8e-9, 1.5e-9, 30e-9
 
 
 class Annealer:
-    """Takes its temperatures from the regrets of an assignment: what each variable's second choice costs."""
+    """An annealer whose temperatures follow the regrets: the extra cost of each variable's second choice."""
 
     def __init__(self, network: CostNetwork, space: SearchSpace, random: np.random.Generator) -> None:
         self._network, self._space, self._random = network, space, random
@@ -67,7 +67,7 @@ def _draw(
     local: Floats,
     regrets: Floats,
 ) -> None:
-    """A sweep at each temperature. A forbidden entry counts as a huge cost, so that a start may have some."""
+    """A Gibbs sweep at each temperature. Forbidden entries are only costly, so any start will do."""
     for temperature in temperatures:
         for variable in range(first, last):
             start = network.state_starts[variable]

@@ -24,7 +24,7 @@ _TIE = 1e-9
 
 
 def bytes_to_search(tables: Tables, cardinalities: Ints) -> int:
-    """The memory that a search cannot do without."""
+    """The least memory that a search needs, in bytes."""
     messages, states = int(cardinalities[tables.scopes].sum()), int(cardinalities.sum())
     rows = int(tables.sizes.max(initial=0))
     return 8 * (len(tables.values) + messages + 3 * rows + 8 * states) + (LINK.itemsize + 72) * len(
@@ -38,7 +38,7 @@ def seconds_to_start(tables: Tables) -> float:
 
 
 class Search:
-    """Iterating over it does the work, in steps of a fraction of a second, until there is no more to do.
+    """A resumable search. Each iteration over it does a fraction of a second of work.
 
     `ranked` has the best `count` assignments so far. The search takes no more than `memory` bytes beyond
     `bytes_to_search`, and stops short of a proof if it would have to. It starts from any `hints`, and
@@ -85,17 +85,15 @@ class Search:
 
     @property
     def has_assignment(self) -> bool:
-        """Whether any has been found."""
         return bool(self._found.solutions)
 
     @property
     def has_tried(self) -> bool:
-        """Whether it has got as far as trying an assignment."""
+        """Whether the search has tried at least one assignment, even a forbidden one."""
         return self.has_assignment or (self._tree is not None and self._tree.has_assigned)
 
     @property
     def is_short_of_memory(self) -> bool:
-        """Whether branching has stopped for that reason."""
         return self._tree is not None and self._tree.is_short_of_memory
 
     @property

@@ -27,7 +27,7 @@ MOST_WRITTEN = 2 * 10**7
 
 
 class Attempt(NamedTuple):
-    """The best assignments, or None if declined. The attempt `took` seconds, and the whole work `needs`."""
+    """The best assignments, or None if declined, the seconds spent, and those a full solution `needs`."""
 
     ranked: list[Ints] | None
     took: float
@@ -41,7 +41,7 @@ class ExactSolver(Protocol):
 
 
 class SearchSpace:
-    """`spent` is the effort so far, and `memory` the bytes that are still to be had.
+    """The shared state of one search. `spent` is the effort so far, and `memory` the bytes still free.
 
     `beliefs` has what each state cost more than its variable's best, when a network was last tightened.
     """
@@ -54,7 +54,7 @@ class SearchSpace:
         self.spent, self.memory, self._solver = 0.0, memory, solver
 
     def tighten(self, network: CostNetwork, reads: int, gap: int) -> Steps[int]:
-        """Sweep there and back, and return how much the bound has risen. `reads` is as in `Statistics`."""
+        """Sweep forward and backward, and return the rise in the bound. `reads` is `Statistics.reads`."""
         free, gain = np.full(network.size, -1), 0
         for start, end in ((0, network.size), (network.size - 1, -1)):
             for first, last in self._stretches(network, reads, start, end):
@@ -78,11 +78,11 @@ class SearchSpace:
         return Solution(cost, states)
 
     def offer(self, found: Incumbents, solutions: list[Solution], reductions: tuple[Reduction, ...]) -> None:
-        """As `Incumbents.offer`, and count the effort of listing runners-up."""
+        """Offer solutions to `found`, and add the effort of building runners-up to `spent`."""
         self.spent += found.offer(solutions, reductions) * (2 * PER_STEP + PER_LINK * len(self.beliefs))
 
     def solve(self, network: CostNetwork, stats: Statistics, gap: int, count: int, seconds: float) -> Attempt:
-        """Hand what is live to the exact solver. It may leave out assignments that cost `gap` or more."""
+        """Run the exact solver on the live states. It may omit assignments that cost `gap` or more."""
         needed = 48 * (stats.entries + len(network.unary)) + 150 * (len(network.links) + network.size)
         needed += 1000 * int(stats.degrees[stats.counts > 1].sum())  # For planning.
         if needed > self.memory or stats.entries > MOST_WRITTEN:
@@ -103,7 +103,7 @@ class SearchSpace:
 
 
 def writing_seconds(network: CostNetwork, stats: Statistics) -> float:
-    """The time that it takes to write out what is live."""
+    """Estimated seconds for `restrict` to copy out a network's tables over its live states."""
     return (
         8 * PER_STEP
         + PER_WRITTEN_LINK * (len(network.links) + network.size)
