@@ -28,7 +28,7 @@ _NODE = np.dtype(
 
 
 class _Tree(NamedTuple):
-    """A node's variables are the first `axes` of its row of `scopes`. `summed_at` holds nodes, not steps."""
+    """A plan being annealed. A node's variables are `scopes[row:][:axes]`, and `summed_at` holds nodes."""
 
     nodes: Records
     scopes: Ints
@@ -163,7 +163,7 @@ def _product_size(tree: _Tree, first: int, second: int, stamp: int) -> float:
 
 @inlined
 def _write_scope(tree: _Tree, index: int, first: int, second: int, stamp: int) -> None:
-    """Give a step the variables of its operands, less those that it sums. Follows `_product_size`."""
+    """Set a step's scope: its operands' variables, less the summed ones. Call `_product_size` first."""
     node, marked, other = tree.nodes[index], tree.nodes[first], tree.nodes[second]
     end, size = node["row"], 1.0
     for at in range(marked["row"], marked["row"] + marked["axes"]):

@@ -33,18 +33,18 @@ class ContractionTree(NamedTuple):
 
     @property
     def step_count(self) -> int:
-        """One fewer than the leaves."""
+        """The number of steps, which is one fewer than the leaves."""
         return len(self.operands) // 2
 
     @property
     def work(self) -> Work:
-        """What the cost model needs. Sizes beyond the range of a double are held at its end."""
+        """The counts for the cost model, capped so that they fit a double."""
         operations = math.exp2(min(self.log2_operations, 1020))
         entries = math.exp2(min(self.log2_entries, 1020))
         return Work(operations, entries, self.step_count)
 
     def parents(self) -> Ints:
-        """The plan as a tree."""
+        """Each node's parent, or -1 for the root."""
         leaves = len(self.hypergraph.sources)
         parents = np.full(2 * leaves - 1, -1)
         parents[self.operands] = leaves + np.arange(len(self.operands)) // 2
@@ -57,12 +57,12 @@ def plan_tree(hypergraph: Hypergraph, parents: Ints) -> ContractionTree:
 
 
 def with_extents(plan: ContractionTree, extents: Ints) -> ContractionTree:
-    """The same tree, measured for fewer live states."""
+    """The plan with its sizes recomputed for other `extents`."""
     return plan_tree(plan.hypergraph._replace(extents=extents), plan.parents())
 
 
 def in_least_memory(plan: ContractionTree) -> ContractionTree:
-    """The same tree, with its steps in the order that keeps the fewest entries waiting to be read."""
+    """The plan with its steps reordered to keep the fewest entries in memory at once."""
     parents = plan.parents()
     measures = measure(plan.hypergraph, parents)
     postorder = _least_memory_postorder(plan.operands, np.exp2(measures.tables - plan.log2_largest))
@@ -105,7 +105,7 @@ def add_leaves(plan: ContractionTree, variables: Ints, sources: Ints) -> Contrac
 
 @kernel
 def _least_memory_postorder(operands: SmallInts, sizes: Floats) -> Ints:
-    """Of two subtrees, the one whose peak most exceeds its result goes first, while nothing waits on it."""
+    """A postorder that first visits the subtree whose peak memory most exceeds the size of its result."""
     nodes, leaves = len(sizes), len(operands) // 2 + 1
     peaks, counts, firsts = np.empty(nodes, np.float64), np.empty(nodes, np.int64), np.empty(nodes, np.int64)
     for node in range(leaves):

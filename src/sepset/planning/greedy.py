@@ -27,7 +27,7 @@ HEURISTICS = ("min-fill", "weighted-min-fill", "min-degree", "min-weight")
 # second, the rest is taken as it is then ranked, so that a hopeless model is refused quickly.
 _HOPELESS_DEGREE = 64
 _PATIENCE = 40_000_000
-# No size foretells the work. So plain Python gives up after this much, and the kernel is then judged anew.
+# The work cannot be predicted, so plain Python stops after this many look-ups to reconsider compiling.
 _BRIEF_WORK, _PER_PLAIN_LOOKUP = 25_000, 8e-6
 
 
@@ -39,7 +39,7 @@ class Greedy(NamedTuple):
 
 
 def greedy_order(hypergraph: Hypergraph, heuristic: str, seed: int = 0) -> Greedy:
-    """Seed 0 breaks ties by degree and then by position. Other seeds break them at random."""
+    """A greedy elimination order. Seed 0 breaks ties by degree and then position, other seeds at random."""
     extents = hypergraph.extents
     if heuristic == "weighted-min-fill":
         weights = extents.astype(float)
@@ -132,7 +132,7 @@ def _eliminate(
 
 @inlined
 def _key(hypergraph: Hypergraph, vertex: Record, variable: int, by_fill: bool, jitter: Floats) -> float:
-    """A whole score, plus less than one that prefers the smaller cluster and then breaks ties."""
+    """A vertex's priority: an integer score, plus a fraction that prefers small clusters and breaks ties."""
     around: float = vertex["neighbour_weight"]
     key: float = (fill_in(vertex) + around / (2 * around + 64) if by_fill else around) + jitter[variable]
     # This keeps the order of the keys, and puts them all below those of MAP variables.

@@ -21,7 +21,7 @@ from sepset.planning.hypergraph import Hypergraph
 _NEGLIGIBLE_RUN = 4e-6
 _HOPELESS_LOG2_OPERATIONS = 100
 
-# In moves for each step of the plan.
+# Annealing moves per step of the plan: in the first attempt, in the longest, and in all together.
 _FIRST_ATTEMPT, _LONGEST_ATTEMPT, _ALL_ATTEMPTS = 30, 5_000, 100_000
 # Where each attempt starts, None being the best plan so far. Sparse models gain from running hot, while on
 # dense ones heat only ruins a good greedy order. Weighing entries finds plans that move less memory.
@@ -62,7 +62,7 @@ def search(hypergraph: Hypergraph, runs: float, start: ContractionTree | None = 
 
 
 def _rank(plan: ContractionTree) -> float:
-    # An entry costs more than this, but plans chosen with larger weights ran no faster.
+    # An entry really costs more than half an operation, but larger weights gave plans that ran no faster.
     return 2**plan.log2_operations + 2**plan.log2_entries / 2
 
 

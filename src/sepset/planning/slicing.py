@@ -9,7 +9,7 @@ from sepset.planning.trees import Measures, measure
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import kernel
 
-# Added to the log of the growth in work, so that of two free variables the one that saves more is taken.
+# Added to the log growth in work, so that of two variables that add no work, the one that saves more wins.
 _LEAST_GROWTH = 0.02
 # Warm enough to move the tree around a variable that has gone, and heavy on entries, since memory is short.
 _SCHEDULES = (Schedule(4, 16, 4), Schedule(8, 30, 8))
@@ -29,7 +29,7 @@ def best_to_fix(plan: ContractionTree, candidates: Flags) -> int:
     work_with, bulk_with = np.zeros((2, len(candidates)))
     _add_up(hypergraph.scopes[places], leaves[places], parents, measures, work, bulk, work_with, bulk_with)
 
-    # What has the variable is divided among the slices, and the rest is repeated in each.
+    # The work of steps that have the variable is divided among the slices. The rest is repeated in each.
     divided = work_with[candidates] / run_seconds(plan.work)
     growth = np.log(divided + extents * (1 - divided))
     saving = -np.log1p(-np.minimum(1, bulk_with[candidates] / bulk.sum()) * (1 - extents**-2))
@@ -37,7 +37,7 @@ def best_to_fix(plan: ContractionTree, candidates: Flags) -> int:
 
 
 def without(plan: ContractionTree, variable: int, seconds: float) -> ContractionTree:
-    """The plan of one slice on a variable, annealed for about so long."""
+    """The plan with `variable` fixed, annealed for about `seconds`."""
     extents = plan.hypergraph.extents.copy()
     extents[variable] = 0
     plan, steps = with_extents(plan, extents), plan.step_count
@@ -58,7 +58,7 @@ def _add_up(
     work_with: Floats,
     bulk_with: Floats,
 ) -> None:
-    """Total the nodes that have each variable, by climbing from its leaves to where it is summed out."""
+    """For each variable, sum `work` and `bulk` over the nodes that have it, climbing from its leaves."""
     counted_for = np.empty(len(parents), np.int64)
     for node in range(len(parents)):
         counted_for[node] = -1

@@ -96,7 +96,7 @@ def _bucket_tree(hypergraph: Hypergraph, order: Ints) -> Ints:
 
 @kernel
 def _measure(hypergraph: Hypergraph, parents: Ints, bucket_order: Ints) -> tuple[Floats, Floats, Ints, Ints]:
-    """Count a variable at each of its leaves, and take one count away wherever two of them first meet."""
+    """The fields of `Measures`. A variable counts at each of its leaves, less once wherever two meet."""
     nodes, leaves = len(parents), len(hypergraph.sources)
     postorder, leaders = np.empty(nodes, np.int64), np.empty(nodes, np.int64)
     ranks = np.empty(nodes, np.int64)

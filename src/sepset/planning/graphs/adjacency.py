@@ -11,7 +11,7 @@ from sepset.runtime.arrays import Flags, Ints, starts_of
 
 
 class Adjacency(NamedTuple):
-    """Vertex v is joined to `neighbours[starts[v]:starts[v + 1]]`, which rise."""
+    """A graph. The neighbours of vertex v are `neighbours[starts[v]:starts[v + 1]]`, in ascending order."""
 
     starts: Ints
     neighbours: Ints
@@ -22,7 +22,6 @@ class Adjacency(NamedTuple):
         return len(self.starts) - 1
 
     def around(self, vertex: int) -> list[int]:
-        """A vertex's neighbours."""
         return list(self.neighbours[self.starts[vertex] : self.starts[vertex + 1]].tolist())
 
     def sources(self) -> Ints:
@@ -36,7 +35,7 @@ class Adjacency(NamedTuple):
         return np.stack([sources[rising], self.neighbours[rising]], axis=1)
 
     def induced(self, vertices: Ints) -> "Adjacency":
-        """The graph among some vertices, which are numbered anew in the order given."""
+        """The subgraph induced by `vertices`, which are renumbered in the order given."""
         return among(vertices, self.edges(), self.size)
 
     def hypergraph(self) -> Hypergraph:
@@ -46,8 +45,8 @@ class Adjacency(NamedTuple):
 
 
 class EliminationTree(NamedTuple):
-    """When vertex v has its turn in `order` it has `widths[v]` neighbours, and `parents[v]` is the next of
-    them to go, or -1."""
+    """When vertex v is eliminated it has `widths[v]` neighbours, and `parents[v]` is the first of
+    them to be eliminated, or -1."""
 
     order: Ints
     parents: Ints
@@ -55,7 +54,6 @@ class EliminationTree(NamedTuple):
 
     @property
     def width(self) -> int:
-        """The width of the order."""
         return int(self.widths.max(initial=0))
 
     @property
@@ -65,14 +63,14 @@ class EliminationTree(NamedTuple):
 
 
 def places_in(vertices: Ints, size: int) -> Ints:
-    """Where each of `size` vertices stands in a list of some of them, or -1."""
+    """For each of `size` vertices, its index in `vertices`, or -1."""
     places = np.full(size, -1)
     places[vertices] = np.arange(len(vertices))
     return places
 
 
 def distinct(numbers: Ints) -> Ints:
-    """Each number once, rising. On millions of numbers this is many times faster than `np.unique`."""
+    """The distinct numbers, sorted. On millions of numbers this is many times faster than `np.unique`."""
     rising = np.sort(numbers, axis=None)
     return np.concatenate([rising[:1], rising[1:][rising[1:] != rising[:-1]]])
 
@@ -85,7 +83,7 @@ def joining(size: int, ends: Ints) -> Adjacency:
 
 
 def among(vertices: Ints, edges: Ints, size: int) -> Adjacency:
-    """The graph of those edges that have both ends among some of `size` vertices, numbered as listed."""
+    """The subgraph of `edges` induced by `vertices`, renumbered as listed. `size` counts all vertices."""
     ends = places_in(vertices, size)[edges]
     return joining(len(vertices), ends[(ends[:, 0] >= 0) & (ends[:, 1] >= 0)])
 

@@ -59,7 +59,7 @@ class Bracket(NamedTuple):
 
 
 class WidthSearch:
-    """`best` is valid at every moment, so it can be read after an interrupt."""
+    """A search for treewidth bounds. `best` is always valid, so it can be read after an interrupt."""
 
     def __init__(self, tables: Tables, size: int) -> None:
         started, graph = clock(), graph_of(tables, size)
@@ -100,7 +100,7 @@ class WidthSearch:
             yield
 
     def _focus_on(self, core: Adjacency, vertices: Ints, removed: Ints) -> None:
-        """Work from now on in the graph that is left on some `vertices` when others are safely `removed`."""
+        """Continue on `core`: the graph left on `vertices` after safe reductions took out `removed`."""
         self._core, self._vertices, self._removed = core, vertices, removed
         self._hypergraph = core.hypergraph()
         self._tree = elimination_tree(self._hypergraph, sweep_order(core))
@@ -124,7 +124,7 @@ class WidthSearch:
         self.best = self.best._replace(lower=max(self.best.lower, lower))
 
     def _offer(self, order: Ints) -> None:
-        """Take an order of the core, unless it is wider or has more of the widest bags."""
+        """Adopt an order of the reduced graph, unless it is wider or has more bags of the greatest width."""
         tree = elimination_tree(self._hypergraph, order)
         if tree.rank <= self._tree.rank:
             self._tree = tree
@@ -138,7 +138,7 @@ class WidthSearch:
             self.best = Bracket(self.best.lower, upper, order)
 
     def lower_upper(self, stop: Ints) -> Iterator[float]:
-        """Anneal around a widest bag, and after a failure in another way and for longer. Yields its work."""
+        """Lower the upper bound by annealing around a widest bag. Yields estimated nanoseconds of work."""
         random, failures = np.random.default_rng(0), 0
         for seed in count(1):
             tree = self._tree
@@ -161,7 +161,7 @@ class WidthSearch:
             failures += self._tree.rank == tree.rank
 
     def raise_lower(self, stop: Ints) -> Iterator[float]:
-        """Solve ever larger minors of the widest component, and at last the component. Yields its work."""
+        """Raise the lower bound by solving ever larger minors of the widest component. Yields its work."""
         for seed in count(1):
             tree = self._tree
             roots = _roots(tree.order, tree.parents)
@@ -204,7 +204,7 @@ class WidthSearch:
 
 
 def _is_quick_for_greedy(size: int, width: int) -> bool:
-    """A greedy order looks at each pair in each cluster, and cannot be stopped."""
+    """Whether a greedy order, which visits each pair in each cluster and cannot be stopped, is quick."""
     return size * (width + 8) ** 2 <= _MOST_GREEDY_PAIRS
 
 

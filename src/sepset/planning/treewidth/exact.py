@@ -87,7 +87,7 @@ class _State(NamedTuple):
 
 
 class Decision:
-    """A search that can be run a little at a time."""
+    """A resumable search for an elimination order of at most `width`."""
 
     def __init__(self, graph: Adjacency, width: int) -> None:
         # The root is near vertex 0, and with it in the thick of the graph fewer blocks are feasible.
@@ -125,7 +125,7 @@ class Decision:
         self._state.counts[_WIDTH] = width
 
     def advance(self, work: int, stop: Ints) -> tuple[int, int]:
-        """Go on for about `work` nanoseconds. Returns the verdict so far, and an estimate of those taken."""
+        """Search for about `work` nanoseconds. Returns the verdict so far, and the estimated time taken."""
         return _advance(self._state, work, stop), int(self._state.counts[_WORK])
 
     def order(self) -> Ints:
@@ -294,7 +294,7 @@ def _open(state: _State, separator: int, side: Ints, room: int) -> None:
 
 @helper
 def _cap(state: _State, bag: int, count: int) -> None:
-    """Make the block under a bag feasible if all that it leaves of it are. The bag has just been split."""
+    """Mark the block under a bag feasible if all its sub-blocks are. Call `_split` on the bag first."""
     members, outlet, block = state.bags.sets[bag], state.scratch[_OUTLET], state.scratch[_GATHERED]
     # The outlet is the largest border of a part that faces the root. The others lie within it.
     clear(outlet)

@@ -30,9 +30,9 @@ _MOST_CANDIDATES = 32
 
 
 class Core(NamedTuple):
-    """What is left after the vertices `removed` went in turn. Its vertex i was `vertices[i]`.
+    """The graph left after eliminating `removed` in order. Its vertex i was `vertices[i]`.
 
-    `lower` is the bound that was given, raised by whatever was seen on the way.
+    `lower` is the given lower bound on treewidth, raised by any degrees met during the reduction.
     """
 
     graph: Adjacency
@@ -55,7 +55,7 @@ def reduce_safely(graph: Adjacency, lower: int, stop: Ints) -> Core:
 
 
 def contract(graph: Adjacency, size: int, seed: int, stop: Ints) -> tuple[Adjacency, int]:
-    """A minor of `size` vertices, unless stopped, and the greatest least degree of those on the way to it.
+    """A minor of `size` vertices, unless stopped, and the largest minimum degree met: a lower bound.
 
     Each step merges a vertex of least degree into the neighbour that has fewest neighbours in common with it.
     """
@@ -127,7 +127,7 @@ def _reduce(graph: EliminationGraph, lower: int, stop: Ints) -> tuple[Ints, int]
 
 @helper
 def _least_shared(graph: EliminationGraph, members: Ints, count: int, random: int) -> tuple[int, int]:
-    """The member that is joined to the fewest others, and to how many. Ties go to the lesser degree."""
+    """The member adjacent to the fewest other members, and that count. Ties go to the lower degree."""
     best, fewest, least_key = members[0], count, np.inf
     for at in range(min(count, _MOST_CANDIDATES)):
         shared = 0

@@ -20,7 +20,7 @@ from sepset.runtime.machine import atomic_read, unsigned
 
 # A move that costs more than this, in nats, is refused without drawing a random number.
 _NEVER = 14.0
-# A bag counts as this much more than one with a vertex fewer.
+# A bag's cost is multiplied by this for each vertex.
 _BASE = 5.0
 
 

@@ -49,7 +49,7 @@ def find(table: SetTable, members: Ints) -> int:
 
 @helper
 def enter(table: SetTable, members: Ints) -> int:
-    """A set's number, which is the next one if it is new. A full table only counts it, and gives 0."""
+    """A set's number, after adding the set if it is new. A full table records the overflow and returns 0."""
     slot = _slot_of(table, members)
     if table.slots[slot] == 0:
         table.entered[0] += 1
@@ -62,5 +62,5 @@ def enter(table: SetTable, members: Ints) -> int:
 
 @inlined
 def has_overflowed(table: SetTable) -> bool:
-    """Whether some set was lost."""
+    """Whether a set was dropped because the table was full."""
     return bool(table.entered[0] > len(table.sets))

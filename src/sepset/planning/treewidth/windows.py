@@ -93,7 +93,7 @@ def _grow(tree: EliminationTree, centre: int, size: int) -> list[int]:
 
 @kernel
 def _find_heads(tree: EliminationTree, heads: Ints) -> None:
-    """Give each vertex that hangs below the window the head of its subtree."""
+    """For each vertex below the window, set `heads` to the root of its subtree outside the window."""
     for turn in range(len(heads) - 1, -1, -1):
         vertex = tree.order[turn]
         parent = tree.parents[vertex]
@@ -119,7 +119,7 @@ def _cover(rows: Ints, uncovered: Ints, free: int, arcs: int) -> tuple[Ints, Int
                 for word in range(len(common)):
                     common[word] &= rows[vertex, word]
                 vertex = next_member(common, 0)
-                # Allowing only two idle members for each that covers a new edge bounds the room taken.
+                # To bound memory, a member that covers a new edge allows only two that cover none.
                 if intersects(common, uncovered[first]):
                     while not has(uncovered[first], vertex):
                         vertex = next_member(common, vertex + 1)
