@@ -18,7 +18,7 @@ _NO_EXTENTS = np.empty(0, np.int64)
 
 
 def empty_domain(cardinalities: Ints, state_starts: Ints) -> Domain:
-    """Room for `restrict` to fill."""
+    """An uninitialised domain, for `restrict` to fill."""
     return Domain(
         cardinalities, state_starts, np.empty_like(cardinalities), np.empty(state_starts[-1], np.int64)
     )
@@ -39,7 +39,7 @@ class Scan(NamedTuple):
 
     tables: Tables
     has_zeros: Flags
-    # The extents of a domain that had nothing more to drop, and that this one is part of. It may be empty.
+    # The extents of an enclosing domain that is already fully pruned, or an empty array.
     settled: Ints
     # The most entries to look at.
     patience: int
@@ -53,7 +53,7 @@ class Scan(NamedTuple):
 
 
 def scan_of(domain: Domain, weights: Weights, settled: Ints = _NO_EXTENTS) -> Scan:
-    """Room to look for the states that some tables' zeros rule out."""
+    """Allocate the scratch arrays for `scan_for_zeros`."""
     tables, variables = weights.tables, len(domain.extents)
     largest = 2 + tables.sizes.max(where=weights.has_zeros, initial=0)
     lengths = len(tables.sizes), variables, variables, len(domain.states), largest, largest
@@ -107,7 +107,7 @@ def restrict(domain: Domain, allowed: Flags, findings: Ints) -> bool:
 
 @kernel_with(lambda domain, scan: 0.2e-6 * scan.patience, steady=True)
 def scan_for_zeros(domain: Domain, scan: Scan) -> bool:
-    """Sweep the factors, to and fro, looking again only at those with a variable that has lost a state."""
+    """Drop unsupported states by arc consistency. False if a factor has only zeros left."""
     tables, has_zeros, settled, patience, scanned_at, changed_at, strides, supported, offsets, seen = scan
     factors = len(tables.sizes)
     for factor in range(factors if patience else 0):

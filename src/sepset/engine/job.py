@@ -12,7 +12,7 @@ WORK_LIMIT = 3600.0
 
 
 class Settings(NamedTuple):
-    """`order` is the caller's own, or the name of a greedy heuristic, or None for the default search."""
+    """A job's limits. `order` is an explicit order, a heuristic's name, or None for the default search."""
 
     order: Ints | str | None
     memory: int | None
@@ -26,12 +26,12 @@ class Settings(NamedTuple):
         return Settings, (self.order, self.memory, self.threads, self.work_limit)
 
     def for_a_part(self, memory: int | None) -> "Settings":
-        """The settings for one part of some work, whose owner spreads the parts and reports on them."""
+        """The settings for a subtask: its own `memory`, and no executor or progress callback."""
         return self._replace(memory=memory, executor=None, progress=None)
 
 
 class Job(NamedTuple):
-    """A slice has been costed as part of a larger job, and may recompute tables to fit its budget."""
+    """The input of one run. A job that `is_slice` was costed as part of a larger job."""
 
     plan: ContractionTree
     weights: Weights
@@ -45,14 +45,14 @@ class Job(NamedTuple):
 
 
 def swapped(job: Job, values: Floats) -> Job:
-    """A job with other numbers in its tables. Its plan may rely on no zero that these lack."""
+    """The job with other table entries. They must keep every zero that its plan relies on."""
     return job._replace(weights=Weights(job.weights.tables._replace(values=values)))
 
 
 class Demand(NamedTuple):
     """What a question asks of a run: max or sum, a backward pass, tracebacks, and room for its answer.
 
-    With `drops_states`, a slice sheds what its zeros rule out.
+    With `drops_states`, each slice drops the states that the tables' zeros rule out.
     """
 
     maximize: bool = False

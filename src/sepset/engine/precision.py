@@ -4,7 +4,7 @@ import math
 
 from sepset.runtime.errors import ModelError
 
-# A log this large is rounded by a millionth, and one that large by a hundredth. Probabilities need six
+# A log of 1e10 is rounded by about a millionth, and one of 1e14 by a hundredth. Probabilities need six
 # digits, but a best assignment only needs to be the best within the rounding of its score.
 _LARGEST_IN_SUMS, _LARGEST_IN_MAXIMA = 1e10, 1e14
 

@@ -65,7 +65,7 @@ class StateProbabilities(Question[Floats]):
 
 
 class FactorProbabilities(StateProbabilities):
-    """The joint probabilities of the variables of each of the first factors, which have these `sizes`.
+    """The joint posterior of each factor's scope, for the first `len(sizes)` factors.
 
     They lie end to end, and are the gradient of log Z by those factors' logs. With kept variables, Z is the
     sum over them.
@@ -194,7 +194,7 @@ class BestStates(Question[Ints]):
 
 
 class MarginalMap(Question[Ints]):
-    """The best states of the plan's MAP variables, with the others summed out. Their states mean nothing."""
+    """The best states of the plan's MAP variables. The states returned for summed variables mean nothing."""
 
     def demand(self, job: Job) -> Demand:
         return Demand(tracebacks=int(self.takes_best_slice(job)))
@@ -329,5 +329,5 @@ def _ranked(found: Iterable[tuple[float, Ints]]) -> Ranked:
 
 
 def _score(job: Job, states: Ints) -> float:
-    """Adding up the chosen logs keeps digits that multiplying weights near 1 loses."""
+    """An assignment's log score, summed from logs because a product of weights near 1 loses digits."""
     return job.weights.tables.log_score(job.domain.cardinalities, states)

@@ -37,7 +37,6 @@ class Scaled(NamedTuple):
         return self.logs(), True
 
     def logs(self) -> Floats:
-        """The logs of the weights."""
         with np.errstate(divide="ignore"):
             return np.asarray((self.entries if self.in_logs else np.log(self.entries)) + self._log_factor())
 

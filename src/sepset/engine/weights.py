@@ -25,7 +25,7 @@ class Entries(NamedTuple):
 
 
 class Weights:
-    """The forms of some tables. Both lack a factor of `exp(log_scale)`, which might swamp all differences."""
+    """Tables as doubles and as logs. Both omit a factor `exp(log_scale)`, which could swamp differences."""
 
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
@@ -51,7 +51,7 @@ class Weights:
         return Entries(tables.value_starts, tables.log_values(), np.zeros(2 * len(tables.sizes), np.int16))
 
     def restore_scales(self, log_gradients: Floats, factors: Flags) -> None:
-        """Give the gradients of some factors the scales of all the other factors."""
+        """Add to each chosen factor's log gradient, in place, the log scales of all the other factors."""
         if self._log_scales is not None:
             log_gradients += np.repeat(self.log_scale - self._log_scales[factors], self.tables.sizes[factors])
 

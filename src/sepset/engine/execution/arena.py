@@ -43,7 +43,7 @@ def give_back(arena: Floats) -> None:
 
 @contextmanager
 def holding() -> Iterator[None]:
-    """Keep arenas of any size for the length of a block, which runs many slices."""
+    """Within this context, keep idle arenas of any size, so that many slices can reuse them."""
     _holders.append(None)
     try:
         yield

@@ -45,7 +45,7 @@ _SHORTEST_SIDE_BY_SIDE = 1e-3
 _CLEAR_GAIN = 0.95
 # Fresh memory is slow, so a job of steps this large may do better to use less than it is allowed.
 _LARGE_STEP_BYTES, _THRIFTY_BUDGETS = 8192, (MOST_KEPT_BYTES, 2**26)
-# Where zeros thin slices out, more of them may take less time. So many variables are tried past the best.
+# Zeros can make more slices quicker, so slicing tries this many variables beyond the best so far.
 _TRIALS_PAST_THE_BEST = 3
 _REMEMBERED_SEARCHES = 4
 _KEPT_BY_A_THREAD = 64 * 2**20
@@ -54,7 +54,7 @@ _KEPT_BY_A_THREAD = 64 * 2**20
 class Arrangement(NamedTuple):
     """`plan` runs once for each joint state of `variables`, `at_once` of them on threads of their own.
 
-    Those need `bytes` of the `budget` between them. If no slicing fits, the plan is that of the whole job,
+    Together the runs need `bytes` of the `budget`. If no slicing fits, the plan is that of the whole job,
     and `bytes` is over the budget. A job that is simply to be run here is already `laid_out`. Zeros leave
     `share_left` of the slices' arithmetic.
     """
@@ -81,7 +81,7 @@ class Arrangement(NamedTuple):
         return settings.for_a_part(self.budget // self.at_once)._replace(threads=threads)
 
     def is_within(self, work_limit: float) -> bool:
-        """Whether the job will be run."""
+        """Whether the arrangement fits both the memory budget and the work limit."""
         return self.bytes <= self.budget and self.seconds <= work_limit
 
 
@@ -106,9 +106,8 @@ def arrange(job: Job, demand: Demand = BOTH_WAYS, may_slice: bool = True) -> Arr
     if is_slice and (
         found := within_budget(plan, domain.extents, settings.threads, demand, settings.memory or 0)
     ):
-        return Arrangement(
-            plan, (), 1, found.bytes, found.bytes, 0.0, 1, found
-        )  # Its time is already counted.
+        # A slice's time is already counted in the whole job's.
+        return Arrangement(plan, (), 1, found.bytes, found.bytes, 0.0, 1, found)
     if is_hopeless(plan):
         plan = with_extents(plan, domain.extents)
     if is_hopeless(plan):
@@ -161,7 +160,7 @@ def is_brief(job: Job) -> bool:
 
 
 def side_by_side(job: Job) -> int:
-    """How many runs like a job to make at once.
+    """How many jobs of this size to run in parallel: one per thread if they are small, and otherwise 1.
 
     Large ones use the threads within their steps. Side by side they would each take the whole budget, and
     Ctrl-C would have to wait for them.
@@ -175,7 +174,7 @@ def side_by_side(job: Job) -> int:
 
 
 def _remembered_search(request: _Request, survey: Survey | None) -> Arrangement | None:
-    """A tree's cost and its queries would otherwise repeat the search."""
+    """`_search` with a small cache, since a junction tree's cost and its queries need the same result."""
     key = pickle.dumps(request) + (survey.digest() if survey else b"")
     try:
         found = _searches.pop(key)
@@ -188,12 +187,12 @@ def _remembered_search(request: _Request, survey: Survey | None) -> Arrangement 
 
 
 def _search(request: _Request, survey: Survey | None) -> Arrangement | None:
-    """Fix one variable after another, for as long as that might still pay."""
+    """The quickest arrangement found by slicing on one variable after another, or None if none fits."""
     plan, demand = request.plan, request.demand
     budgets = [request.budget, *(budget for budget in _THRIFTY_BUDGETS if budget < request.budget)]
     variables: tuple[int, ...] = ()
     best: Arrangement | None = None
-    # About how many variables it takes, if each halves the tables.
+    # `rounds` estimates how many variables must be fixed, if each halves the tables.
     slices, rounds = 1, max(3, plan.log2_entries + 3 - math.log2(budgets[-1]))
     # The request again, with the threads as workers that each have a slice of their own.
     apart = request._replace(threads=1, workers=request.threads) if request.is_local else request

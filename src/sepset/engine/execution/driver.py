@@ -44,7 +44,7 @@ class Question(Generic[Value]):
     compares = True
 
     def demand(self, job: Job) -> Demand:
-        """What a run must do."""
+        """The passes and the memory that this question needs of a run."""
         return Demand()
 
     def prepare(self, job: Job, tape: Tape) -> Output:
@@ -60,7 +60,7 @@ class Question(Generic[Value]):
         return self.demand(job).maximize
 
     def merge(self, value: Any, other: Any, share: float, other_share: float) -> Any:
-        """Two values as one, given their shares of the weight. A better slice has the whole of it."""
+        """Merge two slices' values, given their shares of the weight. Under max, the shares are 0 and 1."""
         return other if other_share > share else value
 
     def across(self, slices: Slices) -> Answer[Any] | None:
@@ -74,7 +74,7 @@ class Question(Generic[Value]):
         return Answer(answer.log_weight + job.weights.log_scale, answer.value)
 
     def merged(self, takes_best: bool, answers: Iterable[Answer[Any] | None]) -> Answer[Any] | None:
-        """Many answers as one. Their weight is kept as a multiple of the largest, which rounds least."""
+        """Merge the answers of slices. Weights are summed relative to the largest, to limit rounding."""
         found, largest, multiple, value = False, -math.inf, 1.0, None
         for log_weight, other in filter(None, answers):
             ratio = math.exp(-abs(log_weight - largest)) if log_weight > -math.inf and not takes_best else 0.0
@@ -90,7 +90,7 @@ class Question(Generic[Value]):
 
 
 def solve(question: Question[Any], job: Job | None) -> Answer[Any] | None:
-    """An answer that is not yet finished. Every question meets the limits and the check of precision here."""
+    """A question's answer before `finish`. The limits and the check of precision are all applied here."""
     if job is None:
         return None
     demand = question.demand(job)
@@ -118,7 +118,7 @@ def _solve_slice(question: Question[Any], job: Job | None, number: int) -> Answe
 
 
 def _run(question: Question[Any], job: Job, demand: Demand, laid_out: BudgetedTape) -> Run:
-    """In plain doubles if they have the range, and otherwise in logs."""
+    """Run a tape in plain doubles, or in logs if the weights leave the range of a double."""
     tape, settings, linear = laid_out.tape, job.settings, job.weights.linear
     space = Workspace(
         memory=arena.borrow(tape.sizes.memory, job.is_slice),

@@ -1,4 +1,4 @@
-"""Say why some work will not be done, and what would help."""
+"""Build the `TooWideError` for work that is over a limit, with advice on what would help."""
 
 from sepset.engine.execution.arranging import Arrangement, arrange
 from sepset.engine.job import BOTH_WAYS, Demand, Job, Settings
@@ -13,7 +13,7 @@ _LONGEST_WAIT, _LARGEST_CLUSTER = 30 * 86_400, 1000
 
 
 def require_time(seconds: float, settings: Settings, work: str) -> None:
-    """Refuse some work, such as the many runs of one question, if its estimate is over the work limit."""
+    """Raise `TooWideError` if `seconds` is over the work limit. `work` names the task in the message."""
     if seconds > settings.work_limit:
         raise TooWideError(
             f"{work} would take about {format_seconds(seconds)}, which is over the work limit of "
@@ -23,7 +23,7 @@ def require_time(seconds: float, settings: Settings, work: str) -> None:
 
 
 def require_runs(job: Job | None, count: float, work: str) -> None:
-    """Refuse work that is as much as all the marginals of a job so many times, if that is over the limit."""
+    """Raise `TooWideError` if `count` forward and backward runs of a job would exceed the limits."""
     if job:
         demand = BOTH_WAYS._replace(drops_states=False)  # The runs may be for gradients.
         found = arrange(job, demand)

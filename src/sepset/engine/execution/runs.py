@@ -61,7 +61,6 @@ class Run:
         return self.space.memory[root["start"] :][: root["size"]]
 
     def largest_at_root(self) -> float:
-        """The root's largest entry."""
         return self.outcome.total if self._demand.backward else float(self.root().max())
 
     def traceback(self) -> Iterator[tuple[int, int]]:

@@ -39,7 +39,7 @@ class _Slicer(NamedTuple):
     drops_states: bool
 
     def slice(self, number: int, progress: Progress | None) -> Job | None:
-        """None if the zeros in the tables show the slice to have no weight."""
+        """The job of slice `number`, or None if the tables' zeros leave it no weight."""
         job, domain = self.job, slice_of(self.job.domain, self.variables, number)
         if self.drops_states and not drop_unsupported(domain, job.weights):
             return None
@@ -78,7 +78,7 @@ class Slices:
         since: float = 0.0,
         until: float = 1.0,
     ) -> Result:
-        """Merge what `ask` makes of each slice and its number. Both functions must pickle.
+        """Call `ask(job, number)` on each slice, and `merge` the results. Both functions must pickle.
 
         Progress is reported as running from `since` to `until`.
         """

@@ -14,14 +14,14 @@ from sepset.engine.job import Job
 from sepset.planning.contraction_tree import ContractionTree, with_extents
 from sepset.planning.cost import Work, arithmetic_seconds, slice_seconds
 
-# The sample has about this many steps in all, within some limits on its slices.
+# The sample's total steps, and the least and the most slices in it.
 _SURVEYED_STEPS, _LEAST_SURVEYED, _MOST_SURVEYED = 64_000, 8, 64
 # A sample may still miss something, so the slices count for at least this share of their work with no zeros.
 _LEAST_SHARE = 1 / 50
 
 
 class Load(NamedTuple):
-    """How many slices are run, their mean work, and the time of finding what zeros leave of all slices."""
+    """How many slices have weight, their mean work, and the seconds to scan all slices for zeros."""
 
     runs: float
     work: Work
@@ -29,7 +29,7 @@ class Load(NamedTuple):
 
 
 class Survey:
-    """The slices of a job that have any weight. It draws the same sample every time."""
+    """A sample of the slices of a job that have any weight. It is the same on every run."""
 
     def __init__(self, job: Job) -> None:
         self._job, self._random = job, np.random.default_rng(0)
@@ -40,7 +40,7 @@ class Survey:
         self._numbers, self._counts, self._seconds = [0], np.ones(1), np.ones(1)
 
     def digest(self) -> bytes:
-        """The same for two surveys of one plan only if they would find the same."""
+        """A hash of the live states and the tables, which with the plan decide what the survey finds."""
         import hashlib
 
         tables, digest = self._job.weights.tables, hashlib.sha256()
@@ -74,7 +74,7 @@ class Survey:
         return Load(runs, mean, self._slices * scans)
 
     def _resample(self, extent: int) -> list[tuple[int, float]]:
-        """Some of the parts of the slices in hand, each with the number of slices that it stands for."""
+        """Split each sampled slice `extent` ways, and resample. Returns each slice's number and weight."""
         counts, chances = np.repeat(self._counts, extent), np.ones(extent * len(self._numbers))
         if len(counts) > self._size:
             shares = counts * np.repeat(self._seconds / self._seconds.max(), extent)

@@ -48,7 +48,7 @@ from sepset.runtime.machine import (
 
 
 def want_joint_weights(tape: Tape, plan: ContractionTree, starts: Ints, values: Floats) -> Output:
-    """Make the backward pass write each of the first factors times its gradient, from these `starts`."""
+    """Make the backward pass write entry times gradient for each factor f, at `values[starts[f]:]`."""
     sources = plan.hypergraph.sources
     places = np.where((sources != ONES) & (sources < len(starts) - 1), starts.take(sources, mode="clip"), -1)
     want_only(tape.steps, places, places[:0])
@@ -57,7 +57,7 @@ def want_joint_weights(tape: Tape, plan: ContractionTree, starts: Ints, values: 
 
 @kernel_with(steady=True)
 def want_only(steps: Records, places: Ints, summing: Ints) -> None:
-    """Make the backward pass go only to the leaves that have a place, and to some steps' marginals."""
+    """Limit the backward pass to leaves with `places[leaf] >= 0`, and to the marginals of steps `summing`."""
     for index in range(len(steps)):
         steps[index]["wants_small"] = False
     for at in range(len(summing)):
@@ -159,7 +159,7 @@ def normalize_factors(weights: Floats, starts: Ints, in_logs: bool) -> None:
 
 @inlined
 def mark_fixed_states(domain: Domain, probabilities: Floats) -> None:
-    """A variable with one state left has it for certain."""
+    """Give probability 1 to the only live state of each fixed variable."""
     for variable in range(len(domain.extents)):
         if domain.extents[variable] == 0:
             start = domain.state_starts[variable]

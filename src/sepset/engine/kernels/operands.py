@@ -28,9 +28,9 @@ NOTHING, MARGINALS, LOG_GRADIENTS, JOINT_WEIGHTS = range(4)
 
 
 class Output(NamedTuple):
-    """`values` has a table for each leaf from its place, if that is not -1. MARGINALS puts those first.
+    """What a backward pass writes. Leaf i's table starts at `values[places[i]]`, unless that place is -1.
 
-    A leaf's table is its log gradient, or else its entries times their gradient, on a scale of their own.
+    It is the log gradient, or entries times gradient on their own scale. MARGINALS puts marginals first.
     """
 
     kind: int
@@ -101,7 +101,6 @@ def is_whole_vectors(tape: Tape, leaf: int, leaves: Leaves, space: Workspace, in
 
 @inlined
 def set_to_ones(memory: Floats, table: Record, in_logs: bool) -> None:
-    """Give every entry the weight 1."""
     table["least"], table["most"], table["scale"] = 0, 0, 0.0
     fill(memory, table["start"], table["size"], 0.0 if in_logs else 1.0)
 

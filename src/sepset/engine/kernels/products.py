@@ -62,7 +62,7 @@ def zero_weight(in_logs: bool) -> float:
 def multiply(
     memory: Floats, out: Operand, first: Operand, second: Operand, shape: Shape, semiring: Semiring, add: bool
 ) -> None:
-    """Set `out`, or add to it.
+    """Write the product of `first` and `second`, reduced over depth, to `out`. With `add`, accumulate.
 
     `first` has lanes and no columns, and `second` has no rows. If `out` has no lanes, both operands have, and
     they are reduced too.
@@ -128,7 +128,7 @@ def _matrix_product(
     out_has_lanes: bool,
     second_has_lanes: bool,
 ) -> None:
-    """Four columns at a time, so that their totals stay in registers and each load of `first` serves all."""
+    """`multiply` in vectors, four columns at a time so that totals stay in registers and share loads."""
     zero = repeat(0.0)
     for column in range(0, shape.columns, 4):
         # Past the last column, its work is repeated, and the same result is stored again.
@@ -202,7 +202,6 @@ def _store_reduced(memory: Floats, target: int, total: Vector, maximize: bool, a
 
 @inlined
 def fill(memory: Floats, start: int, count: int, value: float) -> None:
-    """Set a run of memory to one value."""
     for done in range(0, count, vector_length()):
         store_vector(memory, start + done, count - done, repeat(value))
 

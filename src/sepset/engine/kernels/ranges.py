@@ -36,13 +36,13 @@ def can_multiply(first: Record, second: Record) -> bool:
 
 @inlined
 def can_multiply_by(table: Record, least: int, most: int) -> bool:
-    """The same for a table and any numbers within some bounds."""
+    """Whether a table's entries can safely be multiplied by numbers from 2**least to 2**most."""
     return bool(table["least"] + least > _LEAST_PRODUCT and table["most"] + most < _MOST_PRODUCT)
 
 
 @inlined
 def bound_product(result: Record, first: Record, second: Record, terms: int) -> None:
-    """Set the bounds and the scale of a table whose entries each add up some products."""
+    """Set the bounds and scale of `result`, each of whose entries is a sum of `terms` products."""
     doublings = 0
     while 1 << doublings < terms:
         doublings += 1

@@ -29,7 +29,7 @@ EVERY_LEVEL = 127
 class Outcome(NamedTuple):
     """Whether every product was in range and, if so, the root's first entry and its scale.
 
-    In logs, the other two bound what rounding took: `penalty` is the most that any product fell short of its
+    In logs, two fields bound the rounding: `penalty` is the most that any product fell short of its
     operands' largest entries, and `largest_shift` the largest log that was taken out of any table.
     """
 

@@ -52,7 +52,7 @@ class Task(NamedTuple):
 
 @inlined
 def task_of(tape: Tape, visit: int, in_logs: bool) -> Task:
-    """A run visits each step in order, and then each again in reverse."""
+    """The task of a visit. With n steps, visits 0:n run them forward, and n:2n backward in reverse."""
     index = min(visit, 2 * len(tape.steps) - 1 - visit)
     step, (big, small) = tape.steps[unsigned(index)], operands_of(tape, index)
     return Task(
@@ -124,7 +124,7 @@ def first_tile(tiling: Record, part: int) -> int:
 def run_part(
     memory: Floats, offsets: Ints, board: Ints, tiling: Record, task: Task, part: int, scratch: int
 ) -> None:
-    """Run some of a step's tiles. Parts write to different places, so they may run at the same time."""
+    """Run the tiles of one part of a step. Parts write to different places, so they can run in parallel."""
     tiles, columns, depth, lanes = tiling["tiles"], tiling["columns"], tiling["depth"], tiling["lanes"]
     # Strides. A table that does not have the lanes' variables has the stride 0 along them.
     small_lane, result_lane = int(tiling["lane_class"] != ROWS), int(tiling["lane_class"] != SUMMED)
@@ -216,7 +216,7 @@ def _exchange(
 
 @inlined
 def add_spares(memory: Floats, offsets: Ints, tiling: Record, task: Task) -> None:
-    """Add to the gradient what parts gathered apart, in a fixed order, so that results repeat exactly."""
+    """Add the parts' private blocks to the gradient, in a fixed order so that results repeat exactly."""
     for part in range(1, tiling["parts"]):
         tile = first_tile(tiling, part)
         into_block = tile % tiling["block_tiles"]

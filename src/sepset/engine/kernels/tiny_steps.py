@@ -1,4 +1,4 @@
-"""A step of a few plain doubles, an entry at a time, which takes less than starting the vector routines."""
+"""Run a tiny step an entry at a time, which is quicker than starting the vector routines."""
 
 from typing import NamedTuple
 

@@ -18,7 +18,7 @@ from sepset.runtime.machine import unsigned
 
 
 class Choices(NamedTuple):
-    """Which of its terms each step takes. Those from `forced_from` on are given, and the others are found.
+    """The term that each step takes. Steps from `forced_from` on take `terms[step]`, the others the best.
 
     With `ranks`, each step that was free, and the last that was forced, gets its term in `terms`, its next
     best in `runners_up`, and in `losses` the log score that taking that would lose.
@@ -134,7 +134,7 @@ def _most_terms(tape: Tape, first: int, last: int) -> int:
 
 @inlined
 def _make_ready(tape: Tape, index: int, leaves: Leaves, space: Workspace) -> None:
-    """Tables that were retained are as the forward pass left them. Any others are loaded and scaled again."""
+    """Reload and rescale a step's leaves, unless the forward pass retained them."""
     if tape.sizes.reloads:
         _reload(tape, index, leaves, space)
 

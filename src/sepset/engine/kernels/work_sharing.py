@@ -19,13 +19,13 @@ _SPINS_BEFORE_YIELD = 4096
 
 
 def new_board(threads: int) -> Ints:
-    """A board with nothing on offer."""
+    """The shared counters for `threads` threads, with no step on offer."""
     return np.zeros(_UNCLAIMED + CACHE_LINE * threads, np.int64)
 
 
 @inlined
 def offer(board: Ints, visit: int, parts: int) -> None:
-    """Put up the parts of a step, of which there must be the same number for each thread."""
+    """Publish a step's parts for the threads to claim. `parts` must be a multiple of the thread count."""
     share = parts // ((len(board) - _UNCLAIMED) // CACHE_LINE)
     board[VISIT], board[_SHARE], board[_UNFINISHED] = visit, share, parts
     for counter in range(_UNCLAIMED, len(board), CACHE_LINE):

@@ -27,7 +27,7 @@ _ENOUGH_LANES, _ENOUGH_SUMMED_LANES = 2 * VECTOR_LENGTH, 8 * VECTOR_LENGTH
 class Axes(NamedTuple):
     """The `variables` of all tables, end to end, and each variable's number of live states.
 
-    The other two are scratch: a class for each variable, and a list of one step's summed variables.
+    `classes` and `summed` are scratch: a class for each variable, and one step's summed variables.
     """
 
     variables: SmallInts

@@ -18,7 +18,7 @@ from sepset.runtime.machine import VECTOR_LENGTH
 _DEPTHS = (1, 2, 3, 4, 6, 8, 12, 16)
 # How much of the room the segments may take, the rest being for the checkpoints of the top level.
 _SHARES = (0.95, 0.8, 0.65, 0.5, 0.35, 0.2)
-# No cut counts as free, so that segments stay long.
+# Every cut is charged at least 1/64 of a segment's room, so that segments stay long.
 _LEAST_CUT_SHARE = 64
 
 
@@ -109,7 +109,7 @@ def _place(results: _Results, steps: Records, depth: int, most: int) -> int:
 
 @inlined
 def _segment_end(results: _Results, steps: Records, level: int, first: int, most: int) -> int:
-    """Of the cuts of the level below that are in reach, the one that keeps least for the ground it gains."""
+    """Where to end a segment: the lower-level cut in reach with the least kept per entry computed."""
     made = held = 0
     best, least_ratio = -1, np.inf
     for index in range(first, len(steps)):

@@ -12,7 +12,7 @@ from sepset.runtime.memory import LEAST_BUDGET
 
 # Past these, the sizes of a plan's tables, or the places of their axes, might overflow.
 _HOPELESS_LOG2_ENTRIES, _HOPELESS_AXES = 56, 2**31 - 1
-# A tape's own records and its answer count once they outweigh what any call into Python allocates.
+# A step's records in bytes. Records and answer are counted only beyond the 1 MB that any call may allocate.
 _STEP_BYTES, _UNCOUNTED_BYTES = STEP.itemsize + 2 * TABLE.itemsize, 2**20
 # Pages are large, and a run allocates a little beside its tables.
 _MARGIN_SHARE, _LARGEST_MARGIN = 8, 2**24

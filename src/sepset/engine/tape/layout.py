@@ -23,7 +23,7 @@ _RETAINED_LEAF_ENTRIES, _RETAINED_LARGEST_LEAVES = 1 << 22, 4
 _ALIGNED_SIZE = 2 * CACHE_LINE
 # An axis has at least two states, and a table's size fits 64 bits.
 _MOST_AXES = 64
-# A tape of more steps than this looks for each tiling among those that it has, in a hash table of so many.
+# Tapes with more than _MANY_STEPS steps share equal tilings, found in a hash table of _KNOWN_TILINGS slots.
 _MANY_STEPS, _KNOWN_TILINGS = 4096, 4093
 _TILING_FIELDS = TILING.itemsize // 8
 
@@ -45,7 +45,7 @@ class _Tilings(NamedTuple):
 
 
 class TapeArrays(NamedTuple):
-    """Room for the tapes of one plan. Each tape takes the arrays of the last."""
+    """Reusable arrays for the tapes of one plan. Each new tape overwrites the last."""
 
     options: _Options
     tables: Records
@@ -55,7 +55,7 @@ class TapeArrays(NamedTuple):
 
 
 def tape_arrays(plan: ContractionTree, extents: Ints, threads: int, demand: Demand) -> TapeArrays:
-    """Room to lay a plan out for whatever states `extents` then has."""
+    """Allocate the arrays for `lay_out`, which reads `extents` afresh at each call."""
     count = plan.step_count
     fields = np.empty(count * _TILING_FIELDS, np.int64)  # Pages that stay untouched take no memory.
     variables, classes = np.empty(plan.total_axes + 1, np.int32), np.empty(len(extents), np.int32)
@@ -77,7 +77,7 @@ def tape_of(plan: ContractionTree, extents: Ints, threads: int, demand: Demand) 
 
 @kernel_with(lambda plan, *_: 60e-6 * plan.step_count, steady=True)
 def lay_out(plan: ContractionTree, arrays: TapeArrays) -> Sizes:
-    """Write a tape into some arrays."""
+    """Write a plan's tape into `arrays`, and return the memory and work that it needs."""
     options, tables, steps, tilings, axes = arrays
     find_axes(plan, tables, axes)
     leaves = len(steps) + 1
@@ -169,7 +169,7 @@ def _want_marginals(steps: Records, tilings: Records) -> None:
 
 @inlined
 def _part_count(tiling: Record, operations: float, threads: int) -> int:
-    """One, or the same number for each thread."""
+    """How many parts to split a step into: 1, or a multiple of `threads`."""
     if threads == 1 or operations < PART_OPERATIONS:
         return 1
     spare_entries = tiling["block_size"] * (tiling["block_tiles"] > 1)

@@ -34,9 +34,9 @@ TABLE = np.dtype(
         ("scale", np.float64),
         # The table's variables, slowest first, are `axes[first_axis:last_axis]`.
         *((name, np.int32) for name in ("first_axis", "last_axis")),
-        # No entry but zero is outside the powers of two with these exponents.
+        # Every nonzero entry lies between 2**least and 2**most.
         *((name, np.int16) for name in ("least", "most")),
-        # Whether it is on the stack for odd depths of the tree.
+        # Whether the table is on the stack for odd depths of the tree.
         ("is_odd", np.int8),
     ],
     align=True,
@@ -100,7 +100,7 @@ class Tape(NamedTuple):
 
     @property
     def work(self) -> Work:
-        """What the cost model needs."""
+        """The counts for the cost model."""
         return Work(self.sizes.operations, self.sizes.entries, len(self.steps))
 
 
@@ -112,7 +112,6 @@ def result_of(tape: Tape, index: int) -> Record:
 
 @inlined
 def tiling_of(tape: Tape, index: int) -> Record:
-    """A step's tiling."""
     return tape.tilings[unsigned(tape.steps[unsigned(index)]["tiling"])]
 
 
@@ -131,7 +130,7 @@ def root_of(tape: Tape) -> Record:
 
 @inlined
 def gradient_of(tape: Tape) -> Record:
-    """The gradient of the small table of the step in hand, whose record follows those of the nodes."""
+    """The record for the gradient of the current step's small table. It follows those of the nodes."""
     return tape.tables[2 * len(tape.steps) + 1]
 
 
