@@ -16,7 +16,7 @@ Record: TypeAlias = Any
 
 
 def starts_of(lengths: Ints) -> Ints:
-    """Where each of some runs begins when they are laid end to end, and then where the last one ends."""
+    """The offsets of segments of these `lengths` laid end to end, followed by the total length."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, out=starts[1:])
     return starts

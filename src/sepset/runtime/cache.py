@@ -20,9 +20,9 @@ _USER_CACHES = (
     "~/Library/Caches/numba",
     "$LOCALAPPDATA/numba/Cache",
 )
-# Is taken by whatever first mentions `sepset compile`, on any thread, and never released.
+# Acquired by the first message that suggests `sepset compile`, and never released, so it is said once.
 ADVISED = threading.Lock()
-# Is held while Numba is imported or used. Numba logs, so this is made after `logging` is imported: a fork
+# Held while Numba is imported or used. Numba logs, so this is made after `logging` is imported: a fork
 # takes the newest lock first.
 COMPILER_LOCK = fork_safe_lock()
 
@@ -44,7 +44,7 @@ def is_saved(kernel: Callable[..., Any]) -> bool:
 
 @cache
 def seconds_to_compile(kernel: Callable[..., Any]) -> float:
-    """A rough time."""
+    """Estimated seconds to compile a kernel, from the bytecode size of it and its helpers."""
     reached: list[Any] = [kernel]
     for function in reached:
         callees = (function.__globals__.get(name) for name in function.__code__.co_names)
@@ -57,7 +57,7 @@ def seconds_to_compile(kernel: Callable[..., Any]) -> float:
 
 
 def suggest_compiling() -> None:
-    """Say once why a job is slow."""
+    """Warn, once per process, that kernels are running as plain Python."""
     if "SEPSET_NO_CACHE" not in os.environ and ADVISED.acquire(blocking=False):
         logging.getLogger("sepset").warning(
             "sepset: running as plain Python; run `sepset compile` once to make later runs quicker."

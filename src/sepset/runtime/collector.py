@@ -1,4 +1,4 @@
-"""Python's garbage collector, where it would only waste time."""
+"""Pause Python's garbage collector where it would only waste time."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For making many small objects that all live on, as a reader or an import does."""
+    """Disable garbage collection, for code that makes many long-lived objects, as a file reader does."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -27,7 +27,7 @@ _dispatchers: list[Any] = []
 def machine_code(
     function: Callable[..., Any], arguments: tuple[Any, ...], is_steady: bool, may_compile: bool = True
 ) -> Any:
-    """A kernel loaded or compiled for some arguments. If it is steady, later ones are taken to be alike.
+    """A kernel loaded or compiled for `arguments`. With `is_steady`, later calls must have the same types.
 
     Without `may_compile`, None unless it could be loaded.
     """
@@ -62,7 +62,7 @@ def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def entry_point(function: Callable[..., Any]) -> Any:
     """The twin of a kernel that Numba compiles, which releases the GIL while it runs."""
-    # One that makes no array need not count references to those that it is given.
+    # A kernel that makes no array needs no reference counting.
     makes_arrays = "np" in function.__code__.co_names
     twin, options = _twin(function), _options(_nrt=makes_arrays) | {"nogil": True}
     twin.__qualname__ = cached_name(function)
@@ -78,7 +78,7 @@ def entry_point(function: Callable[..., Any]) -> Any:
 
 
 def _private(name: str) -> Any:
-    """What a private name stands for, or None if this version of Numba lacks it."""
+    """The object with a private dotted name, or None if this version of Numba lacks it."""
     with suppress(ImportError, AttributeError):
         return resolve_name(name)
 
@@ -112,7 +112,7 @@ def _guard_cache(saved: Any, folder: Path, name: str) -> None:
 
 
 def _loader(saved: Any) -> Any:
-    """Loads as Numba does, less its import of all that compiling needs, which is half of a short command."""
+    """A cache loader that skips Numba's import of its compiler, which takes half of a short command."""
     initialize = _private("numba.core.runtime:rtsys.initialize")
     if initialize is None or not hasattr(saved, "_load_overload"):
         return saved.load_overload

@@ -6,7 +6,7 @@ from sepset.runtime.errors import SepsetError
 
 
 def require_extra(module: str, extra: str | None) -> None:
-    """Say what to install if a module is missing."""
+    """Raise `SepsetError`, saying what to install, if a module is missing."""
     if find_spec(module) is None:
         remedy = (
             f'in a clone of sepset, run pip install ".[{extra}]"' if extra else f"run pip install {module}"

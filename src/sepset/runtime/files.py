@@ -50,7 +50,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def writable_status(path: Path) -> os.stat_result | None:
-    """None if there is no such file yet. Renaming over a file asks for no right to write it, so this does."""
+    """A file's status, or None if it is missing. Raises if it is read-only, which a rename would ignore."""
     try:
         status = path.stat()
     except FileNotFoundError:
@@ -80,7 +80,7 @@ def _put_in_place(draft: Path, target: Path, old: os.stat_result | None) -> None
 
 
 def _overwrite(draft: Path, target: Path) -> None:
-    """The part past the old end goes first, so that a full disk is met while the old contents are whole."""
+    """Copy `draft` over `target` in place. The extra length goes first, so a full disk loses nothing."""
     size = target.stat().st_size
     with draft.open("rb") as source:
         try:

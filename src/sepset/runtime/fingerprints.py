@@ -65,7 +65,7 @@ def _reached(scope: dict[str, Any], names: tuple[str, ...]) -> list[object]:
 
 
 def _described(value: Any) -> object:
-    """Something whose repr is whole, and the same in every process."""
+    """A stand-in for `value` whose repr is complete, and the same in every process."""
     match value:
         case FunctionType() if hasattr(value, "compiled_as"):
             return _of_function(value)

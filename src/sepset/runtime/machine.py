@@ -16,7 +16,7 @@ from sepset.runtime.arrays import Floats, Ints
 # NumPy has looked at the processor already. Were it to move this, only speed would be lost.
 _FEATURES = getattr(sys.modules.get("numpy._core._multiarray_umath"), "__cpu_features__", {})
 HAS_AVX_512 = bool(_FEATURES.get("AVX512F"))
-# Both in doubles. A matrix product keeps six vectors at hand, which must fit the processor's registers.
+# Both are counted in doubles. A matrix product keeps six vectors, which must fit the processor's registers.
 VECTOR_LENGTH, CACHE_LINE = 16 if HAS_AVX_512 else 8, 8
 # exp() of anything within this of zero is a normal double.
 LOG_REACH = 700.0
@@ -38,7 +38,7 @@ def vector_length() -> int:
 
 @native
 def whole_vectors(count: int) -> int:
-    """How many of some numbers, which fill whole vectors, to take at once: `VECTOR_LENGTH`, when compiled."""
+    """The step for a loop over `count` numbers, a multiple of `VECTOR_LENGTH`: that length, when compiled."""
     return count
 
 
@@ -68,7 +68,7 @@ def add_product(total: Vector, first: Vector, second: Vector) -> Vector:
 
 @native
 def max_product(best: Vector, first: Vector, second: Vector) -> Vector:
-    """The same with max for add."""
+    """The larger of `best` and `first * second`, in each lane."""
     return np.maximum(best, first * second)
 
 
@@ -92,13 +92,13 @@ def min_lanes(vector: Vector) -> float:
 
 @native
 def sum_lanes(vector: Vector) -> float:
-    """The sum of such a vector."""
+    """The sum of a vector that was made from loaded ones, and not by `repeat` alone."""
     return float(vector.sum())
 
 
 @native
 def max_lanes(vector: Vector) -> float:
-    """Its largest number."""
+    """The largest number in a vector that was made from loaded ones."""
     return float(vector.max())
 
 

@@ -7,7 +7,7 @@ Progress: TypeAlias = Callable[[float], object]
 
 
 def within(progress: Progress | None, since: float, until: float) -> Progress | None:
-    """The callback for a part of the work, which takes the whole from one share to another."""
+    """A callback for a subtask, which maps its progress from 0 to 1 onto `since` to `until`."""
     if progress is None:
         return None
     return lambda share: progress(until if share >= 1 else since + share * (until - since))

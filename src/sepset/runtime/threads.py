@@ -108,7 +108,7 @@ def in_waves(
 
 
 def stoppable(call: Callable[[Ints], Result], is_long: bool) -> Result:
-    """Make a call that watches the flag that it is passed, and set that flag on Ctrl-C."""
+    """Return `call(stop)`. The call polls `stop[0]`, which is set on Ctrl-C if the call `is_long`."""
     stop = np.zeros(1, np.int64)
     try:
         return interruptibly(partial(call, stop)) if is_long else call(stop)

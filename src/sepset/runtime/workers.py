@@ -51,7 +51,7 @@ def _is_dask(executor: Any) -> bool:
 
 
 class Workers:
-    """An executor as it is now: how many tasks it runs at once, and the memory that each may have."""
+    """A snapshot of an executor: how many tasks it runs at once, and the memory that each may have."""
 
     def __init__(self, executor: Any) -> None:
         self.executor, self._limits = executor, []
@@ -74,7 +74,7 @@ class Workers:
         ]
 
     def budget(self, memory: int | None) -> int:
-        """The budget of one task. A stated one is for each process, and so threads share it."""
+        """One task's memory budget. A given `memory` is per process, so the threads of a pool share it."""
         if memory is not None:
             from concurrent.futures import ThreadPoolExecutor
 
@@ -84,12 +84,12 @@ class Workers:
 
 
 def workers_of(executor: Any) -> Workers | None:
-    """None if there is no executor."""
+    """The executor's `Workers`, or None if there is no executor."""
     return None if executor is None else Workers(executor)
 
 
 class Broadcast:
-    """What some tasks share.
+    """Data that many tasks share, sent to each worker once.
 
     Dask moves it to each worker that needs it, and makes it again if that worker dies. Other executors cannot
     address a worker, so it goes with a first task for each, and again only when one reports that it has none.
@@ -159,7 +159,7 @@ def _blaming_workers() -> Iterator[None]:
 def _work(
     key: str, packed: bytes | None, function: Callable[..., Result], task: tuple[Any, ...]
 ) -> tuple[Result] | None:
-    """Runs on a worker. None says that it lacks the broadcast."""
+    """Run a task on a worker. Returns its result in a tuple, or None if the worker lacks the broadcast."""
     if (contents := _unpacked.get(key)) is None:
         if packed is None:
             return None
