@@ -28,13 +28,13 @@ class Faults:
         self.columns: dict[int, Any] = {}
 
     def add(self, rows: Any, reason: str) -> None:
-        """Fault some rows, given as positions."""
+        """Record `reason` for the rows at these positions, unless they already have a fault."""
         if len(rows := np.asarray(rows, np.intp)):
             self.status[rows[self.status[rows] == 0]] = len(self.reasons)
             self.reasons.append(reason)
 
     def add_cells(self, column: Column, is_bad: Flags, reason_for: Callable[[Any], str]) -> None:
-        """Fault the rows that have a bad cell in a column."""
+        """Record a fault for each row that has a bad cell in `column` and no earlier fault."""
         if len(rows := np.flatnonzero(is_bad & (self.status == 0))):
             _, first, which = np.unique(column.coded[1][rows], return_index=True, return_inverse=True)
             self.status[rows] = len(self.reasons) + which

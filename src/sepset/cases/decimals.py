@@ -40,7 +40,7 @@ class Decimals(NamedTuple):
 
 
 def survey_decimals(table: Table, columns: Collection[int], notation: Notation, mark: str | None) -> Decimals:
-    """A given `mark` is obeyed. Otherwise the marks are left unknown wherever the table leaves a doubt."""
+    """Infer the decimal and thousands marks, unless `mark` is given. Ambiguous marks are left unknown."""
     clues: dict[int, set[str]] = defaultdict(set)
     for batch in table.batches() if columns else ():
         if not (texts := [at for at in columns if batch.columns[at].typed_numbers is None]):
@@ -53,7 +53,7 @@ def survey_decimals(table: Table, columns: Collection[int], notation: Notation, 
     # A program that writes floats drops their last zeros, so 1.125 beside 0,5 is not enough to be thousands.
     has_thousands = "ambiguous point" not in every or bool(every & {"ambiguous zero", "grouping point"})
     shows_comma = shown == {","} and has_thousands
-    # One that keeps them writes no bare integers, so 1.250 beside 950 is in doubt.
+    # A program that keeps trailing zeros writes no bare integers, so 1.250 beside 950 is ambiguous.
     is_in_doubt = any(own >= {"integer", "ambiguous zero"} and "." not in own for own in clues.values())
     if mark is not None:
         notation = notation.with_decimal(mark)

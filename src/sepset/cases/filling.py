@@ -21,7 +21,7 @@ _ANY_INTEGER = range(-(2**63), 2**63)
 
 
 def with_gaps_filled(schema: Schema, batch: Batch, fills: SmallInts, as_numbers: bool) -> Any:
-    """`fills` has, for each evidence column, the state to write in each row, or a negative number for none.
+    """The batch's frame with gaps filled. `fills` has a state per evidence column and row, negative for none.
 
     `as_numbers` writes a number within each interval in place of its label.
     """
@@ -74,7 +74,7 @@ def _kind_of(column: Column, reader: CellReader) -> type | None:
             if reader.labels.bins or _integer_range(column) or not np.isnan(column.typed_numbers).all()
             else None
         )
-    # One of pandas' may hold anything, so there the first cell that is not missing tells.
+    # A pandas column may hold any objects, so the first cell that is not missing decides.
     first = next((value for value in column.coded[0] if reader.state(value) >= 0), None)
     if first is None:
         return str if "str" in name else None
@@ -85,7 +85,7 @@ def _kind_of(column: Column, reader: CellReader) -> type | None:
 
 
 def _integer_range(column: Column) -> range | None:
-    """What a column can hold, if its type is an integer."""
+    """The range of an integer column's type, or None for any other type."""
     if not (found := re.match(r"(u?)int(\d+)", _type_name(column))):
         return None
     count = 2 ** int(found[2])
@@ -93,7 +93,7 @@ def _integer_range(column: Column) -> range | None:
 
 
 def _cell(reader: CellReader, state: int, kind: type | None, span: Span | None, wholes: range | None) -> Any:
-    """A label, or a number in its `span`, as a cell of some `kind` if one reads as that label."""
+    """The cell to write for a state: its label or a number in its `span`, of type `kind` if possible."""
     label = reader.labels.values[state]
     if span and reader.state(USUAL.number(label)) != state:
         label = _number_within(span)
@@ -116,7 +116,7 @@ def _cell(reader: CellReader, state: int, kind: type | None, span: Span | None, 
 
 
 def _number_within(span: Span) -> Any:
-    """The middle of an interval. In one with no end, its bound, or else that with its last digit moved."""
+    """An interval's midpoint. If it is unbounded, its finite bound, moved inside by one digit if open."""
     _, low, high, has_low, has_high = span
     if math.isinf(low) and math.isinf(high):
         return 0
@@ -189,7 +189,7 @@ def _write_arrow(frame: Any, column: int, rows: NDArray[Any], cells: list[Any], 
 
 
 def _alike(cells: list[Any]) -> list[Any]:
-    """Cells that one typed column can hold."""
+    """The cells converted to one type, so that a typed column can hold them."""
     kinds = {*map(type, cells)}
     return (
         cells
@@ -199,7 +199,7 @@ def _alike(cells: list[Any]) -> list[Any]:
 
 
 def _sources(length: int, rows: NDArray[Any], which: NDArray[Any]) -> NDArray[Any]:
-    """Where each cell is, in a column with the new cells after it."""
+    """Indices that gather the filled column from the old cells followed by the new ones."""
     sources = np.arange(length)
     sources[rows] = length + which
     return sources

@@ -10,7 +10,7 @@ from sepset.model.frames import Coded, library_of, renamed
 from sepset.model.notation import is_null
 from sepset.runtime.arrays import Floats
 
-# So few cells of a Polars series are quicker to take one by one.
+# Up to this many cells of a Polars series are quicker to read one by one than to gather.
 _FEW_VALUES = 100
 
 
@@ -80,7 +80,7 @@ def categories_of(cells: Any) -> list[Any] | None:
 def with_results(
     frame: Any, carried: Sequence[tuple[int, Any]], results: Mapping[str, Floats | Coded]
 ) -> Any:
-    """Some of a frame's columns under new names, and then results: numbers with NaN for empty, or labels."""
+    """A frame of the `carried` columns, renamed, then `results`: labels, or numbers with NaN for empty."""
     import narwhals as nw
 
     if (arrow := nw.dependencies.get_pyarrow()) and isinstance(frame, arrow.RecordBatch):

@@ -14,7 +14,7 @@ from sepset.runtime.properties import cached_property
 
 ADVICE = "map a column with columns=, or carry it through with ignore="
 
-# Names are close if they are this much alike, if one is in the other, or if they start alike.
+# Names are close by similarity ratio, by a substring of this length, or by a common prefix of this length.
 _CLOSE_RATIO, _SHORTEST_PART, _SHARED_START = 0.7, 3, 4
 # Punctuation that only parts words or ends a heading. Any other, as in CD4+, t-1 or age<65, has a meaning.
 _SPACING = re.compile(

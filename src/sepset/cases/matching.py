@@ -22,7 +22,7 @@ _SAMPLED_CELLS, _SAMPLED_VALUES = 200, 20
 
 
 class TableOptions(NamedTuple):
-    """What the caller says of a table. `weights`, `sequence` and `time` are headings, or whole columns.
+    """The caller's options for a table. `weights`, `sequence` and `time` are headings, or whole columns.
 
     `log_likelihoods` has, for some variables by position, the heading of each label's column.
     """
@@ -118,7 +118,7 @@ def match(
 
 
 def label_order(variables: Variables, variable: int, headings: list[Any]) -> list[int] | None:
-    """Each label's place among some headings, if they name the labels one each."""
+    """Each label's index in `headings`, or None unless they name each label exactly once."""
     reader, labels = reader_of(variables, variable), variables.labels[variable].values
     named = [reader.fits(heading) or [*chain(*map(reader.fits, words_of(heading)))] for heading in headings]
     return (
@@ -150,7 +150,7 @@ def _refuse_near_misses(
     notation: Notation,
     for_fit: bool,
 ) -> None:
-    """Refuse a column with no role that has a name like a variable's and its labels, or for a fit either."""
+    """Raise for an unused column that resembles a variable in name and labels, or `for_fit` in either."""
     spelled = {"".join(words_of(variables.names[at])): at for at in unmatched}
     close = {at: close_names(table.names[at], spelled) for at in unused}
     labelled = {tuple(variables.labels[at].values): at for at in unmatched[::-1] if for_fit}

@@ -20,11 +20,10 @@ class Observations(NamedTuple):
     rows: Ints
 
     def take(self, chosen: NDArray[Any]) -> "Observations":
-        """Some of the cases."""
         return Observations(*(array[chosen] for array in self))
 
     def groups(self) -> tuple[Ints, Ints]:
-        """The first of each set of equal cases, and each case's set."""
+        """The index of the first case in each group of equal cases, and each case's group."""
         states = np.ascontiguousarray(self.states)
         keys = states.view(f"V{states.shape[1] * states.itemsize}").ravel()
         _, first, which = np.unique(keys, return_index=True, return_inverse=True)

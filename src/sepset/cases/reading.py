@@ -44,7 +44,7 @@ class Reading:
         self._report(missing)
 
     def done(self, share: float) -> float:
-        """The share of the table that is done, given that of the batch in hand."""
+        """The progress through the whole table, given the `share` of the current batch that is done."""
         return self._span[0] + share * (self._span[1] - self._span[0])
 
     def faultless(self) -> Iterator[Cases]:

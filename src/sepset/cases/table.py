@@ -150,7 +150,7 @@ class Batch(NamedTuple):
 class Table(NamedTuple):
     """The headings, and a function that reads the rows from the start, in at least one batch.
 
-    `place` words a row's number for a message. `expects_points` is False for a file with another separator
+    `place` formats a row's number for a message. `expects_points` is False for a file with another separator
     than commas, since that is how tables are saved where the decimal mark is a comma.
     """
 

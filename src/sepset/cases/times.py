@@ -38,7 +38,7 @@ _Parser = Callable[[Any], float]
 def holds_times(heading: Any, first_cells: Sequence[Any], only_dates: bool) -> bool:
     """Whether a column has dates or times, or a heading with a word such as "day" or "step".
 
-    `only_dates` leaves out those that may start again each day.
+    With `only_dates`, headings and times of day do not count, since such times may restart each day.
     """
     dates = [cell for cell in first_cells[:_CELLS_TRIED] if is_date(cell)]
     if only_dates:
