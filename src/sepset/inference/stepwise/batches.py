@@ -32,7 +32,7 @@ _LOG_2 = math.log(2)
 
 
 class BucketProduct(NamedTuple):
-    """Some tables times the results of some `earlier` products, reduced over `summed` to `scope`.
+    """The product of `tables` and the results of `earlier` products, reduced over `summed` to `scope`.
 
     Scopes are in the model's order. No result goes into more than one later product.
     """
@@ -138,9 +138,9 @@ def _over_all_states(entries: Floats, scope: Sequence[int] | Ints, domain: Domai
 
 @dataclass
 class _OtherOperands(Question[list[Scaled] | None]):
-    """The table that each of some leaves is multiplied by, with its axes in the variables' order.
+    """The table that each of `leaves` is multiplied by, with its axes in the variables' order.
 
-    None unless one run in plain doubles holds them all.
+    The answer is None if the run needs logs, slices or checkpoints.
     """
 
     leaves: Ints

@@ -71,7 +71,7 @@ class BucketTree:
         return self._products.get(index) or self.scaled(self.inputs(index), self.buckets[index].cluster)
 
     def downward(self, index: int) -> Factor:
-        """τ': the message that a bucket gets back, made from everything that its own message was not."""
+        """τ': the message that a bucket gets back, from all the factors outside its subtree."""
         path = [index]
         while path[-1] >= 0 and path[-1] not in self._downward:
             path.append(self.buckets[path[-1]].receiver)
@@ -113,7 +113,7 @@ class BucketTree:
         return index not in self._unbatched and self._entries(index) <= _SMALL_ENTRIES
 
     def _ready_after(self, index: int) -> Iterator[int]:
-        """The next buckets that need no other work. They at most double the work that was asked for."""
+        """Small buckets after `index` that are ready to compute ahead: at most as many as are done."""
         for bucket in range(index + 1, len(self.buckets))[: min(len(self._upward), _MOST_AHEAD)]:
             is_ready = all(
                 sender >= index or sender in self._upward for sender in self.buckets[bucket].senders
@@ -123,13 +123,11 @@ class BucketTree:
             yield bucket
 
     def _batches(self, buckets: Iterable[int]) -> Iterator[list[int]]:
-        """Runs of small buckets, and each other bucket alone."""
+        """Group consecutive small buckets into batches. Every other bucket is a batch of one."""
         batch: list[int] = []
         total = 0
         for bucket in buckets:
-            entries = self._entries(bucket)
-            if entries > _SMALL_ENTRIES or bucket in self._unbatched:
-                entries = _BATCH_ENTRIES
+            entries = self._entries(bucket) if self._is_small(bucket) else _BATCH_ENTRIES
             if batch and total + entries > _BATCH_ENTRIES:
                 yield batch
                 batch, total = [], 0
@@ -138,7 +136,7 @@ class BucketTree:
         yield batch
 
     def _together(self, batch: list[int], are_messages: bool) -> dict[int, Scaled] | None:
-        """The messages or the products of some buckets, unless each must be a job of its own."""
+        """The messages or products of a batch from one run, or None if each bucket needs its own job."""
         if len(batch) < _LEAST_BATCH:
             return None
         products: dict[int, BucketProduct] = {}
@@ -176,7 +174,7 @@ class BucketTree:
         return unnormalized(self.planner, self.scaled(factors, keep), keep, self._maximize)
 
     def scaled(self, factors: Iterable[Factor], keep: list[int]) -> Scaled:
-        """As `combine`, in the engine's own form."""
+        """The product of `factors` under the findings, reduced to `keep`, as a `Scaled` table."""
         everything, factors = self.planner.variables, list(factors)
         involved = list(
             dict.fromkeys(

@@ -138,7 +138,7 @@ class Elimination(Displayed):
 
     @cached_property
     def buckets(self) -> list[Bucket]:
-        """The steps in positions, for the views."""
+        """The steps as buckets, with positions in place of names, for the views."""
         return buckets_of(self._planner.hypergraph(self._evidence, self._keep), self._order)
 
     def __repr__(self) -> str:
@@ -174,7 +174,7 @@ class Step:
 
     @property
     def product(self) -> Factor:
-        """The product of those factors and messages, which `explain` calls λ."""
+        """The product of the step's `factors` and `incoming` messages, which `explain` calls λ."""
         product = self._bucket_tree.product(self._index)
         return unnormalized(self._bucket_tree.planner, product, self._bucket.cluster, self._maximize)
 
