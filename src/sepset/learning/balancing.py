@@ -15,7 +15,7 @@ from sepset.model.tables import Tables, table_shape
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats, Ints
 
-# Some shifts are sums of others, and this keeps their equations solvable.
+# A ridge term, which keeps the normal equations solvable when shifts are linearly dependent.
 _RIDGE = 1e-9
 
 
@@ -44,7 +44,7 @@ def balancer(variables: Variables, parameters: Parameters) -> Callable[[Floats],
 
 
 def _neighbours(tables: Tables, factors: list[int]) -> Iterator[tuple[int, int]]:
-    """Each factor with the latest before it to have one of its variables, or two."""
+    """Pair each factor with the latest earlier factor that has each of its variables, or pairs of them."""
     latest: dict[tuple[int, ...], int] = {}
     for factor in factors:
         scope = sorted(tables.scope(factor))
@@ -54,7 +54,7 @@ def _neighbours(tables: Tables, factors: list[int]) -> Iterator[tuple[int, int]]
 
 
 def _joint_states(variables: Variables, scope: list[int], shared: list[int]) -> Ints:
-    """For each entry of a table, the number of the joint state that it gives to some of its variables."""
+    """For each entry of a table over `scope`, the index of its joint state of the `shared` variables."""
     shape = table_shape(variables, scope)
     states = np.unravel_index(np.arange(math.prod(shape)), shape)
     chosen = [states[scope.index(variable)] for variable in shared]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sepset.model.intervals import Intervals, plain
 from sepset.runtime.arrays import Floats
 
-# With very many rows every cut would pay, and the tables would grow without need.
+# The most intervals from `by_entropy`. With very many rows every cut would pass, and tables would swell.
 _MOST_SUPERVISED = 16
 # Code lengths within this, for each case, differ only by rounding.
 _TIE = 1e-11
@@ -25,14 +25,14 @@ class Histogram(NamedTuple):
 
     @classmethod
     def of(cls, numbers: NDArray[np.floating[Any]], weights: Floats) -> "Histogram":
-        """Rows whose number is a gap take no part."""
+        """The histogram of the finite `numbers`."""
         is_used = np.isfinite(numbers)
         values, which = np.unique(numbers[is_used], return_inverse=True)
         return cls(values, np.bincount(which, weights[is_used], len(values)).astype(np.float64))
 
 
 def open_intervals(cuts: Iterable[float], labels: list[Any] | None = None) -> Intervals:
-    """Intervals that between them take any number."""
+    """Intervals split at `cuts`, with the first and the last unbounded."""
     return Intervals([-math.inf, *cuts, math.inf], labels)
 
 
@@ -44,7 +44,7 @@ def by_value(histogram: Histogram) -> Intervals:
 
 
 def by_quantiles(histogram: Histogram, count: int) -> Intervals:
-    """Up to so many intervals of about equal weight. Equal numbers stay together."""
+    """Up to `count` intervals of about equal weight. Equal numbers stay together."""
     below = np.cumsum(histogram.weights)
     if len(below) < 2:
         return open_intervals([])
@@ -55,7 +55,7 @@ def by_quantiles(histogram: Histogram, count: int) -> Intervals:
 
 
 def by_entropy(numbers: NDArray[np.floating[Any]], weights: Floats, classes: NDArray[Any]) -> Intervals:
-    """The cuts that say most of the class, for as long as each pays for itself.
+    """Intervals that best predict the class, split for as long as that shortens the description.
 
     This is Fayyad and Irani's rule of minimum description length. Rows whose class is a gap take no part.
     """
@@ -75,7 +75,7 @@ def by_entropy(numbers: NDArray[np.floating[Any]], weights: Floats, classes: NDA
 
 
 class _Pairs(NamedTuple):
-    """Each pair's place among the values, rising, with its class and its weight."""
+    """The (value, class) pairs that occur, sorted by value: the value's rank, the class and the weight."""
 
     places: NDArray[Any]
     classes: NDArray[Any]
@@ -112,7 +112,7 @@ def _code_lengths(classes: NDArray[Any], weights: Floats) -> Floats:
     own, ends = classes[order], np.cumsum(totals)
     above = ends[own] - np.cumsum(weights[order])
     terms = _times_log(totals[own] - above) + _times_log(above)
-    # So they are zero with all of a class on either side, and one class's end is the next one's start.
+    # Terms are now zero with all of a class on one side, so one `diff` serves all the classes.
     terms -= _times_log(totals)[own]
     changes, below = np.empty(len(order)), np.cumsum(weights)
     changes[order] = np.diff(terms, prepend=0)
@@ -124,7 +124,7 @@ def _times_log(weights: NDArray[Any]) -> Floats:
 
 
 def _cut_before(values: NDArray[np.floating[Any]], places: Iterable[int]) -> Intervals:
-    """Intervals that begin at some of the values, each bound being the roundest number that does so."""
+    """Intervals that begin at `values[places]`, with each bound rounded to as few digits as possible."""
     return open_intervals(_roundest(*values[at - 1 : at + 1]) for at in sorted(places))
 
 

@@ -24,10 +24,10 @@ from sepset.runtime.properties import cached_property
 
 
 class CaseData:
-    """The distinct `cases` of so many `rows`, for the `model` that stands in for one that may have gates.
+    """The distinct `cases` of a table of `rows` rows. `model` has ordinary tables in place of any gates.
 
     No row observes the `hidden` variables, or any that depend on the `irrelevant` ones. `is_informed` flags
-    the factors that the cases bear on. `total` and `lightest` are weights.
+    the factors that the cases give data on. `total` and `lightest` are the cases' total and least weight.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class CaseData:
         self.cases, self.rows, self.settings, self._reading = cases, rows, settings, reading
         self.total, self.lightest = float(cases.weights.sum()), float(cases.weights.min())
         is_seen = (cases.states != UNOBSERVED).any(axis=0)
-        self.is_relevant = _bearing_on(model, is_seen)
+        self.is_relevant = _relevant_variables(model, is_seen)
         self.is_informed = ~tables.touching(~self.is_relevant)
         self.has_gaps = bool((self.is_relevant & (cases.states.min(axis=0) < 0)).any())
         self.hidden = own.named(np.flatnonzero(~is_seen[: len(own)]).tolist())
@@ -69,8 +69,8 @@ class CaseData:
         )
 
 
-def _bearing_on(model: Model, is_seen: Flags) -> Flags:
-    """The variables whose tables bear on some others: their ancestors, or all that are linked to them."""
+def _relevant_variables(model: Model, is_seen: Flags) -> Flags:
+    """Flag the seen variables and their ancestors or, in a Markov network, all that are connected to them."""
     variables, tables = outline_of(model)
     if is_seen.all():
         return is_seen

@@ -6,9 +6,9 @@ from sepset.learning.scores import Gains
 
 
 def spanning_tree(gains: Gains, root: int, given: tuple[int, ...] = ()) -> list[tuple[int, int]]:
-    """The edges, away from the root, with the most mutual information given some variables, by Prim's rule.
+    """The spanning tree of most mutual information conditional on `given`, by Prim's algorithm.
 
-    Those variables are not in the tree.
+    Edges point away from `root`. The `given` variables are not in the tree.
     """
     count = len(gains.cardinalities)
     is_waiting = ~np.isin(np.arange(count), [root, *given])

@@ -32,7 +32,7 @@ _MOST_LISTED = 200
 
 
 class ColumnOptions(NamedTuple):
-    """What the caller has said of the columns, by their own names. Those that are `needed` must stay.
+    """The caller's options for the columns, by column name. The `needed` columns may not be dropped.
 
     With `keeps_numbers`, every column of numbers stays, and a new number goes to its nearest state.
     """
@@ -77,7 +77,7 @@ def infer_schema(table: Table, weights_at: int | None, given: TableOptions, opti
 
 
 def _refuse_total(table: Table, notation: Notation) -> None:
-    """A row of sums would make its heading a label, and so pass for a case."""
+    """Raise `EvidenceError` for a row of totals, which would otherwise be read as a case."""
     batch = table.whole()
     if not (is_total := batch.columns[0].matches(TOTAL_HEADING)).any():
         return
@@ -95,7 +95,7 @@ def _refuse_total(table: Table, notation: Notation) -> None:
 
 
 def _provisional_weights(table: Table, at: int | None, notation: Notation) -> Floats:
-    """A bad weight counts as 1 for now. Reading the cases then refuses it, and says where it is."""
+    """Each row's weight, with 1 for an invalid one. Reading the cases later reports it with its place."""
     batch = table.whole()
     weights = np.ones(len(batch.lines)) if at is None else weights_in(batch.columns[at], notation)
     if not weights.any():
@@ -170,7 +170,7 @@ def _states(
         return _intervals_from_cuts(name, histogram, count)
     if len(intervals := by_entropy(numbers, weights, classes)) > 1:
         return intervals, f"discretised to predict {options.target!r}"
-    # It may still matter together with another column.
+    # The column may still predict the target together with another column.
     return by_quantiles(histogram, 2), f"cut at the median, since no cut predicts {options.target!r}"
 
 

@@ -42,7 +42,7 @@ class Contents:
     def numbers(self) -> Numbers | None:
         """Each cell's number or NaN, if the column is one of numbers.
 
-        A few words among many numbers are slips, which reading the cases then reports.
+        A few words among many numbers count as typing errors, which reading the cases then reports.
         """
         column, is_used = self.column, self._weights > 0
         if self._is_declared or not column.has_plain_values:
@@ -68,14 +68,14 @@ class Contents:
 
     @cached_property
     def labels(self) -> list[Any]:
-        """One for each set of cells that are read alike, in its commonest spelling. Numbers sort by value."""
+        """A label for each group of equivalent cells, in its commonest spelling. Numbers sort by value."""
         labels = [max(spellings, key=spellings.__getitem__) for spellings in self._groups]
         if len(set(labels)) < len(labels):  # True and 1 are equal, but are not read alike.
             labels = [*map(str, labels)]
         return labels if self.column.categories is not None else sorted(labels, key=_natural_order)
 
     def remarks(self) -> list[str]:
-        """What may be a slip in a column of labels."""
+        """Warnings about likely typing errors in a column of labels."""
         remarks = [f"{listing(own)} are one label" for own in self._groups if len(own) > 1]
         alike: dict[str, dict[Any, int]] = defaultdict(dict)
         for spellings in self._groups:
@@ -96,7 +96,7 @@ class Contents:
         return remarks
 
     def cause_to_leave_out(self) -> str:
-        """Why the column is no variable, or nothing if it is one. Only its cells decide."""
+        """Why the column cannot be a variable, judged by its cells alone, or "" if it can."""
         if not self.column.has_plain_values:
             return "does not hold plain values"
         if self.numbers is not None:
@@ -148,7 +148,7 @@ class Contents:
 
 
 def _as_label(value: Any, text: str) -> Any:
-    """What a file can hold, and is read back as the same cell."""
+    """A cell's value as a label that can be saved to a file, and still matches that cell."""
     if isinstance(value, np.floating | float):
         return plain(float(text))
     return value if isinstance(value, int | tuple) or hasattr(value, "closed") else text

@@ -32,7 +32,7 @@ def count_entries(tables: Tables, cardinalities: Ints, cases: Observations) -> t
 def _count(
     tables: Tables, cardinalities: Ints, states: SmallInts, weights: Floats, counts: Floats, meets_zero: Flags
 ) -> None:
-    """A case counts in each table whose variables it observes."""
+    """Add each case's weight to its entry in every table whose variables it observes."""
     for case in range(len(weights)):
         for factor in range(len(tables.sizes)):
             entry, is_seen = 0, True
@@ -48,16 +48,16 @@ def _count(
 
 
 def relative_frequencies(
-    variables: Variables, given: Tables, counts: Floats, is_free: Flags, leaders: Ints, prior: Prior
+    variables: Variables, given: Tables, counts: Floats, is_free: Flags, tied_to: Ints, prior: Prior
 ) -> tuple[Tables, Floats, Iteration]:
-    """The free tables from their counts, pooled over each leader's group. Zeros stay zeros.
+    """Estimate the free tables from `counts`, pooled over each group of tied factors. Zeros stay zeros.
 
-    Those counts are returned too, with the prior's, and with NaN for each zero.
+    Also returns the pooled counts plus the prior's, with NaN for each zero, and the fit's one iteration.
     """
     starts, values = starts_of(given.sizes), counts.copy()
     tied = [
-        (slice(*starts[number : number + 2]), slice(*starts[leaders[number] : leaders[number] + 2]))
-        for number in np.flatnonzero(leaders != np.arange(len(leaders))).tolist()
+        (slice(*starts[number : number + 2]), slice(*starts[tied_to[number] : tied_to[number] + 2]))
+        for number in np.flatnonzero(tied_to != np.arange(len(tied_to))).tolist()
     ]
     for own, shared in tied:
         values[shared] += values[own]
@@ -71,7 +71,7 @@ def relative_frequencies(
     np.copyto(values, prior.fallback, where=is_unreached & is_live)
     values /= np.repeat(np.add.reduceat(values, row_starts), lengths)
 
-    is_parameter = is_live & np.repeat(is_free & (leaders == np.arange(len(leaders))), given.sizes)
+    is_parameter = is_live & np.repeat(is_free & (tied_to == np.arange(len(tied_to))), given.sizes)
     smallest = np.finfo(float).smallest_subnormal  # A tiny prior's share may have underflowed.
     log_prior = float((prior.counts * np.log(np.maximum(values, smallest))).sum(where=is_parameter))
     for own, shared in tied:

@@ -48,7 +48,7 @@ _Progress: TypeAlias = Callable[[Iteration], object] | None
 _BYTES_PER_ENTRY = {"counting": 50, "EM": 250, "L-BFGS": 800}
 # Weights that add up to less than this are shares of a whole, and not numbers of cases.
 _SHARES_TOTAL = 1.5
-# As a share of all the weight. Less might underflow.
+# The least weight of a random starting guess, as a share of the total. Less might underflow.
 _LIGHTEST_GUESS = 1e-12
 
 
@@ -134,7 +134,7 @@ class Fitter:
     def fit_observations(
         self, reading: Reading, cases: Observations, rows: int, progress: _Progress
     ) -> Model:
-        """Fit to the distinct `cases` that were read from so many rows."""
+        """Fit to the distinct `cases` of a table. `rows` is how many rows they came from."""
         return self._fit(CaseData(self._model, reading, cases, rows, self._settings), progress)
 
     def _fit(self, data: _Data, progress: _Progress) -> Model:
@@ -154,7 +154,7 @@ class Fitter:
                 given,
                 data.complete_counts(given),
                 is_free,
-                self._constraints.leaders,
+                self._constraints.tied_to,
                 self._prior,
             )
             converged, iterations = True, [iteration]
@@ -176,7 +176,7 @@ class Fitter:
         require_room_to_fit(int(self._tables.sizes.sum()), method, self._settings.memory)
 
     def _optimise(self, data: _Data, is_free: Flags, progress: _Progress) -> tuple[Tables, Floats, History]:
-        parameters, total = Parameters(self._tables, is_free, self._constraints.leaders), data.total
+        parameters, total = Parameters(self._tables, is_free, self._constraints.tied_to), data.total
         likelihood = data.likelihood(parameters)
         most_starts = self._starts if set(data.hidden).difference(data.irrelevant) else 1
         starts = starting_points(self._variables, parameters, likelihood, most_starts, self._seed)
@@ -185,7 +185,7 @@ class Fitter:
         if self._is_bayesian:
             rows, fallback = parameters.rows(self._variables), parameters.own(self._prior.fallback)
             optimise = ExpectationMaximisation(likelihood.counts, rows, prior, fallback).optimise
-            # What can be counted comes first, and a guess weighs as much as the lightest case.
+            # Start from the observed counts, plus a guess that weighs as much as the lightest case.
             lightest = max(data.lightest, total * _LIGHTEST_GUESS)
             starts = [np.log(likelihood.seen + lightest * np.exp(start)) for start in starts]
         else:
@@ -207,7 +207,7 @@ class Fitter:
 
 
 def require_room_to_fit(entries: int, method: str, memory: int | None) -> None:
-    """Refuse tables of so many entries, if the method cannot fit them within the budget."""
+    """Raise if fitting `entries` table entries by `method` would exceed the memory budget."""
     advice = "Raise memory=, or give the largest tables fewer variables or fewer labels."
     require(entries * _BYTES_PER_ENTRY[method], memory, f"Fitting these tables by {method}", advice)
 

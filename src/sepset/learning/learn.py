@@ -70,7 +70,7 @@ def learn(
     missing, decimal, weights, prior
         As for `fit`.
     score, equivalent_sample_size
-        What the search maximises: "bic" by default, or "bdeu" with a prior of so many cases, by default 1.
+        What the search maximises: "bic" by default, or "bdeu" with a prior of this many cases, by default 1.
     max_treewidth
         The search keeps the treewidth within this. It is 8 by default.
     required, forbidden

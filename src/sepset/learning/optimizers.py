@@ -17,8 +17,8 @@ _TRIAL_ITERATIONS = 15
 _KEPT_STEPS, _NO_LIMIT = 20, 2**31 - 1
 # An entry that is never seen is scaled as if this share of the cases had it.
 _LEAST_SHARE = 1e-4
-# A slope this small is rounding error.
-_NO_SLOPE = 1e-14
+# A gradient norm this small is rounding error.
+_ROUNDING_NORM = 1e-14
 
 # From the parameters to a log-likelihood, and a count or a derivative for each parameter.
 Evaluate = Callable[[Floats], Expected]
@@ -34,7 +34,7 @@ class Point(NamedTuple):
 
 
 class StoppingRule(NamedTuple):
-    """When to stop, and whom to tell. `scales` has the weight, smoothing included, behind each parameter."""
+    """When to stop, and the progress callback. `scales` has each parameter's weight of cases and prior."""
 
     scales: Floats
     tolerance: float
@@ -50,20 +50,20 @@ class History:
         self.iterations: list[Iteration] = []
 
     def add(self, point: Point) -> bool:
-        """Note an iteration, and say whether to stop there."""
-        slope = float(np.max(abs(point.gradient) / self.rule.scales, initial=0))
+        """Record an iteration. Returns True if the fit should stop."""
+        norm = float(np.max(abs(point.gradient) / self.rule.scales, initial=0))
         number = len(self.iterations) + 1
-        self.iterations.append(Iteration(number, point.log_likelihood, point.objective, slope, self._start))
+        self.iterations.append(Iteration(number, point.log_likelihood, point.objective, norm, self._start))
         if self.rule.progress:
             self.rule.progress(self.iterations[-1])
         return self.is_over()
 
     def has_converged(self) -> bool:
-        """Whether the last slope is within the tolerance."""
-        return self.iterations[-1].slope <= max(self.rule.tolerance, _NO_SLOPE)
+        """Whether the last gradient norm is within the tolerance."""
+        return self.iterations[-1].slope <= max(self.rule.tolerance, _ROUNDING_NORM)
 
     def is_over(self) -> bool:
-        """Whether it has converged or run out of iterations."""
+        """Whether the fit has converged or run out of iterations."""
         return self.has_converged() or len(self.iterations) >= self.rule.max_iterations
 
     def shortfall(self) -> str:
@@ -82,7 +82,7 @@ class History:
 def best_of_starts(
     optimise: Callable[[Floats, History], Floats], starts: list[Floats], rule: StoppingRule
 ) -> tuple[Floats, History]:
-    """Of several starts, each gets a few iterations, and only the one that is then highest goes on."""
+    """Run each start for a few iterations, and then continue only the one with the highest objective."""
     if len(starts) == 1:
         history = History(rule, None)
         return optimise(starts[0], history), history
@@ -95,7 +95,7 @@ def best_of_starts(
 
 
 class ExpectationMaximisation:
-    """EM under a prior of some counts for each parameter. `rows` numbers each one's row of its table.
+    """EM with a Dirichlet `prior` of pseudo-counts. `rows` has each parameter's row of its table.
 
     A row with no counts at all is in proportion to `fallback`.
     """
@@ -106,7 +106,7 @@ class ExpectationMaximisation:
         self._expect, self._rows, self._prior, self._fallback = expect, rows, prior, fallback
 
     def optimise(self, start: Floats, history: History) -> Floats:
-        """Every two plain steps are extrapolated (SQUAREM), and the result is kept if it gains."""
+        """Run EM. Every two steps are extrapolated (SQUAREM), and the result is kept if it is no worse."""
         _, logs = self.step(self._maximise(np.exp(start)))
         reach = 1.0
         while True:
@@ -126,7 +126,7 @@ class ExpectationMaximisation:
                 reach = max(1.0, stride / _STRIDE_GROWTH)
 
     def step(self, logs: Floats) -> tuple[Point, Floats]:
-        """The point at some parameters, and the next parameters."""
+        """One EM step: the objective and gradient at `logs`, and the updated parameters."""
         log_likelihood, counts = self._expect(logs)
         counts = counts + self._prior
         objective = log_likelihood + float((self._prior * np.where(self._prior > 0, logs, 0)).sum())
@@ -142,7 +142,7 @@ class ExpectationMaximisation:
         return np.asarray(np.bincount(self._rows, counts)[self._rows], np.float64)
 
     def _extrapolate(self, first: Point, second: Point, third: Floats, reach: float) -> tuple[float, Floats]:
-        """Lengths are measured between the roots of probabilities, so that entries near 0 have little say."""
+        """The SQUAREM step length and target. Lengths use root probabilities, to discount entries near 0."""
         roots = np.exp(np.array([first.logs, second.logs, third]) / 2)
         speed, turn = ((np.diff(roots, order, axis=0)[0] ** 2).sum() for order in (1, 2))
         stride = min(reach, max(1.0, math.sqrt(speed / turn))) if turn else 1.0
@@ -167,13 +167,13 @@ class PenalisedLikelihood:
         self._counts, self._balance = counts, balance
 
     def at(self, logs: Floats) -> Point:
-        """The point at some parameters."""
+        """The objective and its gradient at `logs`."""
         log_likelihood, gradient = self._differentiate(logs)
         objective = log_likelihood - self._penalty / 2 * float((logs**2).sum())
         return Point(logs, log_likelihood, objective, gradient - self._penalty * logs)
 
     def optimise(self, start: Floats, history: History) -> Floats:
-        """By SciPy's L-BFGS. The history says when to stop, so SciPy's own tests are turned off."""
+        """Maximise by SciPy's L-BFGS. `history` says when to stop, so SciPy's own tests are turned off."""
         from scipy.optimize import minimize
         from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 

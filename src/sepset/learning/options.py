@@ -15,7 +15,7 @@ FactorName: TypeAlias = int | str | Iterable[Name]
 
 
 class Options(NamedTuple):
-    """As `fit` describes them."""
+    """The options of `fit`, whose docstring describes them."""
 
     fixed: Iterable[FactorName] = ()
     tied: Iterable[Iterable[FactorName]] = ()

@@ -15,14 +15,12 @@ from sepset.model.tables import Tables
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
 from sepset.runtime.errors import EvidenceError, ModelError, listing
+from sepset.runtime.machine import LOG_REACH
 from sepset.runtime.properties import cached_property
-
-# exp() of anything within this of zero is a normal double.
-_LOG_REACH = 700.0
 
 
 class Constraints:
-    """Which factors are fixed, and the `leaders` whose tables the others share. Most lead themselves."""
+    """Which factors are fixed or tied. Factor f shares the table of `tied_to[f]`, which is usually f."""
 
     def __init__(
         self, model: Model, fixed: Iterable[FactorName], tied: Iterable[Iterable[FactorName]]
@@ -33,7 +31,7 @@ class Constraints:
         self.is_fixed[self._find_all(fixed, "fixed")] = True
         if empty := [number for number in sorted(self.blanks) if self.is_fixed[number]]:
             raise ModelError(f"{self.describe(empty[0])} is fixed, but has no numbers")
-        self.leaders, is_taken = np.arange(len(self.is_fixed)), self.is_fixed.copy()
+        self.tied_to, is_taken = np.arange(len(self.is_fixed)), self.is_fixed.copy()
         for group in _listed(tied, "tied must be a list of groups of factors"):
             members = self._find_all(group, "each group of tied factors")
             if len(members) < 2:
@@ -41,17 +39,17 @@ class Constraints:
             if taken := [number for number in members if is_taken[number]]:
                 role = "fixed" if self.is_fixed[taken[0]] else "in another group"
                 raise ModelError(f"{self.describe(taken[0])} cannot be tied, because it is {role}")
-            leader = min(members, key=self.blanks.__contains__)
+            owner = min(members, key=self.blanks.__contains__)
             for number in members:
-                self._check_tie(leader, number)
-            self.leaders[members], is_taken[members] = leader, True
+                self._check_tie(owner, number)
+            self.tied_to[members], is_taken[members] = owner, True
 
     def with_shared_numbers(self, tables: Tables) -> Tables:
-        """Each table with its leader's numbers, end to end. That gives a blank one its leader's zeros."""
-        if (self.leaders == np.arange(len(self.leaders))).all():
+        """The tables end to end, each with the entries, and so the zeros, of the one that it is tied to."""
+        if (self.tied_to == np.arange(len(self.tied_to))).all():
             return tables
         shared = tables._replace(
-            value_starts=tables.value_starts[self.leaders], is_log=tables.is_log[self.leaders]
+            value_starts=tables.value_starts[self.tied_to], is_log=tables.is_log[self.tied_to]
         )
         return shared.end_to_end()
 
@@ -59,9 +57,9 @@ class Constraints:
         """A factor, for a message."""
         return f"factor {number}, over ({listing(self._variables.named(self._tables.scope(number)))}),"
 
-    def free_among(self, is_borne_on: Flags, unseen: tuple[Name, ...]) -> Flags:
-        """The factors that are not fixed, and that the cases bear on. The others need numbers to keep."""
-        is_informed = np.isin(self.leaders, self.leaders[is_borne_on])
+    def free_among(self, has_data: Flags, unseen: tuple[Name, ...]) -> Flags:
+        """Flag the factors that are not fixed and have data. Raises if a blank factor has no data."""
+        is_informed = np.isin(self.tied_to, self.tied_to[has_data])
         if unknown := np.flatnonzero(~is_informed & ~self.is_fixed).tolist():
             cause = f"no row observes {listing(unseen)}, or any variable that depends on them"
             if blank := self.blanks.intersection(unknown):
@@ -97,20 +95,20 @@ class Constraints:
                 found[key].append(number)
         return found
 
-    def _check_tie(self, leader: int, number: int) -> None:
+    def _check_tie(self, owner: int, number: int) -> None:
         ours, theirs = (
             [tuple(self._variables.labels[variable].values) for variable in self._tables.scope(factor)]
-            for factor in (leader, number)
+            for factor in (owner, number)
         )
         if [*map(len, ours)] != [*map(len, theirs)]:
             fault = "their shapes differ"
         elif any(one != other and {*one} == {*other} for one, other in zip(ours, theirs, strict=True)):
             fault = "they have the same labels in different orders"
-        elif number not in self.blanks and not np.array_equal(self._zeros(leader), self._zeros(number)):
+        elif number not in self.blanks and not np.array_equal(self._zeros(owner), self._zeros(number)):
             fault = "their zeros differ"
         else:
             return
-        raise ModelError(f"{self.describe(leader)} and {self.describe(number)} cannot be tied: {fault}")
+        raise ModelError(f"{self.describe(owner)} and {self.describe(number)} cannot be tied: {fault}")
 
     def _zeros(self, number: int) -> Flags:
         return np.isneginf(self._model.factors[number].log_values)
@@ -129,10 +127,10 @@ class Parameters:
     shared by `shares[p]` factors.
     """
 
-    def __init__(self, given: Tables, is_free: Flags, leaders: Ints) -> None:
+    def __init__(self, given: Tables, is_free: Flags, tied_to: Ints) -> None:
         self._given, self._is_free = given.end_to_end(), is_free
         starts, sizes = self._given.value_starts, given.sizes
-        sources = np.arange(sizes.sum()) + np.repeat(starts[leaders] - starts, sizes)
+        sources = np.arange(sizes.sum()) + np.repeat(starts[tied_to] - starts, sizes)
         logs = self._given.log_values()[sources]
         self.tables = self._given._replace(is_log=np.ones(len(sizes), np.bool_), values=logs)
         self._free = np.flatnonzero(np.repeat(is_free, sizes) & (logs > -np.inf))
@@ -147,7 +145,7 @@ class Parameters:
         return values
 
     def own(self, values: Floats | float) -> Floats:
-        """Each parameter's value, out of one for each entry or one for all."""
+        """Each parameter's value, from an array with a value for each table entry, or from a scalar."""
         return np.asarray(np.broadcast_to(values, len(self.tables.values))[self.entries], np.float64)
 
     def rows(self, variables: Variables) -> Ints:
@@ -159,9 +157,9 @@ class Parameters:
         return np.bincount(self._slots, counts[self._free], len(self.entries)).astype(np.float64)
 
     def tables_at(self, logs: Floats) -> Tables:
-        """Plain tables where doubles can hold them. Those that are not free are exactly as given."""
+        """The tables for some parameters, in logs only if doubles lack the range. Only free ones change."""
         given, values = self._given, self.spread(logs)
-        is_far = np.logical_or.reduceat(np.isfinite(values) & (abs(values) > _LOG_REACH), given.value_starts)
+        is_far = np.logical_or.reduceat(np.isfinite(values) & (abs(values) > LOG_REACH), given.value_starts)
         np.exp(values, out=values, where=np.repeat(~is_far, given.sizes))
         return given._replace(
             is_log=np.where(self._is_free, is_far, given.is_log),

@@ -11,12 +11,12 @@ from sepset.model.tables import Tables
 from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
 from sepset.runtime.errors import ModelError
 
-# Stands for a zero that only lacks cases, and so must not rule any out.
+# Replaces a zero that is due only to a lack of cases, so that it does not make new cases impossible.
 _UNSEEN = float(np.finfo(float).tiny)
 
 
 def require_counts(model: Model, constraints: Constraints) -> None:
-    """Refuse an update that would throw some given numbers away."""
+    """Raise `ModelError` if a free table has numbers but no counts, since an update would discard them."""
     known, gates = counts_of(model), gates_of(model)
     for number in np.flatnonzero(~constraints.is_fixed).tolist():
         has_numbers = gates[number].is_noisy if number in gates else number not in constraints.blanks
@@ -29,7 +29,7 @@ def require_counts(model: Model, constraints: Constraints) -> None:
 
 
 def require_use(model: Model, constraints: Constraints, options: Options) -> None:
-    """Refuse an option that an update would pass over, since it is only for tables with no counts."""
+    """Raise `ModelError` for `confidence` or `prior` in an update where every table has counts already."""
     known, gates = counts_of(model), gates_of(model)
     free = [
         at for at in np.flatnonzero(~constraints.is_fixed).tolist() if at not in gates or gates[at].is_noisy
@@ -50,7 +50,7 @@ def require_use(model: Model, constraints: Constraints, options: Options) -> Non
 class Prior:
     """A Dirichlet prior: the `counts` for each entry of the `tables` to fit, or one count for them all.
 
-    A table gets those that are `kept` for it, or else `smoothing` and `confidence` times its given numbers.
+    A table's counts are its `kept` ones, or else `smoothing` plus `confidence` times its given numbers.
     A row that ends with no count at all is in proportion to `fallback`.
     """
 
@@ -85,24 +85,24 @@ class Prior:
         self._require_shared(constraints, self.counts)
 
     def _require_shared(self, constraints: Constraints, counts: Floats) -> None:
-        """A tied table takes its leader's prior, so any other of its own would be lost."""
-        starts, leaders = starts_of(self.tables.sizes), constraints.leaders
-        for number in np.flatnonzero(leaders != np.arange(len(leaders))).tolist():
-            own, shared = (counts[starts[at] : starts[at + 1]] for at in (number, leaders[number]))
+        """Raise `ModelError` if tied tables have different priors, since only one can be used."""
+        starts, tied_to = starts_of(self.tables.sizes), constraints.tied_to
+        for number in np.flatnonzero(tied_to != np.arange(len(tied_to))).tolist():
+            own, shared = (counts[starts[at] : starts[at + 1]] for at in (number, tied_to[number]))
             if number not in constraints.blanks and not np.allclose(own, shared, rtol=1e-9, atol=0):
                 raise ModelError(
-                    f"{constraints.describe(number)} is tied to {constraints.describe(leaders[number])} but "
+                    f"{constraints.describe(number)} is tied to {constraints.describe(tied_to[number])} but "
                     "their numbers or counts differ, and only one prior can serve both. Make them equal"
                 )
 
     def settled(self, fitted: Tables, is_free: Flags) -> Tables:
-        """The fitted tables, with the zeros put back in those that the cases did not bear on."""
+        """The fitted tables, with `_UNSEEN` turned back into zero in those that were not free."""
         fitted.values[np.repeat(~is_free, fitted.sizes) & (fitted.values == _UNSEEN)] = 0
         return fitted
 
 
 def counts_to_keep(model: Model, counts: Floats, sizes: Ints, is_free: Flags) -> dict[int, Floats]:
-    """By factor, from counts that lie end to end. A table that was not fitted has those that it had."""
+    """Each factor's counts, cut from the flat `counts`. A table that was not fitted keeps its old ones."""
     starts, is_table = starts_of(sizes).tolist(), is_free[: len(outline_of(model).tables.sizes)]
     fitted = {at: counts[starts[at] : starts[at + 1]] for at in np.flatnonzero(is_table).tolist()}
     return {**counts_of(model), **fitted}

@@ -11,7 +11,7 @@ from sepset.runtime.kernels import inlined, kernel_with
 from sepset.runtime.machine import unsigned
 from sepset.runtime.memory import require
 
-# So many cases tell well enough which state is commonest, which only speed depends on.
+# The cases sampled to find each variable's commonest state. A wrong guess only costs speed.
 _SAMPLED = 1000
 
 
@@ -65,7 +65,7 @@ class Gains:
         self._known: dict[tuple[int, ...], Floats] = {}
 
     def __call__(self, child: int, parents: tuple[int, ...] = ()) -> Floats:
-        """A gain for each variable. Those of the family's own members mean nothing."""
+        """The gain from adding each variable as a parent. Entries for the family's members mean nothing."""
         if (family := (*parents, child)) not in self._known:
             gains = self._known[family] = np.empty(len(self.cardinalities))
             _compare(
@@ -74,7 +74,7 @@ class Gains:
         return self._known[family]
 
     def _counts(self, family: tuple[int, ...]) -> Floats:
-        """The search asks for a family and then for its parts, which need no further pass over the cases."""
+        """A family's counts against every variable. Subsets of the latest family reuse its counts."""
         latest, counts = self._latest
         others = [axis for axis, member in enumerate(latest) if member not in family]
         if len(latest) - len(others) == len(family) and not any(self._has_gaps[latest[at]] for at in others):
@@ -143,7 +143,7 @@ def _compare(
 
 @inlined
 def _term(count: float, prior: float) -> float:
-    """A score is the sum of these over a table's entries, less their sum over its rows."""
+    """One count's term in a score, which is the sum over a table's entries less the sum over its rows."""
     if count <= 0:
         return 0.0
     return math.lgamma(count + prior) - math.lgamma(prior) if prior else count * math.log(count)

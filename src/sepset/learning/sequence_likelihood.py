@@ -50,7 +50,7 @@ class SequenceData:
     def complete_counts(self, tables: Tables) -> Floats:
         """How many steps pick each entry. A step that picks a zero is an error."""
         if self.counts[np.isneginf(tables.log_values())].any():
-            self.run(tables)  # It names the step.
+            self.run(tables)  # This raises an error that names the step.
         return self.counts
 
     def likelihood(self, parameters: Parameters) -> "SequenceLikelihood":
@@ -101,7 +101,7 @@ def _complete_counts(template: Template, sequences: Sequences) -> Floats:
 
 
 def numbered_factors(template: Template, names: Any) -> Any:
-    """Some factors' names, with that of a child replaced by the positions of all its tables."""
+    """The factor `names`, with each child's name replaced by the positions of all its tables."""
     if not isinstance(names, Iterable):
         return names
     numbered: list[Any] = []

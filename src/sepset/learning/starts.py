@@ -9,16 +9,16 @@ from sepset.model.tables import table_shape
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Flags, Floats
 
-# A start is kept within this, in logs, of its table's largest entry, since further out there is no slope.
+# How far a start's logs may lie below their table's largest. Further out, the gradient vanishes.
 _WIDEST = 10.0
-# In logs: how far a symmetric table is shaken, and the decimals to which states must differ to be distinct.
+# The noise added to a symmetric table's logs, and the decimals to which distinct states must differ.
 _NOISE, _DECIMALS = 0.7, 2
 # Any other table is nudged, since it may have a subtler symmetry, as between two variables.
 _NUDGE = 0.02
 
 
 class Counted(Protocol):
-    """A flag for each variable that is ever unobserved, and each parameter's count where nothing is."""
+    """Flags for the variables with gaps, and each parameter's count in cases that observe its scope."""
 
     has_gaps: Flags
     seen: Floats
@@ -27,7 +27,7 @@ class Counted(Protocol):
 def starting_points(
     variables: Variables, parameters: Parameters, likelihood: Counted, most: int, seed: int
 ) -> list[Floats]:
-    """So many random starts, or just one if they would differ by no more than a nudge."""
+    """`most` random starting points, or just one if they differ by no more than `_NUDGE` explains."""
     random = np.random.default_rng(seed)
     starts = [_guess(variables, parameters, likelihood, random) for _ in range(most)]
     return starts[:1] if np.allclose(starts[0], starts[-1], rtol=0, atol=2 * _NUDGE) else starts
@@ -57,7 +57,7 @@ def _guess(
 
 
 def _has_twins(table: Floats, axis: int) -> bool:
-    """Whether two states of one variable say the same of the others. No step would ever part them."""
+    """Whether two states on `axis` have proportional slices, a symmetry that no iteration would break."""
     if table.ndim == 1:
         return False
     slices = np.moveaxis(table, axis, 0).reshape(table.shape[axis], -1)

@@ -24,7 +24,7 @@ Edges: TypeAlias = Iterable[tuple[Name, Name]]
 
 
 class SearchOptions(NamedTuple):
-    """As `learn` describes them."""
+    """The options of the structure search, which the docstring of `learn` describes."""
 
     score: str | None = None
     equivalent_sample_size: float | None = None
@@ -110,7 +110,7 @@ def _refuse_cycles(edges: Edges) -> None:
 
 
 def _matrix(variables: Variables, edges: Edges) -> Flags:
-    """A row for each child. An edge to a column that was left out has no place."""
+    """The edges as a matrix of child by parent. Edges of dropped columns are skipped."""
     matrix = np.zeros((len(variables), len(variables)), np.bool_)
     for parent, child in edges:
         if parent in variables and child in variables:

@@ -40,7 +40,7 @@ class TabuSearch:
         self._is_edge, self._is_ancestor = np.zeros((2, count, count), np.bool_)
         # What adding or removing each edge would gain.
         self._changes = np.empty((count, count))
-        # None that is allowed gains more than its child's bound, so a step need not look at every pair.
+        # An upper bound on the gain of each child's allowed moves, so that a step can skip most pairs.
         self._bounds = np.full(count, np.inf)
         # The step from which each pair may change again, and the latest of them for each variable.
         self._free_at, self._all_free_at = np.zeros((count, count), np.int64), np.zeros(count, np.int64)
@@ -68,7 +68,7 @@ class TabuSearch:
         return [(parent, child) for child, parents in enumerate(best) for parent in parents]
 
     def _best_move(self, step: int, shortfall: float) -> _Move | None:
-        """The best that makes no cycle. One that is tabu must lead to the best network so far."""
+        """The best move that makes no cycle. A tabu move is allowed only if it gives a new best network."""
         changes, move = self._changes, self._best_toggle(step, shortfall)
         children, parents = np.divmod(np.flatnonzero(self._is_edge), len(changes))
         reversals = changes[children, parents] + changes[parents, children]
@@ -81,7 +81,7 @@ class TabuSearch:
         return move if move.gain > -math.inf else None
 
     def _best_toggle(self, step: int, shortfall: float) -> _Move:
-        """Tighten the highest bounds until one is met."""
+        """The best addition or removal, found by tightening the highest bounds until one is attained."""
         bounds = self._bounds
         bounds[self._all_free_at >= step] = np.inf
         while True:
@@ -94,7 +94,7 @@ class TabuSearch:
                 return _Move(float(highest), rows.item(row), parent, False)
 
     def _make(self, move: _Move) -> bool:
-        """An edge that would pass the limit is refused until its child's parents change."""
+        """Apply a move. False if it is too wide: the edge is then barred until its child's parents change."""
         _, child, parent, reverses = move
         pairs = [(child, parent), (parent, child)][: 1 + reverses]
         # Reversing an edge whose ends have the same other parents leaves the moral graph as it is.

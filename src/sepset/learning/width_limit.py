@@ -16,7 +16,7 @@ MOST_LOG2_ENTRIES = 24
 
 
 class WidthLimit:
-    """The proof is an elimination order: the last one that served, or else a new one by min-fill."""
+    """Checks a width limit by finding an elimination order: the last that worked, or else by min-fill."""
 
     def __init__(self, cardinalities: Ints, width: int) -> None:
         self._cardinalities, self._width = cardinalities, width
@@ -43,6 +43,6 @@ class WidthLimit:
 
 
 def _largest_cluster(graph: Hypergraph, order: Ints) -> float:
-    """The base-2 log of its entries."""
+    """The base-2 log of the number of entries in an order's largest cluster."""
     separators = measure_buckets(graph, order)[1].tables[len(graph.sources) : -1]
     return float((separators + np.log2(graph.extents[order])).max())
