@@ -21,12 +21,11 @@ if TYPE_CHECKING:
 
 
 class _Format(NamedTuple):
-    """The `module` of `formats.models` that has `read_NAME` and `write_NAME`. It is imported on first use.
+    """A format, whose module `formats.models.NAME` has `read_NAME` and `write_NAME` and is imported on use.
 
     The reader takes a source and, by name, the `options` of `load` that mean something in this format.
     """
 
-    module: str
     name: str
     options: tuple[str, ...] = ("normalize",)
     holds_decisions: bool = False
@@ -34,25 +33,25 @@ class _Format(NamedTuple):
     assumes_recall: bool = True
 
     def function(self, action: str) -> Callable[..., Any]:
-        module = import_module(f"{__name__}.models.{self.module}")
+        module = import_module(f"{__name__}.models.{self.name}")
         return getattr(module, f"{action}_{self.name}")  # type: ignore[no-any-return]
 
 
-_JSON = _Format("json", "json", holds_decisions=True)
+_JSON = _Format("json", holds_decisions=True)
 _FORMATS = {
-    ".bif": _Format("bif", "bif"),
+    ".bif": _Format("bif"),
     **dict.fromkeys(
         (".xml", ".xmlbif", ".bifxml"),
-        _Format("xmlbif", "xmlbif", holds_decisions=True, assumes_recall=False),
+        _Format("xmlbif", holds_decisions=True, assumes_recall=False),
     ),
-    ".net": _Format("net", "net", holds_decisions=True, assumes_recall=False),
-    ".xdsl": _Format("xdsl", "xdsl", ("normalize", "parent_order"), holds_decisions=True),
-    **dict.fromkeys((".dne", ".dnet"), _Format("dne", "dne", holds_decisions=True)),
-    ".dsc": _Format("dsc", "dsc", is_written=False),
+    ".net": _Format("net", holds_decisions=True, assumes_recall=False),
+    ".xdsl": _Format("xdsl", ("normalize", "parent_order"), holds_decisions=True),
+    **dict.fromkeys((".dne", ".dnet"), _Format("dne", holds_decisions=True)),
+    ".dsc": _Format("dsc", is_written=False),
     ".json": _JSON,
-    ".uai": _Format("uai", "uai", ("parent_order",)),
-    ".fg": _Format("fg", "fg", ()),
-    ".gr": _Format("gr", "gr", ()),
+    ".uai": _Format("uai", ("parent_order",)),
+    ".fg": _Format("fg", ()),
+    ".gr": _Format("gr", ()),
 }
 # Files that only their own program opens, and the way from each to one of the formats above.
 _EXPORTS = {
@@ -85,7 +84,7 @@ def load(
         How a UAI BAYES or XDSL file lays out its tables: "standard" has the last parent changing fastest,
         and "reversed" the first, as aGrUM writes them. Needed only where the file looks like aGrUM's.
     encoding
-        That of a file that is not UTF-8 or UTF-16, such as "cp1250" or "gbk". By default it is what an XML
+        The encoding of a file that is not UTF-8 or UTF-16, such as "cp1250". By default it is what an XML
         declaration says, or else Windows-1252, with a warning.
     recall
         Let each decision know all that the earlier ones knew, even in XMLBIF and NET, where a decision

@@ -86,7 +86,7 @@ def _is_16_bit(pixels: NDArray[Any]) -> bool:
 
 
 def _in_8_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
-    """Scaled from the usual range of its type. Tones outside that, or close in it, are stretched."""
+    """Pixels scaled to 8 bits from their type's range. Tones outside it, or close in it, are stretched."""
     low, high = float(pixels.min()), float(pixels.max())
     black, white = 0.0, 65535.0 if _is_16_bit(pixels) else 1.0 if high <= 1 else 255.0
     if low < high and (low < black or high > white or high - low < white / 16):

@@ -55,7 +55,7 @@ def from_pgmpy(network: Any) -> Model:
 
 
 def _variable_nodes(network: Any, known: Container[Name]) -> list[Name]:
-    """In a factor graph, a factor's node is the factor or any name, and is joined to just its variables."""
+    """A pgmpy model's variable nodes. A factor's node is told by being joined to exactly some scope."""
     if not hasattr(network, "get_factor_nodes"):
         return list(network.nodes)
     scopes = {frozenset(table.variables) for table in network.factors}
@@ -133,7 +133,7 @@ def _from_influence_diagram(diagram: Any) -> DecisionNetwork:
 
 
 def _entries_of(table: Any) -> Any:
-    """An OR or noisy-OR table has no array of its own, and its `toarray` gives whatever is in memory."""
+    """A pyAgrum table as an array. It is copied first, since `toarray` gives garbage for an OR gate."""
     full = type(table)()
     for variable in table.variablesSequence():
         full.add(variable)
@@ -222,7 +222,7 @@ def _edges(model: Model, factor: Factor) -> list[tuple[Name, Name]]:
 
 
 def _distinct_factors(model: Model) -> list[Factor]:
-    """Both peers want each variable in some factor, no two factors on one scope, and none on no variable."""
+    """Factors as pgmpy and pyAgrum need them: covering every variable, with distinct, non-empty scopes."""
     if model.is_bayesian:
         return list(model.factors)
     variables, factors = model.variables, list(model.factors)

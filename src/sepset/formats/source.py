@@ -37,7 +37,6 @@ class Source(NamedTuple):
         return self.error_on(self.text.count("\n", 0, min(position, len(self.text.rstrip()))) + 1, cause)
 
     def error_on(self, line: int, cause: str) -> FormatError:
-        """An error on a line."""
         return FormatError(f"{self.name}, line {line}: {cause}")
 
 
@@ -86,7 +85,7 @@ def not_text(name: object, encoding: object) -> FormatError:
 
 
 def _encoding(data: bytes, name: str, encoding: str | None) -> str:
-    """As given, or else Unicode if the bytes fit it, or else as XML declares, or else Windows-1252."""
+    """The encoding to use: as given, else UTF-8 or UTF-16 if valid, else as XML declares, else cp1252."""
     if encoding is None:
         from charset_normalizer import from_bytes
 

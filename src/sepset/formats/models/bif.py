@@ -66,14 +66,14 @@ def read_bif(source: Source, normalize: bool) -> Model:
 
 
 def _with_spaced_names(spaced: set[str], family: Family, scope: str) -> Family:
-    """pgmpy leaves a name of several words unquoted, so only the declarations tell it from several names."""
+    """Split a family's `scope` again, keeping whole the declared names with spaces that pgmpy leaves bare."""
     parts = map(str.strip, _SCOPE_PART.findall(scope))
     child, *parents = [name for part in parts for name in ([part] if part in spaced else words_of(part))]
     return family._replace(child=child, parents=parents)
 
 
 def write_bif(model: Model) -> Iterator[str]:
-    """With labelled rows, as bnlearn writes it. Names are quoted only where they must be."""
+    """Write BIF with labelled rows, as bnlearn does. Names are quoted only where they must be."""
     families = spelled_families(model, _DIALECT)
     labels = {family.name: list(map(_quoted, family.labels)) for family in families}
     yield f"network unknown {{\n{_lines(properties_of(spelled_notes(model, _DIALECT)))}}}\n"
@@ -82,7 +82,8 @@ def write_bif(model: Model) -> Iterator[str]:
         yield f"  type discrete [ {len(family.labels)} ] {{ {', '.join(labels[family.name])} }};\n"
         yield _lines(properties_of(family.notes, model.positions.get(family.variable))) + "}\n"
     for _, name, states, parents, table, *_ in families:
-        yield f"probability ( {_quoted(name)}{' | ' * bool(parents)}{', '.join(map(_quoted, parents))} ) {{\n"
+        condition = f" | {', '.join(map(_quoted, parents))}" if parents else ""
+        yield f"probability ( {_quoted(name)}{condition} ) {{\n"
         for given, row in zip(
             product(*map(labels.__getitem__, parents)), table.reshape(-1, len(states)), strict=True
         ):

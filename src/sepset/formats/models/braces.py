@@ -38,7 +38,7 @@ class Scanner:
             self.text = pattern.sub(lambda found: found[1] or " " * len(found[0]), source.text)
 
     def accept(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        """Pass over what matches here, if anything does."""
+        """Match `pattern` at the current position, and advance past any match."""
         if found := pattern.match(self.text, self.at):
             self.at = found.end()
         return found
@@ -48,7 +48,7 @@ class Scanner:
         return partial(self.source.error, position)
 
     def unexpected(self, expected: str) -> FormatError:
-        """The error for what stands here."""
+        """The error for finding something other than `expected` at the current position."""
         rest = self.text[self.at :].lstrip("; \t\n")
         met = repr(rest.split("\n", 1)[0][:60]) if "}" in rest else "the end of the file"
         return self.source.error(len(self.text) - len(rest), f"expected {expected}, but met {met}")
@@ -68,7 +68,7 @@ class Block(NamedTuple):
         return self.scanner.source.error(self.position, cause)
 
     def text(self, key: str) -> str:
-        """A value, or nothing."""
+        """The text of a key's value, or "" if the key is absent."""
         return self.scanner.text[slice(*self.spans.get(key, (0, 0)))].strip()
 
     def items(self, key: str) -> list[str]:
@@ -86,7 +86,7 @@ class Block(NamedTuple):
 
 
 def quoted(text: str) -> str:
-    """The string that `Block.string` reads as some text."""
+    """Quote and escape `text`, so that `Block.string` reads it back."""
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 

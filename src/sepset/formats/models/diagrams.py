@@ -53,7 +53,7 @@ def build_diagram(
     notes: Notes,
     weights: Mapping[str, float] | None = None,
 ) -> Network:
-    """As `build_network`, for nodes of any kind. A utility has NaN where the file says it is not used."""
+    """Build a Bayesian or decision network from a file's nodes. A utility's unused entries become NaN."""
     kinds = {node.name: node.kind for node in nodes}
     if all(node.kind == CHANCE for node in nodes):
         return build_network(nodes, families, fault, normalize, notes)
@@ -82,7 +82,7 @@ def build_diagram(
 
 
 class _Tables:
-    """Makes each family one of a Bayesian network, and keeps what that leaves out."""
+    """Converts decision and utility families to Bayesian stand-ins, and keeps the utilities' `payoffs`."""
 
     def __init__(self, nodes: Sequence[FileNode]) -> None:
         self._kinds = {node.name: node.kind for node in nodes}
@@ -133,7 +133,7 @@ def payoffs(words: list[str], variables: Variables, scope: list[int]) -> Floats:
 
 
 def finite(word: str) -> float:
-    """A number of any sign."""
+    """Parse a finite number of any sign, or raise `ModelError`."""
     try:
         number = float(word)
     except ValueError:
@@ -146,7 +146,7 @@ def finite(word: str) -> float:
 def spelled_nodes(
     network: Network, dialect: Dialect, has_weights: bool = False, holds_undefined: bool = False
 ) -> list[SpelledFamily]:
-    """As `spelled_families`, for nodes of any kind. Weights multiply in, unless the format has them."""
+    """Every node, of any kind, ready to write. Utilities are scaled by their weights unless `has_weights`."""
     if isinstance(network, Model):
         return spelled_families(network, dialect)
     utilities = {utility.name: utility for utility in network.utilities}

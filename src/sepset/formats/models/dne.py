@@ -91,7 +91,7 @@ def read_dne(source: Source, normalize: bool) -> Network:
         elif _EMPTY_ENTRY.search(block.text("parents")):
             others.append(("node with a disconnected link", name, block.fault))
         else:
-            saved = block.text("evidence") * (kind != UTILITY)
+            saved = "" if kind == UTILITY else block.text("evidence")
             finding = _label(block, labels, saved) if saved.strip('"') else _allowed(block, name, labels)
             bounds = block.items("levels") if _is_continuous(block) else []
             nodes.append(
@@ -120,7 +120,7 @@ def _notes(block: Block) -> Notes:
 
 
 def _allowed(node: Block, name: str, labels: list[str]) -> set[str] | None:
-    """A saved likelihood that only rules states out is a finding. Any other is reported."""
+    """The labels that a saved likelihood allows, if it only rules states out. Any other gives a warning."""
     words = node.items("likelihood")
     weights, fault = parse_weights(words)
     if fault or (words and (len(words) != len(labels) or len({*weights.tolist()} - {0}) != 1)):
@@ -144,7 +144,7 @@ def _unknown_lists(node: Block) -> list[str]:
 
 
 def _with_short_rows(nodes: list[FileNode], blocks: list[Block]) -> set[str]:
-    """Early files leave out the last probability of every row, or of every row of two. Else it is damage."""
+    """The nodes whose rows omit the last probability, as early files do for all nodes or for binary ones."""
     counts = {node.name: len(node.labels) for node in nodes}
     tables = {
         node.name: block
@@ -220,7 +220,7 @@ def _label(node: Block, labels: list[str], word: str) -> str:
 
 
 def _table(block: Block, node: FileNode, is_short: bool, variables: Variables, scope: list[int]) -> Floats:
-    """`@imposs` is for states of the parents that cannot occur together, whose row is left as zeros."""
+    """A node's table. A row of `@imposs`, for parent states that cannot occur together, becomes zeros."""
     if node.kind == UTILITY:
         return payoffs([_level(block, word) for word in block.items("functable")], variables, scope)
     if not _ENTRY.search(block.text("probs")):
@@ -241,7 +241,7 @@ def _table(block: Block, node: FileNode, is_short: bool, variables: Variables, s
 
 
 def _level(node: Block, word: str) -> str:
-    """A discrete utility lists its states, and each is worth its level."""
+    """The number that a word of a utility's table stands for. A state stands for its level."""
     if not (word.startswith("#") or word[0].isalpha()) or _is_continuous(node):
         return word
     states, levels = node.items("states"), node.items("levels")
@@ -270,7 +270,8 @@ def write_dne(network: Network) -> Iterator[str]:
         if family.bounds:
             yield f"  levels = ({', '.join(map(str, family.bounds)).replace('inf', 'INFINITY')});\n"
         yield f"  parents = ({', '.join(family.parents)});\n"
-        yield f"  {'functable' if is_utility else 'probs'} = {table};\n" * (family.kind != DECISION)
+        if family.kind != DECISION:
+            yield f"  {'functable' if is_utility else 'probs'} = {table};\n"
         x, y = positions[family.variable]
         yield f"{_fields(family.notes)}  visual V1 {{\n    center = ({round(x)}, {round(y)});\n  }};\n}};\n"
     yield "};\n"

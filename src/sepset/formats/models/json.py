@@ -41,7 +41,7 @@ from sepset.model.variables import Index, Label, Name, Variables
 from sepset.runtime.errors import EvidenceError, ModelError, listing
 from sepset.temporal.dynamic_model import DynamicModel
 
-# A file is of the first version that has all that it uses.
+# A file is written with the lowest version that has every feature that it uses.
 _VERSIONS = (1, 2)
 _KINDS = ("markov", "bayesian", "decision", json_time.KIND)
 _SCOPE_KEY = re.compile(r'"scope"\s*:')
@@ -108,7 +108,7 @@ def _refuse_underflow(source: Source) -> None:
 
 
 def _read_at_once(source: Source, normalize: bool) -> tuple[Model, dict[str, Any]] | None:
-    """The model and the parsed file, unless the file is unusual or at fault."""
+    """The fast reader: the model and the parsed file, or None if the file is unusual or invalid."""
     outline, texts = split_tables(source.text)
     try:
         is_bayesian, variables, entries, document = _sections(source._replace(text=outline))
@@ -120,7 +120,7 @@ def _read_at_once(source: Source, normalize: bool) -> tuple[Model, dict[str, Any
 
 
 def _read_factor_by_factor(source: Source, normalize: bool) -> tuple[Model | DynamicModel, dict[str, Any]]:
-    """The same for any file, with the line of any fault."""
+    """The slow reader: the model and the parsed file. It takes any file, and gives an error's line."""
     is_bayesian, variables, entries, document = _sections(source)
     places = [found.start() for found in _SCOPE_KEY.finditer(source.text)]
     factors, is_dynamic = [], _kind_of(document) == json_time.KIND
@@ -198,7 +198,7 @@ def _sections(source: Source) -> tuple[bool, Variables, list[Any], dict[str, Any
 
 
 def _variables(declared: Any) -> Variables:
-    """Variables with the same labels share them. As text, 1, 1.0 and true are not the same."""
+    """The declared variables. Label lists with equal reprs are shared, so 1, 1.0 and true stay distinct."""
     pairs = list(declared.items() if isinstance(declared, dict) else declared)
     names = Index(tuple(values_of(name for name, _ in pairs)))
     if names.repeated():
@@ -272,7 +272,8 @@ def write_json(model: Network | DynamicModel) -> Iterator[str]:
             table = {"log_table": logs.tolist()}
         else:
             table = {} if factor.is_blank else {"table": factor.values.tolist()}
-        yield f"{',' * (number > 0)}\n    {dump({'scope': json_time.spelled_scope(factor.scope), **table})}"
+        entry = {"scope": json_time.spelled_scope(factor.scope), **table}
+        yield f"{',' if number else ''}\n    {dump(entry)}"
     yield "\n  ]"
     if isinstance(model, DecisionNetwork):
         yield from json_decisions.write_decisions(model)

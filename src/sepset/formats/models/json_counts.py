@@ -15,7 +15,7 @@ from sepset.runtime.errors import ModelError
 
 
 def count_tables(model: Model) -> dict[Name, Any]:
-    """Nested lists, with None for an entry that was given as zero."""
+    """Each child's counts as nested lists, with None for an entry that was given as zero."""
     variables, tables = outline_of(model)
     written = {}
     for number, counts in sorted(counts_of(model).items()):
@@ -25,7 +25,7 @@ def count_tables(model: Model) -> dict[Name, Any]:
 
 
 def read_counts(model: Model, given: Any) -> dict[int, Floats]:
-    """By factor. A table that has been edited in the file loses its counts, as it would by `replace`."""
+    """Each factor's counts. Counts that no longer match their table are dropped with a warning."""
     (variables, tables), blanks = outline_of(model), blanks_of(model)
     if not model.is_bayesian:
         raise ModelError('only a Bayesian network has "counts"')

@@ -84,5 +84,5 @@ def write_decisions(network: DecisionNetwork) -> Iterator[str]:
         values = each.values.astype(object)
         values[np.isnan(each.values)] = None
         entry = {"name": each.name, "scope": each.scope, "values": values.tolist(), **weight}
-        yield f"{',' * (number > 0)}\n    {dump(entry)}"
+        yield f"{',' if number else ''}\n    {dump(entry)}"
     yield "\n  ]"

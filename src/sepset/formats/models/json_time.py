@@ -21,7 +21,7 @@ def with_lags(entry: Any) -> Any:
 
 
 def has_lags(entry: Any) -> bool:
-    """Whether `with_lags` found any."""
+    """Whether a factor's entry, after `with_lags`, has a `Lag` in its scope."""
     scope = entry.get("scope") if isinstance(entry, dict) else None
     return isinstance(scope, list) and Lag in map(type, scope)
 
@@ -35,7 +35,7 @@ def _member_of(given: Any) -> Name:
 
 
 def spelled_scope(scope: tuple[Name, ...]) -> list[Any]:
-    """A scope as it is written. One step is left out."""
+    """A scope as JSON values. "steps" is omitted for a lag of one step."""
     return [
         {"lag": each.name} | ({"steps": each.steps} if each.steps > 1 else {})
         if isinstance(each, Lag)

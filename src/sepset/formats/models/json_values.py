@@ -34,7 +34,7 @@ def dump_labels(labels: tuple[Any, ...]) -> str:
 
 
 def labels_of(given: Any) -> Any:
-    """The reverse, from parsed JSON. It may also be a count."""
+    """A variable's labels, `Intervals` or count of states, from parsed JSON."""
     if not isinstance(given, dict) or "bounds" not in given:
         return value_of(given)
     if unknown := sorted(given.keys() - {"bounds", "labels", "closed"}):
@@ -64,7 +64,7 @@ def _plain(value: Any) -> object:
 
 
 def values_of(given: Iterable[Any]) -> list[Any]:
-    """`value_of` for each of many, which are seldom more than text and numbers."""
+    """Apply `value_of` to each item, with a shortcut when all are text or numbers."""
     listed = list(given)
     return listed if {list, dict}.isdisjoint(map(type, listed)) else list(map(value_of, listed))
 

@@ -135,7 +135,7 @@ def _table(potential: Block, is_utility: bool, variables: Variables, scope: list
 
 
 def _has_first_parent_fastest(potential: Block, parents: list[str]) -> bool:
-    """Some versions of aGrUM write rows in that order, against the standard, and say so beside each row."""
+    """Whether row comments show the first parent changing fastest, as some versions of aGrUM write."""
     comments = _ROW_COMMENT.finditer(potential.scanner.source.text, *potential.spans["data"])
     rows = [dict(re.findall(r"([^\s=]+)=(\S*)", found[1])) for found in islice(comments, 2)]
     if len(parents) < 2 or len(rows) < 2 or not all(set(parents) <= set(row) for row in rows):
@@ -155,14 +155,15 @@ def write_net(network: Network) -> Iterator[str]:
         kind = "node" if family.kind == CHANCE else family.kind
         yield f"\n{kind} {family.name}\n{{\n{_attributes(family.notes)}"
         yield f"  position = ({round(x)} {round(y)});\n"
-        yield f"  states = ({' '.join(map(quoted, family.labels))});\n" * (kind != UTILITY)
+        if kind != UTILITY:
+            yield f"  states = ({' '.join(map(quoted, family.labels))});\n"
         if family.bounds:
             values = " ".join(map(str, family.bounds)).replace("inf", "infinity")
             yield f"  subtype = interval;\n  state_values = ({values});\n"
         yield "}\n"
     for family in families:
         given = f" | {' '.join(family.parents)}" if family.parents else ""
-        data = f"  data = {bracketed(family.table)};\n" * (family.kind != DECISION)
+        data = f"  data = {bracketed(family.table)};\n" if family.kind != DECISION else ""
         yield f"\npotential ({family.name}{given})\n{{\n{data}}}\n"
 
 

@@ -69,7 +69,7 @@ def _in_rows(parents: dict[int, list[int]]) -> dict[int, tuple[float, int]]:
 
 
 def flipped(positions: Mapping[Name, Pair]) -> dict[Name, Pair]:
-    """To or from a format whose y grows upwards. The drawing keeps its range of y, to stay on the page."""
+    """Flip positions vertically, for a format whose y grows upwards. The range of y stays the same."""
     heights = [y for _, y in positions.values()]
     total = min(heights, default=0) + max(heights, default=0)
     return {name: (x, total - y) for name, (x, y) in positions.items()}

@@ -62,7 +62,7 @@ def _draws(node: Element, counts: list[int], levels: int, normalize: bool) -> Fl
 
 
 def as_noisy_max(gate: Gate) -> Gate | None:
-    """The gate as GeNIe can hold it, if it can."""
+    """The gate as a noisy-MAX, or None unless it is one in which each parent has a state with no effect."""
     found = gate.as_maximum()
     return found if found and all((rows[:, 1:] == 0).all(axis=1).any() for rows in found.rows()) else None
 

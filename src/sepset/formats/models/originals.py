@@ -1,4 +1,4 @@
-"""What a format cannot spell, kept in one property of a node, which other programs carry and ignore.
+"""Names and text that a format cannot hold, kept in a node property that other programs ignore.
 
 Each entry is keyed by what the file shows in its place. So an id or a title that someone has since changed
 in an editor no longer matches, and their change stands.
@@ -19,12 +19,12 @@ def key_of(role: str, *shown: str) -> str:
 
 
 def encoded(originals: Mapping[str, str]) -> str:
-    """As words with no character that means anything in any format."""
+    """Encode a mapping as `key:value` words, URL-quoted so that they are safe in every format."""
     return " ".join(f"{key}:{quote_plus(text)}" for key, text in originals.items())
 
 
 def decoded(text: str) -> dict[str, str]:
-    """The reverse."""
+    """The mapping that `encoded` turned into `text`."""
     return {key: unquote_plus(value) for key, _, value in (word.partition(":") for word in text.split())}
 
 

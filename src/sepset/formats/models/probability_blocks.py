@@ -27,7 +27,7 @@ def words_of(text: str) -> list[str]:
 
 
 def labels_of(text: str, count: int) -> list[str]:
-    """Words, unless only commas can give the expected count."""
+    """Split a list of labels into words, or at commas alone if only that gives `count` labels."""
     words = words_of(text)
     if len(words) != count and len(phrases := [part.strip() for part in _PHRASE.findall(text)]) == count:
         return phrases

@@ -42,5 +42,5 @@ class Tokens:
             numbers.append(number)
         return numbers
 
-    def integer(self, what: str, low: int = 0, high: int = MOST_ENTRIES) -> int:
-        return self.integers(1, what, low, high)[0]
+    def integer(self, what: str, high: int = MOST_ENTRIES) -> int:
+        return self.integers(1, what, high=high)[0]

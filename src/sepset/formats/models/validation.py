@@ -88,7 +88,7 @@ def build_network(
     normalize: bool,
     notes: Notes = _NO_NOTES,
 ) -> Model:
-    """Names are resolved only now, since a table may come before its variables."""
+    """Check a file's nodes and families, and build the Bayesian network. They may come in any order."""
     variables = listed = _variables_of(nodes, fault)
     if any(node.listed for node in nodes):
         listed = Variables.declare({node.name: node.listed or node.labels for node in nodes})
@@ -136,7 +136,7 @@ def build_network(
 
 
 def _with_notes(model: Model, nodes: Sequence[FileNode], own: Notes) -> Model:
-    """With titles, comments and positions, and with the real names in place of generated ids."""
+    """The model with its titles, comments and positions, and the real names in place of generated ids."""
     changes: dict[str, Any] = {"titles": {}, "comments": {}, "positions": {}, "sizes": {}}
     names, labels = {}, {}
     for node in nodes:
@@ -163,7 +163,7 @@ def _with_notes(model: Model, nodes: Sequence[FileNode], own: Notes) -> Model:
 
 
 def pair_in(words: Sequence[str]) -> Pair | None:
-    """Two coordinates. A drawing bears on no answer, so what is not one is passed over."""
+    """Two words as coordinates, or None if they are not. A bad position is no error."""
     try:
         x, y = map(float, words)
     except ValueError:
@@ -172,7 +172,7 @@ def pair_in(words: Sequence[str]) -> Pair | None:
 
 
 def notes_in(properties: Sequence[str]) -> Notes:
-    """From the `key = value` properties of BIF and XMLBIF."""
+    """The position and original names among the `key = value` properties of BIF or XMLBIF."""
     if not properties:
         return _NO_NOTES
     found = next(filter(None, map(_POSITION.match, properties)), None)
@@ -272,7 +272,7 @@ def deterministic_table(labels: list[str], variables: Variables, scope: list[int
 
 
 def unsupported(found: Sequence[tuple[str, str, Fault]]) -> FormatError:
-    """The error for some nodes, each given as its kind, its name and its place."""
+    """The error for unsupported nodes, each given as its kind, its name and its place."""
     described = ", ".join(f"{kind.lower()} {name!r}" for kind, name, _ in found[:12])
     return found[0][2](f"only discrete nodes with tables can be read, and the file has: {described}")
 

@@ -130,7 +130,7 @@ def visible(text: str) -> str:
 def properties_of(notes: Notes, position: Pair | None = None) -> list[str]:
     """The `key = value` properties of BIF and XMLBIF."""
     properties = [f"position = ({position[0]}, {position[1]})"] if position else []
-    return properties + [f'{PROPERTY} = "{notes.originals}"'] * bool(notes.originals)
+    return [*properties, f'{PROPERTY} = "{notes.originals}"'] if notes.originals else properties
 
 
 def _spelled(values: Sequence[object], pattern: str, title: str) -> list[str]:
@@ -185,7 +185,7 @@ def number_text(table: Floats, separator: str = " ") -> str:
 
 
 def bracketed(table: Floats, comma: str = "") -> str:
-    """The same, with brackets around each axis."""
+    """A table's entries as exact text, with nested brackets for its axes."""
     if table.ndim <= 1:
         return f"({number_text(table, comma + ' ')})"
     return "(" + f"{comma}\n    ".join(bracketed(part, comma) for part in table) + ")"

@@ -104,7 +104,7 @@ def read_xdsl(source: Source, normalize: bool, parent_order: str | None) -> Netw
 
 
 def _node(element: Element, notes: Notes) -> FileNode:
-    """States that are intervals may have no ids."""
+    """The node that an element declares. Interval states with no ids are named by their bounds."""
     states, bounds = element.all("state"), element.words("intervals")
     if len(bounds) > 1 and not any(state.attributes.get("id") for state in states):
         labels = [f"{low} to {high}" for low, high in pairwise(bounds)]
@@ -118,7 +118,7 @@ def _node(element: Element, notes: Notes) -> FileNode:
 
 
 def _drawn_nodes(windows: list[Element]) -> dict[str, Notes]:
-    """Each submodel has a window of its own, and these are set side by side."""
+    """Each node's title, comment and box, by id. The windows of submodels are placed side by side."""
     drawn: dict[str, Notes] = {}
     waiting, edge = list(windows), 0.0
     for window in waiting:
@@ -170,13 +170,14 @@ def write_xdsl(network: Network) -> Iterator[str]:
     own = spelled_notes(model := drawing_of(network), _DIALECT)
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
     yield f'<smile version="1.0" id="{_UNTITLED}" numsamples="10000">\n'
-    yield f"<properties>\n{_property(own)}</properties>\n" * bool(own.originals) + "<nodes>\n"
+    yield f"<properties>\n{_property(own)}</properties>\n" if own.originals else ""
+    yield "<nodes>\n"
     for family in _strongest_first(families):
         tag, table = ("noisymax", "") if family.gate else _TAGS[family.kind]
         yield f'<{tag} id="{family.name}">\n'
-        yield "".join(f'  <state id="{label}" />\n' for label in family.labels) * (tag != UTILITY)
+        yield "".join(f'  <state id="{label}" />\n' for label in family.labels) if tag != UTILITY else ""
         yield f"  <parents>{' '.join(family.parents)}</parents>\n" if family.parents else ""
-        yield f"  <{table}>{number_text(family.table)}</{table}>\n" * bool(table)
+        yield f"  <{table}>{number_text(family.table)}</{table}>\n" if table else ""
         yield noisy_max_text(family.gate) if family.gate else ""
         yield f"{_property(family.notes)}</{tag}>\n"
     total, mau = _mau(network, families)
@@ -196,7 +197,7 @@ def write_xdsl(network: Network) -> Iterator[str]:
 
 
 def _strongest_first(families: list[SpelledFamily]) -> Iterator[SpelledFamily]:
-    """With the states of each gate's child in the order that GeNIe needs, and its own order in a property."""
+    """The families with each gate's child states strongest first, for GeNIe. A property keeps their order."""
     orders = {
         family.name: family.gate.outputs[::-1].tolist() if family.gate else list(range(len(family.labels)))
         for family in families
@@ -230,11 +231,11 @@ def _mau(network: Network, families: list[SpelledFamily]) -> tuple[str, str]:
 
 
 def _property(notes: Notes) -> str:
-    return f'  <property id="{PROPERTY}">{notes.originals}</property>\n' * bool(notes.originals)
+    return f'  <property id="{PROPERTY}">{notes.originals}</property>\n' if notes.originals else ""
 
 
 def _comment(notes: Notes) -> str:
-    return f"  <comment>{escape(notes.comment, False)}</comment>\n" * bool(notes.comment)
+    return f"  <comment>{escape(notes.comment, False)}</comment>\n" if notes.comment else ""
 
 
 def _boxes(model: Model) -> dict[Name, str]:

@@ -50,7 +50,7 @@ def with_time(root: Element, first_step: Model, normalize: bool) -> DynamicModel
         model = DynamicModel(variables, factors, static, normalize)
     except ModelError as error:
         raise (places[error.child] if isinstance(error, FamilyError) else root).fault(str(error)) from None
-    # The network is still being made, so it takes them in place.
+    # The network is not shared yet, so it can be annotated in place.
     annotated(programs_of(model).template.network, annotations_of(first_step)._asdict())
     return model
 
@@ -78,8 +78,8 @@ def _family(element: Element, on_plate: dict[str, int]) -> tuple[int, list[int]]
         cause = f"has a table of order {order[:40]!r}, and only order 1 can be read"
     elif name not in on_plate:
         cause = "is not on the plate"
-    elif strays := [parent for parent in parents if parent not in on_plate]:
-        cause = f"has the temporal parent {strays[0][:40]!r}, which is not on the plate"
+    elif off_plate := [parent for parent in parents if parent not in on_plate]:
+        cause = f"has the temporal parent {off_plate[0][:40]!r}, which is not on the plate"
     elif not parents:
         cause = "has no temporal parent"
     else:

@@ -36,7 +36,8 @@ def read_xmlbif(source: Source, normalize: bool) -> Network:
     """The two versions have different tags, and lay their tables out differently."""
     root = read_xml(source)
     if root.tag not in ("bif", "network") or root.all("header"):
-        raise root.fault("this is not XMLBIF 0.2 or 0.3" + ", but UnBBayes' own schema" * (root.tag == "bif"))
+        hint = ", but UnBBayes' own schema" if root.tag == "bif" else ""
+        raise root.fault(f"this is not XMLBIF 0.2 or 0.3{hint}")
     network = root if root.tag == "network" else root.one("network")
     network.allow_only("name", "property", "variable", "definition", "probability")
     nodes, others = [], []
@@ -87,7 +88,7 @@ def _table(definition: Element, is_utility: bool, variables: Variables, scope: l
 
 
 def write_xmlbif(network: Network) -> Iterator[str]:
-    """Version 0.3."""
+    """Write XMLBIF 0.3."""
     families, model = spelled_nodes(network, _DIALECT), drawing_of(network)
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n<NAME>network</NAME>\n'
     yield _lines("PROPERTY", properties_of(spelled_notes(model, _DIALECT)))
@@ -98,7 +99,8 @@ def write_xmlbif(network: Network) -> Iterator[str]:
         yield f"{_lines('OUTCOME', family.labels)}{_lines('PROPERTY', properties)}</VARIABLE>\n"
     for family in families:
         yield f"<DEFINITION>\n{_lines('FOR', [family.name])}{_lines('GIVEN', family.parents)}"
-        yield _lines("TABLE", [number_text(family.table)]) * (family.kind != DECISION) + "</DEFINITION>\n"
+        yield _lines("TABLE", [number_text(family.table)]) if family.kind != DECISION else ""
+        yield "</DEFINITION>\n"
     yield "</NETWORK>\n</BIF>\n"
 
 

@@ -18,7 +18,7 @@ from sepset.formats.tables.header import ROWS_SAMPLED, FileOptions, Row, Sample
 from sepset.model.notation import is_numeral
 from sepset.runtime.errors import FormatError
 
-# Where two split a file equally well the first wins, since commas are common in text and in numbers.
+# If two separators fit equally well the earlier wins, since commas are common in text and numbers.
 _SEPARATORS = "\t;|,"
 # A file of one column has no separator, so that it may have decimal commas.
 _NO_SEPARATOR = "\x1f"
@@ -74,7 +74,7 @@ def read_delimited(
 def _batches(
     file: TextIO, layout: TableExtent, count: int, dialect: dict[str, Any], place: Callable[[int], str]
 ) -> Iterator[Batch]:
-    """So many lines at a time. Polars reads them if each is plainly one case, and the csv module if not."""
+    """Batches of `count` lines. Polars parses them if each line is one plain row, and otherwise `csv`."""
     separator, size = dialect["delimiter"], max(1, Path(file.name).stat().st_size)
     lines_read, empty_lines, done = len([*islice(file, layout.header.row.last_line)]), list[int](), 0.0
     while done < 1:
@@ -130,7 +130,7 @@ def _split(lines: Iterable[str], lines_before: int, **dialect: Any) -> Iterator[
 
 
 def _flag_stray_quotes(row: Row, separator: str, width: int) -> Row:
-    """Two stray quotation marks, such as ditto marks, make one cell of the whole rows between them."""
+    """Mark a row as faulty if stray quotation marks, such as ditto marks, made one cell of whole rows."""
     more = row.last_line - row.line
     counts = [
         len(re.findall(f"[{separator}](?! )", cell)) for cell in row.cells if len(cell.splitlines()) > 1

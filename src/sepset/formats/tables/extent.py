@@ -61,7 +61,7 @@ class TableExtent:
         return batch_of(frame)._replace(lines=np.asarray(lines, np.int64), faults=faults, done=done)
 
     def batch_of_rows(self, rows: Iterable[Row], empty_lines: list[int], done: float) -> Batch:
-        """The cases among some rows. `empty_lines` holds those of empty cases until a full one follows."""
+        """A batch of the cases in `rows`. `empty_lines` holds back empty cases until a filled one follows."""
         cases, lines, faults, width = list[Cells](), list[int](), {}, self.width
         for line, _, cells, fault in rows:
             if not any(map(str.strip, cells)):

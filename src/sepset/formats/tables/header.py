@@ -74,7 +74,7 @@ class Sample:
 
     @cached_property
     def width(self) -> int:
-        """How far the cells of a typical row reach."""
+        """The median number of cells, up to the last filled one, in the later half of the rows."""
         return median_low(extent(row.cells) for row in self.rows[len(self.rows) // 2 :])
 
     @cached_property
@@ -146,7 +146,7 @@ class Header:
 
     @cached_property
     def agreement(self) -> float:
-        """The share of the rows below that have as many cells."""
+        """The share of the rows below that have as many cells as the header."""
         lengths = [len(row.cells) for row in self.below or [self.row]]
         return lengths.count(len(self.cells)) / len(lengths)
 

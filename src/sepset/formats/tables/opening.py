@@ -24,7 +24,7 @@ from sepset.runtime.extras import require_extra
 from sepset.runtime.files import cause_of
 from sepset.runtime.memory import ALWAYS_AVAILABLE, budget_for, parse_bytes
 
-# A batch has about so many cells. But each column has a fixed cost, which enough rows must share.
+# The cells in a typical batch, and the least rows, over which each column's fixed cost is spread.
 _BATCH_CELLS, _LEAST_ROWS = 1_000_000, 4096
 # The bytes that a cell takes at its peak, twice over so that inference keeps half of the budget.
 _CELL_BYTES = 128
@@ -36,9 +36,9 @@ _CELLS_PER_RESULT = 3
 def open_table(
     path: Path, matcher: HeadingMatcher | None, options: FileOptions, memory: str | None, results: int = 0
 ) -> Iterator[Table]:
-    """The `matcher`, if there is a model, tells the header from a title.
+    """Open a file of cases. The `matcher`, if there is a model, tells the header from a title.
 
-    A batch fits in `memory` with so many `results` beside each row.
+    A batch fits in `memory` together with `results` numbers for each row.
     """
     batch_rows, name = partial(_batch_rows, results=results, memory=parse_bytes(memory)), str(path)
     with TemporaryDirectory() as folder:

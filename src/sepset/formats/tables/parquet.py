@@ -44,7 +44,7 @@ def read_parquet(path: Path, name: str, batch_rows: Callable[[int], int]) -> Tab
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """Spark and its like keep their own records in files whose names start with a point or an underscore."""
+    """A folder's Parquet files in natural order, less the "." and "_" files that tools like Spark add."""
     files = [
         file
         for file in folder.rglob("*")

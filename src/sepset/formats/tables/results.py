@@ -100,7 +100,7 @@ def _text_output(path: Path | None, extensions: str) -> Iterator[tuple[TextIO, s
 
 
 def _cell(value: object, file: TextIO) -> str:
-    """The csv module would leave a carriage return, or a separator other than its own, unquoted."""
+    """A value as a CSV cell. The csv module would leave a carriage return or another separator unquoted."""
     text = guarded(printable(value) if file.isatty() else str(value))
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;|\t\r\n]', text) else text
 

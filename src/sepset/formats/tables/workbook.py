@@ -95,7 +95,7 @@ def _cells_of(book: CalamineWorkbook, title: str) -> tuple[list[list[Any]], list
 def _header_of(
     cells: list[list[Any]], merges: list[Any], matcher: HeadingMatcher | None, options: FileOptions
 ) -> Header:
-    """Where headings are merged over several rows, the header is the last of those."""
+    """A sheet's header. Where headings are merged over several rows, it is the last of those rows."""
     rows = [*_rows(cells[: ROWS_SAMPLED + (options.header or 0)], 0, {}, False)]
     if not (sample := Sample(rows, matcher, options)).rows:
         raise FormatError(f"a sheet has no row {options.header}; choose one with sheet=")
@@ -104,7 +104,7 @@ def _header_of(
 
 
 def _has_cases(header: Header, best: Header) -> bool:
-    """A sheet that names no variable may go on from the `best` one, with no header of its own."""
+    """Whether a sheet holds cases. One with no header may continue the sheet of the `best` header."""
     if header.readers:
         return any(header.has_label(row.cells) for row in header.below)
     if best.readers:
@@ -124,7 +124,7 @@ def _rows(
 
 
 def _text(cell: Any, reader: CellReader | None, adds_zero: bool) -> str:
-    """A number is the label that it equals, since it has lost any zeros that its format showed."""
+    """A cell as text. A number that equals a label becomes that label, whose zeros the cell has lost."""
     if isinstance(cell, bool):
         return str(cell).upper()
     if isinstance(cell, CellError):
@@ -139,7 +139,7 @@ def _text(cell: Any, reader: CellReader | None, adds_zero: bool) -> str:
 
 
 def _formulas_with_no_value(path: Path, sheet: int) -> Iterator[tuple[str, int, int]]:
-    """Each such cell's name, its column from 0 and its row from 1. Calamine gives it as empty or as 0."""
+    """Name, column from 0 and row from 1 of each formula with no saved value. Calamine gives "" or 0."""
     with ZipFile(path) as archive:
         book, links = (
             fromstring(archive.read(f"xl/{part}")) for part in ("workbook.xml", "_rels/workbook.xml.rels")
