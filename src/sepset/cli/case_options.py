@@ -75,7 +75,7 @@ class CasesFile:
         results: int | None = None,
         observed: Iterable[str] = (),
     ) -> Iterator["Table"]:
-        """The table, in batches that leave room for so many `results` a row, or without that held in memory.
+        """Open the table: in batches with room for `results` numbers per row, or whole if that is None.
 
         At the end, standard error says how it was read. With `variables`, `options` gains the `columns`.
         """
@@ -103,7 +103,7 @@ class CasesFile:
 
 @contextmanager
 def _telling_how_read() -> Iterator[None]:
-    """An error is left to stand alone. A file may be read twice, but each note is told once."""
+    """Print the notes on how a table was read, each once, at the end. After an error, print none."""
     logger, notes = logging.getLogger("sepset.cases"), BufferingHandler(sys.maxsize)
     level, propagates = logger.level, logger.propagate
     logger.addHandler(notes)

@@ -7,7 +7,7 @@ from sepset.runtime.errors import ModelError
 
 
 def items_of(text: str) -> list[str]:
-    """Quotes protect a comma."""
+    """Split a comma-separated list, and trim its items. Quotes protect a comma."""
     return [item.strip() for item in next(csv.reader([text], skipinitialspace=True), [])]
 
 

@@ -1,4 +1,4 @@
-"""The library's messages as a command tells them, with flags for keywords."""
+"""Reword the library's messages for the command line, with flags in place of keywords."""
 
 import re
 import sys
@@ -19,7 +19,7 @@ _KEYWORD = re.compile(rf"(?<= )(?:({_ANY_KEYWORD})=(?:True|'([\w-]+)')?|model\.s
 
 
 def with_flags(message: str) -> str:
-    """A message as a user of the command needs it."""
+    """A message with each keyword, such as `memory=`, replaced by its flag."""
     return _KEYWORD.sub(_as_flag, message)
 
 
@@ -29,6 +29,6 @@ def _as_flag(found: re.Match[str]) -> str:
 
 
 def fail(shortfall: str) -> None:
-    """End a command that has written what it could."""
+    """Print what could not be done, and exit with status 1. Partial output has been written."""
     print(f"sepset: {with_flags(printable(shortfall))}", file=sys.stderr)
     raise Exit(1)

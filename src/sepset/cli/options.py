@@ -33,7 +33,7 @@ Output = Annotated[
 
 
 def picture_file(path: Path | None) -> Path | None:
-    """Refuse now, and not after a long run."""
+    """Check a picture's extension and that Graphviz is installed, before a long run."""
     if path:
         from sepset.views.graphviz import require_graphviz
 

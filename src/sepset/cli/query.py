@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,10 +38,7 @@ class ParentOrder(StrEnum):
     REVERSED = "reversed"
 
 
-def _evidence(*flags: str, metavar: str | None = None, help: str) -> Any:
-    return Option(*flags, metavar=metavar, help=help, rich_help_panel="Evidence")
-
-
+_evidence = partial(Option, rich_help_panel="Evidence")
 Interventions = Annotated[
     list[str] | None,
     _evidence(
@@ -96,14 +94,14 @@ class ModelFile:
         return self.model_within({})
 
     def model_within(self, limits: dict[str, Any]) -> Model:
-        """The same, with limits on solving a decision network."""
+        """The model to query. A decision network is first solved, within `limits`."""
         self.refuse_time()
         if self.network and self.network.decisions:
             return _announced(self.network, {}, {}, limits).strategy.model
         return self.named
 
     def refuse_time(self) -> None:
-        """Most commands take no dynamic model."""
+        """Raise `ModelError` if the model is dynamic, as most commands require."""
         if self.dynamic:
             raise ModelError(
                 f"{self.path}: is a dynamic model. Use sepset track, or write out some steps of it with "
@@ -197,7 +195,7 @@ class Query:
 
     @cached_property
     def best_policy(self) -> BestPolicy | None:
-        """That of a network that has decisions."""
+        """The best policy under the evidence, or None if the model has no decisions."""
         if self.network and self.network.decisions:
             return _announced(self.network, self.findings, self.likelihoods, self.limits)
         return None
@@ -226,8 +224,9 @@ def _announced(
 ) -> BestPolicy:
     best = BestPolicy(network, findings, likelihoods, **limits)
     known = [name for name in {**findings, **likelihoods} if name not in best.outcomes]
+    given = f" given {joined(known)}" if known else ""
     print(
-        f"sepset: answering under the best policy{f' given {joined(known)}' * bool(known)}, with expected "
+        f"sepset: answering under the best policy{given}, with expected "
         f"utility {best.strategy.expected_utility:.10g}; `sepset decide` shows it",
         file=sys.stderr,
     )

@@ -13,7 +13,7 @@ from sepset.runtime.files import write_error
 
 
 class ClosedPipeError(Exception):
-    """The reader of standard output has had enough. Typer and Rich would catch a `BrokenPipeError`."""
+    """Standard output's reader has closed the pipe. Typer and Rich would catch a `BrokenPipeError`."""
 
 
 @contextmanager

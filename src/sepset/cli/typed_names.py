@@ -27,7 +27,7 @@ def names_of(model: Model, texts: Iterable[str]) -> list[Name]:
 
 
 def columns_of(variables: Variables, arguments: Iterable[str]) -> dict[str, Name]:
-    """`COLUMN=VAR` arguments."""
+    """Parse `COLUMN=VAR` arguments into each column's variable."""
     parts = [argument.rpartition("=") for argument in arguments]
     if wrong := [name for _, equals, name in parts if not equals]:
         raise EvidenceError(f"expected COLUMN=VAR, not {wrong[0]!r}")
@@ -59,7 +59,7 @@ def findings_of(
 
 
 def likelihoods_of(model: Model, arguments: Iterable[str]) -> dict[Name, list[float]]:
-    """`VAR=WEIGHT,WEIGHT` arguments."""
+    """Parse `VAR=WEIGHT,WEIGHT` arguments into each variable's likelihood."""
     likelihoods: dict[Name, list[float]] = {}
     for name, text in _split(model, arguments, "VAR=WEIGHT,WEIGHT"):
         weights, fault = parse_weights(text.replace(",", " ").split())
@@ -76,7 +76,7 @@ def intervened(model: Model, arguments: Iterable[str] | None) -> Model:
 
 
 def intervened_network(network: DecisionNetwork, arguments: Iterable[str] | None) -> DecisionNetwork:
-    """The same for a decision network."""
+    """The decision network after `--do VAR=LABEL` arguments."""
     return network.do(findings_of(chance_model_of(network), (), arguments, ())) if arguments else network
 
 
@@ -89,7 +89,7 @@ def _finding(model: Model, name: Name, text: str) -> Label:
 
 
 def _split(model: Model, arguments: Iterable[str], form: str) -> Iterator[tuple[Name, str]]:
-    """Split each at the first '=' that follows a variable's name, since names and labels may hold one too."""
+    """Split each argument at the first '=' after a variable's name. Names and labels may contain '='."""
     for argument in arguments:
         cuts = [at for at, letter in enumerate(argument) if letter == "="]
         if not cuts:

@@ -36,7 +36,7 @@ def compile() -> None:
 
 
 def _compile(module: str, name: str, signatures: list[Any]) -> bool:
-    """Whether any of it was not saved yet."""
+    """Compile a kernel for each signature. True if any signature was not already in the cache."""
     from sepset.runtime import compiler
 
     compiler.ANNOUNCER.has_explained = True

@@ -19,7 +19,7 @@ def convert(
     do: Interventions = None,
     unroll: Annotated[
         int | None,
-        Option(metavar="STEPS", help="Write so many steps of a dynamic model as a Bayesian network."),
+        Option(metavar="STEPS", help="Write this many steps of a dynamic model as a Bayesian network."),
     ] = None,
 ) -> None:
     """Write a model in another format."""

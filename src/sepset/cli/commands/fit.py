@@ -29,10 +29,7 @@ from sepset.temporal.dynamic_model import DynamicModel, programs_of
 from sepset.views.json_documents import dump
 
 _NAMING = "each a child, a scope such as A+B, a pattern such as '*+*', or positions such as @4 or @4-9"
-
-
-def _fitting(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help, rich_help_panel="Fitting")
+_fitting = partial(Option, rich_help_panel="Fitting")
 
 
 def fit(
@@ -55,7 +52,7 @@ def fit(
         _fitting(metavar="COUNT", help=f"Added to each count of a Bayesian network. By default, {PRIOR:g}."),
     ] = None,
     confidence: Annotated[
-        float | None, _fitting(metavar="COUNT", help="Take each given row as a prior of so many cases.")
+        float | None, _fitting(metavar="COUNT", help="Take each given row as a prior of this many cases.")
     ] = None,
     update: Annotated[
         bool, Option("--update", help="Add to the counts that the model has kept.", rich_help_panel="Fitting")
@@ -67,7 +64,7 @@ def fit(
     tolerance: Annotated[
         float, _fitting(metavar="GRADIENT", help="Stop once the gradient is this small.")
     ] = TOLERANCE,
-    max_iterations: Annotated[int, _fitting(metavar="COUNT", help="Stop after so many.")] = MAX_ITERATIONS,
+    max_iterations: Annotated[int, _fitting(metavar="COUNT", help="Stop after this many.")] = MAX_ITERATIONS,
     starts: Annotated[int, _fitting(metavar="COUNT", help="Random starts for hidden variables.")] = STARTS,
     seed: Annotated[int, _fitting(metavar="NUMBER", help="Chooses those starts.")] = 0,
     column: Columns = None,
@@ -138,7 +135,7 @@ def _factors_of(model: Model, text: str, is_directed: bool) -> list[int]:
 
 
 def rehearse_saving(model: Model | DynamicModel, output: Path) -> None:
-    """A name or a folder that cannot take the model must be refused before a long fit, not after it."""
+    """Try saving the model to a temporary file, so that a bad output fails before a long fit."""
     if extension(output) == ".gr":
         raise FormatError(f"{output}: a PACE graph holds no tables, so the fit would be lost")
     try:

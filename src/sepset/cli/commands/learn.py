@@ -121,7 +121,7 @@ def _describe(model: Model, as_json: bool) -> None:
         return
     for name, labels in variables.items():
         parents = ", ".join(map(str, model.parents(name)))
-        print(printable(f"{name} ({counted(len(labels), 'state')})" + f" <- {parents}" * bool(parents)))
+        print(printable(f"{name} ({counted(len(labels), 'state')})" + (f" <- {parents}" if parents else "")))
     print(report)
 
 

@@ -16,7 +16,7 @@ def probability(
         list[str] | None, Option(metavar="VAR=LABEL", help="Part of the event. May be repeated.")
     ] = None,
     event_one_of: Annotated[
-        list[str] | None, Option(metavar="VAR=LABEL,...", help="The same, for any of some labels.")
+        list[str] | None, Option(metavar="VAR=LABEL,...", help="Part of the event: any of these labels.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:

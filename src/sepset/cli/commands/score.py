@@ -86,7 +86,7 @@ def planned_cases(
 
 
 def without_thousands(frames: Iterator[Any], reading: "Reading") -> Iterator[Any]:
-    """Frames with 61000 for a variable's 61.000 in thousands, which would be read back as a decimal."""
+    """Remove thousands points from numeric variables' cells, since 61.000 would be read back as 61."""
     schema = reading.schema
     numeric = [
         schema.names[at] for at, variable in schema.matched.items() if schema.variables.labels[variable].bins

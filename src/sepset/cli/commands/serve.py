@@ -2,8 +2,9 @@
 
 import gc
 import math
+from functools import partial
 from threading import Thread
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -14,10 +15,7 @@ from sepset.runtime.kernels import process
 
 # With no more than 2^12 joint states, plain Python is quick enough, and nothing need be compiled.
 _FEW_LOG2_STATES = 12
-
-
-def _network(*flags: str, **details: Any) -> Any:
-    return Option(*flags, **details, rich_help_panel="Network")
+_network = partial(Option, rich_help_panel="Network")
 
 
 def serve(
@@ -57,13 +55,13 @@ def serve(
     with listening.listen(host, port) as listener:
         access = listening.access_for(listener.getsockname()[0], [host, *(allow_host or ())], token)
         routes = application(answers, describe(subject, source.path.name, complete_layout), access)
-        # No click should be the one at which machine code starts to pay.
+        # Decide now whether to compile, so that no request waits for the compiler.
         is_tiny = sum(math.log2(len(labels)) for labels in subject.variables.values()) <= _FEW_LOG2_STATES
         process.mode = process.mode or ("never" if is_tiny else "always")
         answers.warm_up()
         server = listening.server_of(routes)
         server.config.load()
-        gc.freeze()  # Nor should one wait while the collector goes through the model and Numba.
+        gc.freeze()  # Keeps requests from waiting while the collector scans the model and Numba.
         address = listening.address_of(listener, access)
         print(f"Serving at {address} (Ctrl-C stops it)", flush=True)
         if not no_browser:
