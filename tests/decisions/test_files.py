@@ -240,7 +240,7 @@ def test_an_open_order_is_refused_when_a_question_makes_it_matter(tmp_path, orde
     copies = [network, network.do({"x": "no"}), pickle.loads(pickle.dumps(network))]
     for suffix in SUFFIXES:
         sepset.save(network, tmp_path / f"n{suffix}")
-        copies.append(sepset.load(tmp_path / f"n{suffix}"))
+        copies.append(sepset.load(tmp_path / f"n{suffix}", recall=True))
     for each in copies:
         with pytest.raises(sepset.ModelError, match=r"left open.*'b' could use 'x'"):
             each.solve({"z": "no"})

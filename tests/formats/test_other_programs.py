@@ -127,6 +127,29 @@ def test_without_recall_the_value_is_that_of_the_best_policy_that_forgets(tmp_pa
     assert solved >= 3
 
 
+def test_without_recall_the_order_is_free_and_no_option_is_valued_with_memory(tmp_path):
+    def network(decisions, utilities):
+        variables = {name: ["0", "1"] for name in ["X", *decisions]}
+        document = {"version": 2, "variables": variables, "factors": [{"scope": ["X"], "table": [0.5, 0.5]}]}
+        document |= {"recall": False, "decisions": decisions}
+        document["utilities"] = [{"scope": scope, "values": values} for scope, values in utilities]
+        (path := tmp_path / "n.json").write_text(json.dumps(document))
+        return sepset.load(path)
+
+    apart = network(
+        {"D1": ["X"], "D2": []}, [(["X", "D1"], [[4, 0], [0, 2]]), (["X", "D2"], [[3, 0], [0, 1]])]
+    )
+    sepset.save(apart, tmp_path / "n.net")
+    assert sepset.load(tmp_path / "n.net").solve().expected_utility == 4.5
+    guess = [[[12, 10], [12, 0]], [[12, 0], [12, 10]]]
+    relay = network(
+        {"D1": ["X"], "D2": ["D1"], "D3": ["D2"]}, [(["D1"], [0, -1000]), (["X", "D2", "D3"], guess)]
+    )
+    assert relay.solve().expected_utility == 12
+    with pytest.raises(sepset.ModelError, match="relies on memory"):
+        relay.solve().options("D3")
+
+
 def test_nor_is_it_for_pyagrums_own_objects():
     diagram = pytest.importorskip("pyagrum.influence_diagram").loadID(str(SAMPLES / "limited_memory.bifxml"))
     with pytest.raises(sepset.ModelError, match=FORGETS):

@@ -8,7 +8,7 @@ import pytest
 
 import sepset
 from sepset import DecisionNetwork, DynamicModel, Factor, Lag, Model, ModelError, Utility
-from sepset.decisions.network import from_arcs, has_open_order, known_without_recall, without_recall
+from sepset.decisions.network import from_arcs, has_open_order, known_without_recall
 
 LABELS = {"a": ["yes", "no"], "b": sepset.Intervals([0, 1, 5], labels=["low", "high"])}
 TABLES = [Factor(["a"], [0.3, 0.7]), Factor(["a", "b"], [[0.8, 0.2], [0.1, 0.9]])]
@@ -80,7 +80,7 @@ def test_decisions_options_and_utilities_are_renamed():
 
 
 def test_an_open_order_and_a_lack_of_recall_survive():
-    network = without_recall(from_arcs(LABELS | {"d": 2, "e": 2}, TABLES, {"d": ["b"], "e": []}, [GAIN]))
+    network = from_arcs(LABELS | {"d": 2, "e": 2}, TABLES, {"d": ["b"], "e": []}, [GAIN], recall=False)
     edited = pickle.loads(pickle.dumps(network.replace(TABLES[0]).rename({"b": "c"})))
     assert has_open_order(edited)
     assert known_without_recall(edited) == {"d": ["c"], "e": []}

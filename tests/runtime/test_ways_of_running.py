@@ -20,7 +20,10 @@ from sepset.runtime import kernels, machine, threads
 
 PROPERTY_TESTS = [
     "tests/inference/test_against_enumeration.py",
-    "tests/inference/questions",
+    "tests/inference/test_marginal_routes.py",
+    "tests/inference/test_look_ups.py",
+    "tests/inference/test_questions.py",
+    "tests/engine/circuit",
     "tests/engine/kernels",
     "tests/planning/test_orders.py",
     "tests/cuts",

@@ -45,7 +45,7 @@ def test_decoding_makes_the_usual_plan_and_no_greedy_order_twice(monkeypatch):
     orders, greedy_order = [], planning.greedy_order
     monkeypatch.setattr(planning, "greedy_order", lambda *how: orders.append(how[1:]) or greedy_order(*how))
     decoded, summed = (sepset.infer(grid_glass(17))._given for _ in range(2))
-    routes.quickest(by_search.AnytimeSearch(decoded, 1, None, 0.0), may_eliminate=True)
+    routes.searched(by_search.AnytimeSearch(decoded, 1, None, 0.0), may_eliminate=True)
     assert len(orders) == len(set(orders)) > 1
     assert decoded.job.plan.operands.tolist() == summed.whole_job().plan.operands.tolist()
 

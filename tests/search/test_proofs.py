@@ -13,7 +13,7 @@ from oracle import CASES, COMPILED_ONLY, Case, assert_logs_equal, clique_case, n
 import sepset
 from sepset.inference.decoding import by_search, remainders
 from sepset.inference.decoding.by_search import AnytimeSearch
-from sepset.inference.decoding.routes import quickest
+from sepset.inference.decoding.routes import searched
 from sepset.search import branching
 from sepset.search.workspace import Attempt
 
@@ -73,7 +73,7 @@ def test_search_ranks_the_runners_up(case, way, count):
     if case.log_z == -math.inf:
         return
     with working(way):
-        ranked = quickest(searcher_of(case, count), may_eliminate=False)
+        ranked = searched(searcher_of(case, count), may_eliminate=False)
     expected = np.sort(case.logs[case.logs > -math.inf])[::-1][:count]
     assert_best([case.score(found.assignment) for found in ranked], expected)
     assert len({found.states.tobytes() for found in ranked}) == len(expected)
@@ -100,7 +100,7 @@ def test_penalties_that_can_be_avoided_cost_no_digits(penalty, way):
     case = clique_case((0, -penalty, 1e-6), unequal)
     with working(way):
         assert_best(sepset.infer(case.model).decode("search").log_score, case.logs.max())
-        ranked = quickest(searcher_of(case, 4), may_eliminate=False)
+        ranked = searched(searcher_of(case, 4), may_eliminate=False)
     assert_best([found.log_score for found in ranked], np.sort(case.logs, axis=None)[:-5:-1])
 
 

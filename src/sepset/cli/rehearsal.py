@@ -55,7 +55,7 @@ def _questions() -> None:
     sepset.JunctionTree(rain).infer().top(1)
     sepset.infer(rain).factor_marginals()
     sepset.JunctionTree(rain).evaluate([rain.log_entries] * 4)
-    sepset.JunctionTree(rain).infer().marginals()
+    sepset.JunctionTree(_pairwise([(0, 1)], np.ones((70, 70)))).infer().marginals()  # It has a core.
     variables, tables = arrays_of(rain)
     cases = Observations(np.zeros((1, 2), int), np.ones(1), np.arange(1))
     count_entries(tables, variables.cardinalities, cases)

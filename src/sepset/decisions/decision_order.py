@@ -24,17 +24,22 @@ def earlier_decisions(diagram: Diagram, schedule: Schedule) -> dict[int, int]:
     return {decision: above[decision] for decision in schedule}
 
 
-def in_order(diagram: Diagram, schedule: Schedule, evidence: Evidence = NO_EVIDENCE) -> tuple[Schedule, bool]:
+def in_order(
+    diagram: Diagram, schedule: Schedule, evidence: Evidence = NO_EVIDENCE, recall: bool = True
+) -> tuple[Schedule, bool]:
     """The decisions in an order that the arcs allow, and whether they allow others.
 
-    It is refused if another order might have a different value under the evidence.
+    It is refused if another order might have a different value under the evidence. Without `recall`, the
+    order changes nothing that a decision knows.
     """
     earlier, order = earlier_decisions(diagram, schedule), list(schedule)
     places = {decision: place for place, decision in enumerate(order)}
     if any(earlier[decision] >> place for decision, place in places.items()):
         order.sort(key=lambda decision: earlier[decision].bit_count())
+    if not recall:  # A decision that observes less goes first, and so is not shown what the others see.
+        order.sort(key=lambda decision: (earlier[decision].bit_count(), len(schedule[decision])))
     is_total = all(earlier[decision].bit_count() == place for place, decision in enumerate(order))
-    for decision in () if is_total else order:
+    for decision in () if is_total or not recall else order:
         ancestors = {each for each in order if earlier[decision] >> places[each] & 1}
         after = [each for each in order if each == decision or earlier[each] >> places[decision] & 1]
         if len(ancestors) + len(after) < len(order) and decision not in evidence.observed:

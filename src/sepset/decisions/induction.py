@@ -13,7 +13,7 @@ from sepset.model.evidence import Evidence
 from sepset.model.printing import counted
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import listing
-from sepset.runtime.memory import require
+from sepset.runtime.memory import RAISE_MEMORY, require
 
 # Options tie if they differ by no more than this share of the gains and losses that make them up.
 ROUNDING = 1e-12
@@ -88,5 +88,5 @@ def _require_room(diagram: Diagram, steps: list[Stage], memory: int | None) -> N
         _BYTES_PER_ENTRY * entries,
         memory,
         f"The policy for {name!r}, with {counted(situations, 'situation')} of ({listing(names)}),",
-        "Give some of them as evidence, observe fewer, or raise memory=.",
+        f"Give some of them as evidence, or observe fewer. {RAISE_MEMORY}",
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from copy import copy
+from functools import partial
 from itertools import chain, count, pairwise
 from typing import Any, Unpack
 
@@ -239,7 +240,8 @@ class DecisionNetwork(HasAnnotations, Compound):
     ) -> "DecisionNetwork":
         """The network around an edited chance model, checked as a new one is."""
         factors = [factor for factor in model.factors if factor.scope[-1] not in decisions]
-        make = from_arcs if self._problem.order_is_open else DecisionNetwork
+        is_open, recall = self._problem.order_is_open, self._problem.known_without_recall is None
+        make = partial(from_arcs, recall=recall) if is_open else DecisionNetwork
         network = make(model.variables, factors, decisions, utilities)
         network._problem = network._problem._replace(known_without_recall=self._problem.known_without_recall)
         return with_notes(network, annotations, model.saved_evidence)
@@ -325,7 +327,10 @@ class DecisionNetwork(HasAnnotations, Compound):
         more = {**schedule, **{at: [*schedule[at], *learned] for at in map(self._problem.decision, names)}}
         informed = copy(self)
         _check_order(diagram, more)
-        seen = seen and {decision: [*known, *learned] for decision, known in seen.items()}
+        seen = seen and {
+            at: [*known, *learned] if more.get(at) != schedule.get(at) else known
+            for at, known in seen.items()
+        }
         informed._problem = self._problem._replace(schedule=more, known_without_recall=seen)
         best = informed.solve(evidence, likelihoods, log_likelihoods=log_likelihoods, **limits)
         values = best.expected_utility, without.expected_utility
@@ -350,19 +355,17 @@ def from_arcs(
     decisions: Mapping[Name, Iterable[Name]],
     utilities: Iterable[Utility],
     normalize: bool = False,
+    recall: bool = True,
 ) -> DecisionNetwork:
-    """A network whose decisions are in no order but the one that directed paths give them."""
+    """A network whose decisions are in no order but the one that directed paths give them.
+
+    Without `recall`, each decision knows only its own parents.
+    """
     network = DecisionNetwork.__new__(DecisionNetwork)
     network._build(variables, factors, decisions, utilities, normalize)
     diagram, schedule, terms, *_ = network._problem
-    schedule, order_is_open = in_order(diagram, schedule)
-    network._problem = Problem(diagram, schedule, terms, order_is_open)
-    return network
-
-
-def without_recall(network: DecisionNetwork) -> DecisionNetwork:
-    """Mark a network that is still being made as one whose decisions know only their own parents."""
-    network._problem = network._problem._replace(known_without_recall=network._problem.schedule)
+    schedule, order_is_open = in_order(diagram, schedule, recall=recall)
+    network._problem = Problem(diagram, schedule, terms, order_is_open, None if recall else schedule)
     return network
 
 
@@ -376,6 +379,8 @@ def known_without_recall(network: DecisionNetwork) -> dict[Name, list[Name]] | N
 
 def with_recall(network: DecisionNetwork) -> DecisionNetwork:
     """The network as one that forgets nothing."""
+    if network._problem.order_is_open:
+        in_order(network._problem.diagram, network._problem.schedule)
     remembering = copy(network)
     remembering._problem = network._problem._replace(known_without_recall=None)
     return remembering

@@ -106,7 +106,8 @@ class Strategy(Displayed, Pickled):
     def __init__(self, problem: Problem, evidence: Evidence, settings: Settings) -> None:
         self._set_up(problem, evidence, settings)
         self._check_evidence()
-        if problem.order_is_open:  # Evidence on a common effect can make it matter.
+        if problem.order_is_open and problem.known_without_recall is None:
+            # Evidence on a common effect can make the order matter.
             in_order(problem.diagram, problem.schedule, evidence)
         self._expected_utility, self._choices = problem.solve(evidence, settings)
         for decision in self._choices if problem.known_without_recall else ():
@@ -226,7 +227,13 @@ class Strategy(Displayed, Pickled):
             taken = (
                 self._evidence._replace(observed=self._evidence.observed | {position: at}) for at in allowed
             )
-            values = np.array([self._problem.solve(each, self._planner.settings)[0] for each in taken])
+            settings = self._planner.settings
+            if self._problem.known_without_recall is None:
+                values = np.array([self._problem.solve(each, settings)[0] for each in taken])
+            else:  # Each solution must do without recall too.
+                values = np.array(
+                    [Strategy(self._problem, each, settings).expected_utility for each in taken]
+                )
         pairs = zip(map(labels.__getitem__, allowed), values.tolist(), strict=True)
         return ResultDict(pairs, ("option", "expected_utility"))
 

@@ -111,13 +111,11 @@ def load(
     with collector_paused():
         read: Callable[..., Network | DynamicModel] = _FORMATS[kind].function("read")
         loaded = read(source, **{option: given[option] for option in options})
-    if isinstance(loaded, Model) or (_FORMATS[kind].assumes_recall and not recall):
+    if not recall:
         return loaded
-    from sepset.decisions.network import DecisionNetwork, with_recall, without_recall
+    from sepset.decisions.network import DecisionNetwork, with_recall
 
-    if not isinstance(loaded, DecisionNetwork):
-        return loaded
-    return with_recall(loaded) if recall else without_recall(loaded)
+    return with_recall(loaded) if isinstance(loaded, DecisionNetwork) else loaded
 
 
 def save(model: "Network | DynamicModel", path: PathLike) -> None:

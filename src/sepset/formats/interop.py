@@ -10,7 +10,6 @@ from sepset.decisions.network import (
     DecisionNetwork,
     from_arcs,
     information_arcs,
-    without_recall,
 )
 from sepset.decisions.utility import Utility
 from sepset.formats.models.writing import plain_values
@@ -96,8 +95,7 @@ def from_pyagrum(network: Any, *, recall: bool = False) -> Model | DecisionNetwo
     With `recall`, each decision knows all that the earlier ones knew, and not only its parents.
     """
     if type(network).__name__ == "InfluenceDiagram":
-        diagram = _from_influence_diagram(network)
-        return diagram if recall else without_recall(diagram)
+        return _from_influence_diagram(network, recall)
     is_bayesian = hasattr(network, "parents")
     if type(network).__name__ not in ("BayesNet", "MarkovRandomField"):
         raise ModelError(
@@ -116,7 +114,7 @@ def from_pyagrum(network: Any, *, recall: bool = False) -> Model | DecisionNetwo
     )
 
 
-def _from_influence_diagram(diagram: Any) -> DecisionNetwork:
+def _from_influence_diagram(diagram: Any, recall: bool) -> DecisionNetwork:
     variables, factors, decisions, utilities = {}, [], {}, []
     for node in sorted(diagram.nodes()):
         name = diagram.variable(node).name()
@@ -129,7 +127,7 @@ def _from_influence_diagram(diagram: Any) -> DecisionNetwork:
             decisions[name] = [diagram.variable(parent).name() for parent in sorted(diagram.parents(node))]
         else:
             factors.append(Factor(diagram.cpt(node).names[::-1], _entries_of(diagram.cpt(node))))
-    return from_arcs(variables, map(with_undefined_rows, factors), decisions, utilities)
+    return from_arcs(variables, map(with_undefined_rows, factors), decisions, utilities, recall=recall)
 
 
 def _entries_of(table: Any) -> Any:

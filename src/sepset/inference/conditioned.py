@@ -35,8 +35,12 @@ class Conditioned:
         job = self.job = self.job or self.planner.job(self.evidence)
         return job
 
+    def keep(self, job: Job) -> None:
+        """Use this job over the whole model for later questions too, since planning more would not pay."""
+        self.job = job
+
     def job_to_sum(self, targets: list[int], prefers_whole: bool = False) -> tuple[Job | None, bool]:
-        """As `Planner.job_to_sum`."""
+        """A job for some variables' marginals, and whether it is over the whole model."""
         job, is_whole = self.planner.job_to_sum(
             self.evidence, targets, self.whole_job() if prefers_whole else self.job
         )
@@ -105,7 +109,7 @@ class Conditioned:
         return answer[1]
 
     def given(self, more: Evidence) -> "Conditioned":
-        """The same with further findings, on the same plan if there is one."""
+        """A copy with further findings, on the same plan if there is one."""
         narrowed = Conditioned(self.planner, self.evidence.narrowed(more))
         narrowed.job = self.job and narrow(self.planner, self.job, more)
         return narrowed

@@ -11,7 +11,7 @@ from sepset.engine.execution.refusals import require_runs, require_time
 from sepset.engine.job import Job
 from sepset.engine.questions import LogGradients
 from sepset.inference.conditioned import Conditioned, narrow
-from sepset.inference.marginals import ancestral
+from sepset.inference.marginals import routes
 from sepset.inference.marginals.joints import table_over
 from sepset.inference.planner import Planner, last_factors, with_factors
 from sepset.inference.simplify import log_state_weights
@@ -68,7 +68,7 @@ def information(given: Conditioned, target: int, candidates: list[int] | None) -
     mixture, total, divergences = np.zeros(len(entries)), 0.0, np.zeros(len(entries))
     for state in states:
         narrowed = given.given(Evidence({target: state}, {}, {}))
-        then, weight = ancestral.marginals(narrowed, candidates)[entries], weights.item(state)
+        then, weight = routes.marginals(narrowed, candidates)[entries], weights.item(state)
         with np.errstate(under="ignore"):
             merged = (total * mixture + weight * then) / (total + weight)
             divergences += total * _divergence(mixture, merged) + weight * _divergence(then, merged)

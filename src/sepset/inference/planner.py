@@ -14,6 +14,7 @@ from sepset.engine.offsets import Domain
 from sepset.engine.precision import require_precision
 from sepset.engine.questions import Total
 from sepset.engine.weights import Weights
+from sepset.inference.settings import pickled_limits
 from sepset.inference.simplify import ancestors, apply_evidence
 from sepset.model.bayesian import children_of
 from sepset.model.decomposition import with_helpers
@@ -22,6 +23,7 @@ from sepset.model.model import Model, decomposition_of, scopes_of
 from sepset.model.tables import Tables
 from sepset.planning.contraction_tree import ContractionTree, add_leaves, plan_order, with_extents
 from sepset.planning.cost import (
+    PLAIN_SECONDS_PER_AXIS,
     arithmetic_seconds,
     greedy_seconds,
 )
@@ -36,8 +38,6 @@ if TYPE_CHECKING:
 
 # How long to search for a plan, in runs of that plan.
 ONE_OFF, QUICK, REUSED = 0.5, 16.0, 1000.0
-# Planning and running as plain Python, for each variable of each factor.
-_PLAIN_SECONDS_PER_AXIS = 0.4e-3
 # A scan for zeros is worth it in a run of this many multiply-adds, plus that many for each entry.
 _WORTH_A_SCAN, _WORTH_AN_ENTRY = 10_000, 40
 # A remembered plan takes about this many times the bytes of its key, and all are held to these limits.
@@ -77,9 +77,8 @@ class Planner:
 
     def state(self) -> dict[str, Any]:
         """What a pickle keeps of it: no plan, and no executor or callback, which belong to one process."""
-        order, memory, threads, work_limit, *_ = self.settings
-        limits = {"order": order, "memory": memory, "threads": threads, "work_limit": work_limit}
-        return {"model": self.model, "is_reused": self.is_reused, **limits}
+        limits = pickled_limits(self.settings)
+        return {"model": self.model, "is_reused": self.is_reused, "order": self.settings.order, **limits}
 
     @classmethod
     def from_state(cls, model: Model, is_reused: bool, **limits: Any) -> Self:
@@ -185,7 +184,7 @@ class Planner:
         tables = (
             self.tables if targets is None else self.tables_for([*targets, *evidence.variables()], domain)
         )
-        expect(_PLAIN_SECONDS_PER_AXIS * len(tables.scopes))
+        expect(PLAIN_SECONDS_PER_AXIS * len(tables.scopes))
         weights = Weights(tables.extend(evidence.likelihood_tables()) if evidence.likelihoods else tables)
         if drops_states and not drop_unsupported(domain, weights):
             return None
@@ -233,7 +232,7 @@ class Planner:
         return self._general.get(self._runs) or self._general.setdefault(self._runs, self._plan_general())
 
     def _plan_general(self) -> _General:
-        expect(_PLAIN_SECONDS_PER_AXIS * len(self.tables.scopes))
+        expect(PLAIN_SECONDS_PER_AXIS * len(self.tables.scopes))
         domain, weights = apply_evidence(self.variables, NO_EVIDENCE), Weights(self.tables)
         if domain is None or not drop_unsupported(domain, weights):
             return _General(None)
@@ -284,6 +283,11 @@ class Planner:
         if positions:
             flags[list(positions)] = True
         return flags
+
+
+def annealed(job: Job, runs: float = ONE_OFF) -> Job:
+    """A job whose greedy plan is improved for about the time of `runs` runs."""
+    return job._replace(plan=search(job.plan.hypergraph, runs, start=job.plan))
 
 
 def with_factors(job: Job, more: Tables) -> Job:

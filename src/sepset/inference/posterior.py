@@ -11,7 +11,7 @@ from sepset.inference.answers import Marginals, Samples
 from sepset.inference.conditioned import Conditioned
 from sepset.inference.decoding.assignments import Decoding
 from sepset.inference.diagnosis import Impact
-from sepset.inference.marginals import ancestral, joints
+from sepset.inference.marginals import joints, routes
 from sepset.inference.marginals.factor_marginals import FactorMarginals, factor_marginals
 from sepset.inference.planner import Planner
 from sepset.inference.sensitivity import Sensitivity, sensitivity
@@ -166,10 +166,10 @@ class Posterior(Pickled, Displayed):
         """
         if variables is None:
             if self._marginals is None:
-                self._marginals = self._named(ancestral.marginals(self._given))
+                self._marginals = self._named(routes.marginals(self._given))
             return self._marginals
         targets = self._variables.positions(variables, "the list of targets")
-        return self._named(ancestral.marginals(self._given, targets)).only(targets)
+        return self._named(routes.marginals(self._given, targets)).only(targets)
 
     def _named(self, probabilities: Floats, is_log: bool = False) -> Marginals:
         if self._given.planner.gate_places:

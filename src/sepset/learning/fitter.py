@@ -36,7 +36,7 @@ from sepset.model.tables import Tables
 from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import EvidenceError, ModelError
 from sepset.runtime.extras import require_extra
-from sepset.runtime.memory import require
+from sepset.runtime.memory import RAISE_MEMORY, require
 from sepset.temporal.dynamic_model import DynamicModel, programs_of, with_network
 from sepset.temporal.programs import Programs
 from sepset.temporal.sequence_reading import read_sequences
@@ -208,7 +208,7 @@ class Fitter:
 
 def require_room_to_fit(entries: int, method: str, memory: int | None) -> None:
     """Raise if fitting `entries` table entries by `method` would exceed the memory budget."""
-    advice = "Raise memory=, or give the largest tables fewer variables or fewer labels."
+    advice = f"Give the largest tables fewer variables or fewer labels. {RAISE_MEMORY}"
     require(entries * _BYTES_PER_ENTRY[method], memory, f"Fitting these tables by {method}", advice)
 
 

@@ -13,6 +13,12 @@ PER_SAMPLED_STEP, PER_RANKED_STEP = 10e-9, 50e-9
 # Of planning: an edge look-up and a leaf of a greedy order, and an annealing move.
 _PER_LOOKUP, _PER_LEAF, _PER_MOVE = 12e-9, 400e-9, 35e-9
 _PER_SCANNED_FACTOR, _PER_SCANNED_ENTRY, _SCANS_PER_SLICE = 80e-9, 1.5e-9, 2
+# Python's time for one piece of a query, and a greedy plan's for each factor of a wide network.
+PER_PIECE, PER_PLANNED_FACTOR = 300e-6, 10e-6
+# Writing out an entry of a gate, and setting a search up on it.
+PER_WRITTEN_ENTRY = 100e-9
+# Planning and running as plain Python, for each variable of each factor.
+PLAIN_SECONDS_PER_AXIS = 0.4e-3
 # Any round of Python around a kernel.
 PER_CALL = 40e-6
 # A move is up to a few times slower in a tree of many more steps than the cache holds.
@@ -30,6 +36,8 @@ PER_CORE, PER_CORE_STEP, PER_CORE_ENTRY = 4e-6, 0.3e-6, 1e-9
 
 # The least work that is worth waking a thread for, and sending to an executor.
 WORTH_A_THREAD, WORTH_AN_EXECUTOR = 250e-6, 0.25
+# An elimination that is this short is run at once, however little time is left.
+NEGLIGIBLE = 0.003
 # Work that is longer than this must watch for Ctrl-C, and a search for a plan takes no longer than that.
 BRIEF, LONGEST_SEARCH = 0.25, 2.0
 

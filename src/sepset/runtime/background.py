@@ -33,12 +33,18 @@ class Backlog:
     def __init__(self) -> None:
         self._asked: set[Callable[..., Any]] = set()
         self._waiting: list[tuple[Callable[..., Any], tuple[Any, ...], Callable[..., None]]] = []
-        self._turn, self._awaits_child = Lock(), False
+        # Held by the one thread that works through the kernels.
+        self._turn = Lock()
+        # Whether that thread is idle while the child compiles, and so needs no share of the GIL.
+        self._awaits_child = False
 
     def ask(
         self, function: Callable[..., Any], arguments: tuple[Any, ...], load: Callable[..., None]
     ) -> None:
-        """Have a kernel compiled, and then `load` called with the arguments on another thread."""
+        """Have a kernel compiled, and then `load` called with the arguments on another thread.
+
+        While that thread is loading, the caller pauses briefly.
+        """
         if function not in self._asked:
             self._asked.add(function)
             self._waiting.append((function, _as_now(arguments), load))

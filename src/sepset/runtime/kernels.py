@@ -101,11 +101,19 @@ class Kernel(Generic[Arguments, Result]):
 
         # What is saved may be for another processor, install or version of Numba.
         self._may_be_saved = self._may_be_saved and cache.is_saved(self.function)
-        if self._may_be_saved and self._get(arguments, may_compile=False):
-            return self._compiled
+        may_wait = process.is_command or seconds > _QUICK_CALL
+        if self._may_be_saved:
+            # Another thread may be compiling, and a quick call does not wait for that either.
+            if not cache.COMPILER_LOCK.acquire(blocking=may_wait):
+                return None
+            try:
+                if self._get(arguments, may_compile=False):
+                    return self._compiled
+            finally:
+                cache.COMPILER_LOCK.release()
         self._may_be_saved = False
         if self._spent + seconds > self._seconds_to_repay(cache.seconds_to_compile(self.function)):
-            if process.is_command or seconds > _QUICK_CALL:
+            if may_wait:
                 return self._get(arguments)
             from sepset.runtime.background import backlog
 
@@ -116,7 +124,9 @@ class Kernel(Generic[Arguments, Result]):
 
     def _seconds_to_repay(self, compiling: float) -> float:
         cost = compiling + _FIRST_COMPILATION * (process.compiling < _FIRST_COMPILATION)
-        return cost * (process.is_command if process.interpreted > _SHORT_JOB else _SAFE_GAIN)
+        if process.interpreted <= _SHORT_JOB:
+            return _SAFE_GAIN * cost
+        return cost if process.is_command else 0.0
 
     def _get(self, arguments: tuple[Any, ...], may_compile: bool = True) -> Callable[..., Result] | None:
         """Wait for the machine code, with the clock stopped."""
@@ -153,7 +163,7 @@ kernel = Kernel
 def kernel_with(
     seconds: Callable[..., float] | None = None, steady: bool = False
 ) -> Callable[[Callable[Arguments, Result]], Kernel[Arguments, Result]]:
-    """As `kernel`, with the options of a `Kernel`."""
+    """A decorator that makes a `Kernel` with these options."""
     return lambda function: Kernel(function, seconds, steady)
 
 

@@ -20,6 +20,10 @@ LEAST_BUDGET, _LACKS_A_UNIT = 4096, 128
 _RECLAIMABLE = ("active_file", "inactive_file", "slab_reclaimable")
 
 
+# Ends a refusal's advice, unless the job needs more bytes than any machine has.
+RAISE_MEMORY, _LARGEST_MACHINE = "Or raise memory=.", 2**42
+
+
 def parse_bytes(size: float | str | None) -> int | None:
     """A number of bytes from a count or from text such as "2GB" or "512 MiB".
 
@@ -79,14 +83,15 @@ def require(needed: int, memory: int | None, job: str, advice: str) -> None:
     """Raise `TooWideError` unless `needed` bytes fit the budget."""
     budget = budget_for(needed, memory)
     if needed > budget:
+        advice = advice.removesuffix(RAISE_MEMORY) if needed > _LARGEST_MACHINE else advice
         raise TooWideError(
             f"{job} needs at least {format_bytes(needed)} of memory "
-            f"and the budget is {format_bytes(budget)}. {advice}"
+            f"and the budget is {format_bytes(budget)}. {advice}".rstrip()
         )
 
 
 def require_for_answer(needed: int, memory: int | None, job: str, advice: str) -> None:
-    """As `require`, for an answer whose size the caller chose, which a tiny budget does not bar."""
+    """Raise `TooWideError` unless an answer fits the budget. A tiny budget does not bar a small answer."""
     require(needed, memory and max(memory, ALWAYS_AVAILABLE), job, advice)
 
 

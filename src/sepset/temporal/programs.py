@@ -10,7 +10,7 @@ from sepset.engine.job import Settings
 from sepset.model.model import Model, arrays_of
 from sepset.model.variables import Name, Variables
 from sepset.runtime.errors import ImpossibleEvidenceError
-from sepset.runtime.memory import require
+from sepset.runtime.memory import RAISE_MEMORY, require
 from sepset.runtime.properties import cached_property
 from sepset.temporal.forward_step import ForwardStep
 from sepset.temporal.passes import PassOutcome, StepEntries, run
@@ -99,7 +99,7 @@ class Programs:
                 math.ceil(_BYTES_PER_ENTRY * entries),
                 memory,
                 "One step of this model",
-                "Raise memory=, observe more variables at every step, or use fewer or shorter lags.",
+                f"Observe more variables at every step, or use fewer or shorter lags. {RAISE_MEMORY}",
             )
         return lay_out(template, query, columns, steps[::-1])
 

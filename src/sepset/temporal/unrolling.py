@@ -20,7 +20,8 @@ def unroll(template: Template, steps: int) -> Model:
         raise ModelError("steps must be at least 1")
     own, static, temporal = template.variables, sorted(template.static), template.temporal
     given, blanks = outline_of(template.network).tables, blanks_of(template.network)
-    in_use = np.array([template.tables_at(step) for step in range(template.order + 1)])
+    order = template.within(steps).order
+    in_use = np.array([template.tables_at(step) for step in range(order + 1)])
     needed = steps * (_BYTES_PER_FACTOR * len(own) + 40 * int(given.sizes[in_use[-1]].sum()))
     require_for_answer(needed, None, f"Unrolling {steps:,} steps", "Unroll fewer.")
     repeated = own.named(temporal)
@@ -31,9 +32,10 @@ def unroll(template: Template, steps: int) -> Model:
     variables = Variables(names, [own.labels[at] for at in sources], own.cardinalities[sources])
 
     times = np.append(np.zeros(len(static), np.int64), np.repeat(np.arange(steps), len(temporal)))
-    numbers = in_use[np.minimum(times, template.order), sources]
+    numbers = in_use[np.minimum(times, order), sources]
     tables = given.take(numbers).end_to_end()
-    arities, nodes = np.diff(tables.scope_starts), np.concatenate(template.families)
+    nodes = np.array([(at, max(time, -steps)) for family in template.families for at, time in family])
+    arities = np.diff(tables.scope_starts)
     members, lags = nodes[runs(given.scope_starts[numbers], arities)].T
     firsts = np.argsort(static + temporal)[members]
     later = (np.repeat(times, arities) + lags) * len(temporal) * (firsts >= len(static))

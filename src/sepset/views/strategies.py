@@ -8,7 +8,7 @@ from sepset.decisions.policy import Policy, Rule, always_best, possible_rules
 from sepset.decisions.strategy import Strategy
 from sepset.model.printing import joined, printable
 from sepset.model.variables import Name
-from sepset.runtime.memory import require_for_answer
+from sepset.runtime.memory import RAISE_MEMORY, require_for_answer
 from sepset.views.json_documents import dump, with_text_keys
 from sepset.views.terminal import align
 from sepset.views.text_tables import MOST_ROWS, TextTable, rows_shown
@@ -45,7 +45,7 @@ def require_room_to_list(strategy: Strategy, most_rows: float, memory: int | Non
         for rule in islice(rules, 1):
             size = _BYTES_PER_RULE + _BYTES_PER_LETTER * len(ascii(rule.situation))
             needed += int(min(count, most_rows)) * size
-    advice = "Raise memory=, give more evidence, or print a few rows as text with --limit."
+    advice = f"Give more evidence, or print a few rows as text with --limit. {RAISE_MEMORY}"
     require_for_answer(needed, memory, "Listing the policies", advice)
 
 

@@ -52,6 +52,7 @@ def build_diagram(
     normalize: bool,
     notes: Notes,
     weights: Mapping[str, float] | None = None,
+    recall: bool = True,
 ) -> Network:
     """Build a Bayesian or decision network from a file's nodes. A utility's unused entries become NaN."""
     kinds = {node.name: node.kind for node in nodes}
@@ -75,6 +76,7 @@ def build_diagram(
                 for node in kinds
                 if (values := tables.payoffs.get(node)) is not None
             ],
+            recall=recall,
         )
     except ModelError as error:
         raise next((each.fault for each in nodes if each.kind == DECISION), fault)(str(error)) from None

@@ -1,6 +1,7 @@
 """The decisions and utilities in sepset's own JSON."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from sepset.decisions.network import (
     from_arcs,
     has_open_order,
     known_without_recall,
-    without_recall,
 )
 from sepset.decisions.utility import Utility, with_undefined_values
 from sepset.formats.models.json_values import dump, value_of
@@ -37,15 +37,11 @@ def read_decisions(
         decisions = {name: value_of(known) for name, known in pairs}
         if len(decisions) < len(pairs):
             raise ModelError("a decision is listed twice")
-        # Tools reorder the keys of an object, so only a list can give the order.
-        make = from_arcs if isinstance(given, dict) else DecisionNetwork
-        network = make(
-            model.variables, map(with_undefined_rows, model.factors), decisions, utilities, normalize
-        )
-        key, recall = "recall", document.get("recall", True)
-        if not isinstance(recall, bool):
+        if not isinstance(recall := document.get("recall", True), bool):
             raise ModelError('"recall" must be true or false')
-        return network if recall else without_recall(network)
+        # Tools reorder the keys of an object, so only a list can give the order.
+        make = partial(from_arcs, recall=recall) if isinstance(given, dict) or not recall else DecisionNetwork
+        return make(model.variables, map(with_undefined_rows, model.factors), decisions, utilities, normalize)
     except (TypeError, ValueError, RecursionError) as error:
         cause = error if isinstance(error, ModelError) else '"decisions" must list [name, observations] pairs'
         raise source.error(max(0, source.text.rfind(f'"{key}"')), str(cause)) from None

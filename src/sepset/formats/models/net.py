@@ -92,7 +92,12 @@ def read_net(source: Source, normalize: bool) -> Network:
     positions = flipped({node.name: node.notes.position for node in nodes if node.notes.position})
     nodes = [node._replace(notes=node.notes._replace(position=positions.get(node.name))) for node in nodes]
     return build_diagram(
-        nodes, families, partial(source.error, 0), normalize, _notes(whole) if whole else Notes()
+        nodes,
+        families,
+        partial(source.error, 0),
+        normalize,
+        _notes(whole) if whole else Notes(),
+        recall=False,
     )
 
 

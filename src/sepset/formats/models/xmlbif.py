@@ -72,7 +72,9 @@ def read_xmlbif(source: Source, normalize: bool) -> Network:
     # Well-formed XML is not cut short, so a variable with no definition is a root with no numbers yet.
     defined = {family.child for family in families}
     families += [Family(node.name, [], None, node.fault) for node in nodes if node.name not in defined]
-    return build_diagram(nodes, families, network.fault, normalize, notes_in(_properties(network)))
+    return build_diagram(
+        nodes, families, network.fault, normalize, notes_in(_properties(network)), recall=False
+    )
 
 
 def _properties(element: Element) -> list[str]:

@@ -16,7 +16,7 @@ from sepset.inference.conditioned import Conditioned
 from sepset.inference.decoding import methods
 from sepset.inference.decoding.assignments import Decoding, SearchInterrupt
 from sepset.inference.decoding.by_search import SEARCH_SHARE, AnytimeSearch
-from sepset.inference.decoding.routes import quickest
+from sepset.inference.decoding.routes import searched
 from sepset.inference.planner import Planner
 from sepset.model.decomposition import with_helper_variables
 from sepset.model.gates import Gate, log_chance
@@ -100,7 +100,7 @@ def search(
                     unlisted = candidates[0].upper_bound
                 else:
                     methods.require_room_to_list(loose, listed)
-                    candidates = quickest(anytime, may_eliminate=True)
+                    candidates = searched(anytime, may_eliminate=True)
                     unlisted = candidates[-1].log_score if len(candidates) == listed else -math.inf
             except TooWideError as error:
                 if coarser:

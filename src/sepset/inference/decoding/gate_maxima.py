@@ -18,6 +18,7 @@ from sepset.model.gates import MOST_WRITTEN_OUT, Gate
 from sepset.model.model import Model, gates_of, scopes_of, substituted
 from sepset.model.tables import Tables
 from sepset.model.variables import Variables
+from sepset.planning.cost import PER_WRITTEN_ENTRY
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import TooWideError
 from sepset.runtime.kernels import clock
@@ -27,8 +28,8 @@ from sepset.search.gate_moves import improving
 
 # Beside a gate that must be bounded, those of up to this many entries are still written out.
 _SMALL = 256
-# An entry that is written out is held this many times, and takes so many seconds until a search has begun.
-_COPIES, _PER_WRITTEN_ENTRY = 5, 100e-9
+# An entry that is written out is held this many times.
+_COPIES = 5
 # However little time is given, so many seconds may go to setting a search up, and to the incumbent.
 _LEAST_SET_UP, _LEAST_CLIMB = 0.05, 0.05
 # Marginal MAP by elimination is quick for targets that have up to this log2 of joint states.
@@ -36,7 +37,7 @@ _FEW_BITS = 16
 
 
 def best(given: Conditioned, method: str | None, seconds: float | None) -> Decoding:
-    """As `methods.best`, for any model."""
+    """A best assignment of a model that may have gates."""
     methods.check_method(method, seconds)
     if seconds and _sizes(given):
         return _in_time(given, method, seconds)
@@ -57,7 +58,7 @@ def _best(given: Conditioned, method: str | None, seconds: float | None) -> Deco
 
 
 def top(given: Conditioned, count: int) -> list[Decoding]:
-    """As `methods.top`, for any model."""
+    """The best assignments in order, of a model that may have gates."""
     if _can_write_out(given, sizes := _sizes(given)):
         return _assignments(given, lambda plain: methods.top(plain, count))
     found = _searched(given, sizes, max(1, count), None)
@@ -67,7 +68,7 @@ def top(given: Conditioned, count: int) -> list[Decoding]:
 
 
 def marginal_map(given: Conditioned, targets: list[int]) -> Decoding:
-    """As `methods.marginal_map`, but by any way of decoding if there is nothing to sum."""
+    """The targets' best states, with the others summed out. Any way of decoding serves if none is left."""
     variables = scopes_of(given.planner.model).variables
     is_all = len({*targets, *given.evidence.observed}) == len(variables)
     if (part := given if is_all else part_to_decode(given, targets)) is None:
@@ -160,7 +161,7 @@ def _can_write_out(given: Conditioned, sizes: dict[int, int], seconds: float | N
     if (largest := max(sizes.values(), default=0)) <= _SMALL or largest > MOST_WRITTEN_OUT:
         return largest <= _SMALL
     entries = sum(sizes.values())
-    if seconds and not _has_time(_PER_WRITTEN_ENTRY * entries, seconds):
+    if seconds and not _has_time(PER_WRITTEN_ENTRY * entries, seconds):
         return False
     try:
         require_for_answer(_COPIES * 8 * entries, given.planner.settings.memory, "The gates", "")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 
@@ -13,17 +12,16 @@ from sepset.engine.questions import BestStates, LogGradients, MarginalMap
 from sepset.inference.conditioned import Conditioned
 from sepset.inference.decoding.assignments import Decoding
 from sepset.inference.decoding.by_cuts import (
-    UnfitError,
     decode_by_conditional_modes,
     decode_by_cut,
     decode_by_expansion,
 )
 from sepset.inference.decoding.by_search import SEARCH_SHARE, AnytimeSearch
-from sepset.inference.decoding.routes import NEGLIGIBLE, quickest
+from sepset.inference.decoding.routes import quickest, searched
 from sepset.inference.planner import last_factors, with_factors
 from sepset.model.model import Model, decomposition_of
 from sepset.model.tables import Tables
-from sepset.planning.cost import PER_CALL, PER_RANKED_STEP, run_seconds
+from sepset.planning.cost import PER_CALL, PER_RANKED_STEP
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import ModelError, TooWideError, listing
 from sepset.runtime.kernels import clock
@@ -31,8 +29,6 @@ from sepset.runtime.memory import require_for_answer
 
 METHODS = ("junction-tree", "graph-cut", "search", "expansion", "icm")
 _LOCAL_SEARCHES = {"expansion": decode_by_expansion, "icm": decode_by_conditional_modes}
-# A plan of up to this many multiply-adds for each of its steps runs about as fast as a cut.
-_CHEAP_STEP = 4096
 
 
 def best(
@@ -48,16 +44,10 @@ def best(
     """
     started, planner, evidence = started or clock(), given.planner, given.evidence
     check_method(method, seconds)
-    known = (given.job or planner.general_job(plans=False)) if method is None else None
-    if known and known.plan.log2_operations <= math.log2(_CHEAP_STEP * known.plan.step_count):
-        if seconds is None and run_seconds(known.plan.work, 1) < NEGLIGIBLE:
-            method = "junction-tree"
-    elif method is None:
-        with suppress(UnfitError):
-            log_score, states = decode_by_cut(planner, evidence, unless_forest=True)
-            return Decoding(planner.variables, states, log_score, "graph-cut")
-    if method is None or method == "search":
-        return quickest(AnytimeSearch(given, 1, seconds, started, hints), may_eliminate=method is None)[0]
+    if method is None:
+        return quickest(given, None, seconds, started, hints)[0]
+    if method == "search":
+        return searched(AnytimeSearch(given, 1, seconds, started, hints), may_eliminate=False)[0]
     if method == "junction-tree":
         log_score, states = given.ask(BestStates())
     elif method == "graph-cut":
@@ -86,7 +76,7 @@ def top(given: Conditioned, count: int) -> list[Decoding]:
         count = int(min(count, np.prod(variables.cardinalities, dtype=float)))
     require_room_to_list(given, count)
     # Even a list of none needs evidence that is possible.
-    ranked = quickest(AnytimeSearch(given, max(1, count)), may_eliminate=True)[:count]
+    ranked = quickest(given, max(1, count))[:count]
     return with_probabilities(given, ranked)
 
 

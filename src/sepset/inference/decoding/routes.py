@@ -1,6 +1,11 @@
-"""Choose between elimination and search, by giving search a share of the time that elimination would take."""
+"""Choose the route to the best assignments: elimination, a cut or search.
+
+A cut is tried unless a cheap plan is at hand. Search gets a share of the time that elimination would take.
+"""
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from sepset.engine.execution.arranging import arrange
@@ -9,11 +14,19 @@ from sepset.engine.questions import BestStates, TopStates
 from sepset.inference.conditioned import Conditioned
 from sepset.inference.conflicts import impossible
 from sepset.inference.decoding.assignments import Decoding, SearchInterrupt
+from sepset.inference.decoding.by_cuts import UnfitError, decode_by_cut
 from sepset.inference.decoding.by_search import AnytimeSearch
-from sepset.inference.planner import ONE_OFF
+from sepset.inference.planner import ONE_OFF, annealed
 from sepset.planning.contraction_tree import with_extents
-from sepset.planning.cost import BRIEF, LONGEST_SEARCH, arithmetic_seconds, greedy_seconds, run_seconds
-from sepset.planning.search import search as search_for_plan
+from sepset.planning.cost import (
+    BRIEF,
+    LONGEST_SEARCH,
+    NEGLIGIBLE,
+    arithmetic_seconds,
+    greedy_seconds,
+    run_seconds,
+)
+from sepset.runtime.arrays import Ints
 from sepset.runtime.errors import TooWideError
 from sepset.runtime.threads import interruptibly
 from sepset.search.solver import seconds_to_start
@@ -28,16 +41,40 @@ _LONGEST_FIRST_TRY, _TRIAL_SHARE = 0.3, 0.03
 _MOST_GAINED_BY_ANNEALING = 1e5
 # Of a caller's time, planning may take this share, and elimination that share of what is then left.
 _PLANNING_SHARE, _ELIMINATING_SHARE = 0.25, 0.5
-# An elimination that is this short is run at once, however little time is left.
-NEGLIGIBLE = 0.003
+# A plan of up to this many multiply-adds for each of its steps runs about as fast as a cut.
+_CHEAP_STEP = 4096
 
 
 class _OutOfTimeError(Exception):
     """Elimination would not finish in the caller's time, or has not."""
 
 
-def quickest(search: AnytimeSearch, may_eliminate: bool) -> list[Decoding]:
-    """The best assignments, which are exact unless the search's time has run out."""
+def quickest(
+    given: Conditioned,
+    count: int | None = None,
+    seconds: float | None = None,
+    started: float = 0.0,
+    hints: Sequence[Ints] = (),
+) -> list[Decoding]:
+    """The best `count` assignments by the quickest route, or with None a best one, which a cut may give.
+
+    They are exact unless `seconds` have passed since it `started`. A search starts from any `hints`.
+    """
+    planner = given.planner
+    known = (given.job or planner.general_job(plans=False)) if count is None else None
+    if known and known.plan.log2_operations <= math.log2(_CHEAP_STEP * known.plan.step_count):
+        if seconds is None and run_seconds(known.plan.work, 1) < NEGLIGIBLE:
+            log_score, states = given.ask(BestStates())
+            return [Decoding(planner.variables, states, log_score)]
+    elif count is None:
+        with suppress(UnfitError):
+            log_score, states = decode_by_cut(planner, given.evidence, unless_forest=True)
+            return [Decoding(planner.variables, states, log_score, "graph-cut")]
+    return searched(AnytimeSearch(given, count or 1, seconds, started, hints), may_eliminate=True)
+
+
+def searched(search: AnytimeSearch, may_eliminate: bool) -> list[Decoding]:
+    """The results of a search, or of elimination if that is allowed and finishes first."""
     try:
         try:
             found = _search_or_eliminate(search) if may_eliminate else None
@@ -101,7 +138,7 @@ def _first_job(given: Conditioned, seconds_left: float) -> tuple[Job, bool]:
     if (job := interruptibly(plan) if longest > BRIEF else plan()) is None:
         raise impossible(planner, given.evidence)
     if is_final or ONE_OFF * arithmetic_seconds(job.plan.work) < 3 * greedy_seconds(job.plan.step_count, 0):
-        given.job = job
+        given.keep(job)
     return job, given.job is None
 
 
@@ -120,9 +157,9 @@ def _annealed(given: Conditioned, job: Job, seconds_left: float) -> Job:
     if given.planner.is_reused:  # A tree remembers the plans that it makes.
         return (allowed > LONGEST_SEARCH and given.whole_job()) or job
     runs = ONE_OFF if allowed > LONGEST_SEARCH else min(ONE_OFF, allowed / seconds)
-    job = job._replace(plan=search_for_plan(job.plan.hypergraph, runs, start=job.plan))
+    job = annealed(job, runs)
     if runs == ONE_OFF:
-        given.job = job
+        given.keep(job)
     return job
 
 

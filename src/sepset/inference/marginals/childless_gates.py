@@ -1,5 +1,6 @@
 """The marginals of noisy gates that have no children, which are too wide to find in one run."""
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -16,9 +17,9 @@ from sepset.inference.simplify import childless_gates
 from sepset.model.bayesian import children_of
 from sepset.model.evidence import Evidence
 from sepset.model.gates import Gate
-from sepset.model.model import assemble, scopes_of
+from sepset.model.model import assemble, gates_of, scopes_of
 from sepset.model.tables import Tables, runs
-from sepset.planning.cost import BRIEF, run_seconds
+from sepset.planning.cost import run_seconds
 from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
 
 # With fewer inputs than this in all, gates that have no children are as quick in the whole network.
@@ -27,58 +28,63 @@ _FEWEST_INPUTS = 200
 # the two is a difference of logs, so beyond that size of log Z it must be larger in proportion.
 _LEAST_DIFFERENCE, _ORDINARY_LOG_Z = 1e-5, 100.0
 _GATES_AT_ONCE = 1024
-# A greedy plan of the whole network, which may be wide, takes about this long for each factor.
-_PER_PLANNED_FACTOR = 10e-6
 # Annealing finds most of its gain on these chains at once, so it gets this share of the runs' time.
 _PLANNING_SHARE = 0.05
 
 
-def write_childless(given: Conditioned, wanted: list[int], probabilities: Floats) -> set[int]:
-    """Write the marginals of noisy gates that have no children and no evidence, and return those written.
+class ChildlessGates:
+    """The wanted children of noisy gates that have no children and no evidence, and the `seconds` they take.
 
     That such a child is at most at some level is a product of one factor for each input. Where the inputs
-    are independent, its mean follows from their marginals. One plan serves all the others, with a run
-    for each, unless one run over the whole network is quicker.
+    are independent, its mean follows from their marginals. The others take a run each, all on one plan.
     """
-    planner, evidence = given.planner, given.evidence
-    variables, tables = scopes_of(planner.model)
-    is_wanted = np.isin(children_of(tables), wanted)
-    gates = {
-        number: gate for number, gate in childless_gates(planner.model, evidence).items() if is_wanted[number]
-    }
-    scopes = [tables.scope(number) for number in gates]
-    if sum(map(len, scopes)) < _FEWEST_INPUTS:
-        return set()
-    inputs = np.unique(np.concatenate([scope[:-1] for scope in scopes]))
-    job = planner.planned_job(evidence, targets=inputs.tolist())
-    if job is None or not fits_whole(job):
-        return set()
-    is_coupled = _coupled(job)
-    each_run = run_seconds(job.plan.work, 1) * np.count_nonzero(is_coupled) / len(job.weights.tables.sizes)
-    if _is_quicker_whole(given, each_run * sum(np.count_nonzero(is_coupled[scope]) > 1 for scope in scopes)):
-        return set()
-    quiet = job._replace(settings=job.settings._replace(progress=None))
-    log_z, posteriors = given.possible(StateProbabilities(inputs)(quiet))
-    found, partial, tasks = dict[int, Floats](), [], []
-    for gate, (*parents, child) in zip(gates.values(), scopes, strict=True):
-        rows = posteriors[runs(variables.state_starts[parents], gate.cardinalities), None] * gate.effects
-        draws = np.add.reduceat(rows, starts_of(gate.cardinalities)[:-1])
-        with np.errstate(under="ignore"):
-            if (is_joint := is_coupled[parents]).sum() <= 1:
-                found[child] = _with_independent(gate, draws)
-                continue
-            # The probability of each level or less, from the leak and the inputs that are independent.
-            at_most = gate.leak.cumsum() * draws[~is_joint].cumsum(axis=1).prod(axis=0)
-        partial.append((child, gate, at_most[:-1]))
-        effects = gate.effects[is_joint.repeat(gate.cardinalities)]
-        tasks.append((np.array(parents)[is_joint], effects.cumsum(axis=1)[:, :-1]))
-    least = _LEAST_DIFFERENCE * max(1.0, abs(log_z) / _ORDINARY_LOG_Z)
-    for (child, gate, at_most), means in zip(partial, _mean_products(given, tasks), strict=True):
-        if (by_level := np.diff([0, *(at_most * means), 1]))[1:].min(initial=1) >= least:
-            found[child] = by_level[np.argsort(gate.outputs)]
-    for child, marginal in found.items():
-        probabilities[variables.state_starts[child] :][: len(marginal)] = marginal
-    return set(found)
+
+    seconds = math.inf
+
+    def __init__(self, given: Conditioned, wanted: list[int]) -> None:
+        self._given, planner, tables = given, given.planner, scopes_of(given.planner.model).tables
+        is_wanted = np.isin(children_of(tables), wanted)
+        numbers = [at for at in childless_gates(planner.model, given.evidence) if is_wanted[at]]
+        self._gates, self._scopes = (
+            [gates_of(planner.model)[at] for at in numbers],
+            [*map(tables.scope, numbers)],
+        )
+        if sum(map(len, self._scopes)) < _FEWEST_INPUTS:
+            return
+        self._inputs = np.unique(np.concatenate([scope[:-1] for scope in self._scopes]))
+        if (job := planner.planned_job(given.evidence, targets=self._inputs.tolist())) and fits_whole(job):
+            self._job, self._is_coupled = (
+                job._replace(settings=job.settings._replace(progress=None)),
+                _coupled(job),
+            )
+            share = np.count_nonzero(self._is_coupled) / len(job.weights.tables.sizes)
+            joint = sum(np.count_nonzero(self._is_coupled[scope]) > 1 for scope in self._scopes)
+            self.seconds = run_seconds(job.plan.work, 1) * share * joint
+
+    def write(self, probabilities: Floats) -> set[int]:
+        """Write the children's marginals, except any whose digits would cancel. Returns those written."""
+        variables, is_coupled = self._given.planner.variables, self._is_coupled
+        log_z, posteriors = self._given.possible(StateProbabilities(self._inputs)(self._job))
+        found, partial, tasks = dict[int, Floats](), [], []
+        for gate, (*parents, child) in zip(self._gates, self._scopes, strict=True):
+            rows = posteriors[runs(variables.state_starts[parents], gate.cardinalities), None] * gate.effects
+            draws = np.add.reduceat(rows, starts_of(gate.cardinalities)[:-1])
+            with np.errstate(under="ignore"):
+                if (is_joint := is_coupled[parents]).sum() <= 1:
+                    found[child] = _with_independent(gate, draws)
+                    continue
+                # The probability of each level or less, from the leak and the inputs that are independent.
+                at_most = gate.leak.cumsum() * draws[~is_joint].cumsum(axis=1).prod(axis=0)
+            partial.append((child, gate, at_most[:-1]))
+            effects = gate.effects[is_joint.repeat(gate.cardinalities)]
+            tasks.append((np.array(parents)[is_joint], effects.cumsum(axis=1)[:, :-1]))
+        least = _LEAST_DIFFERENCE * max(1.0, abs(log_z) / _ORDINARY_LOG_Z)
+        for (child, gate, at_most), means in zip(partial, _mean_products(self._given, tasks), strict=True):
+            if (by_level := np.diff([0, *(at_most * means), 1]))[1:].min(initial=1) >= least:
+                found[child] = by_level[np.argsort(gate.outputs)]
+        for child, marginal in found.items():
+            probabilities[variables.state_starts[child] :][: len(marginal)] = marginal
+        return set(found)
 
 
 def _with_independent(gate: Gate, draws: Floats) -> Floats:
@@ -86,18 +92,6 @@ def _with_independent(gate: Gate, draws: Floats) -> Floats:
     count = len(draws)
     mean = gate._replace(cardinalities=np.ones(count, np.int64), effects=draws)
     return np.exp(mean.log_row(np.zeros(count, np.int64)))
-
-
-def _is_quicker_whole(given: Conditioned, seconds: float) -> bool:
-    """Whether one run over the whole network takes less than some time, if that is worth finding out."""
-    if seconds < _PER_PLANNED_FACTOR * len(given.planner.tables.sizes):
-        return False
-    job = given.job or given.planner.job(given.evidence, runs=0)
-    if job is None or (whole := run_seconds(job.plan.work)) > seconds or not fits_whole(job):
-        return False
-    if whole < BRIEF:  # Annealing would gain little.
-        given.job = job
-    return True
 
 
 def _coupled(job: Job) -> Flags:

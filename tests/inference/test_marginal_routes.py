@@ -6,7 +6,7 @@ import pytest
 import sepset
 from sepset import Factor, ImpossibleEvidenceError, Model
 from sepset.engine.execution import arranging
-from sepset.inference.marginals import ancestral, childless_gates
+from sepset.inference.marginals import childless_gates, routes
 
 
 def two_layers(roots):
@@ -21,7 +21,7 @@ def two_layers(roots):
 @pytest.mark.parametrize("targets", [None, range(60, 240)])
 def test_a_hopeless_plan_is_neither_annealed_nor_sliced(targets, monkeypatch):
     model = two_layers(60)
-    monkeypatch.setattr(ancestral, "search", None)
+    monkeypatch.setattr(routes, "annealed", None)
     monkeypatch.setattr(arranging, "_search", None)
     marginals = sepset.infer(model, {0: 1}).marginals(targets)
     priors = [[0, 1], *(factor.values for factor in model.factors[1:60])]
@@ -71,8 +71,8 @@ def test_a_narrow_network_of_many_childless_gates_takes_one_run(monkeypatch):
 
 
 def test_a_network_that_is_only_long_is_not_tried_in_pieces(monkeypatch):
-    monkeypatch.setattr(ancestral, "_WORTH_DIVIDING", 0)
-    monkeypatch.delattr(ancestral, "_Pieces")
+    monkeypatch.setattr(routes, "_WORTH_DIVIDING", 0)
+    monkeypatch.delattr(routes.Pieces, "take_less_than")
     links = [sepset.Factor([at, at + 1], [[0.9, 0.1], [0.2, 0.8]]) for at in range(500)]
     model = sepset.Model.bayesian(dict.fromkeys(range(501), 2), [sepset.Factor([0], [1, 0]), *links])
     assert sepset.infer(model).marginals()[500][0] == pytest.approx(2 / 3)
