@@ -13,6 +13,7 @@ from sepset.runtime.threads import CORES
 
 _NODES, _STEPS, _LABELS, _SIDE = 5_000, 50, 10, 10
 _BATCHES = (32, 256)
+_TAGS, _SENTENCES, _WORDS = (9, 37, 73), 64, 40
 
 
 def _model(edges: Any, labels: int) -> sepset.Model:
@@ -70,6 +71,55 @@ def _chains_in_pytorch(count: int, threads: int, dtype: str) -> tuple[float, np.
     return seconds, np.hstack([part.numpy().reshape(count, -1) for part in found])
 
 
+def _sentences(tags: int) -> tuple[np.ndarray, np.ndarray]:
+    random = np.random.default_rng(0)
+    return random.normal(size=(_SENTENCES, _WORDS, tags)), random.normal(size=(tags, tags))
+
+
+def _tagger(tags: int) -> tuple[float, list[np.ndarray]]:
+    models.warm_up()
+    chain = sepset.Model.pairwise(np.ones((_WORDS, tags)), [*pairwise(range(_WORDS))], np.ones((tags, tags)))
+    tree, keys = sepset.JunctionTree(chain), (range(_WORDS), range(_WORDS, 2 * _WORDS - 1))
+    given = dict(zip(keys, _sentences(tags), strict=True))
+    return _seconds(lambda: list(tree.evaluate(given)[1].values()))
+
+
+def _tagger_in_numpy(tags: int) -> tuple[float, list[np.ndarray]]:
+    scores, transitions = _sentences(tags)
+
+    def gradients() -> list[np.ndarray]:
+        weights = np.exp(scores - scores.max(2, keepdims=True)).transpose(1, 0, 2)
+        matrix, forward = np.exp(transitions - transitions.max()), np.empty(weights.shape)
+        totals, backward, pairs = np.empty((_WORDS, _SENTENCES, 1)), np.ones(weights.shape), 0
+        for word in range(_WORDS):
+            message = weights[word] * (forward[word - 1] @ matrix if word else 1)
+            totals[word] = message.sum(1, keepdims=True)
+            forward[word] = message / totals[word]
+        for word in range(_WORDS - 1, 0, -1):
+            message = weights[word] * backward[word] / totals[word]
+            backward[word - 1], pairs = message @ matrix.T, pairs + forward[word - 1].T @ message
+        return [(forward * backward).transpose(1, 0, 2), pairs * matrix]
+
+    return _seconds(gradients)
+
+
+def _tagger_in_pytorch(tags: int) -> tuple[float, list[np.ndarray]]:
+    import torch
+
+    scores, transitions = (
+        torch.tensor(each, dtype=torch.float32, requires_grad=True) for each in _sentences(tags)
+    )
+
+    def gradients() -> list[np.ndarray]:
+        message, *later = scores.unbind(1)
+        for word in later:
+            message = torch.logsumexp(message[:, :, None] + transitions, 1) + word
+        found = torch.autograd.grad(torch.logsumexp(message, 1).sum(), (scores, transitions))
+        return [each.numpy() for each in found]
+
+    return _seconds(gradients)
+
+
 def _grids(threads: int) -> tuple[float, float, float]:
     """A member of a batch, a query for the model's own marginals, and a member on its own."""
     models.warm_up()
@@ -91,7 +141,9 @@ def batches() -> str:
     engines give log Z and its whole gradient, and the benchmark checks that the gradients agree.
     PyTorch runs a batched `logsumexp` recursion with autograd, and sepset computes in float64 against
     either of its widths. The grids are 10 x 10 and binary, and the tree is random with 3 labels. All
-    logs are standard normal, and only the one-off row includes planning.
+    logs are standard normal, and only the one-off row includes planning. The taggers have 64 sentences
+    of 40 words and one shared table of transitions. NumPy runs the scaled forward-backward algorithm
+    with a matrix product for each word, and PyTorch is in float32.
     """
     section = Section("Work", "Threads", "Time", "Against", "Its time", "Speed-up")
 
@@ -114,6 +166,15 @@ def batches() -> str:
                 ratios.append(add(f"{count} chains", threads, seconds, f"PyTorch, {dtype}", theirs))
         goal = f"2x PyTorch at its quicker width, for {count} chains on {CORES} threads"
         section.target(goal, times(min(ratios)), min(ratios) >= 2)
+
+    for peer, run in (("NumPy", _tagger_in_numpy), ("PyTorch", _tagger_in_pytorch)):
+        ratios = []
+        for tags in _TAGS:
+            (seconds, found), (theirs, expected) = apart(_tagger, tags), apart(run, tags)
+            for pair in zip(found, expected, strict=True):
+                np.testing.assert_allclose(*pair, atol=1e-4, rtol=1e-3)
+            ratios.append(add(f"A tagger with {tags} tags", CORES, seconds, peer, theirs))
+        section.target(f"Taggers 2x {peer}", f"least {times(min(ratios))}", min(ratios) >= 2)
 
     for threads in sorted({1, CORES}):
         member, query, alone = apart(_grids, threads)

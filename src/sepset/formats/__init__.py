@@ -1,6 +1,5 @@
 """Read and write models and evidence: one module for each format."""
 
-import gzip
 import warnings
 from collections.abc import Callable, Iterable
 from importlib import import_module
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from sepset.formats.source import extension, read_source
+from sepset.formats.source import extension, opener, read_source
 from sepset.model.model import Model, outline_of
 from sepset.model.variables import Label, Name
 from sepset.runtime.collector import collector_paused
@@ -213,9 +212,7 @@ def check_decomposition_name(path: PathLike) -> None:
 def _write_text(pieces: Iterable[str], path: PathLike) -> None:
     with replacing(path) as draft:
         try:
-            with (gzip.open if draft.suffix.lower() == ".gz" else open)(
-                draft, "wt", encoding="utf-8", newline=""
-            ) as file:
+            with opener(draft.name)(draft, "wt", encoding="utf-8", newline="") as file:
                 file.writelines(pieces)
         except (FormatError, UnicodeError) as error:
             raise FormatError(f"{path}: {error}") from None

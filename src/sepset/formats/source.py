@@ -1,16 +1,17 @@
 """Files: their text, and errors that say where in it they are."""
 
-import gzip
 import math
 import os
 import re
 import warnings
 import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 from sepset.model.printing import printable
 from sepset.runtime.errors import FormatError
@@ -51,11 +52,16 @@ def _name_of(path: PathLike) -> str:
     return printable(os.fspath(path))
 
 
+def opener(name: str) -> Callable[..., IO[Any]]:
+    """The function that opens a file of this name. Importing `gzip` takes as long as reading a small model."""
+    return import_module("gzip").open if name.lower().endswith(".gz") else open  # type: ignore[no-any-return]
+
+
 def read_source(path: PathLike, encoding: str | None = None) -> Source:
     """Read a text file, which is gzipped if its name says so."""
     name = _name_of(path)
     try:
-        with gzip.open(path) if name.lower().endswith(".gz") else Path(path).open("rb") as file:
+        with opener(name)(path, "rb") as file:
             pieces = list(islice(iter(partial(file.read, MOST_BYTES // 100), b""), 101))
     except (OSError, EOFError, zlib.error) as error:
         raise FormatError(f"{name}: cannot be read: {cause_of(error)}") from None
@@ -86,6 +92,8 @@ def not_text(name: object, encoding: object) -> FormatError:
 
 def _encoding(data: bytes, name: str, encoding: str | None) -> str:
     """The encoding to use: as given, else UTF-8 or UTF-16 if valid, else as XML declares, else cp1252."""
+    if encoding is None and data.isascii() and b"\0" not in data:  # The library is slow to import.
+        return "utf_8"
     if encoding is None:
         from charset_normalizer import from_bytes
 

@@ -67,7 +67,7 @@ class Planner:
     def __init__(
         self, model: Model, settings: Settings, runs: float = ONE_OFF, always_observed: Sequence[int] = ()
     ) -> None:
-        self.model, self.settings = model, settings
+        self.model, self.settings, self.own_variables = model, settings, scopes_of(model).variables
         self.variables, self.tables, self.gate_places = decomposition_of(model)
         self._runs, self._always_observed, self.is_reused = runs, always_observed, runs > ONE_OFF
         # Copies share these three.
@@ -161,7 +161,7 @@ class Planner:
         if not general.circuit:
             from sepset.engine.circuit.block_plan import plan_single
 
-            general.circuit.append(plan_single(general.job, len(self.model.variables)))
+            general.circuit.append(plan_single(general.job, len(self.own_variables)))
         return general.circuit[0]
 
     def general_job(self, plans: bool = True) -> Job | None:
@@ -270,12 +270,12 @@ class Planner:
 
     def _first_plan(self, hypergraph: Hypergraph) -> ContractionTree:
         """A greedy plan, unless it is quicker to run all the gates' chains along their inputs together."""
-        together = self._plan_order(hypergraph, np.flatnonzero(~hypergraph.kept[: len(self.model.variables)]))
+        together = self._plan_order(hypergraph, np.flatnonzero(~hypergraph.kept[: len(self.own_variables)]))
         return min(search(hypergraph, 0), together, key=lambda plan: plan.log2_operations)
 
     def _plan_order(self, hypergraph: Hypergraph, order: Ints) -> ContractionTree:
         if self.gate_places:
-            order = with_helpers(order, decomposition_of(self.model), len(self.model.variables))
+            order = with_helpers(order, decomposition_of(self.model), len(self.own_variables))
         return plan_order(hypergraph, order[np.argsort(hypergraph.map_variables[order], kind="stable")])
 
     def _flags(self, positions: Sequence[int]) -> Flags:

@@ -1,20 +1,17 @@
 """A model under some evidence, and the questions that can be put to it."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sepset.engine.job import WORK_LIMIT
-from sepset.inference import diagnosis, sampling
 from sepset.inference.answers import Marginals, Samples
 from sepset.inference.conditioned import Conditioned
-from sepset.inference.decoding.assignments import Decoding
-from sepset.inference.diagnosis import Impact
 from sepset.inference.marginals import joints, routes
-from sepset.inference.marginals.factor_marginals import FactorMarginals, factor_marginals
 from sepset.inference.planner import Planner
-from sepset.inference.sensitivity import Sensitivity, sensitivity
 from sepset.inference.settings import Limits, Memory, Order, check_count, check_settings
 from sepset.model.display import Displayed
 from sepset.model.evidence import Evidence, Findings, Likelihoods, resolve
@@ -25,7 +22,6 @@ from sepset.model.model import (
     as_model,
     blanks_of,
     outline_of,
-    scopes_of,
     with_observed_roots,
 )
 from sepset.model.results import ResultDict, ResultList
@@ -33,6 +29,14 @@ from sepset.model.variables import Label, Name, state_of
 from sepset.runtime.arrays import Floats
 from sepset.runtime.pickles import Pickled
 from sepset.runtime.progress import Progress
+
+# The rest is imported on use, since most scripts ask only for marginals.
+if TYPE_CHECKING:
+    from sepset.inference.decoding.assignments import Decoding
+    from sepset.inference.diagnosis import Impact
+    from sepset.inference.marginals.factor_marginals import FactorMarginals
+    from sepset.inference.sampling import Seed
+    from sepset.inference.sensitivity import Sensitivity
 
 
 def infer(
@@ -114,7 +118,7 @@ class Posterior(Pickled, Displayed):
     _was_asked_for_one = False
 
     def __init__(self, planner: Planner, evidence: Evidence) -> None:
-        self._variables = scopes_of(planner.model).variables
+        self._variables = planner.own_variables
         self._given = Conditioned(planner, evidence)
 
     @property
@@ -200,6 +204,8 @@ class Posterior(Pickled, Displayed):
         array([[0.05 , 0.45 ],
                [0.005, 0.495]])
         """
+        from sepset.inference.marginals.factor_marginals import factor_marginals
+
         return factor_marginals(self._given)
 
     def joint(self, variables: Iterable[Name]) -> Factor:
@@ -281,13 +287,15 @@ class Posterior(Pickled, Displayed):
 
         return gate_maxima.marginal_map(self._given, self._variables.positions(variables, "marginal_map"))
 
-    def sample(self, n: int, seed: sampling.Seed = None) -> Samples:
+    def sample(self, n: int, seed: Seed = None) -> Samples:
         """Exact, independent samples of all the variables.
 
         >>> asia(either="no").sample(1000, seed=0).states[:, 3].min()  # Nobody has cancer.
         np.int32(1)
         """
-        return Samples(self._variables, sampling.sample(self._given, check_count(n, "n"), seed))
+        from sepset.inference.sampling import sample
+
+        return Samples(self._variables, sample(self._given, check_count(n, "n"), seed))
 
     def information(self, target: Name, candidates: Iterable[Name] | None = None) -> ResultDict[Name]:
         """The mutual information with a target, in nats, of each unobserved variable or of `candidates`.
@@ -296,7 +304,9 @@ class Posterior(Pickled, Displayed):
         ['either', 'xray']
         """
         chosen = None if candidates is None else self._variables.positions(candidates, "candidates")
-        return diagnosis.information(self._given, self._variables.position(target), chosen)
+        from sepset.inference.diagnosis import information
+
+        return information(self._given, self._variables.position(target), chosen)
 
     def impacts(self, target: Name, label: Label = None) -> ResultList[Impact]:
         """How much each finding changes a target's posterior, given all the other findings, largest first.
@@ -310,7 +320,9 @@ class Posterior(Pickled, Displayed):
         """
         variable = self._variables.position(target)
         state = None if label is None else state_of(target, self._variables.labels[variable], label)
-        return diagnosis.impacts(self._given, variable, state)
+        from sepset.inference.diagnosis import impacts
+
+        return impacts(self._given, variable, state)
 
     def sensitivity(self, target: Name, label: Label) -> Sensitivity:
         """The exact derivative of P(target = label) with respect to every table entry, zeros included.
@@ -321,6 +333,8 @@ class Posterior(Pickled, Displayed):
         >>> asia().sensitivity("cancer", "yes")[1].round(6)  # By the table of smoker.
         array([ 0.09, -0.09])
         """
+        from sepset.inference.sensitivity import sensitivity
+
         variable = self._variables.position(target)
         return sensitivity(self._given, variable, state_of(target, self._variables.labels[variable], label))
 

@@ -47,12 +47,10 @@ def seconds_to_compile(kernel: Callable[..., Any]) -> float:
     """Estimated seconds to compile a kernel, from the bytecode size of it and its helpers."""
     reached: list[Any] = [kernel]
     for function in reached:
-        callees = (function.__globals__.get(name) for name in function.__code__.co_names)
-        reached += [
-            each
-            for each in callees
-            if getattr(each, "compiled_as", "native") != "native" and each not in reached
-        ]
+        for name in function.__code__.co_names:
+            if getattr(callee := function.__globals__.get(name), "compiled_as", "native") != "native":
+                body = getattr(callee, "function", callee)  # It may be a kernel.
+                reached += [] if body in reached else [body]
     return _PER_BYTE * sum(len(function.__code__.co_code) for function in reached)
 
 

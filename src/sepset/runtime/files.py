@@ -2,12 +2,11 @@
 
 import errno
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from sepset.runtime.errors import FormatError
 
@@ -42,7 +41,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
             yield draft
             if is_stream:
                 with draft.open("rb") as source, target.open("wb") as stream:
-                    shutil.copyfileobj(source, stream)
+                    _copy(source, stream)
             else:
                 _put_in_place(draft, target, old)
     except OSError as error:
@@ -63,11 +62,13 @@ def writable_status(path: Path) -> os.stat_result | None:
 
 
 def _put_in_place(draft: Path, target: Path, old: os.stat_result | None) -> None:
+    from shutil import copystat
+
     with draft.open("r+b") as file:
         os.fsync(file.fileno())  # Or a crash could leave an empty file where the old one was.
     try:
         if old is not None:
-            shutil.copystat(target, draft)
+            copystat(target, draft)
             os.utime(draft)
             if (old.st_uid, old.st_gid) != ((new := draft.stat()).st_uid, new.st_gid):
                 os.chown(draft, old.st_uid, old.st_gid)
@@ -86,12 +87,18 @@ def _overwrite(draft: Path, target: Path) -> None:
         try:
             with target.open("ab") as file:
                 source.seek(size)
-                shutil.copyfileobj(source, file)
+                _copy(source, file)
         except OSError:
             os.truncate(target, size)
             raise
         with target.open("r+b") as file:
             source.seek(0)
-            shutil.copyfileobj(source, file)
+            _copy(source, file)
             file.truncate()
             os.fsync(file.fileno())
+
+
+def _copy(source: BinaryIO, target: BinaryIO) -> None:
+    from shutil import copyfileobj  # It imports every compressor, which a script that only reads never needs.
+
+    copyfileobj(source, target)
