@@ -107,7 +107,7 @@ def test_checkpoints_keep_smoothing_within_the_budget():
     assert_allclose(found, expected, atol=1e-13)
     assert shares[-1] == 1
     assert_array_equal(model.infer(seen, memory="800KB").decode().states, whole.decode().states)
-    with pytest.raises(TooWideError, match="[Rr]aise memory="):
+    with pytest.raises(TooWideError, match=r"[Rr]aise memory="):
         model.infer(seen, memory="50KB").smoothed("a")
 
 

@@ -41,7 +41,7 @@ class Reading:
             self.rows += len(cases.lines)
             self.failed += int(np.count_nonzero(cases.faults.status))
             missing += cases.missing
-        self._report(missing)
+        self._report(missing, batch)
 
     def done(self, share: float) -> float:
         """The progress through the whole table, given the `share` of the current batch that is done."""
@@ -64,7 +64,7 @@ class Reading:
         column = f", column {faults.columns[status]!r}" if status in faults.columns else ""
         return f"{self.table.place(cases.lines[row])}{column}: {faults.reasons[status]}"
 
-    def _report(self, missing: Counter[tuple[int, str | None]]) -> None:
+    def _report(self, missing: Counter[tuple[int, str | None]], batch: Batch) -> None:
         schema = self.schema
         LOGGER.log(logging.WARNING if schema.may_have_missed_column else logging.INFO, "%s", schema)
         markers: dict[Any, list[str]] = {}
@@ -86,7 +86,8 @@ class Reading:
                 level, "missing cells: %s%s", ", ".join(counts) or f"in {len(gappy):,} columns", advice
             )
         for at in gappy if self.table.pandas_index is not None else ():
-            if lost := [label for label in _NULL_TO_PANDAS if schema.readers[at].labels.find(label) >= 0]:
+            lost = [label for label in _NULL_TO_PANDAS if schema.readers[at].labels.find(label) >= 0]
+            if lost and batch.columns[at].cells.isna().any():  # A pandas frame is one batch.
                 LOGGER.warning(
                     "the nulls in %r are missing values. If they were its label %r, which pandas reads as "
                     "null, read the file with keep_default_na=False",

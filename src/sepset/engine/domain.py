@@ -54,12 +54,18 @@ class Scan(NamedTuple):
 
 def scan_of(domain: Domain, weights: Weights, settled: Ints = _NO_EXTENTS) -> Scan:
     """Allocate the scratch arrays for `scan_for_zeros`."""
-    tables, variables = weights.tables, len(domain.extents)
-    largest = 2 + tables.sizes.max(where=weights.has_zeros, initial=0)
-    lengths = len(tables.sizes), variables, variables, len(domain.states), largest, largest
-    patience = _MOST_SCANS * weights.entries_near_zeros
+    variables, largest = len(domain.extents), 2 + weights.largest_near_zeros
     return Scan(
-        tables, weights.has_zeros, settled, patience, *(np.empty(length, np.int64) for length in lengths)
+        weights.tables,
+        weights.has_zeros,
+        settled,
+        _MOST_SCANS * weights.entries_near_zeros,
+        np.empty(len(weights.has_zeros), np.int64),
+        np.empty(variables, np.int64),
+        np.empty(variables, np.int64),
+        np.empty(len(domain.states), np.int64),
+        np.empty(largest, np.int64),
+        np.empty(largest, np.int64),
     )
 
 

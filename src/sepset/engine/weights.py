@@ -33,7 +33,7 @@ class Weights:
         converted = tables.values.copy() if has_logs else np.empty(0)
         bounds, log_scales = np.empty(2 * len(tables.sizes), np.int16), np.zeros(len(tables.sizes))
         self.has_zeros = np.empty(len(tables.sizes), np.bool_)
-        representable, self.entries_near_zeros = _linearise(
+        representable, self.entries_near_zeros, self.largest_near_zeros = _linearise(
             tables, converted, bounds, log_scales, self.has_zeros
         )
         self._log_scales = log_scales if has_logs and representable else None
@@ -66,9 +66,9 @@ def exponents_around(least: float, most: float) -> tuple[int, int]:
 @kernel
 def _linearise(
     tables: Tables, values: Floats, bounds: NDArray[np.int16], log_scales: Floats, has_zeros: Flags
-) -> tuple[bool, int]:
-    """Returns whether doubles can hold every table, and the total size of the tables that have zeros."""
-    representable, entries_near_zeros = True, 0
+) -> tuple[bool, int, int]:
+    """Returns whether doubles can hold every table, and the total and largest size of those with zeros."""
+    representable, entries_near_zeros, largest = True, 0, 0
     done, exponents, scale, any_zero = -1, (0, 0), 0.0, False
     for factor in range(len(tables.sizes)):
         start, size = tables.value_starts[factor], tables.sizes[factor]
@@ -90,5 +90,5 @@ def _linearise(
             exponents = exponents_around(least, most)
         bounds[2 * factor], bounds[2 * factor + 1] = exponents
         log_scales[factor], has_zeros[factor] = scale, any_zero
-        entries_near_zeros += size * any_zero
-    return representable, entries_near_zeros
+        entries_near_zeros, largest = entries_near_zeros + size * any_zero, max(largest, size * any_zero)
+    return representable, entries_near_zeros, largest

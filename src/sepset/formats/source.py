@@ -53,8 +53,8 @@ def _name_of(path: PathLike) -> str:
 
 
 def opener(name: str) -> Callable[..., IO[Any]]:
-    """The function that opens a file of this name. Importing `gzip` takes as long as reading a small model."""
-    return import_module("gzip").open if name.lower().endswith(".gz") else open  # type: ignore[no-any-return]
+    """The function that opens a file of this name. `gzip` is imported only if it is needed."""
+    return import_module("gzip").open if name.lower().endswith(".gz") else open
 
 
 def read_source(path: PathLike, encoding: str | None = None) -> Source:

@@ -1,7 +1,7 @@
 """A model under evidence: the work that questions share, done once and kept."""
 
 import math
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from sepset.inference.planner import Planner
 from sepset.inference.simplify import apply_evidence
 from sepset.model.evidence import Evidence
 from sepset.runtime.arrays import Floats
+
+if TYPE_CHECKING:
+    from sepset.engine.circuit.block_plan import BlockPlan
 
 Value = TypeVar("Value")
 
@@ -60,8 +63,8 @@ class Conditioned:
 
     def log_z(self) -> float:
         """-inf if the evidence is impossible."""
-        if self._log_z is None and self.planner.is_brief():
-            self.from_circuit([])
+        if self._log_z is None:
+            self._from_circuit([])
         if self._log_z is None:
             self._log_z = Total()(self.job_to_sum([])[0]).log_weight
         return self._log_z
@@ -79,7 +82,7 @@ class Conditioned:
         """The probability of every state, or at least of the targets'."""
         if (
             self.probabilities is None
-            and (found := self.from_circuit(None if prefers_whole else targets)) is not None
+            and (found := self._from_circuit(None if prefers_whole else targets)) is not None
         ):
             return found
         if self.probabilities is not None:
@@ -95,12 +98,16 @@ class Conditioned:
             self.probabilities = probabilities
         return probabilities
 
-    def from_circuit(self, targets: list[int] | None) -> Floats | None:
-        """The marginals by the planner's circuit, or None if that cannot give them under this evidence."""
-        planner, (observed, one_of, likelihoods, _) = self.planner, self.evidence
-        if one_of or likelihoods or planner.settings.progress or not (circuit := planner.circuit()):
-            return None
-        if not (answer := circuit.run_one(observed, targets)):
+    def circuit(self, of_factors: bool = False) -> "BlockPlan | None":
+        """The planner's circuit, if it has one that takes this evidence."""
+        planner, evidence = self.planner, self.evidence
+        is_plain = planner.is_reused and not (
+            evidence.one_of or evidence.likelihoods or planner.settings.progress
+        )
+        return planner.circuit(of_factors) if is_plain else None
+
+    def _from_circuit(self, targets: list[int] | None) -> Floats | None:
+        if not ((circuit := self.circuit()) and (answer := circuit.run_one(self.evidence.observed, targets))):
             return None
         if self._log_z is None:
             self._log_z = answer[0]

@@ -52,8 +52,8 @@ class _General(NamedTuple):
     is_worth_a_scan: bool = False
     fits_whole: bool = True
     is_brief: bool = False
-    # Its circuit, once that is needed, or None if it has none.
-    circuit: "list[BlockPlan | None]" = []  # noqa: RUF012
+    # Its circuits that have been asked for, by whether they are for factor marginals.
+    circuits: "dict[bool, BlockPlan | None]" = {}  # noqa: RUF012
 
 
 class Planner:
@@ -153,16 +153,16 @@ class Planner:
         """Whether it has a general plan that runs quickly and whole under any evidence."""
         return self.is_reused and self._general_plan().is_brief
 
-    def circuit(self) -> "BlockPlan | None":
+    def circuit(self, of_factors: bool = False) -> "BlockPlan | None":
         """The general plan as a circuit for one set of findings at a time, if it is brief."""
         general = self._general.get(self._runs) or (self._general_plan() if self.is_reused else None)
         if not (general and general.is_brief and general.job):
             return None
-        if not general.circuit:
+        if of_factors not in general.circuits:
             from sepset.engine.circuit.block_plan import plan_single
 
-            general.circuit.append(plan_single(general.job, len(self.own_variables)))
-        return general.circuit[0]
+            general.circuits[of_factors] = plan_single(general.job, len(self.own_variables), of_factors)
+        return general.circuits[of_factors]
 
     def general_job(self, plans: bool = True) -> Job | None:
         """The job for no evidence. Without `plans`, None if it has not been planned yet."""
@@ -241,7 +241,7 @@ class Planner:
         plan = self._search(hypergraph_of(self.tables, domain.extents), observed, self._runs)
         job = Job(plan, weights, domain, self.settings)
         worth = math.log2(_WORTH_A_SCAN + _WORTH_AN_ENTRY * weights.entries_near_zeros)
-        return _General(job, allowed, plan.log2_operations > worth, fits_whole(job), is_brief(job), [])
+        return _General(job, allowed, plan.log2_operations > worth, fits_whole(job), is_brief(job), {})
 
     def _plan(self, hypergraph: Hypergraph, evidence: Evidence, runs: float) -> ContractionTree:
         """The plans used last are remembered, by their hypergraphs."""

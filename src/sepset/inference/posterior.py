@@ -51,7 +51,7 @@ def infer(
     work_limit: float = WORK_LIMIT,
     executor: Any = None,
     progress: Progress | None = None,
-) -> "Posterior":
+) -> Posterior:
     """Condition a model on evidence, for a one-off query. For many queries, use `JunctionTree`.
 
     This call only checks its arguments. The first query makes a plan for this particular evidence.

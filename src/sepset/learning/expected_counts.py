@@ -86,7 +86,7 @@ class _Inferred:
         planner = Planner(
             model, settings, min(REUSED, _PASSES * count), np.flatnonzero(has_part & ~has_gaps).tolist()
         )
-        question = Gradients(planner.variables, len(tables.values))
+        question = Gradients(planner, len(tables.values))
         self._runner = Runner(
             planner, question, columns.tolist(), count, f"A pass over {count:,} rows", _PASSES
         )

@@ -21,7 +21,7 @@ _WORTH_AIMING = 100e-6
 # The share of the variables that a single query is taken to observe.
 _USUAL_SHARE = 0.1
 # A circuit runs on one thread, so it loses if threads could share this much of the work.
-_MOSTLY = 0.6
+_MOSTLY = 0.5
 _MOST_SINGLE_BYTES = 64 * 2**20
 
 
@@ -72,10 +72,15 @@ class BlockPlan:
         member = blocks.single
         states = member.states
         states.fill(-1)
+        if self._varying.gradients:
+            member.summed.fill(0.0)
         for column, state in findings.items():
             states[column] = state
         blocks.run(member)
-        log_z, marginals = member.log_weights.item(), member.rows.copy()
+        log_z, marginals = (
+            member.log_weights.item(),
+            (member.summed if self._varying.gradients else member.rows).copy(),
+        )
         self._idle.append(blocks)
         return (log_z, marginals) if log_z > -math.inf else None
 
@@ -86,13 +91,16 @@ class BlockPlan:
             return Blocks(self._job, self._blueprint, self._varying, self._maximize, self._own_shared)
 
 
-def plan_single(job: Job, variables: int) -> BlockPlan | None:
-    """A circuit with one lane for the findings and marginals of the first `variables`, if that pays."""
-    every, tables = np.arange(variables), job.weights.tables.compacted()
-    varying, division = (
-        Varying(every, every),
-        divide(job, 1, _USUAL_SHARE, may_have_core=True),
-    )
+def plan_single(job: Job, variables: int, of_factors: bool) -> BlockPlan | None:
+    """A circuit with one lane for findings on the first `variables`, if that pays.
+
+    It gives their marginals, or those of all the factors, end to end.
+    """
+    every, division = np.arange(variables), divide(job, 1, _USUAL_SHARE, may_have_core=not of_factors)
+    if division.seconds > division.seconds_alone:
+        return None
+    tables = job.weights.tables.end_to_end() if of_factors else job.weights.tables.compacted()
+    varying = Varying(every, every[:0], gradients=len(tables.values)) if of_factors else Varying(every, every)
     if job.settings.threads > 1 and division.shareable > max(WORTH_A_THREAD, _MOSTLY * division.seconds):
         return None
     needed = circuit_bytes(job, tables, varying, division, 1)

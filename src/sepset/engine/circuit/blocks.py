@@ -80,8 +80,11 @@ class Blocks:
         self._wanted: list[int] | None = None
         # Room for a block of one.
         width, none = job.domain.cardinalities[varying.targets].sum(), np.empty(0)
-        states = np.empty(len(varying.columns), np.int32)
-        self.single = Members(states, np.empty(0, np.bool_), none, none, np.empty(1), np.zeros(width), none)
+        states, summed = (
+            np.empty(len(varying.columns), np.int32),
+            np.empty(regions.summed_end - regions.shared),
+        )
+        self.single = Members(states, np.empty(0, np.bool_), none, none, np.empty(1), np.zeros(width), summed)
 
     def share(self, shared: SharedEntries) -> None:
         """Use these shared tables from now on."""

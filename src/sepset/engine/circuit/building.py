@@ -73,7 +73,7 @@ class Blueprint:
         self.table_starts, self.owners, owner_of, self.uses = np.unique(
             tables.value_starts, return_index=True, return_inverse=True, return_counts=True
         )
-        is_own = self.table_starts < varying.entries
+        is_own, nodes["is_reused"][self.owners] = self.table_starts < varying.entries, self.uses > 1
         varies = np.zeros(len(nodes), np.bool_)
         varies[: len(owner_of)], varies[indicators] = is_own[owner_of], True
         if lanes > 1:
@@ -130,7 +130,9 @@ class Blueprint:
         summed_end = shared + max(0, varying.gradients - varying.entries)
         _, shared_results, lane_results, scratch = ends
         gradients = _aligned(scratch + 3 * lanes + VECTOR_LENGTH)
-        return Regions(shared, summed_end, inputs, shared_results, lane_results, scratch, gradients)
+        is_added = nodes["is_reused"][:factors].astype(bool) & self.varies[:factors]
+        added = int(starts[:factors][is_added].min(initial=shared_results)) if lanes > 1 else inputs
+        return Regions(shared, summed_end, inputs, added, shared_results, lane_results, scratch, gradients)
 
     def _may_be_nonzero(self, tables: Tables, varying: Varying) -> Flags:
         """A flag for each place in memory up to the results with lanes, of which only the leaves' are set."""

@@ -25,6 +25,8 @@ NODE = np.dtype(
         ("least", np.float64),
         ("most", np.float64),
         ("is_leaf", np.int8),
+        # Whether several factors have this table, so that its gradient is a sum.
+        ("is_reused", np.int8),
         # Whether the backward pass goes to it.
         ("is_wanted", np.int8),
         # Whether the latest forward pass brought it into range.
@@ -87,6 +89,8 @@ class Regions(NamedTuple):
     # The end of the shared tables whose gradients are summed over the members.
     summed_end: int
     inputs: int
+    # The inputs whose gradients are added to begin here. Earlier ones are simply written.
+    added_inputs: int
     shared_results: int
     lane_results: int
     # Room for one number for each lane, three times.

@@ -39,8 +39,10 @@ class Core:
 
         weights = Weights(tables)
         weights.has_zeros |= circuit.nodes["is_leaf"][blueprint.roots] == 0
-        near_zeros = int(circuit.nodes["size"][blueprint.roots][weights.has_zeros].sum())
-        weights.entries_near_zeros = near_zeros if job.weights.entries_near_zeros else 0
+        sizes = (
+            circuit.nodes["size"][blueprint.roots] * weights.has_zeros * bool(job.weights.entries_near_zeros)
+        )
+        weights.entries_near_zeros, weights.largest_near_zeros = int(sizes.sum()), int(sizes.max())
         # The lane never counts as settled, so every table that varies is scanned.
         self._scan = scan_of(domain, weights, np.append(extents[:-1], 1))
 

@@ -19,6 +19,8 @@ from sepset.runtime.kernels import kernel
 
 # With one lane every term is listed, so a larger step would take more memory than its tables.
 _MOST_LISTED_TERMS = 4096
+# A block's results stay in the cache up to this many entries for each member.
+_CACHED_ENTRIES = 1 << 15
 
 
 class Division(NamedTuple):
@@ -54,13 +56,13 @@ def divide(job: Job, lanes: int, observed_share: float, may_have_core: bool) -> 
     live_sizes, live_terms = sizes ** (1 - observed_share), terms ** (1 - observed_share)
     wide = cost.PER_CORE_STEP + cost.PER_OPERATION * live_terms + cost.PER_CORE_ENTRY * live_sizes[leaves:]
     loads, is_narrow = cost.PER_ENTRY * live_sizes, np.ones(len(nodes), np.bool_)
-    seconds = float(narrow.sum())
+    seconds = float(narrow.sum() + cost.PER_ENTRY * max(0, sizes[leaves:].sum() - _CACHED_ENTRIES))
     if may_have_core:
         with_core = cost.PER_CORE + _cheapest_core(plan.operands, narrow, wide, loads, is_narrow)
         is_narrow |= seconds <= with_core
         seconds = min(seconds, with_core)
     alone = cost.PER_RUN + float(wide.sum() + loads[:leaves].sum())
-    shareable = wide[~is_narrow[leaves:] & (live_terms > 2 * PART_OPERATIONS)].sum()
+    shareable = wide[~is_narrow[leaves:] & (live_terms > PART_OPERATIONS)].sum()
     return Division(nodes, axes, terms, is_narrow, seconds, alone, shareable)
 
 

@@ -15,7 +15,15 @@ from sepset.engine.kernels.products import fill
 from sepset.engine.weights import exponents_around
 from sepset.runtime.arrays import Record
 from sepset.runtime.kernels import helper, inlined, kernel_with
-from sepset.runtime.machine import unsigned
+from sepset.runtime.machine import (
+    add_product,
+    load_vector,
+    repeat,
+    store_vector,
+    unsigned,
+    vector_length,
+    whole_vectors,
+)
 
 FORWARD, BACKWARD = 1, 2
 # The upper limit is low, so that a gradient that underflows stands for a probability that does.
@@ -87,7 +95,7 @@ def _forward(circuit: Circuit) -> None:
             )
 
     fill(memory, regions.gradients + regions.shared, regions.summed_end - regions.shared, 0.0)
-    fill(memory, regions.gradients + regions.inputs, regions.lane_results - regions.inputs, 0.0)
+    fill(memory, regions.gradients + regions.added_inputs, regions.lane_results - regions.added_inputs, 0.0)
     has_core = len(steps.roots) > 1
     for at in range(len(steps.roots)):
         root = circuit.nodes[steps.roots[at]]
@@ -185,7 +193,7 @@ def _backward(circuit: Circuit) -> None:
             if own["is_wanted"]:
                 out, right = Side(table, shift, own["lanes"] > 1), Side(1 - table, 0, other["lanes"] > 1)
                 task = Contraction(
-                    out, Side(RESULT, shift, True), right, own["is_leaf"] != 0, circuit.maximize
+                    out, Side(RESULT, shift, True), right, own["is_reused"] != 0, circuit.maximize
                 )
                 contract(memory, steps, step, lanes, task)
 
@@ -214,21 +222,36 @@ def _start_gradient(circuit: Circuit, root: Record) -> None:
 def _write_rows(circuit: Circuit, members: Members, first: int, count: int) -> bool:
     """Write the marginals of the inputs. False if a gradient has overflowed, as that by a zero can."""
     memory, shift, lanes = circuit.memory, circuit.regions.gradients, len(circuit.lanes)
-    width, check = len(members.rows) // len(members.log_weights), 0.0
+    width, totals, check = len(members.rows) // len(members.log_weights), circuit.regions.scratch, 0.0
     for at in range(len(circuit.steps.inputs)):
         leaf = circuit.steps.inputs[at]
         node = circuit.nodes[leaf["node"]]
-        for lane in range(count if leaf["place"] >= 0 and node["is_wanted"] else 0):
-            row, total = (first + lane) * width + leaf["place"], 0.0
+        if leaf["place"] < 0 or not node["is_wanted"]:
+            continue
+        start, end = node["start"], node["start"] + node["size"] * lanes
+        for lane in range(0, lanes if lanes > 1 else 0, vector_length()):
+            sums, length = repeat(0.0), whole_vectors(lanes)
+            for place in range(start + lane, end, lanes):
+                joint = add_product(
+                    repeat(0.0),
+                    load_vector(memory, place, length),
+                    load_vector(memory, shift + place, length),
+                )
+                store_vector(memory, shift + place, length, joint)
+                sums = add_product(sums, joint, repeat(1.0))
+            store_vector(memory, totals + lane, length, sums)
+        if lanes == 1:
+            memory[totals] = 0.0
+            for place in range(start, end):
+                memory[unsigned(shift + place)] *= memory[unsigned(place)]
+                memory[unsigned(totals)] += memory[unsigned(shift + place)]
+        for lane in range(count):
+            row, total = (first + lane) * width + leaf["place"], memory[totals + lane]
+            check, scale = check + total, leaf["uses"] / total if total else 0.0
             for entry in range(node["size"]):
-                place = unsigned(node["start"] + entry * lanes + lane)
-                members.rows[unsigned(row + entry)] = joint = memory[place] * memory[unsigned(shift) + place]
-                total += joint
-            check += total
-            # Dividing by the sum leaves a certain state at exactly 1.
-            total = total / leaf["uses"] if total else 1.0
-            for entry in range(unsigned(row), unsigned(row + node["size"])):
-                members.rows[entry] /= total
+                weight = memory[unsigned(shift + start + entry * lanes + lane)]
+                # A certain state must have exactly 1.
+                members.rows[unsigned(row + entry)] = leaf["uses"] if weight == total != 0 else weight * scale
     return math.isfinite(check)
 
 

@@ -82,7 +82,7 @@ class Evaluator:
         question = (
             BestStates(variables, range(len(variables)))
             if decodes
-            else Gradients(variables, layout.given, layout.own)
+            else Gradients(planner, layout.given, layout.own)
         )
         return Runner(planner, question, columns, count, f"A batch of {count:,}", _PASSES)
 

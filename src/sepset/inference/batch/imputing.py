@@ -21,7 +21,7 @@ from sepset.inference.planner import Planner
 from sepset.inference.simplify import ancestors
 from sepset.model.cells import UNOBSERVED
 from sepset.model.evidence import Evidence
-from sepset.runtime.arrays import Floats, SmallInts
+from sepset.runtime.arrays import Floats, Ints, SmallInts
 from sepset.runtime.errors import EvidenceError, ImpossibleEvidenceError
 from sepset.runtime.progress import within
 
@@ -56,7 +56,7 @@ def _best(planner: Planner, columns: list[int], states: SmallInts) -> SmallInts:
     for half, is_chosen in enumerate((is_easy, ~is_easy)):
         if count := int(is_chosen.sum()):
             gaps = np.flatnonzero(is_gap[:, is_chosen].any(axis=1))
-            question = _BestFill(planner, np.take(columns, gaps).tolist(), sums, suits_a_circuit=half == 0)
+            question = _BestFill(planner, columns, gaps, sums, suits_a_circuit=half == 0)
             progress = within(planner.settings.progress, half / 2, (half + 1) / 2)
             own = planner.under(planner.settings._replace(progress=progress))
             runner = Runner(own, question, columns, count, f"Filling {count:,} rows")
@@ -67,13 +67,16 @@ def _best(planner: Planner, columns: list[int], states: SmallInts) -> SmallInts:
 class _BestFill(BestStates):
     """The jointly most probable states of a case's gaps, with any variable that has no column summed out."""
 
-    def __init__(self, planner: Planner, targets: list[int], sums: bool, suits_a_circuit: bool) -> None:
-        super().__init__(planner.variables, targets)
+    def __init__(
+        self, planner: Planner, columns: list[int], gaps: Ints, sums: bool, suits_a_circuit: bool
+    ) -> None:
+        super().__init__(planner.variables, np.take(columns, gaps).tolist())
+        self._is_whole = len(columns) == len(planner.variables)
         self.suits_a_circuit, self.demand = suits_a_circuit, BOTH_WAYS if sums else self.demand
 
     def job(self, planner: Planner, evidence: Evidence) -> Job | None:
         """None also if gates call for a search."""
-        if not self._sums_any(planner, evidence):
+        if self._is_whole:
             return planner.job(evidence)
         gaps = self._gaps(evidence)
         if gate_maxima.part_to_decode(Conditioned(planner, evidence), gaps):
@@ -81,19 +84,19 @@ class _BestFill(BestStates):
         return planner.planned_job(evidence, map_variables=gaps, targets=gaps)
 
     def ask(self, planner: Planner, evidence: Evidence, logs: Floats | None) -> Answer[Any]:
-        if not self._sums_any(planner, evidence):
+        if self._is_whole:
             return super().ask(planner, evidence, logs)
-        if part := gate_maxima.part_to_decode(Conditioned(planner, evidence), self._gaps(evidence)):
+        gaps = self._gaps(evidence)
+        if part := gate_maxima.part_to_decode(Conditioned(planner, evidence), gaps):
             try:
                 best = gate_maxima.best(part, None, None)
             except ImpossibleEvidenceError:
                 return Answer(-math.inf, None)
             return Answer(best.log_score, best.states[self.targets])
-        log_weight, states = questions.MarginalMap()(self.job(planner, evidence))
+        log_weight, states = questions.MarginalMap()(
+            planner.planned_job(evidence, map_variables=gaps, targets=gaps)
+        )
         return Answer(log_weight, None if states is None else states[self.targets])
 
     def _gaps(self, evidence: Evidence) -> list[int]:
         return [target for target in self.targets.tolist() if target not in evidence.observed]
-
-    def _sums_any(self, planner: Planner, evidence: Evidence) -> bool:
-        return len(self._gaps(evidence)) + len(evidence.observed) < len(planner.variables)

@@ -94,16 +94,18 @@ class BestStates(Probabilities):
 class Gradients(Probabilities):
     """Log Z, and its gradient by the tables' first `entries`. The first of those are each member's `own`."""
 
-    def __init__(self, variables: Variables, entries: int, own: int = 0) -> None:
-        super().__init__(variables, [])
+    def __init__(self, planner: Planner, entries: int, own: int = 0) -> None:
+        super().__init__(planner.variables, [])
         self.gradients, self.summed, self.marginals, self.width = entries, entries - own, own, own
+        self._is_end_to_end = np.array_equal(
+            planner.tables.value_starts, starts_of(planner.tables.sizes)[:-1]
+        )
 
     def _engine_question(self, planner: Planner) -> Question[Any]:
         return questions.FactorProbabilities(planner.tables.sizes)
 
     def _row(self, planner: Planner, value: Any) -> Any:
         """The marginals of factors that share entries add up."""
-        tables = planner.tables
-        if (tables.value_starts != starts_of(tables.sizes)[:-1]).any():
-            value = np.bincount(runs(tables.value_starts, tables.sizes), value)
+        if not self._is_end_to_end:
+            value = np.bincount(runs(planner.tables.value_starts, planner.tables.sizes), value)
         return value[: self.gradients]

@@ -25,6 +25,7 @@ from sepset.model.evidence import NO_EVIDENCE, Evidence
 from sepset.planning.cost import BRIEF, PER_FINDING, WORTH_A_THREAD
 from sepset.runtime.arrays import Flags, Floats, Ints, SmallInts
 from sepset.runtime.progress import Progress, within
+from sepset.runtime.properties import cached_property
 from sepset.runtime.threads import in_waves
 from sepset.runtime.workers import TASKS_PER_WORKER, Broadcast, workers_of
 
@@ -189,16 +190,17 @@ class Runner:
             answers.summed[:] += summed
 
     def _run_alone(self, batch: Batch, members: Ints, answers: Answers, progress: Progress | None) -> None:
-        planner, question, threads = self._planner.quick(self._runs), self._question, 1
+        planner, question, threads = self._planner_alone, self._question, 1
         settings = planner.settings
         if len(members) > 1:
             seconds, threads = self._survey(batch, members)
             require_time(len(members) * seconds, settings, self._work)
         if threads > 1:
             settings = settings.for_a_part(settings.memory and settings.memory // threads)._replace(threads=1)
+            planner = planner.under(settings)
 
         def ask(member: int, report: Progress | None) -> Any:
-            own = planner.under(settings._replace(progress=report))
+            own = planner.under(settings._replace(progress=report)) if report else planner
             return question.ask(own, self._evidence_of(batch, member), self._logs_of(batch, member))
 
         found = in_waves(ask, members.tolist(), threads, 4 * threads, progress)
@@ -215,9 +217,13 @@ class Runner:
             )
             answers.summed[:] += weight * row[question.width :]
 
+    @cached_property
+    def _planner_alone(self) -> Planner:
+        return self._planner.quick(self._runs)
+
     def _survey(self, batch: Batch, members: Ints) -> tuple[float, int]:
         """The time that each of some members adds if they run alone, and how many to run at once."""
-        planner = self._planner.quick(self._runs)
+        planner = self._planner_alone
         examples = members[:: -(-len(members) // _MOST_EXAMPLES)] if len(self._columns) else members[:1]
         seconds, threads = PER_FINDING * len(self._columns), planner.settings.threads
         for member in examples.tolist():
@@ -229,6 +235,8 @@ class Runner:
         return seconds / threads, threads
 
     def _evidence_of(self, batch: Batch, member: int) -> Evidence:
+        if not len(self._columns):
+            return self._evidence
         states, counts = batch.states[:, member], self._planner.variables.cardinalities
         is_seen, is_subset = states >= 0, states < UNOBSERVED
         observed = dict(zip(self._columns[is_seen].tolist(), states[is_seen].tolist(), strict=True))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from sepset.engine import questions
+from sepset.engine.kernels.backward import normalize_factors
 from sepset.inference.conditioned import Conditioned
 from sepset.model.model import arrays_of, assemble
 from sepset.model.results import Row, Tabular, entry_rows
@@ -39,6 +40,11 @@ def factor_marginals(given: Conditioned) -> FactorMarginals:
     variables, tables = arrays_of(planner.model)
     if planner.tables is not tables:  # It has decomposed some factors, and their marginals need them whole.
         job = planner.over(assemble(variables, tables)).planned_job(given.evidence)
+    elif (circuit := given.circuit(of_factors=True)) and (
+        found := circuit.run_one(given.evidence.observed, None)
+    ):
+        normalize_factors(found[1], starts := starts_of(tables.sizes), False)
+        return FactorMarginals(variables, tables, starts, found[1])
     else:
         job = given.whole_job()
     answer = given.possible(questions.FactorProbabilities(tables.sizes)(job))

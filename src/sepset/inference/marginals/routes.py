@@ -67,20 +67,18 @@ def _job_or_pieces(given: Conditioned, targets: list[int] | None) -> Job | Piece
 
     Annealing or slicing a costly plan takes seconds, so each is done only if the pieces would take longer.
     """
-    planner, limit, pieces = given.planner, given.planner.settings.work_limit, Pieces(given, targets)
+    planner, limit, pieces = given.planner, given.planner.settings.work_limit, None
     if given.job or planner.is_reused or planner.gate_places or planner.settings.order is not None:
         job = given.whole_job() if targets is None else given.job_to_sum(targets)[0]
     elif job := planner.planned_job(given.evidence, targets=targets, runs=0):
-        is_wide, annealing = (
-            _is_worth_dividing(job, _WORTH_DIVIDING),
-            _ANNEALING_SHARE * run_seconds(job.plan.work),
-        )
-        if is_wide and pieces.take_less_than(min(annealing, LONGEST_SEARCH, limit)):
-            return pieces
+        if _is_worth_dividing(job, _WORTH_DIVIDING):
+            pieces, annealing = Pieces(given, targets), _ANNEALING_SHARE * run_seconds(job.plan.work)
+            if pieces.take_less_than(min(annealing, LONGEST_SEARCH, limit)):
+                return pieces
         job = annealed(job)
         if targets is None:
             given.keep(job)
-        if not is_wide:
+        if pieces is None:
             return job
     # A tree's queries are many, and each would pay for a trial of pieces that fails.
     least = _WORTH_DIVIDING_AGAIN if planner.is_reused else _WORTH_DIVIDING
@@ -88,6 +86,7 @@ def _job_or_pieces(given: Conditioned, targets: list[int] | None) -> Job | Piece
         return job
     if (whole := arrange(job, may_slice=False)).seconds <= least and whole.is_within(limit):
         return job
+    pieces = pieces or Pieces(given, targets)
     is_quicker = pieces.take_less_than(min(whole.seconds, limit)) or (
         not whole.is_within(limit) and pieces.take_less_than(seconds_within_limits(job))
     )
