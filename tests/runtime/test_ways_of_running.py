@@ -16,7 +16,7 @@ from oracle import assert_answers, clique_case, grid
 
 import sepset
 from sepset.engine.execution import runs
-from sepset.runtime import kernels, machine, threads
+from sepset.runtime import cache, kernels, machine, threads
 
 PROPERTY_TESTS = [
     "tests/inference/test_against_enumeration.py",
@@ -233,3 +233,16 @@ def test_a_long_answer_holds_up_no_other(monkeypatch):
         assert quick.log_evidence == pytest.approx(np.log(0.55))
         may_end.set()
         assert pending.result() == quick.log_evidence
+
+
+def test_a_quick_call_loads_saved_code_unless_another_thread_is_compiling(monkeypatch):
+    @kernels.kernel_with(lambda: np.float64(0.5))
+    def kernel():
+        return "plain"
+
+    monkeypatch.setattr(kernels.process, "mode", None)
+    monkeypatch.setattr(cache, "is_saved", lambda _: True)
+    monkeypatch.setattr(kernel, "_install", lambda *_: setattr(kernel, "_compiled", lambda: "loaded"))
+    with cache.COMPILER_LOCK, ThreadPoolExecutor(1) as pool:
+        assert pool.submit(kernel).result(timeout=30) == "plain"
+    assert kernel() == "loaded"

@@ -30,7 +30,7 @@ LOG_SLOWDOWN = 50
 # For each member of a circuit with lanes: a step, a term, and an entry of a result.
 PER_LANE_STEP, PER_LANE_TERM, PER_LANE_ENTRY = 3e-9, 0.1e-9, 0.3e-9
 # A term of a circuit with one lane.
-PER_LISTED_TERM = 1.8e-9
+PER_LISTED_TERM = 1.5e-9
 # The core of a circuit: calling it, laying out and starting one of its steps, and an entry of a result.
 PER_CORE, PER_CORE_STEP, PER_CORE_ENTRY = 4e-6, 0.3e-6, 1e-9
 

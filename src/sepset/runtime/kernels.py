@@ -101,7 +101,7 @@ class Kernel(Generic[Arguments, Result]):
 
         # What is saved may be for another processor, install or version of Numba.
         self._may_be_saved = self._may_be_saved and cache.is_saved(self.function)
-        may_wait = process.is_command or seconds > _QUICK_CALL
+        may_wait = bool(process.is_command or seconds > _QUICK_CALL)
         if self._may_be_saved:
             # Another thread may be compiling, and a quick call does not wait for that either.
             if not cache.COMPILER_LOCK.acquire(blocking=may_wait):

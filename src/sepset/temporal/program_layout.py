@@ -21,7 +21,7 @@ ZERO, ONE = -2, -1
 # Up to this many multiply-adds, a scalar loop is done before vectors are set up.
 _SMALL = 40
 # Up to this many states, the loops of `chains` are quicker than vectors.
-_MOST_CHAIN_STATES = 16
+_MOST_CHAIN_STATES = 12
 _IN_FRAME = -1
 
 
