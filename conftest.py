@@ -35,6 +35,10 @@ def _in_project_root(monkeypatch):
 def command(monkeypatch, capsys):
     """Run `sepset` in this process, for its exit status, standard output and standard error."""
     from sepset.cli import main
+    from sepset.runtime.kernels import process
+
+    # A command sets this for the rest of its process.
+    monkeypatch.setattr(process, "is_command", False)
 
     def command(*arguments):
         monkeypatch.setattr(sys, "argv", ["sepset", *map(str, arguments)])

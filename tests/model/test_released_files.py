@@ -72,6 +72,7 @@ def test_trees_and_posteriors_of_0_2_0_open_whatever_they_had_worked_out():
     assert saved["posterior"].likelihoods == {"bronchitis": [1, 2]}
     assert saved["posterior"]["cancer"]["yes"] == pytest.approx(0.01)
     assert saved["gated"]["g"][1] == 1
+    assert saved["results"][6][0].values.sum() == pytest.approx(1)  # Factor marginals.
     assert saved["results"][0].assignment == saved["posterior"].decode().assignment
     for name in ("tree", "posterior"):
         again = pickle.dumps(saved[name])

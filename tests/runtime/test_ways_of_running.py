@@ -241,6 +241,7 @@ def test_a_quick_call_loads_saved_code_unless_another_thread_is_compiling(monkey
         return "plain"
 
     monkeypatch.setattr(kernels.process, "mode", None)
+    monkeypatch.setattr(kernels.process, "is_command", False)
     monkeypatch.setattr(cache, "is_saved", lambda _: True)
     monkeypatch.setattr(kernel, "_install", lambda *_: setattr(kernel, "_compiled", lambda: "loaded"))
     with cache.COMPILER_LOCK, ThreadPoolExecutor(1) as pool:

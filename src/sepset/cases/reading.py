@@ -10,7 +10,7 @@ import numpy as np
 from sepset.cases.cases import Cases
 from sepset.cases.schema import Schema
 from sepset.cases.table import Batch, Table
-from sepset.runtime.errors import EvidenceError
+from sepset.runtime.errors import EvidenceError, listing
 
 # How a table was read is logged and not warned of, since a program may treat warnings as errors.
 LOGGER = logging.getLogger("sepset.cases")
@@ -85,12 +85,17 @@ class Reading:
             LOGGER.log(
                 level, "missing cells: %s%s", ", ".join(counts) or f"in {len(gappy):,} columns", advice
             )
-        for at in gappy if self.table.pandas_index is not None else ():
-            lost = [label for label in _NULL_TO_PANDAS if schema.readers[at].labels.find(label) >= 0]
-            if lost and batch.columns[at].cells.isna().any():  # A pandas frame is one batch.
-                LOGGER.warning(
-                    "the nulls in %r are missing values. If they were its label %r, which pandas reads as "
-                    "null, read the file with keep_default_na=False",
-                    schema.names[at],
-                    lost[0],
-                )
+        # pandas reads some words as null. A frame of pandas is one batch.
+        lost = {
+            schema.names[at]: label
+            for at in (gappy if self.table.pandas_index is not None else ())
+            for label in _NULL_TO_PANDAS
+            if schema.readers[at].labels.find(label) >= 0 and batch.columns[at].cells.isna().any()
+        }
+        if lost:
+            LOGGER.warning(
+                "the nulls in %s are missing values. If they were its label %s, which pandas reads as "
+                "null, read the file with keep_default_na=False",
+                listing(lost),
+                listing(dict.fromkeys(lost.values())),
+            )

@@ -31,7 +31,7 @@ _Blocks: TypeAlias = dict[tuple[int, ...], Scaled]
 # Samples are drawn in blocks of about this many states, which stay in the cache.
 _BLOCK_STATES, _LEAST_BLOCK = 1 << 17, 16
 # An answer of doubles is copied on its way to the caller, or while the answers of slices are merged.
-_BYTES_PER_ENTRY = 3 * 8
+BYTES_PER_ENTRY = 3 * 8
 _NO_INTS, _NO_FLOATS = np.empty(0, np.int64), np.empty(0)
 
 
@@ -75,7 +75,7 @@ class FactorProbabilities(StateProbabilities):
         self._starts = starts_of(sizes)
 
     def demand(self, job: Job) -> Demand:
-        return Demand(backward=True, answer_bytes=_BYTES_PER_ENTRY * int(self._starts[-1]))
+        return Demand(backward=True, answer_bytes=BYTES_PER_ENTRY * int(self._starts[-1]))
 
     def prepare(self, job: Job, tape: Tape) -> Output:
         return want_joint_weights(tape, job.plan, self._starts, np.full(self._starts[-1], -np.inf))
@@ -97,7 +97,7 @@ class KeptTable(Question[Scaled]):
 
     def demand(self, job: Job) -> Demand:
         size = math.prod(np.maximum(job.domain.extents[self.kept], 1).tolist())
-        return Demand(self.maximize, answer_bytes=_BYTES_PER_ENTRY * size, drops_states=False)
+        return Demand(self.maximize, answer_bytes=BYTES_PER_ENTRY * size, drops_states=False)
 
     def read(self, run: Run) -> Answer[_Blocks]:
         root, domain, scale = root_of(run.tape), run.job.domain, run.outcome.scale
@@ -157,7 +157,7 @@ class LogGradients(Question[Floats]):
     def demand(self, job: Job) -> Demand:
         size = int(job.weights.tables.sizes[self.factors].sum())
         # The derivative by a zero need not be zero.
-        return Demand(self.maximize, backward=True, answer_bytes=_BYTES_PER_ENTRY * size, drops_states=False)
+        return Demand(self.maximize, backward=True, answer_bytes=BYTES_PER_ENTRY * size, drops_states=False)
 
     def prepare(self, job: Job, tape: Tape) -> Output:
         starts, sources = starts_of(job.weights.tables.sizes * self.factors), job.plan.hypergraph.sources

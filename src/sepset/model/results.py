@@ -52,6 +52,10 @@ class ResultList(list[Item], Tabular):
         super().__init__(items)
         self._headings = headings
 
+    def __getitem__(self, key: Any) -> Any:
+        found = super().__getitem__(key)
+        return ResultList(found, self._headings) if isinstance(key, slice) else found
+
     def _rows(self) -> Iterable[Row]:
         return (item._row() for item in self)
 

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
@@ -257,6 +258,8 @@ class OnDemand(Sequence[Item]):
 
 class Factors(OnDemand[Factor]):
     """A model's factors."""
+
+    _undefined: Mapping[int, Any] = MappingProxyType({})  # Pickles of version 0.2.0 have none.
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ from oracle import CASES, SEEDS, Case, assert_logs_equal, assert_probabilities_e
 
 import sepset
 from sepset.engine.circuit import block_plan, building, narrow_part
-from sepset.inference.batch import blocking
+from sepset.inference.batch import choose_blocks
 from sepset.inference.batch.runner import Runner
 
 
@@ -22,7 +22,7 @@ def divide_at_random(patch, random):
         return -narrow_part.cost.PER_CORE + 1e-12
 
     patch.setattr(narrow_part, "_cheapest_core", cheapest_core)
-    patch.setattr(blocking, "circuit_seconds", lambda steps: 0)
+    patch.setattr(choose_blocks, "circuit_seconds", lambda steps: 0)
     patch.setattr(building, "MOST_SHARED_TERMS", random.choice([2, 8, 256]))
     patch.setattr(block_plan, "_WORTH_AIMING", 0)
 

@@ -395,3 +395,10 @@ def test_a_list_as_long_as_the_batch_is_refused_as_ambiguous():
     with pytest.raises(sepset.EvidenceError, match="give a set"):
         tree.evaluate(np.zeros((2, 2)), {0: [0, 1]})
     assert tree.evaluate(np.zeros((2, 2)), {0: {0, 1}})[0] == pytest.approx([np.log(2)] * 2)
+
+
+def test_members_with_ties_stay_in_their_blocks(run_alone):
+    case, random = clique_case(), np.random.default_rng(0)
+    logs = random.integers(2, size=(40, len(case.model.log_entries))).astype(float)
+    assert_members_right(sepset.JunctionTree(case.model), case, logs, {})
+    assert not run_alone

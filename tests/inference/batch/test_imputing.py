@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import sepset
 from sepset import EvidenceError, Factor, Intervals, JunctionTree, Model
 
 LIBRARIES = [pd.DataFrame, pl.DataFrame, pa.table]
@@ -194,3 +195,11 @@ def test_text_gets_a_whole_number_if_all_its_numbers_are_whole(ages, middle):
 def test_the_lowest_interval_is_filled_just_below_its_bound(cut, filled):
     model = Model({"x": Intervals([-np.inf, cut, np.inf])}, [Factor(["x"], [9, 1])])
     assert JunctionTree(model).impute(pd.DataFrame({"x": [0.5, None]}), as_numbers=True)["x"][1] == filled
+
+
+def test_progress_ends_at_one():
+    shares, model = [], sepset.load("examples/asia.bif")
+    JunctionTree(model, progress=shares.append).impute(
+        pd.DataFrame({name: ["no", None] for name in model.variables})
+    )
+    assert shares[-1] == 1

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sepset.engine.circuit.blocks import Blocks, SharedEntries, shared_entries
 from sepset.engine.circuit.building import MOST_SHARED_TERMS, Blueprint, Varying
 from sepset.engine.circuit.circuit_arrays import Members
 from sepset.engine.circuit.narrow_part import Division, divide
+from sepset.engine.circuit.thread_memory import Blocks, SharedEntries, shared_entries
 from sepset.engine.job import Job
 from sepset.model.tables import Tables
 from sepset.planning.cost import PER_ENTRY, WORTH_A_THREAD
@@ -35,9 +35,8 @@ class BlockPlan:
         varying: Varying,
         division: Division,
         lanes: int,
-        maximize: bool = False,
     ) -> None:
-        self._job, self._tables, self._varying, self._maximize = job, tables, varying, maximize
+        self._job, self._tables, self._varying = job, tables, varying
         self._blueprint = Blueprint(job, tables, varying, division, lanes)
         self.lanes, self.has_core = lanes, len(self._blueprint.roots) > 1
         self.seconds = division.seconds + PER_ENTRY * varying.entries
@@ -88,7 +87,7 @@ class BlockPlan:
         try:
             return self._idle.pop()
         except IndexError:
-            return Blocks(self._job, self._blueprint, self._varying, self._maximize, self._own_shared)
+            return Blocks(self._job, self._blueprint, self._varying, self._own_shared)
 
 
 def plan_single(job: Job, variables: int, of_factors: bool) -> BlockPlan | None:
@@ -112,7 +111,8 @@ def plan_single(job: Job, variables: int, of_factors: bool) -> BlockPlan | None:
 def circuit_bytes(job: Job, tables: Tables, varying: Varying, division: Division, lanes: int) -> int:
     """About the memory that one thread takes, besides that of any core."""
     sizes, leaves = division.nodes["size"] * division.is_narrow, job.plan.step_count + 1
-    with_lanes = int(sizes[leaves:].sum()) + 2 * varying.entries + 4 * len(job.domain.states)
+    indicated = int(job.domain.cardinalities[np.union1d(varying.columns, varying.targets)].sum())
+    with_lanes = int(sizes[leaves:].sum()) + 2 * varying.entries + 3 * indicated
     listed = division.is_narrow[leaves:] & ((lanes == 1) | (division.terms <= MOST_SHARED_TERMS))
     terms = int(division.terms[listed].sum())
     return 16 * (len(tables.values) + lanes * (with_lanes + len(sizes)) + terms) + 200 * len(sizes)

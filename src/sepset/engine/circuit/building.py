@@ -33,6 +33,8 @@ class Varying(NamedTuple):
     is_given_logs: bool = False
     # The share of all the variables that a member observes.
     observed_share: float = 0.0
+    # Whether the targets' marginals are to be those of one best assignment.
+    maximize: bool = False
 
 
 class Scopes(NamedTuple):
@@ -132,6 +134,7 @@ class Blueprint:
         gradients = _aligned(scratch + 3 * lanes + VECTOR_LENGTH)
         is_added = nodes["is_reused"][:factors].astype(bool) & self.varies[:factors]
         added = int(starts[:factors][is_added].min(initial=shared_results)) if lanes > 1 else inputs
+        added = min(added, inputs + lanes * varying.entries) if varying.maximize else added
         return Regions(shared, summed_end, inputs, added, shared_results, lane_results, scratch, gradients)
 
     def _may_be_nonzero(self, tables: Tables, varying: Varying) -> Flags:

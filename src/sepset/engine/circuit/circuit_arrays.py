@@ -15,6 +15,8 @@ from sepset.runtime.arrays import Flags, Floats, Ints, Records, SmallInts
 
 # The tables of a step, and the class of the variables that all of them have.
 FIRST, SECOND, RESULT, IN_ALL = range(4)
+# Weights that are closer than this share may be tied.
+TIE = 1e-9
 
 NODE = np.dtype(
     [
@@ -110,7 +112,11 @@ class Circuit(NamedTuple):
     scales: Floats
     # For each root, the exponents of two that enclose its entries, as the core takes them.
     root_bounds: NDArray[np.int16]
+    # For each node, the place of its entry in a best assignment.
+    chosen: Ints
     maximize: bool
+    # Whether a member with several best assignments is doubtful, so that it gets the one that a tape gives.
+    doubts_ties: bool
     # The log of the number of the model's joint states.
     log_states: float
     # What the shared tables add to each lane's fields of these names.

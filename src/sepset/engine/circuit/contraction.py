@@ -31,28 +31,24 @@ def add_terms(memory: Floats, terms: SmallInts, start: int, end: int, maximize: 
     """Forward with one lane. The results must start at zero."""
     for at in range(start, end, 3):
         term = memory[_at(terms, at)] * memory[_at(terms, at + 1)]
-        _gather(memory, _at(terms, at + 2), term, maximize)
+        place = _at(terms, at + 2)
+        memory[place] = max(memory[place], term) if maximize else memory[place] + term
 
 
 @inlined
-def add_gradients(memory: Floats, terms: SmallInts, start: int, end: int, shift: int, maximize: bool) -> None:
+def add_gradients(memory: Floats, terms: SmallInts, start: int, end: int, shift: int) -> None:
     """Backward with one lane, for both operands. Their gradients must start at zero."""
     for at in range(start, end, 3):
         first, second = _at(terms, at), _at(terms, at + 1)
         gradient = memory[unsigned(shift) + _at(terms, at + 2)]
         by_first, by_second = gradient * memory[second], gradient * memory[first]
-        _gather(memory, unsigned(shift) + first, by_first, maximize)
-        _gather(memory, unsigned(shift) + second, by_second, maximize)
+        memory[unsigned(shift) + first] += by_first
+        memory[unsigned(shift) + second] += by_second
 
 
 @inlined
 def _at(offsets: SmallInts, index: int) -> int:
     return unsigned(widened(offsets[unsigned(index)]))
-
-
-@inlined
-def _gather(memory: Floats, place: int, term: float, maximize: bool) -> None:
-    memory[place] = max(memory[place], term) if maximize else memory[place] + term
 
 
 class Contraction(NamedTuple):

@@ -8,6 +8,7 @@ Gradients are those of log Z, so that a table times its gradient is a probabilit
 import math
 import sys
 
+from sepset.engine.circuit.best_terms import trace_best
 from sepset.engine.circuit.circuit_arrays import FIRST, RESULT, SECOND, Circuit, Members
 from sepset.engine.circuit.contraction import Contraction, Side, add_gradients, add_terms, contract
 from sepset.engine.circuit.inputs import load_inputs
@@ -51,7 +52,11 @@ def run_circuit(circuit: Circuit, members: Members, passes: int) -> None:
             _forward(circuit)
         if passes & BACKWARD:
             _write_log_weights(circuit, members, first, count)
-            _backward(circuit)
+            if not circuit.maximize:
+                _backward(circuit)
+            for lane in range(count if circuit.maximize else 0):
+                if circuit.lanes[lane]["weight"] and trace_best(circuit, lane) and circuit.doubts_ties:
+                    members.log_weights[first + lane] = math.nan
             if not (_write_rows(circuit, members, first, count) and _add_shared(circuit, members)):
                 for member in range(first, first + count):
                     members.log_weights[member] = math.nan
@@ -104,7 +109,12 @@ def _forward(circuit: Circuit) -> None:
         least, most = exponents_around(max(root["least"], _LEAST_PRODUCT), root["most"])
         circuit.root_bounds[2 * at], circuit.root_bounds[2 * at + 1] = least, most
         if (root["is_wanted"] and root["lanes"] > 1) or not has_core:
-            fill(memory, regions.gradients + root["start"], root["size"] * root["lanes"], 1.0 - has_core)
+            fill(
+                memory,
+                regions.gradients + root["start"],
+                root["size"] * root["lanes"],
+                0.0 if has_core else 1.0,
+            )
     root = circuit.nodes[steps.roots[0]]
     for lane in range(0 if has_core else lanes):
         circuit.lanes[lane]["total"] = memory[root["start"] + lane % root["lanes"]]
@@ -186,15 +196,13 @@ def _backward(circuit: Circuit) -> None:
                 memory[unsigned(shift + result["start"] + entry * result["lanes"] + lane)] *= scale
         if result["lanes"] == 1:
             start, end = steps.term_starts[step], steps.term_starts[step + 1]
-            add_gradients(memory, steps.terms, start, end, shift, circuit.maximize)
+            add_gradients(memory, steps.terms, start, end, shift)
             continue
         for table in range(2):
             own, other = (first, second) if table == FIRST else (second, first)
             if own["is_wanted"]:
                 out, right = Side(table, shift, own["lanes"] > 1), Side(1 - table, 0, other["lanes"] > 1)
-                task = Contraction(
-                    out, Side(RESULT, shift, True), right, own["is_reused"] != 0, circuit.maximize
-                )
+                task = Contraction(out, Side(RESULT, shift, True), right, own["is_reused"] != 0, False)
                 contract(memory, steps, step, lanes, task)
 
 

@@ -25,7 +25,7 @@ from sepset.runtime.errors import ModelError
 from sepset.runtime.memory import require
 
 # A training loop repeats a few kinds of batch about so many times, and so their runners are kept.
-_PASSES, _MOST_KEPT, _KEPT_BYTES = 100, 4, 64 * 2**20
+_PASSES, _MOST_KEPT, _KEPT_BYTES = 100, 8, 32 * 2**20
 
 
 class Evaluator:
@@ -65,7 +65,7 @@ class Evaluator:
         shape, columns, states, subsets = findings_given(self._arrays.variables, evidence, layout.shape)
         count, width = math.prod(shape), len(self._arrays.variables) if decodes else layout.own
         require(8 * count * width, None, f"The result for {count:,} members", "Take the batch in parts.")
-        key = form, decodes, count, columns
+        key = layout.value_starts.tobytes(), layout.own, layout.given, decodes, count.bit_length(), columns
         runner = self._runners.get(key) or self._runner(layout, columns, count, decodes)
         answers = runner.run(Batch(states, subsets, *layout.logs(given, shape), weights))
         if runner.bytes <= _KEPT_BYTES:
@@ -75,7 +75,7 @@ class Evaluator:
         return layout, shape, answers
 
     def _runner(
-        self, layout: FlatLayout | GroupedLayout, columns: tuple[int, ...], count: int, decodes: bool
+        self, layout: FlatLayout | GroupedLayout, columns: range, count: int, decodes: bool
     ) -> Runner:
         variables, tables = self._arrays
         planner = self._planner.laid_out_as(_of_ones(tables, layout.value_starts, layout.entries))

@@ -22,7 +22,7 @@ class Columns(NamedTuple):
     """The findings of a batch of some `shape` on some `variables`, as `Batch` takes them."""
 
     shape: tuple[int, ...]
-    variables: tuple[int, ...]
+    variables: range
     states: SmallInts
     subsets: Flags
 
@@ -30,7 +30,7 @@ class Columns(NamedTuple):
 def findings_given(variables: Variables, evidence: BatchFindings, shape: tuple[int, ...]) -> Columns:
     """The evidence for a batch of some shape, which is widened if the evidence has more members."""
     if evidence is None:
-        return Columns(shape, (), np.empty((0, math.prod(shape)), np.int32), np.empty(0, np.bool_))
+        return Columns(shape, range(0), np.empty((0, math.prod(shape)), np.int32), np.empty(0, np.bool_))
     if _is_list(evidence):
         findings, own_shape = _flattened(evidence)
         resolved = [
@@ -45,17 +45,17 @@ def findings_given(variables: Variables, evidence: BatchFindings, shape: tuple[i
         raise EvidenceError(
             f"the batch has shape {shape} and its evidence has shape {own_shape}; {_ONE_OR_EACH}"
         ) from None
-    columns = sorted({at for own in resolved for at in own.variables()})
-    row_of, subsets = dict(zip(columns, range(len(columns)), strict=True)), list[bool]()
+    # Every variable is a column, so that batches with findings on other variables can share a runner.
+    columns, subsets = range(len(variables) if any(own.variables() for own in resolved) else 0), list[bool]()
     states = np.full((len(columns), len(resolved)), UNOBSERVED, np.int32)
     for member, own in enumerate(resolved):
-        states[[row_of[at] for at in own.observed], member] = list(own.observed.values())
+        states[list(own.observed), member] = list(own.observed.values())
         for variable, allowed in own.one_of.items():
-            states[row_of[variable], member] = -2 - len(subsets)
+            states[variable, member] = -2 - len(subsets)
             subsets += [state in allowed for state in range(variables.cardinalities[variable])]
     if len(resolved) != math.prod(shape):
         states = states[:, np.broadcast_to(np.arange(len(resolved)).reshape(own_shape), shape).ravel()]
-    return Columns(shape, tuple(columns), states, np.array(subsets, np.bool_))
+    return Columns(shape, columns, states, np.array(subsets, np.bool_))
 
 
 def _resolved(variables: Variables, findings: Any, member: str) -> Evidence:

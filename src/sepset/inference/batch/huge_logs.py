@@ -31,9 +31,8 @@ def answer_despite_huge_logs(question: Question[Any], planner: Planner, job: Job
         answer = question(job)
     except (ModelError, OverflowError):
         answer = _if_one_assignment_leads(question, planner, job)
-    is_possible = np.isfinite(tables.values)
-    if answer.log_weight == -math.inf and (tables.values[is_possible] < -limit).any():
-        support = Total()(swapped(job, np.where(is_possible, 0.0, -math.inf)))
+    if answer.log_weight == -math.inf and (tables.values[np.isfinite(tables.values)] < -limit).any():
+        support = Total()(swapped(job, np.where(np.isfinite(tables.values), 0.0, -math.inf)))
         return answer if support.log_weight == -math.inf else Answer(math.nan, None)
     return answer
 
@@ -41,7 +40,8 @@ def answer_despite_huge_logs(question: Question[Any], planner: Planner, job: Job
 def _if_one_assignment_leads(question: Question[Any], planner: Planner, job: Job) -> Answer[Any]:
     """Rounding does no harm if one assignment is far ahead of all others, and so has all the weight."""
     tables, cardinalities, best_two = job.weights.tables, job.domain.cardinalities, TopStates(2)
-    best_two.compares, (starts, first) = False, np.unique(tables.value_starts, return_index=True)
+    best_two.compares = False
+    starts, first = np.unique(tables.value_starts, return_index=True)
     with np.errstate(over="ignore"):  # With no log above zero, no sum of them cancels.
         largest = np.maximum(np.maximum.reduceat(tables.values, starts), np.finfo(float).min)
         ranked = best_two(swapped(job, tables.values - largest.repeat(tables.sizes[first]))).value

@@ -13,6 +13,7 @@ from sepset.cases.reading import Reading
 from sepset.engine import questions
 from sepset.engine.execution.driver import Answer
 from sepset.engine.job import BOTH_WAYS, Job
+from sepset.engine.weights import Weights
 from sepset.inference.batch.member_questions import BestStates
 from sepset.inference.batch.runner import Batch, Runner
 from sepset.inference.conditioned import Conditioned
@@ -21,7 +22,7 @@ from sepset.inference.planner import Planner
 from sepset.inference.simplify import ancestors
 from sepset.model.cells import UNOBSERVED
 from sepset.model.evidence import Evidence
-from sepset.runtime.arrays import Floats, Ints, SmallInts
+from sepset.runtime.arrays import Ints, SmallInts
 from sepset.runtime.errors import EvidenceError, ImpossibleEvidenceError
 from sepset.runtime.progress import within
 
@@ -57,7 +58,9 @@ def _best(planner: Planner, columns: list[int], states: SmallInts) -> SmallInts:
         if count := int(is_chosen.sum()):
             gaps = np.flatnonzero(is_gap[:, is_chosen].any(axis=1))
             question = _BestFill(planner, columns, gaps, sums, suits_a_circuit=half == 0)
-            progress = within(planner.settings.progress, half / 2, (half + 1) / 2)
+            progress = within(
+                planner.settings.progress, *((0, is_easy.mean()) if half == 0 else (is_easy.mean(), 1))
+            )
             own = planner.under(planner.settings._replace(progress=progress))
             runner = Runner(own, question, columns, count, f"Filling {count:,} rows")
             best[np.ix_(gaps, is_chosen)] = runner.run(Batch(states[:, is_chosen])).rows.T
@@ -83,9 +86,9 @@ class _BestFill(BestStates):
             return None
         return planner.planned_job(evidence, map_variables=gaps, targets=gaps)
 
-    def ask(self, planner: Planner, evidence: Evidence, logs: Floats | None) -> Answer[Any]:
+    def ask(self, planner: Planner, evidence: Evidence, weights: Weights | None) -> Answer[Any]:
         if self._is_whole:
-            return super().ask(planner, evidence, logs)
+            return super().ask(planner, evidence, weights)
         gaps = self._gaps(evidence)
         if part := gate_maxima.part_to_decode(Conditioned(planner, evidence), gaps):
             try:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepset.engine import questions
+from sepset.engine.circuit.circuit_arrays import TIE
 from sepset.engine.execution.driver import Answer, Question
 from sepset.engine.job import BOTH_WAYS, Demand, Job
 from sepset.engine.weights import Weights
@@ -17,9 +18,6 @@ from sepset.model.evidence import Evidence
 from sepset.model.tables import runs
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats, starts_of
-
-# States whose weights are closer than this share may be tied.
-_TIE = 1e-9
 
 
 class Probabilities:
@@ -47,13 +45,12 @@ class Probabilities:
         """The job of one member on its own."""
         return planner.job_to_sum(evidence, self.targets.tolist())[0]
 
-    def ask(self, planner: Planner, evidence: Evidence, logs: Floats | None) -> Answer[Any]:
-        """The log weight and the row of one member on its own, with any `logs` for the planner's entries."""
+    def ask(self, planner: Planner, evidence: Evidence, weights: Weights | None) -> Answer[Any]:
+        """The log weight and the row of one member on its own. Any `weights` replace those of the planner."""
         job = self.job(planner, evidence)
-        if job and logs is not None:
-            job = job._replace(weights=Weights(planner.tables._replace(values=logs)))
+        job = job._replace(weights=weights) if job and weights else job
         question = self._engine_question(planner)
-        answer = question(job) if logs is None else answer_despite_huge_logs(question, planner, job)
+        answer = question(job) if weights is None else answer_despite_huge_logs(question, planner, job)
         return answer if answer.value is None else Answer(answer.log_weight, self._row(planner, answer.value))
 
     def _engine_question(self, planner: Planner) -> Question[Any]:
@@ -74,10 +71,10 @@ class BestStates(Probabilities):
         self.width = len(targets)
 
     def read(self, log_weights: Floats, marginals: Floats) -> NDArray[Any]:
-        """The states with the largest max-marginals belong to one best assignment, unless some are tied."""
+        """The state with each target's largest marginal. A member in which some are tied gets NaN."""
         starts = starts_of(self._lengths)[:-1]
         largest = np.maximum.reduceat(marginals, starts, axis=1).repeat(self._lengths, axis=1)
-        is_best = marginals >= largest * (1 - _TIE)
+        is_best = marginals >= largest * (1 - TIE)
         log_weights[(is_best.sum(axis=1) != self.width) & (log_weights > -math.inf)] = math.nan
         return np.add.reduceat(is_best * runs(0 * starts, self._lengths), starts, axis=1)
 

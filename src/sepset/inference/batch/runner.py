@@ -15,15 +15,18 @@ from numpy.typing import NDArray
 from sepset.engine.circuit.block_plan import BlockPlan
 from sepset.engine.circuit.building import Varying
 from sepset.engine.circuit.circuit_arrays import Members
-from sepset.engine.execution.arranging import arrange, side_by_side
+from sepset.engine.execution.arranging import arrange
 from sepset.engine.execution.refusals import require_time
-from sepset.inference.batch.blocking import plan_blocks
+from sepset.engine.questions import BYTES_PER_ENTRY
+from sepset.engine.weights import Weights
+from sepset.inference.batch.choose_blocks import plan_blocks
 from sepset.inference.batch.member_questions import Probabilities
 from sepset.inference.planner import Planner
 from sepset.model.cells import UNOBSERVED
 from sepset.model.evidence import NO_EVIDENCE, Evidence
 from sepset.planning.cost import BRIEF, PER_FINDING, WORTH_A_THREAD
 from sepset.runtime.arrays import Flags, Floats, Ints, SmallInts
+from sepset.runtime.memory import fits
 from sepset.runtime.progress import Progress, within
 from sepset.runtime.properties import cached_property
 from sepset.runtime.threads import in_waves
@@ -107,7 +110,9 @@ class Runner:
         if not (count and self._workers and self._broadcast):
             return self._run_here(batch, self._progress)
         size = -(-count // (TASKS_PER_WORKER * self._workers.count))
-        tasks = [(Batch(batch.states[:, start : start + size]),) for start in range(0, count, size)]
+        tasks = [
+            (batch._replace(states=batch.states[:, start : start + size]),) for start in range(0, count, size)
+        ]
         with self._broadcast.results(Runner._run_here, tasks, self._progress) as parts:
             log_weights, rows, summed, _ = zip(*parts, strict=True)
         return Answers(np.concatenate(log_weights), np.concatenate(rows), summed[0], [])
@@ -126,9 +131,17 @@ class Runner:
                 np.count_nonzero(batch.states >= 0) / batch.states.shape[1] / max(1, len(planner.variables))
             )
             has_logs = batch.shared_logs is not None
-            varying = Varying(self._columns, question.targets, own, question.gradients, has_logs, share)
+            varying = Varying(
+                self._columns,
+                question.targets,
+                own,
+                question.gradients,
+                has_logs,
+                share,
+                question.demand.maximize,
+            )
             self._blocks, self._runs = plan_blocks(
-                planner, self._evidence, varying, question.demand.maximize, self._count, self._passes
+                planner, self._evidence, varying, self._count, self._passes
             )
         if self._blocks:
             seconds = self._blocks.seconds / planner.settings.threads
@@ -199,9 +212,14 @@ class Runner:
             settings = settings.for_a_part(settings.memory and settings.memory // threads)._replace(threads=1)
             planner = planner.under(settings)
 
+        is_shared = batch.own_logs is None or not batch.own_logs.shape[1]
+        shared = self._weights_of(batch, 0) if is_shared else None
+
         def ask(member: int, report: Progress | None) -> Any:
             own = planner.under(settings._replace(progress=report)) if report else planner
-            return question.ask(own, self._evidence_of(batch, member), self._logs_of(batch, member))
+            return question.ask(
+                own, self._evidence_of(batch, member), shared or self._weights_of(batch, member)
+            )
 
         found = in_waves(ask, members.tolist(), threads, 4 * threads, progress)
         for member, (log_weight, row) in zip(members.tolist(), found, strict=True):
@@ -211,10 +229,8 @@ class Runner:
             if row is None:
                 answers.refused.append(member)
                 continue
-            answers.rows[member], weight = (
-                row[: question.width],
-                1 if batch.weights is None else batch.weights[member],
-            )
+            weight = 1 if batch.weights is None else batch.weights[member]
+            answers.rows[member] = row[: question.width]
             answers.summed[:] += weight * row[question.width :]
 
     @cached_property
@@ -226,12 +242,14 @@ class Runner:
         planner = self._planner_alone
         examples = members[:: -(-len(members) // _MOST_EXAMPLES)] if len(self._columns) else members[:1]
         seconds, threads = PER_FINDING * len(self._columns), planner.settings.threads
+        answer_bytes = BYTES_PER_ENTRY * int(planner.tables.sizes.sum()) if self._question.gradients else 0
         for member in examples.tolist():
             if job := self._question.job(planner, self._evidence_of(batch, member)):
                 found = arrange(job, self._question.demand)
                 # A member that is too wide is refused for that when its turn comes.
                 seconds += found.seconds / len(examples) if found.is_within(job.settings.work_limit) else 0
-                threads = min(threads, side_by_side(job) if found.seconds > WORTH_A_THREAD else 1)
+                has_room = fits(threads * (found.bytes + answer_bytes), job.settings.memory)
+                threads = threads if has_room and WORTH_A_THREAD < found.seconds < BRIEF else 1
         return seconds / threads, threads
 
     def _evidence_of(self, batch: Batch, member: int) -> Evidence:
@@ -248,10 +266,12 @@ class Runner:
         }
         return Evidence(self._evidence.observed | observed, self._evidence.one_of | one_of, {})
 
-    def _logs_of(self, batch: Batch, member: int) -> Floats | None:
-        if batch.own_logs is None or batch.shared_logs is None:
-            return batch.shared_logs
-        return np.concatenate([batch.own_logs[member], batch.shared_logs], dtype=np.float64)
+    def _weights_of(self, batch: Batch, member: int) -> Weights | None:
+        if (logs := batch.shared_logs) is None:
+            return None
+        if batch.own_logs is not None:
+            logs = np.concatenate([batch.own_logs[member], logs], dtype=np.float64)
+        return Weights(self._planner.tables._replace(values=logs))
 
 
 def _flat(values: Any, dtype: Any) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 """Choose the route to some marginals, by comparing the routes' estimates.
 
-The routes are a tree's circuit, one job, a job for each group of targets with its ancestors, and the means
+The routes are one job, a job for each group of targets with its ancestors, and the means
 of noisy gates that have no children. A better plan is searched for only if its route may still win.
 """
 

@@ -29,7 +29,7 @@ _MOST_BYTES = 1 << 32
 
 
 def plan_blocks(
-    planner: Planner, evidence: Evidence, varying: Varying, maximize: bool, count: int, passes: int
+    planner: Planner, evidence: Evidence, varying: Varying, count: int, passes: int
 ) -> tuple[BlockPlan | None, float]:
     """A circuit for some `passes` over `count` members with common `evidence`, if that pays and fits.
 
@@ -41,12 +41,12 @@ def plan_blocks(
         return None, 0.0
     runs, targets = 0.0, [*varying.columns.tolist(), *varying.targets.tolist()]
     job = planner.planned_job(evidence, targets=targets, runs=runs)
-    if job and (greedy := _division(job, varying, maximize)):
+    if job and (greedy := _division(job, varying)):
         seconds = _SEARCH_SHARE * count * passes * min(greedy.seconds, greedy.seconds_alone)
         # A power of four, so that batches of about the same size share a remembered plan.
         runs = min(REUSED, 4.0 ** round(math.log(seconds / arithmetic_seconds(job.plan.work), 4)))
         job = planner.planned_job(evidence, targets=targets, runs=runs)
-    if not (job and (division := _division(job, varying, maximize))):
+    if not (job and (division := _division(job, varying))):
         return None, runs
     seconds = max(count, VECTOR_LENGTH) * division.seconds + circuit_seconds(job.plan.step_count) / passes
     if VECTOR_LENGTH * division.seconds > BRIEF or (
@@ -56,13 +56,13 @@ def plan_blocks(
     tables = planner.tables if varying.is_given_logs else job.weights.tables.compacted()
     if not (lanes := _lanes(job, tables, varying, division, count)):
         return None, runs
-    return BlockPlan(job, tables, varying, division, lanes, maximize), runs
+    return BlockPlan(job, tables, varying, division, lanes), runs
 
 
-def _division(job: Job, varying: Varying, maximize: bool) -> Division | None:
+def _division(job: Job, varying: Varying) -> Division | None:
     if job.plan.log2_entries > _HOPELESS_LOG2_ENTRIES:
         return None
-    may_have_core = not (maximize or varying.gradients) and is_brief(job)
+    may_have_core = not (varying.maximize or varying.gradients) and is_brief(job)
     return divide(job, VECTOR_LENGTH, varying.observed_share, may_have_core)
 
 
@@ -71,7 +71,9 @@ def _lanes(job: Job, tables: Tables, varying: Varying, division: Division, count
 
     def has_room(lanes: int, most_bytes: int) -> bool:
         needed = circuit_bytes(job, tables, varying, division, lanes)
-        return needed <= most_bytes and fits(2 * job.settings.threads * needed, job.settings.memory)
+        return needed <= most_bytes and fits(
+            min(job.settings.threads, math.ceil(count / lanes)) * needed, job.settings.memory
+        )
 
     lanes, sums = VECTOR_LENGTH, varying.gradients > varying.entries
     while 2 * lanes <= min(_MOST_LANES, count / _BLOCKS_IN_A_BATCH):

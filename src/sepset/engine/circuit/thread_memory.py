@@ -51,9 +51,7 @@ def shared_entries(blueprint: Blueprint, tables: Tables, first: int, values: Flo
 class Blocks:
     """A circuit with memory of its own."""
 
-    def __init__(
-        self, job: Job, blueprint: Blueprint, varying: Varying, maximize: bool, shared: SharedEntries
-    ) -> None:
+    def __init__(self, job: Job, blueprint: Blueprint, varying: Varying, shared: SharedEntries) -> None:
         self._blueprint, self._varying, regions = blueprint, varying, blueprint.regions
         memory = arena.aligned(2 * regions.gradients, np.zeros)
         memory[regions.shared + len(shared.values) : regions.inputs] = 1
@@ -65,7 +63,10 @@ class Blocks:
             lanes=np.zeros(blueprint.lanes, LANE),
             scales=np.empty(len(blueprint.nodes) * blueprint.lanes),
             root_bounds=np.empty(2 * len(blueprint.roots), np.int16),
-            maximize=maximize,
+            chosen=np.empty(len(blueprint.nodes), np.int64),
+            maximize=varying.maximize,
+            # A row of cases must get one answer, whichever other rows come with it.
+            doubts_ties=not varying.is_given_logs,
             log_states=float(np.log(job.domain.cardinalities).sum()),
             shift=0.0,
             dropped=0.0,
