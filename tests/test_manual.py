@@ -1,5 +1,6 @@
 """The manual's examples print what it shows, its links lead somewhere, and its API reference is complete."""
 
+import ast
 import doctest
 import inspect
 import io
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import warnings
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -140,6 +142,16 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors_of(target), anchor
 
 
+@cache
+def names_in(module):
+    """A module's names, with those that it imports only for type checkers."""
+    names = dict(vars(sys.modules[module]))
+    for node in ast.parse(inspect.getsource(sys.modules[module])).body:
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            exec(ast.unparse(node.body), names)
+    return names
+
+
 def types_returned_by(subject):
     """The classes of sepset that a function's result, or a class's fields and methods, are annotated with."""
     if inspect.isclass(subject):
@@ -152,7 +164,7 @@ def types_returned_by(subject):
     else:
         annotations = [subject.__annotations__.get("return")]
     for word in re.findall(r"\w+", str(annotations)):
-        named = vars(sys.modules[subject.__module__]).get(word)
+        named = names_in(subject.__module__).get(word)
         if inspect.isclass(named) and named.__module__.startswith("sepset."):
             yield named
 
