@@ -89,7 +89,7 @@ class JunctionTree(Pickled, Displayed):
         log_entries
             Of shape (..., entries), with each member of the batch laid out as `model.log_entries` is. The
             results have the shapes (...) and (..., entries). Or a mapping from each range or tuple of factor
-            numbers to an array that broadcasts to (..., factors, *table). What is shared then stays shared,
+            numbers to an array that broadcasts to `(..., factors, *table)`. What is shared stays shared,
             other factors keep the model's numbers, and each gradient has the key and the shape of its array.
         evidence
             Findings for all the members, as in `infer`, or a list with the findings of each.
