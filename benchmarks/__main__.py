@@ -13,6 +13,7 @@ import psutil
 
 import sepset
 from benchmarks import (
+    approximation,
     batches,
     cuts,
     decisions,
@@ -52,6 +53,7 @@ JOBS = {
     "cuts": cuts.cuts,
     "expansion": cuts.expansion,
     "wide": wide.wide,
+    "approximation": approximation.approximation,
     "plans": plans.plans,
     "treewidth": widths.treewidth,
     "steps": plans.steps,

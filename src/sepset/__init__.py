@@ -30,6 +30,10 @@ if TYPE_CHECKING:
         to_pyagrum as to_pyagrum,
     )
     from sepset.inference.answers import Samples as Samples
+    from sepset.inference.approximation.result import (
+        Approximation as Approximation,
+        ApproximationInterrupt as ApproximationInterrupt,
+    )
     from sepset.inference.comparison import compare_orders as compare_orders
     from sepset.inference.decoding.assignments import Decoding as Decoding, SearchInterrupt as SearchInterrupt
     from sepset.inference.decoding.by_cuts import UnfitError as UnfitError
@@ -85,6 +89,7 @@ else:
         ],
         "formats.interop": ["from_pgmpy", "from_pyagrum", "to_networkx", "to_pgmpy", "to_pyagrum"],
         "inference.answers": ["Samples"],
+        "inference.approximation.result": ["Approximation", "ApproximationInterrupt"],
         "inference.decoding.assignments": ["Decoding", "SearchInterrupt"],
         "inference.decoding.by_cuts": ["UnfitError"],
         "inference.comparison": ["compare_orders"],

@@ -20,7 +20,7 @@ _KEYWORD = re.compile(rf"(?<= )(?:({_ANY_KEYWORD})=(?:True|'([\w-]+)')?|model\.s
 
 def with_flags(message: str) -> str:
     """A message with each keyword, such as `memory=`, replaced by its flag."""
-    return _KEYWORD.sub(_as_flag, message)
+    return _KEYWORD.sub(_as_flag, message).replace(" with approximate()", " with --approximate SECONDS")
 
 
 def _as_flag(found: re.Match[str]) -> str:

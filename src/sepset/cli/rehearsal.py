@@ -35,6 +35,7 @@ def signatures() -> dict[Any, list[Any]]:
         _questions()
         _cuts()
         _search()
+        _sampling()
         _treewidth()
         _sequences()
     finally:
@@ -91,6 +92,12 @@ def _search() -> None:
         sepset.infer(_pairwise(list(combinations(range(9), 2)), 2 - np.eye(2)), work_limit=0.2).decode(
             "search"
         )
+
+
+def _sampling() -> None:
+    """The work limit rules out the exact answer, and the time any table but the smallest."""
+    clique = _pairwise(list(combinations(range(9), 2)), 2 - np.eye(2))
+    sepset.infer(clique, threads=1, work_limit=1e-12).approximate(1e-6, seed=0)
 
 
 def _treewidth() -> None:

@@ -12,7 +12,7 @@ from sepset.inference.answers import Marginals, Samples
 from sepset.inference.conditioned import Conditioned
 from sepset.inference.marginals import joints, routes
 from sepset.inference.planner import Planner
-from sepset.inference.settings import Limits, Memory, Order, check_count, check_settings
+from sepset.inference.settings import Limits, Memory, Order, check_count, check_seconds, check_settings
 from sepset.model.display import Displayed
 from sepset.model.evidence import Evidence, Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
@@ -32,6 +32,7 @@ from sepset.runtime.progress import Progress
 
 # The rest is imported on use, since most scripts ask only for marginals.
 if TYPE_CHECKING:
+    from sepset.inference.approximation.result import Approximation
     from sepset.inference.decoding.assignments import Decoding
     from sepset.inference.diagnosis import Impact
     from sepset.inference.marginals.factor_marginals import FactorMarginals
@@ -194,6 +195,21 @@ class Posterior(Pickled, Displayed):
         return known[name]
 
     __iter__ = None  # Python would otherwise iterate by asking for the variables 0, 1, 2...
+
+    def approximate(self, seconds: float = 5.0, seed: Seed = None) -> Approximation:
+        """All the marginals and log Z in about `seconds`, with their errors, however wide the model is.
+
+        The answer is exact if that fits in the time. Otherwise it is estimated by sequential Monte Carlo. The
+        `seed` fixes the random numbers, but how many are drawn depends on the speed of the machine. Ctrl-C
+        raises `ApproximationInterrupt`, whose `best` has the estimates so far.
+
+        >>> rough = asia(xray="yes").approximate(seconds=1)
+        >>> rough.exact, round(rough["cancer"]["yes"], 4), rough.error("cancer")["yes"]
+        (True, 0.4887, 0.0)
+        """
+        from sepset.inference.approximation.routes import approximate
+
+        return approximate(self._given, check_seconds(seconds), seed)
 
     def factor_marginals(self) -> FactorMarginals:
         """The joint posterior over each factor's scope, from one forward and one backward pass.

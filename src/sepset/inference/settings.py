@@ -1,5 +1,6 @@
 """The options that say how to plan and run, checked once."""
 
+import math
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any, TypeAlias, TypedDict
@@ -61,6 +62,13 @@ def check_settings(
     return Settings(
         checked, parse_bytes(memory), thread_count(threads), float(work_limit), executor, progress
     )
+
+
+def check_seconds(seconds: float) -> float:
+    """The time that a search or a sampler is given."""
+    if not isinstance(seconds, float | Real) or isinstance(seconds, bool) or not 0 < seconds < math.inf:
+        raise ModelError(f"seconds must be a positive, finite number, not {seconds!r}")
+    return float(seconds)
 
 
 def pickled_limits(settings: Settings) -> dict[str, Any]:

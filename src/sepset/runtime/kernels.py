@@ -6,7 +6,9 @@ kernels and helpers.
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -41,6 +43,17 @@ class _Process:
 
 
 process = _Process()
+_always_compiles = ContextVar("always_compiles", default=False)
+
+
+@contextmanager
+def always_compiled() -> Iterator[None]:
+    """Make this thread's kernels wait for the compiler, for a job that does what it can by a deadline."""
+    token = _always_compiles.set(True)
+    try:
+        yield
+    finally:
+        _always_compiles.reset(token)
 
 
 def expect(seconds: float) -> None:
@@ -91,7 +104,7 @@ class Kernel(Generic[Arguments, Result]):
         """The machine code, if there is some already or a call with these arguments is worth getting it."""
         if self._compiled or process.mode == "never":
             return self._compiled
-        if process.mode == "always":
+        if process.mode == "always" or _always_compiles.get():
             return self._get(arguments)
         seconds = self._seconds(*arguments) if self._seconds else _PER_NUMBER * _numbers_in(arguments)
         in_all = process.interpreted + seconds

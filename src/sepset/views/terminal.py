@@ -22,7 +22,14 @@ _MOST_NAMES, _LINE_LENGTH = 200, 60
 
 
 def show_marginals(marginals: Marginals, observed: Set[Name], log_z: float, unicode: bool) -> str:
-    """A row for each label, with its probability as a number and as a bar."""
+    """The table of marginals, and log Z."""
+    return f"{marginals_table(marginals, observed, unicode)}log Z = {format_log(log_z)}"
+
+
+def marginals_table(
+    marginals: Marginals, observed: Set[Name], unicode: bool, more_columns: Sequence[list[str]] = ()
+) -> str:
+    """A row for each label, with its probability as a number and as a bar, and then any legend."""
     labels, probabilities = marginals.columns()
     headings = [""] * len(probabilities)
     for name, row in zip(marginals, accumulate(map(len, labels), initial=0), strict=False):
@@ -32,11 +39,12 @@ def show_marginals(marginals: Marginals, observed: Set[Name], log_z: float, unic
             ["variable", *headings],
             ["label", *map(printable, chain.from_iterable(labels))],
             ["probability", *map(format_probability, probabilities)],
+            *more_columns,
             ["", *bars(probabilities, unicode)],
         ]
     )
     legend = "* evidence\n" if any(name in marginals for name in observed) else ""
-    return f"{table}\n\n{legend}log Z = {format_log(log_z)}"
+    return f"{table}\n\n{legend}"
 
 
 def show_z(log_z: float) -> str:

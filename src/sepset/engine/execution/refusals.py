@@ -58,6 +58,7 @@ def refusal(job: Job, demand: Demand, found: Arrangement) -> TooWideError:
         "raise memory=": is_short_of_memory and unsliced <= limit,
         "raise work_limit=": (unsliced if found.bytes > found.budget else found.seconds) <= _LONGEST_WAIT,
         "spread slices over a cluster with executor=": unsliced <= _LARGEST_CLUSTER * _LONGEST_WAIT,
+        "estimate marginals and Z with approximate()": not demand.maximize,
     }
     return TooWideError(
         f"The model is too wide: the best plan found has width {width_of_plan(whole)} and "

@@ -1,9 +1,7 @@
 """Best assignments: the choice of method, the runners-up, and the best states of some variables."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Real
 
 import numpy as np
 
@@ -19,6 +17,7 @@ from sepset.inference.decoding.by_cuts import (
 from sepset.inference.decoding.by_search import SEARCH_SHARE, AnytimeSearch
 from sepset.inference.decoding.routes import quickest, searched
 from sepset.inference.planner import last_factors, with_factors
+from sepset.inference.settings import check_seconds
 from sepset.model.model import Model, decomposition_of
 from sepset.model.tables import Tables
 from sepset.planning.cost import PER_CALL, PER_RANKED_STEP
@@ -63,8 +62,7 @@ def check_method(method: str | None, seconds: float | None) -> None:
         raise ModelError(f"method must be one of {listing(METHODS)}, not {method!r}")
     if seconds is None:
         return
-    if not isinstance(seconds, float | Real) or isinstance(seconds, bool) or not 0 < seconds < math.inf:
-        raise ModelError(f"seconds must be a positive, finite number, not {seconds!r}")
+    check_seconds(seconds)
     if method not in (None, "search"):
         raise ModelError(f"{method} cannot stop early, so leave out either method= or seconds=")
 

@@ -1,0 +1,38 @@
+"""The option `--approximate`, which `marginals` and `z` share."""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from sepset.cli.query import Query
+
+if TYPE_CHECKING:
+    from sepset.inference.approximation.result import Approximation
+
+Approximate = Annotated[
+    float | None,
+    Option(metavar="SECONDS", help="Answer in this time: exactly if that fits, or else with 95% intervals."),
+]
+
+
+def print_approximation(query: Query, seconds: float, show: Callable[["Approximation"], str]) -> None:
+    """Print what is found in the time, or by Ctrl-C, and say so if it is unreliable."""
+    from sepset.inference.approximation.result import ApproximationInterrupt
+
+    def report(found: "Approximation") -> None:
+        print(show(found), flush=True)
+        if not found.reliable:
+            print(
+                "sepset: warning: the runs disagree or too few particles survived, so nothing is known "
+                "beyond the certain bounds on log Z. Allow more time",
+                file=sys.stderr,
+            )
+
+    try:
+        report(query.posterior().approximate(seconds, seed=0))
+    except ApproximationInterrupt as interrupt:
+        report(interrupt.best)
+        print("sepset: interrupted; these are the estimates so far", file=sys.stderr)
+        raise

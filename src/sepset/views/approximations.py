@@ -1,0 +1,50 @@
+"""Estimates and their errors, as text for a terminal and as JSON."""
+
+import math
+from collections.abc import Set
+from typing import Any
+
+from sepset.inference.answers import Marginals
+from sepset.inference.approximation.result import Approximation
+from sepset.model.variables import Name
+from sepset.views.json_documents import dump, marginals_fields
+from sepset.views.terminal import align, format_log, marginals_table
+
+
+def show_marginals(found: Approximation, marginals: Marginals, observed: Set[Name], unicode: bool) -> str:
+    """A row for each label of some of the marginals, with its error, and then log Z."""
+    errors = [f"{error:.2g}" for name in marginals for error in found.error(name).values]
+    return marginals_table(marginals, observed, unicode, [["+/-", *errors]]) + show_z(found)
+
+
+def show_z(found: Approximation) -> str:
+    """Log Z with its interval and its bounds, and what kind of answer it is."""
+    if found.exact:
+        return f"log Z = {format_log(found.log_z)}\nThe answer is exact."
+    low, high = map(format_log, found.log_z_bounds)
+    rows = [
+        ["log Z", f"{format_log(found.log_z)} +/- {found.log_z_error:.2g}"],
+        ["certainly", f"{low} to {high}"],
+    ]
+    if found.reliable:
+        return f"{align(rows)}\nThese are estimates, with 95% intervals."
+    return f"{align(rows)}\nThese estimates are unreliable: only the certain bounds are known."
+
+
+def marginals_json(found: Approximation, marginals: Marginals) -> str:
+    """The exact command's document, with the errors in the same layout as the marginals."""
+    errors = {
+        name: dict(zip(table.labels[0], found.error(name).values.tolist(), strict=True))
+        for name, table in marginals.items()
+    }
+    return dump(**_z_fields(found), marginals=marginals_fields(marginals), errors=errors)
+
+
+def z_json(found: Approximation) -> str:
+    """The exact command's document, with the error and the bounds."""
+    return dump(**_z_fields(found), log10_z=found.log_z / math.log(10))
+
+
+def _z_fields(found: Approximation) -> dict[str, Any]:
+    names = ("exact", "reliable", "log_z", "log_z_error", "log_z_bounds")
+    return {name: getattr(found, name) for name in names}
