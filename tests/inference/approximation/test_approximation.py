@@ -139,8 +139,18 @@ def test_evidence_that_no_particle_satisfies_is_an_error():
     pigeons = sepset.Model.pairwise(
         np.ones((21, 20)), list(itertools.combinations(range(21), 2)), 1 - np.eye(20)
     )
-    with pytest.raises(sepset.TooWideError, match="no joint state that satisfies"):
+    with pytest.raises(sepset.TooWideError, match="found a joint state that satisfies"):
         sepset.infer(pigeons).approximate(0.1)
+
+
+def test_search_gives_the_lower_bound_if_no_particle_survives(monkeypatch):
+    run = runs.run_particles
+    monkeypatch.setattr(runs, "run_particles", lambda *given: run(*given)._replace(log_mean=-math.inf))
+    posterior = sepset.infer(model := random_grid(3, 3), {0: 1}, {1: [0.5, 3]})
+    rough = sampled(model, {0: 1}, {1: [0.5, 3]}, seconds=0.05, executor=ThreadPoolExecutor(1))
+    assert not rough.reliable
+    assert rough.log_z_bounds == pytest.approx((posterior.decode().log_score, posterior.log_z))
+    assert (rough.error(0)[1], rough.error(1)[1]) == (0, 1)
 
 
 def test_ctrl_c_gives_the_estimates_so_far(monkeypatch):

@@ -8,7 +8,7 @@ import numpy as np
 
 from sepset.engine.domain import allowed_states
 from sepset.engine.execution.arranging import arrange
-from sepset.engine.job import Job, Settings
+from sepset.engine.job import WORK_LIMIT, Job, Settings
 from sepset.inference.approximation.intervals import Estimates, estimates_of
 from sepset.inference.approximation.live_model import LiveModel, live_model
 from sepset.inference.approximation.result import Approximation, ApproximationInterrupt
@@ -19,6 +19,7 @@ from sepset.inference.marginals import routes
 from sepset.inference.planner import ONE_OFF, Planner, annealed
 from sepset.inference.sampling import Seed, generator
 from sepset.inference.simplify import ancestors
+from sepset.model.tables import runs
 from sepset.planning.cost import run_seconds
 from sepset.runtime.errors import TooWideError
 from sepset.runtime.kernels import clock
@@ -28,6 +29,8 @@ from sepset.runtime.workers import Broadcast, workers_of
 
 # The share of the time that may go on looking for an exact plan.
 _PLANNING_SHARE = 0.1
+# The share that is kept for a search, as long as no particle has survived.
+_SEARCH_SHARE = 0.1
 # Annealing seldom makes a plan this many times quicker.
 _MOST_GAIN = 1e5
 # Sampling takes this long to set up, so an exact answer may always have as much.
@@ -75,7 +78,7 @@ def _within_reach(given: Conditioned, job: Job, deadline: float) -> Conditioned 
 
 
 def _sampled(given: Conditioned, job: Job, deadline: float, random: np.random.Generator) -> Approximation:
-    planner = given.planner
+    planner, search_seconds = given.planner, _SEARCH_SHARE * max(deadline - clock(), _LEAST_SECONDS)
     is_barren = np.zeros(len(planner.variables), np.bool_)
     if planner.model.is_bayesian:
         is_barren = ~ancestors(planner.tables, given.evidence.variables())
@@ -90,13 +93,33 @@ def _sampled(given: Conditioned, job: Job, deadline: float, random: np.random.Ge
     if any(tally.high == -math.inf for tally in tallies):
         raise impossible(planner, given.evidence)
     if not (found := _approximation(planner, job, model, tallies)):
-        raise TooWideError(
-            "Sampling found no joint state that satisfies the evidence. It may be impossible: "
-            "check it, or allow more time."
-        )
+        high = min(tally.high for tally in tallies) + model.log_scale
+        found = _from_search(given, search_seconds, high, model.rounding)
     if planner.settings.progress:
         planner.settings.progress(1.0)
     return found
+
+
+def _from_search(given: Conditioned, seconds: float, high: float, rounding: float) -> Approximation:
+    """The answer if no particle survived: one joint state that search finds, and the bounds on log Z."""
+    from sepset.inference.decoding import gate_maxima
+
+    planner, variables = given.planner, given.planner.own_variables
+    quiet = planner.under(planner.settings._replace(work_limit=WORK_LIMIT, executor=None, progress=None))
+    try:
+        best = gate_maxima.best(Conditioned(quiet, given.evidence), None, seconds)
+    except TooWideError:
+        raise TooWideError(
+            "Neither sampling nor search found a joint state that satisfies the evidence. "
+            "It may be impossible: check it, or allow more time."
+        ) from None
+    probabilities, errors = np.zeros(variables.state_starts[-1]), np.ones(variables.state_starts[-1])
+    probabilities[variables.state_starts[:-1] + best.states] = 1
+    observed = list(given.evidence.observed)
+    errors[runs(variables.state_starts[observed], variables.cardinalities[observed])] = 0
+    low, high = best.log_score - rounding, high + rounding
+    estimates = Estimates(probabilities, errors, (low + high) / 2, (high - low) / 2, (low, high), False)
+    return Approximation(variables, estimates, exact=False)
 
 
 def _share_sampling(
@@ -122,7 +145,9 @@ def _share_sampling(
         return
 
     def watch() -> None:
-        if clock() > deadline and any(tally.groups for tally in own):
+        has_survivors = any(tally.low > -math.inf for tally in own)
+        end = deadline if has_survivors else deadline - _SEARCH_SHARE * seconds
+        if clock() > end and any(tally.groups for tally in own):
             stop[0] = 1
         if settings.progress:
             settings.progress(min((clock() - started) / seconds, 0.99))

@@ -25,6 +25,9 @@ _GROUPS = 16
 # The first run is small, to give an early answer and to measure the speed.
 _FIRST_PARTICLES = 64
 _MOST_PARTICLES = 2**15
+# Short rounds come first, so that Ctrl-C soon finds an answer. Each is this many times the one before.
+_ROUND_GROWTH = 16
+_SHORTEST_ROUND = 0.1
 
 
 class Group(NamedTuple):
@@ -63,11 +66,24 @@ def sample(
     model: LiveModel, seconds: float, memory: int, random: np.random.Generator, tally: Tally, stop: Ints
 ) -> Tally:
     """Fill in a tally for about `seconds`, but with at least one run, or until `stop[0]` is set."""
-    deadline = clock() + seconds
-    proposal = propose(model, seconds, memory // 2, random, stop)
+    started, rounds = clock(), [seconds]
+    while rounds[-1] / _ROUND_GROWTH >= _SHORTEST_ROUND:
+        rounds.append(rounds[-1] / _ROUND_GROWTH)
+    for until in reversed(rounds):
+        if not stop[0] and tally.high > -math.inf:
+            _run_round(model, started + until, memory, random, tally, stop)
+    return tally
+
+
+def _run_round(
+    model: LiveModel, deadline: float, memory: int, random: np.random.Generator, tally: Tally, stop: Ints
+) -> None:
+    """Sample from a new proposal. Its groups replace the tally's once there are enough to give intervals."""
+    proposal = propose(model, max(deadline - clock(), 1e-3), memory // 2, random, stop)
     if stop[0]:
-        return tally
-    tally.high = proposal.log_bound
+        return
+    tally.high = min(tally.high, proposal.log_bound)
+    groups: dict[int, Group] = {}
     most = max(2, min(_MOST_PARTICLES, memory // 2 // bytes_per_particle(proposal.buckets)))
     particles, done = min(most, _FIRST_PARTICLES), 0
     while tally.high > -math.inf:
@@ -75,19 +91,20 @@ def sample(
         if not (run := run_particles(proposal.buckets, proposal.logs, particles, random, stop)):
             break
         taken = max(clock() - started, 1e-6)
-        if run.log_mean > -math.inf and tally.low == -math.inf:
-            tally.low = _lower_bound(model, proposal.buckets, run, memory // 2)
+        if run.log_mean > -math.inf and (done == 0 or tally.low == -math.inf):
+            tally.low = max(tally.low, _lower_bound(model, proposal.buckets, run, memory // 2))
         log_weight = proposal.log_bound + run.log_mean + math.log(particles)
         group = Group(particles, log_weight, run.probabilities, run.concentration)
         # The first run is too small to be a group on its own.
         number = max(0, done - 1) % _GROUPS
-        tally.groups[number] = tally.groups[number].pooled_with(group) if number in tally.groups else group
+        groups[number] = groups[number].pooled_with(group) if number in groups else group
+        if len(groups) >= min(len(tally.groups), _GROUPS // 2):
+            tally.groups = groups.copy()
         if done == 0:
             particles = int(min(most, max(particles, particles * (deadline - clock()) / (_GROUPS * taken))))
         elif clock() + taken > deadline:
             break
         done += 1
-    return tally
 
 
 def _lower_bound(model: LiveModel, buckets: MiniBuckets, run: Run, memory: int) -> float:
