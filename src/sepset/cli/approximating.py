@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from sepset.cli.options import Style
 from sepset.cli.query import Query
 
 if TYPE_CHECKING:
@@ -17,7 +18,9 @@ Approximate = Annotated[
 ]
 
 
-def print_approximation(query: Query, seconds: float, show: Callable[["Approximation"], str]) -> None:
+def print_approximation(
+    query: Query, seconds: float, style: Style, show: Callable[["Approximation"], str]
+) -> None:
     """Print what is found in the time, or by Ctrl-C, and say so if it is unreliable."""
     from sepset.inference.approximation.result import ApproximationInterrupt
 
@@ -26,8 +29,12 @@ def print_approximation(query: Query, seconds: float, show: Callable[["Approxima
         if not found.reliable:
             print(
                 "sepset: warning: the runs disagree or too few particles survived, so nothing is known "
-                "beyond the certain bounds on log Z. Allow more time",
+                "beyond the certain bounds on log Z. Allow more time or memory",
                 file=sys.stderr,
+            )
+        elif style == Style.UAI and not found.exact:
+            print(
+                "sepset: these are estimates, and a UAI result has no place for their errors", file=sys.stderr
             )
 
     try:

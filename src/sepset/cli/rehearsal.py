@@ -12,6 +12,8 @@ from sepset.cases.observations import Observations
 from sepset.cuts.field import EDGE
 from sepset.cuts.flow_network import Arcs
 from sepset.cuts.renumbering import breadth_first
+from sepset.inference.approximation.mini_buckets import split_buckets
+from sepset.inference.approximation.upper_bound import tighten
 from sepset.learning.counting import count_entries
 from sepset.learning.scores import Gains
 from sepset.model.model import arrays_of
@@ -95,9 +97,12 @@ def _search() -> None:
 
 
 def _sampling() -> None:
-    """The work limit rules out the exact answer, and the time any table but the smallest."""
+    """The work limit rules out the exact answer. Uncompiled, there is no time to tighten a bound."""
     clique = _pairwise(list(combinations(range(9), 2)), 2 - np.eye(2))
     sepset.infer(clique, threads=1, work_limit=1e-12).approximate(1e-6, seed=0)
+    variables, tables = arrays_of(clique)
+    buckets = split_buckets(tables, variables.cardinalities, np.arange(9), 0, 4)
+    tighten(buckets, tables.log_values(), 2, np.inf, np.zeros(1, np.int64))
 
 
 def _treewidth() -> None:

@@ -22,8 +22,9 @@ def show_z(found: Approximation) -> str:
     if found.exact:
         return f"log Z = {format_log(found.log_z)}\nThe answer is exact."
     low, high = map(format_log, found.log_z_bounds)
+    decimals = min(10, max(0, 1 - math.floor(math.log10(found.log_z_error))))
     rows = [
-        ["log Z", f"{format_log(found.log_z)} +/- {found.log_z_error:.2g}"],
+        ["log Z", f"{found.log_z:.{decimals}f} +/- {found.log_z_error:.{decimals}f}"],
         ["certainly", f"{low} to {high}"],
     ]
     if found.reliable:

@@ -135,11 +135,25 @@ def test_workers_that_disagree_widen_the_intervals():
     assert not estimates_of([worker(0, 0.2), worker(3, 0.2)], 0).is_reliable
 
 
+def test_one_worker_alone_is_not_trusted():
+    group = Group(1000, math.log(1000), np.array([0.2]), 1e-3)
+    assert not estimates_of([Tally(-10, 10, dict.fromkeys(range(16), group)), Tally()], 0).is_reliable
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_bounds_hold_with_huge_logs(seed):
+    edges, random = grid_edges((3, 3)), np.random.default_rng(seed)
+    factors = [sepset.Factor.from_log(list(edge), random.normal(0, 1e8, (2, 2))) for edge in edges]
+    model = sepset.Model(dict.fromkeys(range(9), 2), factors)
+    low, high = sampled(model, seconds=0.05).log_z_bounds
+    assert low <= sepset.infer(model).log_z <= high
+
+
 def test_evidence_that_no_particle_satisfies_is_an_error():
     pigeons = sepset.Model.pairwise(
         np.ones((21, 20)), list(itertools.combinations(range(21), 2)), 1 - np.eye(20)
     )
-    with pytest.raises(sepset.TooWideError, match="found a joint state that satisfies"):
+    with pytest.raises(sepset.TooWideError, match="found a joint state with any weight"):
         sepset.infer(pigeons).approximate(0.1)
 
 

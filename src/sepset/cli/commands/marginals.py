@@ -33,7 +33,7 @@ def marginals(
     if approximate is not None:
         if plot:
             raise BadParameter("a picture has no place for errors, so --plot cannot go with --approximate")
-        print_approximation(query, approximate, partial(_show_estimates, query, names, style))
+        print_approximation(query, approximate, style, partial(_show_estimates, query, names, style))
         return
     posterior = query.posterior()
     found = posterior.marginals(names or None)

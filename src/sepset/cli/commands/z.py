@@ -22,7 +22,7 @@ def z(
             Style.JSON: approximations.z_json,
             Style.UAI: lambda found: competition.pr(found.log_z),
         }
-        print_approximation(query, approximate, shows[style])
+        print_approximation(query, approximate, style, shows[style])
         return
     views = {Style.TEXT: terminal.show_z, Style.JSON: json_documents.z_json, Style.UAI: competition.pr}
     print(views[style](query.posterior().log_z))

@@ -10,14 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepset.inference.approximation.live_model import ROUNDING
 from sepset.inference.approximation.runs import Group, Tally
 from sepset.runtime.arrays import Floats
 
 _NORMAL_QUANTILE = 1.96
 # Weights have heavy tails, so their sample variance is usually too small.
 _MARGIN = 1.25
-# The least effective numbers of groups, and of first particles with descendants, whose spread is trusted.
-_LEAST_GROUPS, _LEAST_FAMILIES = 5, 30
+# The least effective number of groups whose spread is trusted.
+_LEAST_GROUPS = 5
+# The least effective number of first particles that have descendants.
+_LEAST_FAMILIES = 30
 # The most that one worker's log Z may differ from that of all.
 _MOST_DISAGREEMENT = 0.7
 
@@ -47,14 +50,16 @@ def estimates_of(tallies: list[Tally], rounding: float) -> Estimates | None:
     shares, each = np.exp(logs - mean_log_z), np.array([group.probabilities for group in groups])
     probabilities = np.clip(shares @ each / shares.sum(), 0, 1)
 
-    low = max(tally.low for tally in tallies) - rounding
-    high = min(tally.high for tally in tallies) + rounding
+    low, high = max(tally.low for tally in tallies), min(tally.high for tally in tallies)
+    rounding += ROUNDING * max(abs(low), abs(high))
+    low, high = low - rounding, high + rounding
     log_z = min(max(mean_log_z, low), high)
     widest, widest_log_z = np.maximum(probabilities, 1 - probabilities), max(high - log_z, log_z - low)
     effective_groups = 1 / float(shares @ shares)
     families = 1 / float(shares**2 @ [group.concentration for group in groups])
     disagreement = max(abs(total.log_weight - math.log(total.particles) - mean_log_z) for total in totals)
-    if effective_groups < _LEAST_GROUPS or families < _LEAST_FAMILIES or disagreement > _MOST_DISAGREEMENT:
+    has_enough = len(workers) > 1 and effective_groups >= _LEAST_GROUPS and families >= _LEAST_FAMILIES
+    if not has_enough or disagreement > _MOST_DISAGREEMENT:
         return Estimates(probabilities, widest, log_z, widest_log_z, (low, high), False)
 
     # The jackknife: how far each estimate moves when one group is left out.

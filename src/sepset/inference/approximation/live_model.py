@@ -14,7 +14,7 @@ from sepset.runtime.kernels import kernel
 from sepset.runtime.memory import require
 
 # The relative error of a sum of logs, with a wide margin.
-_ROUNDING = 1e-11
+ROUNDING = 1e-11
 
 
 class LiveModel(NamedTuple):
@@ -29,6 +29,9 @@ class LiveModel(NamedTuple):
     barren: Ints
     # How far rounding may move a log Z.
     rounding: float
+    # The job's elimination order, less the barren variables, and about how long a greedy order takes to find.
+    order: Ints
+    ordering_seconds: float
 
     def without_barren(self) -> tuple[Tables, Ints]:
         """The tables and extents that Z depends on."""
@@ -64,8 +67,10 @@ def live_model(job: Job, network: Tables, is_barren: Flags) -> LiveModel:
     largest = np.maximum.reduceat(logs, starts[:-1]) if len(sizes) else np.empty(0)
     largest[live.touching(is_barren) | np.isinf(largest)] = 0
     logs -= np.repeat(largest, sizes)
-    rounding = _ROUNDING * (1 + len(extents) + float(np.abs(largest).sum()))
-    return LiveModel(extents, live, math.fsum(largest), barren, rounding)
+    rounding = ROUNDING * (1 + len(extents) + float(np.abs(largest).sum()))
+    order = np.argsort(job.plan.summed_at, kind="stable")
+    order = order[(extents[order] > 0) & ~is_barren[order]]
+    return LiveModel(extents, live, math.fsum(largest), barren, rounding, order, job.plan.planning_seconds)
 
 
 @kernel

@@ -25,18 +25,17 @@ class MiniBuckets(NamedTuple):
     nexts: Ints
     # For each variable in order, whether its bucket or any that sends to it, however indirectly, was split.
     is_inexact: Flags
-    # So many of the first variables have tables that sum to 1, and so send no messages.
+    # The number of variables, at the start of the order, whose tables sum to 1. They send no messages.
     barren: int
+    factor_count: int
 
-    @property
-    def factor_count(self) -> int:
-        """The number of the first message among the functions."""
-        return len(self.nexts) - len(self.firsts)
+    def states(self) -> Ints:
+        """The number of states of each mini-bucket's variable."""
+        return np.repeat(self.extents[self.order], np.diff(self.bucket_starts))
 
     def product_sizes(self) -> Ints:
         """The entries of each mini-bucket's product: its message's, for each state of its variable."""
-        states = np.repeat(self.extents[self.order], np.diff(self.bucket_starts))
-        sizes: Ints = np.diff(self.value_starts[self.factor_count :]) * states
+        sizes: Ints = np.diff(self.value_starts[self.factor_count :]) * self.states()
         return sizes
 
 
@@ -60,8 +59,9 @@ def split_buckets(tables: Tables, extents: Ints, order: Ints, barren: int, most_
         nexts=np.empty(factors + most, np.int64),
         is_inexact=np.zeros(len(order), np.bool_),
         barren=barren,
+        factor_count=factors,
     )
-    count = _split(found, factors, most_entries, axes)
+    count = _split(found, most_entries, axes)
     return found._replace(
         scope_starts=scope_starts[: factors + count + 1].copy(),
         scopes=scopes[: scope_starts[factors + count]].copy(),
@@ -72,9 +72,10 @@ def split_buckets(tables: Tables, extents: Ints, order: Ints, barren: int, most_
 
 
 @kernel
-def _split(buckets: MiniBuckets, factors: int, most_entries: int, axes: int) -> int:
+def _split(buckets: MiniBuckets, most_entries: int, axes: int) -> int:
     """Fill in the mini-buckets, and count them. Each function, largest first, joins where it adds least."""
     order, extents, starts, scopes = buckets.order, buckets.extents, buckets.scope_starts, buckets.scopes
+    factors = buckets.factor_count
     ranks, waiting = np.empty(len(extents), np.int64), np.empty(len(order), np.int64)
     for at in range(len(order)):
         ranks[order[at]], waiting[at] = at, -1
@@ -106,7 +107,7 @@ def _split(buckets: MiniBuckets, factors: int, most_entries: int, axes: int) -> 
         buckets.is_inexact[at] |= parts > 1
         for part in range(parts):
             message, is_sent = factors + count + part, at >= buckets.barren
-            starts[message + 1] = starts[message] + (arities[part] - 1) * is_sent
+            starts[message + 1] = starts[message] + (arities[part] - 1 if is_sent else 0)
             for axis in range(starts[message + 1] - starts[message]):
                 scopes[starts[message] + axis] = held[part * (axes + 1) + 1 + axis]
             size = entries[part] // extents[variable] if is_sent else 1

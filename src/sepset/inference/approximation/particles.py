@@ -53,8 +53,8 @@ class Population(NamedTuple):
     weights: Floats
     # By state of the variable in hand: logs, and then running totals.
     rows: Floats
-    # The largest of those logs.
-    largest: Floats
+    # A number for each particle: the largest of those logs, then its weight's gain, and last its old weight.
+    scratch: Floats
     # Where each particle is in the function in hand.
     places: Ints
     # By resampling: each particle's parent.
@@ -83,7 +83,7 @@ def run_particles(
         states=np.empty((variables + 1) * count, np.int32),
         weights=np.ones(count),
         rows=np.empty(buckets.extents.max(initial=1) * count + VECTOR_LENGTH),
-        largest=np.empty(count + VECTOR_LENGTH),
+        scratch=np.empty(count + VECTOR_LENGTH),
         places=np.empty(count, np.int64),
         parents=np.empty(_splits(buckets) * count, np.int32),
         generations=np.zeros(variables, np.int64),
@@ -141,7 +141,7 @@ def _count(
     population: Population, latest_first: Ints, generation: int, starts: Ints, totals: Floats, heaviest: Ints
 ) -> None:
     """Add up the weight of each state, handing the weights back from each generation to its parents."""
-    weights, inherited, count = population.weights, population.largest, len(population.weights)
+    weights, inherited, count = population.weights, population.scratch, len(population.weights)
     best, done = 0, 0
     for particle in range(count):
         best = particle if weights[particle] > weights[best] else best
@@ -196,7 +196,7 @@ def _conditionals(
             )
             total = add_product(total, exp_vector(relative), one)
             store_vector(rows, state * count + done, count - done, total)
-        store_vector(population.largest, done, count - done, largest)
+        store_vector(population.scratch, done, count - done, largest)
 
 
 @helper
@@ -222,11 +222,8 @@ def _locate(
 @inlined
 def _reweigh(buckets: MiniBuckets, logs: Floats, at: int, population: Population, generation: int) -> float:
     """Multiply the weights by a split bucket's sum over its messages. Divide by their mean, and log that."""
-    weights, gains, count = population.weights, population.largest, len(population.weights)
-    factors, totals = (
-        len(buckets.nexts) - len(buckets.firsts),
-        (buckets.extents[buckets.order[at]] - 1) * count,
-    )
+    weights, gains, count = population.weights, population.scratch, len(population.weights)
+    factors, totals = buckets.factor_count, (buckets.extents[buckets.order[at]] - 1) * count
     for message in range(factors + buckets.bucket_starts[at], factors + buckets.bucket_starts[at + 1]):
         _locate(buckets, message, -1, population, generation)
         for particle in range(count):
@@ -243,14 +240,16 @@ def _reweigh(buckets: MiniBuckets, logs: Floats, at: int, population: Population
     for particle in range(count):
         weights[particle] *= gains[particle] * population.rows[totals + particle]
         total += weights[particle]
-    for particle in range(count if total > 0 else 0):
+    if total == 0:
+        return -math.inf
+    for particle in range(count):
         weights[particle] *= count / total
-    return largest + math.log(total / count) if total > 0 else -math.inf
+    return largest + math.log(total / count)
 
 
 @inlined
 def _effective_number(weights: Floats) -> float:
-    """Of weights whose mean is 1."""
+    """The effective sample size of weights whose mean is 1."""
     squares = 0.0
     for particle in range(len(weights)):
         squares += weights[particle] ** 2

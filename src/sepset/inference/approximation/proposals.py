@@ -16,12 +16,18 @@ from sepset.planning.greedy import greedy_order
 from sepset.planning.hypergraph import Hypergraph, hypergraph_of
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import clock
+from sepset.runtime.memory import require_for_answer
 
-# Shares of the time: for trying greedy orders, for each annealing, for the trial of each order that is left,
-# and for tightening the chosen one's bound.
-_GREEDY_SHARE, _ANNEALING_SHARE, _FINALIST_SHARE, _TIGHTENING_SHARE = 0.06, 0.05, 0.025, 0.36
+# The share of the time for trying greedy orders. If one takes over the second share, none is tried.
+_GREEDY_SHARE = 0.06
+_MOST_GREEDY_SHARE = 0.2
 _GREEDY_TRIALS = 30
-_TRIAL_PASSES, _PASSES = 5, 12
+# The shares for each annealing, for the trial of each order that is left, and for the chosen order's bound.
+_ANNEALING_SHARE = 0.05
+_FINALIST_SHARE = 0.025
+_TIGHTENING_SHARE = 0.36
+_TRIAL_PASSES = 5
+_PASSES = 12
 _SECONDS_PER_ENTRY = 7e-9
 _LARGEST_TABLE = 2**24
 _MOST_MOVES_PER_STEP = 20_000
@@ -51,6 +57,8 @@ def propose(
         return Proposal(buckets, *tighten(buckets, model.tables.values, passes, deadline, stop))
 
     hypergraph, deadline = hypergraph_of(*model.without_barren()), clock() + _GREEDY_SHARE * seconds
+    if model.ordering_seconds > _MOST_GREEDY_SHARE * seconds:
+        return tightened(model.order, _TIGHTENING_SHARE, _PASSES)
     trials = []
     for heuristic in cycle(["min-fill", "min-degree"]):
         order = greedy_order(hypergraph, heuristic, int(random.integers(1, 2**31))).order
@@ -88,5 +96,6 @@ def _sized(model: LiveModel, order: Ints, total_entries: float, memory: int) -> 
         buckets = split_buckets(model.tables, model.extents, order, len(model.barren), limit)
         excess = max(buckets.product_sizes().sum() / total_entries, bytes_to_tighten(buckets) / memory)
         if excess <= 1 or limit == 4:
+            require_for_answer(bytes_to_tighten(buckets), memory, "Sampling this model", "Raise memory=.")
             return buckets
         most_entries /= max(2, excess)

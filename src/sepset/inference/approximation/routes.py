@@ -9,6 +9,7 @@ import numpy as np
 from sepset.engine.domain import allowed_states
 from sepset.engine.execution.arranging import arrange
 from sepset.engine.job import WORK_LIMIT, Job, Settings
+from sepset.engine.precision import require_precision
 from sepset.inference.approximation.intervals import Estimates, estimates_of
 from sepset.inference.approximation.live_model import LiveModel, live_model
 from sepset.inference.approximation.result import Approximation, ApproximationInterrupt
@@ -24,6 +25,7 @@ from sepset.planning.cost import run_seconds
 from sepset.runtime.errors import TooWideError
 from sepset.runtime.kernels import clock
 from sepset.runtime.memory import budget_for, default_budget
+from sepset.runtime.progress import within
 from sepset.runtime.threads import interruptibly, share_out
 from sepset.runtime.workers import Broadcast, workers_of
 
@@ -35,6 +37,7 @@ _SEARCH_SHARE = 0.1
 _MOST_GAIN = 1e5
 # Sampling takes this long to set up, so an exact answer may always have as much.
 _LEAST_SECONDS = 0.02
+_ALMOST_DONE = 0.99
 
 
 def approximate(given: Conditioned, seconds: float, seed: Seed) -> Approximation:
@@ -110,8 +113,8 @@ def _from_search(given: Conditioned, seconds: float, high: float, rounding: floa
         best = gate_maxima.best(Conditioned(quiet, given.evidence), None, seconds)
     except TooWideError:
         raise TooWideError(
-            "Neither sampling nor search found a joint state that satisfies the evidence. "
-            "It may be impossible: check it, or allow more time."
+            "Neither sampling nor search found a joint state with any weight. "
+            "There may be none: check the evidence and the model's zeros, or allow more time."
         ) from None
     probabilities, errors = np.zeros(variables.state_starts[-1]), np.ones(variables.state_starts[-1])
     probabilities[variables.state_starts[:-1] + best.states] = 1
@@ -139,10 +142,6 @@ def _share_sampling(
         (seconds * at_once / count, memory, stream, tally, stop)
         for stream, tally in zip(random.spawn(count), own, strict=True)
     ]
-    if workers:
-        with Broadcast(workers, model).results(sample, tasks, settings.progress) as results:
-            tallies.extend(results)
-        return
 
     def watch() -> None:
         has_survivors = any(tally.low > -math.inf for tally in own)
@@ -150,11 +149,16 @@ def _share_sampling(
         if clock() > end and any(tally.groups for tally in own):
             stop[0] = 1
         if settings.progress:
-            settings.progress(min((clock() - started) / seconds, 0.99))
+            settings.progress(min((clock() - started) / seconds, _ALMOST_DONE))
 
-    tallies.extend(own)
     try:
-        interruptibly(lambda: share_out(partial(sample, model), tasks, at_once), watch)
+        if workers:
+            progress = within(settings.progress, 0, _ALMOST_DONE)
+            with Broadcast(workers, model).results(sample, tasks, progress) as results:
+                tallies.extend(results)
+        else:
+            tallies.extend(own)
+            interruptibly(lambda: share_out(partial(sample, model), tasks, at_once), watch)
     finally:
         stop[0] = 1
 
@@ -165,6 +169,7 @@ def _approximation(
     """The estimates for a live model, over all the states of the whole one. None if no particle survived."""
     if not (live := estimates_of(tallies, model.rounding)):
         return None
+    require_precision(live.log_z_bounds[1])
     allowed = allowed_states(job.domain)
     is_free = allowed & np.repeat(model.extents > 0, job.domain.cardinalities)
     probabilities, errors = allowed.astype(float), np.zeros(len(allowed))

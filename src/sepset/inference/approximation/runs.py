@@ -91,7 +91,8 @@ def _run_round(
         if not (run := run_particles(proposal.buckets, proposal.logs, particles, random, stop)):
             break
         taken = max(clock() - started, 1e-6)
-        if run.log_mean > -math.inf and (done == 0 or tally.low == -math.inf):
+        # The second run is the first large one, and its heaviest particle is likely to be far better.
+        if run.log_mean > -math.inf and (done < 2 or tally.low == -math.inf):
             tally.low = max(tally.low, _lower_bound(model, proposal.buckets, run, memory // 2))
         log_weight = proposal.log_bound + run.log_mean + math.log(particles)
         group = Group(particles, log_weight, run.probabilities, run.concentration)

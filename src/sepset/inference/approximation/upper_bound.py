@@ -47,14 +47,13 @@ class Messages(NamedTuple):
     contexts: Floats
     # For each mini-bucket, the log that it has traded for each state of its variable.
     shifts: Floats
+    shift_starts: Ints
     # A bucket's products, a row of entries for each state of each mini-bucket, and a spare row at the end.
     products: Floats
     # The log marginal of each mini-bucket of a bucket.
     marginals: Floats
     strides: Ints
     offsets: Ints
-    # The most states of any variable.
-    states: int
 
 
 def tighten(
@@ -72,7 +71,9 @@ def tighten(
         np.zeros(len(buckets.extents), np.int64),
         np.empty((_INNER_ENTRIES + 1) * states + rows, np.int64),
     )
-    messages = Messages(logs, contexts, shifts, products, marginals, strides, offsets, states)
+    messages = Messages(
+        logs, contexts, shifts, starts_of(buckets.states()), products, marginals, strides, offsets
+    )
     constants = buckets.value_starts[:-1][np.diff(buckets.scope_starts) == 0]
     bound = math.inf
     for done in range(most_passes if buckets.is_inexact.any() else 1):
@@ -93,13 +94,13 @@ def bytes_to_tighten(buckets: MiniBuckets) -> int:
 
 def _scratch_sizes(buckets: MiniBuckets) -> list[int]:
     """The lengths of the arrays of floats in `Messages`, with room to read a whole vector at the end."""
-    sizes, states = buckets.product_sizes(), buckets.extents.max(initial=1)
+    sizes, states = buckets.product_sizes(), buckets.states()
     lengths = [
         buckets.value_starts[-1],
         buckets.value_starts[-1] - buckets.value_starts[buckets.factor_count],
-        len(sizes) * states,
+        states.sum(),
         np.diff(starts_of(sizes)[buckets.bucket_starts]).max(initial=0) + sizes.max(initial=0),
-        np.diff(buckets.bucket_starts).max(initial=0) * states,
+        np.diff(starts_of(states)[buckets.bucket_starts]).max(initial=0),
     ]
     return [int(length) + 2 * VECTOR_LENGTH for length in lengths]
 
@@ -107,7 +108,7 @@ def _scratch_sizes(buckets: MiniBuckets) -> list[int]:
 @kernel
 def _pass_forward(buckets: MiniBuckets, messages: Messages, is_first: bool, stop: Ints) -> None:
     """Match each bucket's parts, and send their messages. An exact bucket does so only in the first pass."""
-    factors, products = len(buckets.nexts) - len(buckets.firsts), messages.products
+    factors, products = buckets.factor_count, messages.products
     for at in range(buckets.barren, len(buckets.order)):
         if atomic_read(stop, 0) or not (is_first or buckets.is_inexact[at]):
             continue
@@ -116,12 +117,12 @@ def _pass_forward(buckets: MiniBuckets, messages: Messages, is_first: bool, stop
         for part in range(first, last):
             size = _size(buckets, factors + part)
             _multiply(buckets, messages, part, variable, start)
-            for state in range(states if parts > 1 else 0):
+            if parts > 1:
                 context = buckets.value_starts[factors + part] - buckets.value_starts[factors]
-                total = _log_total(products, start + state * size, size, parts, messages.contexts, context)
-                messages.marginals[(part - first) * states + state] = (
-                    total + parts * messages.shifts[part * messages.states + state]
-                )
+                for state in range(states):
+                    row, shift = start + state * size, messages.shifts[messages.shift_starts[part] + state]
+                    total = _log_total(products, row, size, parts, messages.contexts, context)
+                    messages.marginals[(part - first) * states + state] = total + parts * shift
             start += states * size
         if parts > 1:
             _match(messages, first, parts, states)
@@ -135,11 +136,7 @@ def _pass_forward(buckets: MiniBuckets, messages: Messages, is_first: bool, stop
 @kernel
 def _pass_backward(buckets: MiniBuckets, messages: Messages, stop: Ints) -> None:
     """Find the contexts. Until its mini-bucket's turn, a message's context holds its probabilities."""
-    factors, products, contexts = (
-        len(buckets.nexts) - len(buckets.firsts),
-        messages.products,
-        messages.contexts,
-    )
+    factors, products, contexts = buckets.factor_count, messages.products, messages.contexts
     origin = buckets.value_starts[factors]
     for part in range(len(buckets.firsts)):
         is_root = buckets.scope_starts[factors + part] == buckets.scope_starts[factors + part + 1]
@@ -162,7 +159,7 @@ def _pass_backward(buckets: MiniBuckets, messages: Messages, stop: Ints) -> None
                 )
             _multiply(buckets, messages, part, variable, 0)
             for state in range(states):
-                shift = repeat(parts * messages.shifts[part * messages.states + state])
+                shift = repeat(parts * messages.shifts[messages.shift_starts[part] + state])
                 for done in range(0, size, vector_length()):
                     context = add_product(
                         load_vector(contexts, start - origin + done, size - done), shift, repeat(1.0)
@@ -188,7 +185,7 @@ def _size(buckets: MiniBuckets, function: int) -> int:
 @helper
 def _multiply(buckets: MiniBuckets, messages: Messages, part: int, variable: int, start: int) -> None:
     """Write the log product of a mini-bucket's functions, with its variable as the slowest axis."""
-    message, function = len(buckets.nexts) - len(buckets.firsts) + part, buckets.firsts[part]
+    message, function = buckets.factor_count + part, buckets.firsts[part]
     for entry in range(start, start + buckets.extents[variable] * _size(buckets, message)):
         messages.products[unsigned(entry)] = 0.0
     while function >= 0:
@@ -228,10 +225,12 @@ def _transfer(
     outer = add_axis(offsets, inner, outer, buckets.extents[variable], strides[variable])
     for row in range(outer):
         base, at = offsets[unsigned(inner + row)], start + row * inner
-        for entry in range(inner if backward else 0):
-            values[unsigned(base + offsets[entry])] += products[unsigned(at + entry)]
-        for entry in range(0 if backward else inner):
-            products[unsigned(at + entry)] += values[unsigned(base + offsets[entry])]
+        if backward:
+            for entry in range(inner):
+                values[unsigned(base + offsets[entry])] += products[unsigned(at + entry)]
+        else:
+            for entry in range(inner):
+                products[unsigned(at + entry)] += values[unsigned(base + offsets[entry])]
 
 
 @inlined
@@ -268,7 +267,7 @@ def _match(messages: Messages, first: int, parts: int, states: int) -> None:
         for part in range(parts):
             mean += marginals[part * states + state] / parts
         for part in range(parts):
-            messages.shifts[(first + part) * messages.states + state] += (
+            messages.shifts[messages.shift_starts[first + part] + state] += (
                 mean - marginals[part * states + state]
             ) / parts
 
@@ -282,12 +281,12 @@ def _eliminate(
     for done in range(0, size, vector_length()):
         count, largest, total = size - done, repeat(LOWEST), repeat(0.0)
         for state in range(states):
-            shift = repeat(messages.shifts[part * messages.states + state])
+            shift = repeat(messages.shifts[messages.shift_starts[part] + state])
             logs = add_product(load_vector(products, start + state * size + done, count), shift, one)
             largest = max_product(largest, logs, one)
         for state in range(states):
             shift = add_product(
-                repeat(messages.shifts[part * messages.states + state]), largest, repeat(-1.0)
+                repeat(messages.shifts[messages.shift_starts[part] + state]), largest, repeat(-1.0)
             )
             logs = add_product(load_vector(products, start + state * size + done, count), shift, one)
             total = add_product(total, exp_vector(add_product(repeat(0.0), logs, power)), one)
