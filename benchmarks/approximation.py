@@ -38,16 +38,33 @@ def _distances(problem: Problem, found: list[Any], truth: list[Any]) -> np.ndarr
     return np.array(_unobserved(problem, distances))
 
 
+def _as_bayesian(problem: Problem) -> Problem:
+    """A Markov network as uniform roots, with an observed child for each factor."""
+    model = problem.model
+    if model.is_bayesian:
+        return problem
+    factors = [sepset.Factor([name], np.ones(len(labels))) for name, labels in model.variables.items()]
+    children = [("factor", at) for at in range(len(model.factors))]
+    for child, factor in zip(children, model.factors, strict=True):
+        chance = factor.values / factor.values.max()
+        factors.append(sepset.Factor([*factor.scope, child], np.stack([1 - chance, chance], axis=-1)))
+    network = sepset.Model.bayesian(
+        {**model.variables, **dict.fromkeys(children, 2)}, factors, normalize=True
+    )
+    return Problem(problem.name, network, problem.evidence | dict.fromkeys(children, 1))
+
+
 def _pyagrum_error(problem: Problem, truth: list[Any], algorithm: str) -> float:
     import pyagrum
 
-    peer = Peer(problem.model)
+    _, network, evidence = _as_bayesian(problem)
+    peer = Peer(network)
     engine = getattr(pyagrum, algorithm)(sepset.to_pyagrum(peer.renamed))
-    engine.setEvidence(peer.translate(problem.evidence))
+    engine.setEvidence(peer.translate(evidence))
     engine.setMaxTime(_SECONDS[-1])
     with time_limit(2 * _SECONDS[-1]):
         engine.makeInference()
-    found = [engine.posterior(name).toarray() for name in peer.names.values()]
+    found = [engine.posterior(peer.names[name]).toarray() for name in problem.model.variables]
     return float(_distances(problem, found, truth).mean())
 
 
@@ -57,7 +74,8 @@ def approximation() -> str:
     The mean total variation distance from the true marginals, over the unobserved variables, with the
     largest in brackets. Each is from one call with seed 0 in a warm process. pyAgrum's figure is the best
     of its loopy belief propagation and its Gibbs, importance and weighted sampling, each with 5 s. They
-    take only Bayesian networks. Merlin's is the best of its four methods, measured earlier in up to about
+    take only Bayesian networks, so each factor of a Markov network becomes an observed child. A dash means
+    that none gave an answer. Merlin's is the best of its four methods, measured earlier in up to about
     5 s. The intervals are checked on these calls, and on a call of 1 s for each narrower model of the
     UAI 2014 competition, with a work limit that rules out the exact answer.
     """
@@ -75,11 +93,9 @@ def approximation() -> str:
             checks.append(_check(problem, rough, truth, log_z))
             overruns.append(taken / seconds)
         longest.append((distances.mean(), distances.max()))
-        peers = [
-            isolated(_pyagrum_error, problem, truth, name) for name in _PYAGRUM if problem.model.is_bayesian
-        ]
+        peers = [isolated(_pyagrum_error, problem, truth, name) for name in _PYAGRUM]
         theirs = [
-            [error for error in peers if not isinstance(error, Failure)],
+            [error for error in peers if not isinstance(error, Failure) and np.isfinite(error)],
             merlin.get(problem.name, {}).values(),
         ]
         section.add(

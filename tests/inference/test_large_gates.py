@@ -11,7 +11,6 @@ from gated import diagnostic_network, networks
 import sepset
 from sepset import Factor, Model, ModelError, TooWideError
 from sepset.inference.decoding import gate_bounds, gate_maxima
-from sepset.model.model import decomposition_of
 
 
 def diagnostic(priors, chances, leak=0.01):
@@ -246,7 +245,7 @@ def test_a_vote_of_many_holds_one_table_for_all_its_inputs():
     model = Model.bayesian({factor.scope[-1]: 2 for factor in factors}, factors)
     counts = reduce(np.convolve, [[0.4, 0.6]] * 20 + [[0.6, 0.4]] * 100)
     assert sepset.infer(model)["vote"][1] == pytest.approx(counts[55:].sum())
-    assert len(decomposition_of(model).tables.values) < 5 * 56**2
+    assert len(sepset.infer(model)._given.planner.tables.values) < 5 * 56**2
 
 
 def two_layers(prior, leak, follows):

@@ -57,7 +57,9 @@ class ModelFile:
         self,
         model: Annotated[
             Path,
-            Argument(metavar="MODEL", help="A BIF, XMLBIF, NET, XDSL, DNE, DSC, UAI, FG, GR or JSON file."),
+            Argument(
+                metavar="MODEL", help="A model file: BIF, XMLBIF, NET, XDSL, DNE, Open-PSA, UAI, JSON..."
+            ),
         ],
         context: Context,
         normalize: Annotated[
@@ -71,6 +73,9 @@ class ModelFile:
             bool,
             Option("--recall", help="Let decisions in XMLBIF and NET files know what earlier ones knew."),
         ] = False,
+        mission_time: Annotated[
+            float | None, Option(metavar="HOURS", help="For the failure rates of an Open-PSA fault tree.")
+        ] = None,
     ) -> None:
         self.path, self.context, self.encoding = model, context, encoding
         if context.params.get("saved_evidence"):
@@ -79,6 +84,7 @@ class ModelFile:
             model,
             normalize=normalize,
             recall=recall,
+            mission_time=mission_time,
             parent_order=parent_order.value if parent_order else None,
             # A command that reads a table takes the encoding for that.
             encoding=None if "cases" in context.params else encoding,

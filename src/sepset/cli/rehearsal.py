@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 import sepset
+from sepset.bdd.building import Logic, build
+from sepset.bdd.diagram import Diagram
 from sepset.cases.observations import Observations
 from sepset.cuts.field import EDGE
 from sepset.cuts.flow_network import Arcs
@@ -38,6 +40,7 @@ def signatures() -> dict[Any, list[Any]]:
         _cuts()
         _search()
         _sampling()
+        _diagrams()
         _treewidth()
         _sequences()
     finally:
@@ -103,6 +106,15 @@ def _sampling() -> None:
     variables, tables = arrays_of(clique)
     buckets = split_buckets(tables, variables.cardinalities, np.arange(9), 0, 4)
     tighten(buckets, tables.log_values(), 2, np.inf, np.zeros(1, np.int64))
+
+
+def _diagrams() -> None:
+    variables, tables = arrays_of(sepset.Model({0: 2}, [sepset.Factor([0], [1, 1])]))
+    diagram = build(
+        Logic(tables, variables.state_starts, np.ones(2, np.bool_), np.arange(2)), np.arange(1), 4
+    )
+    assert isinstance(diagram, Diagram)
+    diagram.log_gradients(np.zeros((1, 2)), diagram.evidence)
 
 
 def _treewidth() -> None:

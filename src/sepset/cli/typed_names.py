@@ -13,7 +13,7 @@ from sepset.model.cells import state_observed
 from sepset.model.model import Model, outline_of
 from sepset.model.notation import is_numeral
 from sepset.model.variables import Label, Name, Variables
-from sepset.runtime.errors import EvidenceError
+from sepset.runtime.errors import EvidenceError, listing
 
 
 def name_of(model: Model, text: str) -> Name:
@@ -24,6 +24,23 @@ def name_of(model: Model, text: str) -> Name:
 def names_of(model: Model, texts: Iterable[str]) -> list[Name]:
     """The variables that some texts spell, each once."""
     return list(dict.fromkeys(name_of(model, text) for text in texts))
+
+
+def top_event(model: Model, text: str | None) -> Name:
+    """The variable that `text` spells, or else the only one that has parents and no children."""
+    if text is not None:
+        return name_of(model, text)
+    tops = [name for name in model.variables if model.parents(name) and not model.children(name)]
+    if len(tops) != 1:
+        raise EvidenceError(
+            f"name the top event with --target; it may be one of {listing(tops or model.variables)}"
+        )
+    return tops[0]
+
+
+def failed_labels(model: Model, text: str | None) -> dict[Name, Label]:
+    """For each variable that has a label spelled as `text`, that label."""
+    return {name: label for name, labels in model.variables.items() for label in labels if str(label) == text}
 
 
 def columns_of(variables: Variables, arguments: Iterable[str]) -> dict[str, Name]:

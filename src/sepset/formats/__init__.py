@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from sepset.formats.source import extension, opener, read_source
+from sepset.model.intervals import is_number
 from sepset.model.model import Model, outline_of
 from sepset.model.variables import Label, Name
 from sepset.runtime.collector import collector_paused
@@ -41,7 +42,7 @@ _FORMATS = {
     ".bif": _Format("bif"),
     **dict.fromkeys(
         (".xml", ".xmlbif", ".bifxml"),
-        _Format("xmlbif", holds_decisions=True, assumes_recall=False),
+        _Format("xmlbif", ("normalize", "mission_time"), holds_decisions=True, assumes_recall=False),
     ),
     ".net": _Format("net", holds_decisions=True, assumes_recall=False),
     ".xdsl": _Format("xdsl", ("normalize", "parent_order"), holds_decisions=True),
@@ -68,9 +69,11 @@ def load(
     parent_order: Literal["standard", "reversed"] | None = None,
     encoding: str | None = None,
     recall: bool = False,
+    mission_time: float | None = None,
 ) -> "Network | DynamicModel":
     """Read a model: BIF, XMLBIF, NET, XDSL, DNE, DSC, UAI, FG, GR or JSON, by its extension, gzipped or not.
 
+    An `.xml` file may also be an Open-PSA fault tree.
     A file that has decisions or utilities gives a `DecisionNetwork`, and one with time a `DynamicModel`.
 
     Parameters
@@ -88,6 +91,8 @@ def load(
     recall
         Let each decision know all that the earlier ones knew, even in XMLBIF and NET, where a decision
         otherwise knows only its parents.
+    mission_time
+        The hours for which an Open-PSA file's failure rates apply, if it refers to the mission time.
 
     Examples
     --------
@@ -106,7 +111,12 @@ def load(
         raise FormatError(f"{path}: only UAI and XDSL files have a parent order to choose")
     if normalize and "normalize" not in options:
         raise FormatError(f"{path}: UAI, FG and GR files are taken as written, and have no rows to normalize")
-    source, given = read_source(path, encoding), {"normalize": normalize, "parent_order": parent_order}
+    if mission_time is not None and "mission_time" not in options:
+        raise FormatError(f"{path}: only Open-PSA files have a mission time")
+    if mission_time is not None and not (is_number(mission_time) and 0 <= mission_time < np.inf):
+        raise FormatError(f"mission_time= must be a number of hours, not {mission_time!r}")
+    source = read_source(path, encoding)
+    given = {"normalize": normalize, "parent_order": parent_order, "mission_time": mission_time}
     with collector_paused():
         read: Callable[..., Network | DynamicModel] = _FORMATS[kind].function("read")
         loaded = read(source, **{option: given[option] for option in options})

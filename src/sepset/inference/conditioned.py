@@ -65,6 +65,8 @@ class Conditioned:
         """-inf if the evidence is impossible."""
         if self._log_z is None:
             self._from_circuit([])
+        if self._log_z is None and (by_diagram := self.by_diagram([])):
+            self._log_z = by_diagram.log_weight
         if self._log_z is None:
             self._log_z = Total()(self.job_to_sum([])[0]).log_weight
         return self._log_z
@@ -87,6 +89,8 @@ class Conditioned:
             return found
         if self.probabilities is not None:
             return self.probabilities
+        if by_diagram := self.by_diagram(targets):
+            return self.possible(by_diagram).value
         only = None if targets is None or prefers_whole else np.array(targets, np.int64)
         job, is_whole = (
             (self.whole_job(), True) if targets is None else self.job_to_sum(targets, prefers_whole)
@@ -97,6 +101,19 @@ class Conditioned:
         if is_whole and only is None:
             self.probabilities = probabilities
         return probabilities
+
+    def by_diagram(self, targets: list[int] | None) -> Answer[Floats] | None:
+        """Log Z and the targets' probabilities from a binary decision diagram, if that is the quicker way."""
+        if not self.planner.gates or self.job or self.planner.is_brief():
+            return None
+        from sepset.inference.logic import diagram_if_quicker
+
+        targets = list(range(len(self.planner.own_variables))) if targets is None else targets
+        if not (found := diagram_if_quicker(self.planner, self.evidence, targets)):
+            return None
+        answer = found.state_probabilities(self.planner.variables.state_starts[-1])
+        self._log_z = answer.log_weight
+        return answer
 
     def circuit(self, of_factors: bool = False) -> "BlockPlan | None":
         """The planner's circuit, if it has one that takes this evidence."""

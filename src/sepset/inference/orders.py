@@ -145,7 +145,7 @@ def cost_of(planner: Planner, evidence: Evidence, job: Job | None) -> Cost:
         job = Job(plan_order(hypergraph, order), Weights(planner.tables), domain, planner.settings)
     found = arrange(job)
     return Cost(
-        width=width_of_plan(job.plan) if planner.gate_places else width_of(hypergraph, order),
+        width=width_of_plan(job.plan) if planner.gates else width_of(hypergraph, order),
         log2_operations=found.log2_operations,
         bytes=peak_bytes(job, found),
         order=planner.variables.named(order.tolist()),

@@ -17,9 +17,9 @@ from sepset.engine.weights import Weights
 from sepset.inference.settings import pickled_limits
 from sepset.inference.simplify import ancestors, apply_evidence
 from sepset.model.bayesian import children_of
-from sepset.model.decomposition import with_helpers
+from sepset.model.decomposition import Decomposition, decompose, with_helpers
 from sepset.model.evidence import NO_EVIDENCE, Evidence
-from sepset.model.model import Model, decomposition_of, scopes_of
+from sepset.model.model import Model, decomposition_of, gates_of, scopes_of
 from sepset.model.tables import Tables
 from sepset.planning.contraction_tree import ContractionTree, add_leaves, plan_order, with_extents
 from sepset.planning.cost import (
@@ -42,6 +42,8 @@ ONE_OFF, QUICK, REUSED = 0.5, 16.0, 1000.0
 _WORTH_A_SCAN, _WORTH_AN_ENTRY = 10_000, 40
 # A remembered plan takes about this many times the bytes of its key, and all are held to these limits.
 _BYTES_PER_KEY_BYTE, _REMEMBERED_BYTES, _MOST_REMEMBERED = 4, 64 * 2**20, 64
+# A decomposition that is this cheap is not worth comparing with another.
+_CHEAP_LOG2_OPERATIONS = 20
 
 
 class _General(NamedTuple):
@@ -68,7 +70,8 @@ class Planner:
         self, model: Model, settings: Settings, runs: float = ONE_OFF, always_observed: Sequence[int] = ()
     ) -> None:
         self.model, self.settings, self.own_variables = model, settings, scopes_of(model).variables
-        self.variables, self.tables, self.gate_places = decomposition_of(model)
+        self.decomposition, self.gates = decomposition_of(model, _cheaper_decomposition), gates_of(model)
+        self.variables, self.tables = self.decomposition.variables, self.decomposition.tables
         self._runs, self._always_observed, self.is_reused = runs, always_observed, runs > ONE_OFF
         # Copies share these three.
         self._general: dict[float, _General] = {}
@@ -245,7 +248,7 @@ class Planner:
 
     def _plan(self, hypergraph: Hypergraph, evidence: Evidence, runs: float) -> ContractionTree:
         """The plans used last are remembered, by their hypergraphs."""
-        if not self.is_reused:
+        if not (self.is_reused or self.gates):  # Choosing a route for gates asks for a plan more than once.
             return self._search(hypergraph, evidence, runs)
         parts = [np.asarray(part).tobytes() for part in hypergraph]
         key = (_BYTES_PER_KEY_BYTE * sum(map(len, parts)), runs, *parts)
@@ -260,9 +263,12 @@ class Planner:
 
     def _search(self, hypergraph: Hypergraph, evidence: Evidence, runs: float) -> ContractionTree:
         method = self.settings.order
+        if method is None and self.gates:
+            first = self._plan(hypergraph, evidence, 0) if runs else self._first_plan(hypergraph)
+            return search(hypergraph, runs, first)
         if method is None:
-            return search(hypergraph, runs, self._first_plan(hypergraph) if self.gate_places else None)
-        if isinstance(method, str) and (hypergraph.is_marginal_map or self.gate_places):
+            return search(hypergraph, runs)
+        if isinstance(method, str) and (hypergraph.is_marginal_map or self.gates):
             return plan_order(hypergraph, greedy_order(hypergraph, method).order)
         return self._plan_order(
             hypergraph, self.chosen_order(evidence, np.flatnonzero(hypergraph.kept).tolist())
@@ -274,8 +280,8 @@ class Planner:
         return min(search(hypergraph, 0), together, key=lambda plan: plan.log2_operations)
 
     def _plan_order(self, hypergraph: Hypergraph, order: Ints) -> ContractionTree:
-        if self.gate_places:
-            order = with_helpers(order, decomposition_of(self.model), len(self.own_variables))
+        if self.gates:
+            order = with_helpers(order, self.decomposition, len(self.own_variables))
         return plan_order(hypergraph, order[np.argsort(hypergraph.map_variables[order], kind="stable")])
 
     def _flags(self, positions: Sequence[int]) -> Flags:
@@ -283,6 +289,21 @@ class Planner:
         if positions:
             flags[list(positions)] = True
         return flags
+
+
+def _cheaper_decomposition(model: Model) -> Decomposition:
+    """Giving shared inputs a gate of their own narrows a model, unless its gates can run side by side."""
+    variables, tables = scopes_of(model)
+    shared = decompose(variables, tables, gates_of(model), shares_inputs=True)
+    if not shared.shares_inputs:
+        return shared
+    cost = search(hypergraph_of(shared.tables, shared.variables.cardinalities), 0).log2_operations
+    if cost < _CHEAP_LOG2_OPERATIONS:
+        return shared
+    plain = decompose(variables, tables, gates_of(model))
+    order = with_helpers(np.arange(len(variables)), plain, len(variables))
+    side_by_side = plan_order(hypergraph_of(plain.tables, plain.variables.cardinalities), order)
+    return plain if side_by_side.log2_operations < cost else shared
 
 
 def annealed(job: Job, runs: float = ONE_OFF) -> Job:

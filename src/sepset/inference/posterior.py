@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from sepset.inference.decoding.assignments import Decoding
     from sepset.inference.diagnosis import Impact
     from sepset.inference.marginals.factor_marginals import FactorMarginals
+    from sepset.inference.reliability.cut_sets import CutSet
+    from sepset.inference.reliability.importance import Importance
     from sepset.inference.sampling import Seed
     from sepset.inference.sensitivity import Sensitivity
 
@@ -177,7 +179,7 @@ class Posterior(Pickled, Displayed):
         return self._named(routes.marginals(self._given, targets)).only(targets)
 
     def _named(self, probabilities: Floats, is_log: bool = False) -> Marginals:
-        if self._given.planner.gate_places:
+        if self._given.planner.gates:
             probabilities = probabilities[: self._variables.state_starts[-1]]
         return Marginals(self._variables, probabilities, is_log)
 
@@ -189,7 +191,7 @@ class Posterior(Pickled, Displayed):
         probabilities = self._given.marginals(
             [self._variables.position(name)], prefers_whole=self._was_asked_for_one
         )
-        known, self._was_asked_for_one = self._named(probabilities), not self._given.planner.gate_places
+        known, self._was_asked_for_one = self._named(probabilities), not self._given.planner.gates
         if probabilities is self._given.probabilities:
             self._marginals = known
         return known[name]
@@ -353,6 +355,36 @@ class Posterior(Pickled, Displayed):
 
         variable = self._variables.position(target)
         return sensitivity(self._given, variable, state_of(target, self._variables.labels[variable], label))
+
+    def importance(self, top: Name, *, on: Label = None) -> ResultList[Importance]:
+        """The importance measures of a fault tree's unobserved basic events, with the most critical first.
+
+        The basic events are the ancestors of `top` that have no parents. `on` is the label that means failed,
+        or a mapping from each variable to its own. It may be left out for False and True, or 0 and 1.
+
+        >>> from sepset import load
+        >>> plant = infer(load("examples/plant.xml", mission_time=1000))
+        >>> [(each.event, round(each.criticality, 2)) for each in plant.importance("outage")[:2]]
+        [('pump_c', 0.48), ('pump_b', 0.43)]
+        """
+        from sepset.inference.reliability.importance import importance
+
+        return importance(self._given, self._variables.position(top), on)
+
+    def cut_sets(self, top: Name, k: int = 20, *, on: Label = None) -> ResultList[CutSet]:
+        """The `k` most probable minimal cut sets of a fault tree in order, or all if there are fewer.
+
+        If a set's events fail and all others work, `top` happens and the evidence holds. Events that are
+        certain to have failed are left out of the sets. `on` is as for `importance`.
+
+        >>> from sepset import load
+        >>> plant = infer(load("examples/plant.xml", mission_time=1000))
+        >>> [each.events for each in plant.cut_sets("outage", 2)]
+        [('pump_b', 'pump_c'), ('valve',)]
+        """
+        from sepset.inference.reliability.cut_sets import cut_sets
+
+        return cut_sets(self._given, self._variables.position(top), check_count(k, "k"), on)
 
     def _state(self) -> dict[str, Any]:
         return self._released_state(vars(self))

@@ -128,7 +128,7 @@ def sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
 
 def _sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
     planner, model = given.planner, given.planner.model
-    if planner.gate_places:
+    if planner.gates:
         return _with_gates(given, target, state)
     probability, derivatives = _derivatives(given, target, state)
     if model.is_bayesian:
@@ -138,7 +138,9 @@ def _sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
 
 def _with_gates(given: Conditioned, target: int, state: int) -> Sensitivity:
     model, observed = given.planner.model, dict(given.evidence.observed)
-    plain, (variables, tables, places) = decomposed_with_noise(model)
+    plain, (variables, tables, places, _) = decomposed_with_noise(
+        model, given.planner.decomposition.shares_inputs
+    )
     for number, gate in gates_of(model).items():
         # A child at its lowest level settles every helper, whatever the parameters are.
         if gate.is_noisy and observed.get(tables.scope(number)[-1]) == gate.outputs[0]:
@@ -156,8 +158,10 @@ def _with_gates(given: Conditioned, target: int, state: int) -> Sensitivity:
     )
     parts = np.split(derivatives, tables.value_starts[1 : len(model.factors) + 1])[:-1]
     for number, gate in gates_of(model).items():
-        own = derivatives[tables.value_starts[places[number].factors.start] :]
-        parts[number] = gate.with_numbers(own).parameters().ravel() if gate.is_noisy else np.empty(0)
+        parts[number] = np.empty(0)
+        if gate.is_noisy:
+            own = derivatives[tables.value_starts[places[number].factors.start] :]
+            parts[number] = gate.with_numbers(own).parameters().ravel()
     return Sensitivity(model, probability, np.concatenate(parts), np.array([*map(len, parts)]))
 
 
@@ -186,13 +190,13 @@ def _derivatives(given: Conditioned, target: int, state: int) -> tuple[float, Fl
     derivatives, is_used = np.zeros(size), np.ones(len(tables.sizes), np.bool_)
     if planner.model.is_bayesian:
         is_used = ancestors(tables, [target, *evidence.variables()])[children_of(tables)]
-    derivatives[np.repeat(is_used, tables.sizes)] = _difference(
+    derivatives[np.repeat(is_used, tables.sizes)] = exp_difference(
         with_slopes + log_without - 2 * log_z, without_slopes + log_with - 2 * log_z
     )
     return math.exp(log_with - log_z), derivatives
 
 
-def _difference(first: Floats, second: Floats) -> Floats:
+def exp_difference(first: Floats, second: Floats) -> Floats:
     """exp(first) - exp(second), where either alone might overflow. Logs that agree to rounding give 0."""
     larger = np.maximum(first, second)
     with np.errstate(all="ignore"):

@@ -16,7 +16,7 @@ class GatesAsTables:
         self._given, self.model, self.constraints = given, given, constraints
         if not (gates := gates_of(given)):
             return
-        self.model, (_, tables, self._places) = decomposed_with_noise(given)
+        self.model, (_, tables, self._places, _) = decomposed_with_noise(given)
         tied_to, own = constraints.tied_to, np.arange(len(constraints.tied_to))
         is_fixed = np.append(constraints.is_fixed, np.ones(len(tables.sizes) - len(own), np.bool_))
         for number, gate in gates.items():
@@ -40,7 +40,9 @@ class GatesAsTables:
         given = outline_of(self._given).tables
         sources = np.arange(len(given.sizes))
         for number, gate in gates.items():
-            own = values[tables.value_starts[self._places[number].factors.start] :]
-            gates[number] = gate.with_numbers(own) if gate.is_noisy else gate
+            if gate.is_noisy:
+                gates[number] = gate.with_numbers(
+                    values[tables.value_starts[self._places[number].factors.start] :]
+                )
             sources[number] = len(tables.sizes) + number
         return with_tables(self._given, tables.extend(given).take(sources).end_to_end(), report, gates)

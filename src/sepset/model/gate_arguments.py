@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence, Set
 from copy import deepcopy
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -57,22 +58,38 @@ def gate_over(
     kind: str, scope: Sequence[Name], labels: Sequence[Index], arguments: Mapping[str, Any]
 ) -> Gate:
     """The gate that some arguments describe, given the labels of each variable of its scope."""
-    cardinalities = np.array([len(index.values) for index in labels[:-1]], np.int64)
+    cardinalities = tuple([len(index.values) for index in labels[:-1]])
     try:
         if kind == "noisy_max":
-            return _noisy_max(scope, labels, cardinalities, **arguments)
+            return _noisy_max(scope, labels, np.array(cardinalities), **arguments)
         if len(labels[-1].values) != 2:
             raise ModelError(f"the child needs two labels, and has {listing(labels[-1].values)}")
-        *on, child_on = _present_states(scope, labels, arguments["on"])
+        *on, child_on = present_states(scope, labels, arguments["on"])
     except ModelError as error:
         raise ModelError(f"in the {kind} gate of {scope[-1]!r}, {error}") from None
-    chances, leak = np.zeros(cardinalities.sum()), float(arguments.get("leak", 0))
-    chances[starts_of(cardinalities)[:-1] + on] = arguments.get("probabilities", 1)
     threshold = {"noisy_or": 0, "any_of": 1, "all_of": len(on)}.get(kind, arguments.get("k"))
-    effects, outputs = np.column_stack([1 - chances, chances]), np.array([1 - child_on, child_on])
-    return Gate(
-        kind, cardinalities, np.array(on), effects, np.array([1 - leak, leak]), outputs, int(threshold or 0)
+    gate = _certain_gate(kind, cardinalities, tuple(on), child_on, int(threshold or 0))
+    if kind != "noisy_or":
+        return gate
+    effects, chances, leak = (
+        gate.effects.copy(),
+        np.array(arguments["probabilities"], float),
+        arguments["leak"],
     )
+    effects[gate.effects[:, 1] > 0] = np.array([1 - chances, chances]).T
+    return gate._replace(effects=effects, leak=np.array([1 - float(leak), leak], float))
+
+
+@lru_cache(256)
+def _certain_gate(
+    kind: str, cardinalities: tuple[int, ...], on: tuple[int, ...], child_on: int, threshold: int
+) -> Gate:
+    """A gate with no noise. A large model has few different ones, and they share their arrays."""
+    counts, states = np.array(cardinalities), np.array(on)
+    chances = np.zeros(counts.sum())
+    chances[starts_of(counts)[:-1] + states] = 1
+    effects, outputs = np.column_stack([1 - chances, chances]), np.array([1 - child_on, child_on])
+    return Gate(kind, counts, states, effects, np.array([1.0, 0.0]), outputs, threshold)
 
 
 def arguments_of(gate: Gate, labels: Sequence[Index]) -> dict[str, Any]:
@@ -112,7 +129,8 @@ def describe_gate(kind: str, scope: Sequence[Name], arguments: Mapping[str, Any]
     return f"<{kind} gate of {scope[-1]!r}: {count}{inputs}>"
 
 
-def _present_states(scope: Sequence[Name], labels: Sequence[Index], on: Any) -> list[int]:
+def present_states(scope: Sequence[Name], labels: Sequence[Index], on: Any) -> list[int]:
+    """The state in which each variable is present, by the argument `on=`."""
     if isinstance(on, Mapping) and (strangers := on.keys() - set(scope)):
         raise ModelError(f"on= names {listing(strangers)}, which is not one of its variables")
     states = []

@@ -7,6 +7,7 @@ positive or zero: nothing is lost to cancelling.
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -74,19 +75,15 @@ class Gate(NamedTuple):
 
     def chain(self) -> "Chain":
         """The running totals. A gate that counts takes the absent inputs if that needs fewer of them."""
-        levels = np.arange(len(self.leak))
         if not self.threshold:
-            certain = np.eye(len(levels))
-            return Chain(
-                self.leak, self.effects, certain[np.maximum.outer(levels, levels)], certain[self.outputs]
-            )
+            return Chain(self.leak, self.effects, *_running_maximum(tuple(self.outputs.tolist())))
         fewest_absent = len(self.cardinalities) - self.threshold + 1
         step = 1 if self.threshold <= fewest_absent else -1
         enough = min(self.threshold, fewest_absent)
         require(_COPIES * 8 * enough**2, None, f"Counting up to {enough:,} inputs", "Use smaller gates.")
         counts, certain = np.arange(enough + 1), np.eye(enough + 1)
         outputs = self.outputs[::step][counts // enough]
-        totals = np.minimum(np.add.outer(levels, counts), enough)
+        totals = np.minimum(np.add.outer([0, 1], counts), enough)
         return Chain(certain[0], self.effects[:, ::step], certain[totals], np.eye(2)[outputs])
 
     def as_maximum(self) -> "Gate | None":
@@ -166,6 +163,13 @@ class Gate(NamedTuple):
         effects = np.concatenate([rows[list(order)] for rows, order in zip(self.rows(), inputs, strict=True)])
         on = [order.index(state) for order, state in zip(inputs, self.on.tolist(), strict=True)]
         return self._replace(on=np.array(on), effects=effects, outputs=np.argsort(child)[self.outputs])
+
+
+@lru_cache(16)
+def _running_maximum(outputs: tuple[int, ...]) -> tuple[Floats, Floats]:
+    """The `adding` and `output` of a chain that keeps the highest level."""
+    levels, certain = np.arange(len(outputs)), np.eye(len(outputs))
+    return certain[np.maximum.outer(levels, levels)], certain[list(outputs)]
 
 
 def log_chance(hazards: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """The model: variables, and factors whose product weighs each joint state."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple, Self
 
@@ -24,9 +24,9 @@ from sepset.model.tables import Factors, Tables, flatten, gates_among, labelled
 from sepset.model.undefined import Undefined, undefined_among, without_placeholders
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.arrays import Floats
+from sepset.runtime.collector import collector_paused
 from sepset.runtime.errors import ModelError, listing
 from sepset.runtime.pickles import Pickled
-from sepset.runtime.properties import cached_property
 
 
 class Model(Editable, Displayed, Pickled):
@@ -51,6 +51,9 @@ class Model(Editable, Displayed, Pickled):
     0.0
     """
 
+    _decomposition: Decomposition | None = None
+
+    @collector_paused()
     def __init__(self, variables: Declared, factors: Iterable[Factor]) -> None:
         self._variables = Variables.declare(variables)
         if not isinstance(factors, Iterable):
@@ -204,13 +207,6 @@ class Model(Editable, Displayed, Pickled):
         merged._annotations = self._annotations.carried(merged._variables, {})
         return merged
 
-    @cached_property
-    def _decomposition(self) -> Decomposition:
-        variables, tables = scopes_of(self)
-        return (
-            decompose(variables, tables, self._gates) if self._gates else Decomposition(variables, tables, {})
-        )
-
     def _state(self) -> dict[str, Any]:
         return {name.removeprefix("_"): value for name, value in vars(copy(self)).items()}
 
@@ -349,14 +345,16 @@ def with_observed_roots(model: Model, observed: Mapping[int, int]) -> Model:
     return model.do(settings) if settings else model
 
 
-def decomposition_of(model: Model) -> Decomposition:
-    """The arrays that inference runs on, in which each gate is a chain of small tables."""
+def decomposition_of(model: Model, choose: Callable[[Model], Decomposition]) -> Decomposition:
+    """The arrays that inference runs on, with each gate as small tables. They are chosen once, and kept."""
+    if model._decomposition is None:
+        model._decomposition = choose(model) if model._gates else Decomposition(*scopes_of(model), {})
     return model._decomposition
 
 
-def decomposed_with_noise(model: Model) -> tuple[Model, Decomposition]:
+def decomposed_with_noise(model: Model, shares_inputs: bool = False) -> tuple[Model, Decomposition]:
     """A model with no gates, in which their parameters are the entries of ordinary tables."""
-    found = decompose(*outline_of(model), model._gates, has_noise=True)
+    found = decompose(*outline_of(model), model._gates, shares_inputs, has_noise=True)
     plain = assemble(found.variables, found.tables)
     plain._is_bayesian, plain._blanks = model._is_bayesian, model._blanks
     return plain, found

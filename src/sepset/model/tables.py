@@ -198,7 +198,9 @@ def flatten(variables: Variables, factors: Iterable[Factor]) -> Tables:
         require_factor(factor, number)
         scope = variables.positions(factor.scope, f"factor {number}")
         shape = tuple(table_shape(variables, scope[-1:] if isinstance(factor, GateFactor) else scope))
-        if factor.is_blank or isinstance(factor, GateFactor):
+        if isinstance(factor, GateFactor):
+            table = np.array([1 / shape[0]] * shape[0])
+        elif factor.is_blank:
             require(8 * math.prod(shape), None, f"The table of factor {number}", "Give it fewer variables.")
             table = np.broadcast_to(1 / math.prod(shape[-1:]), shape)
         else:

@@ -64,6 +64,15 @@ def sensitivity_json(probability: float, entries: Sequence[Influence]) -> str:
     )
 
 
+def rows_json(key: str, items: Sequence[Any]) -> str:
+    """A list of named tuples as objects, with null for a number that is not finite."""
+    rows = [
+        {name: _finite(cell) if isinstance(cell, float) else cell for name, cell in item._asdict().items()}
+        for item in items
+    ]
+    return dump(**{key: rows})
+
+
 def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 

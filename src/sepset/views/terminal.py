@@ -12,6 +12,7 @@ from sepset.inference.orders import Cost
 from sepset.inference.sensitivity import Influence
 from sepset.model.factor import Factor
 from sepset.model.printing import format_probability, printable
+from sepset.model.results import Tabular
 from sepset.model.variables import Name
 from sepset.runtime.errors import format_seconds
 from sepset.runtime.memory import format_bytes
@@ -106,6 +107,20 @@ def show_sensitivity(probability: float, entries: Sequence[Influence]) -> str:
         align([["derivative", "value", "factor", "entry"], *rows])
         + f"\n\nprobability = {format_probability(probability)}"
     )
+
+
+def show_rows(result: Tabular, count: int = 0) -> str:
+    """A result as a table, and a note if it is only the start of `count` rows."""
+    rows = [
+        [f"{cell:.6g}" if isinstance(cell, float) else printable(cell) for cell in row]
+        for row in result._rows()
+    ]
+    note = (
+        f"\n\nThese are the first {len(rows):,} of {count:,}; see more with --count."
+        if count > len(rows)
+        else ""
+    )
+    return align([[*map(printable, result._headings)], *rows]) + note
 
 
 def format_findings(labels: Mapping[Name, object]) -> str:

@@ -32,12 +32,18 @@ _TRIMMED = r"\S(?:.*\S)?"
 _DIALECT = Dialect("XMLBIF", _TRIMMED, _TRIMMED)
 
 
-def read_xmlbif(source: Source, normalize: bool) -> Network:
-    """The two versions have different tags, and lay their tables out differently."""
+def read_xmlbif(source: Source, normalize: bool, mission_time: float | None) -> Network:
+    """The two versions have different tags, and lay their tables out differently. Open-PSA is `.xml` too."""
     root = read_xml(source)
+    if root.tag in ("opsa-mef", "open-psa"):
+        from sepset.formats.models.open_psa import read_open_psa
+
+        return read_open_psa(root, mission_time)
+    if mission_time is not None:
+        raise root.fault("only Open-PSA files have a mission time")
     if root.tag not in ("bif", "network") or root.all("header"):
         hint = ", but UnBBayes' own schema" if root.tag == "bif" else ""
-        raise root.fault(f"this is not XMLBIF 0.2 or 0.3{hint}")
+        raise root.fault(f"this is not Open-PSA, or XMLBIF 0.2 or 0.3{hint}")
     network = root if root.tag == "network" else root.one("network")
     network.allow_only("name", "property", "variable", "definition", "probability")
     nodes, others = [], []

@@ -62,7 +62,7 @@ class _Relaxed(NamedTuple):
     def seconds_to_list(self, count: int) -> float:
         """The time of tracing some assignments back through the chains' `entries`, and of scoring them."""
         each = _PER_TRACED_ENTRY * self.entries + _PER_SCORED_STATE * len(self.model.variables)
-        return methods.seconds_to_list(count, self.model) + count * each
+        return methods.seconds_to_list(count, len(self.model.factors)) + count * each
 
 
 def seconds_to_relax(gates: dict[int, Gate]) -> float:

@@ -84,7 +84,7 @@ def part_to_decode(given: Conditioned, targets: list[int]) -> Conditioned | None
     """
     model, evidence = given.planner.model, given.evidence
     (variables, tables), free = scopes_of(model), list({*targets} - evidence.observed.keys())
-    if not given.planner.gate_places or np.log2(variables.cardinalities[free]).sum() <= _FEW_BITS:
+    if not given.planner.gates or np.log2(variables.cardinalities[free]).sum() <= _FEW_BITS:
         return None
     is_needed = np.ones(len(variables), np.bool_)
     if model.is_bayesian:
@@ -141,7 +141,7 @@ def _written_out(given: Conditioned, left_out: Collection[int] = ()) -> Model:
 
 def _sizes(given: Conditioned) -> dict[int, int]:
     """The entries of each gate that `_written_out` makes a table of."""
-    if not given.planner.gate_places:
+    if not given.planner.gates:
         return {}
     (variables, tables), observed = scopes_of(given.planner.model), given.evidence.observed
     extents = variables.cardinalities.copy()
@@ -261,7 +261,7 @@ def _refusal(given: Conditioned, found: list[Decoding]) -> TooWideError:
 
 def _assignments(given: Conditioned, ask: Callable[[Conditioned], list[Decoding]]) -> list[Decoding]:
     """What a question finds, or has found when it stops, over the model's own variables alone."""
-    if not given.planner.gate_places:
+    if not given.planner.gates:
         return ask(given)
     variables = scopes_of(given.planner.model).variables
     return _trimmed(lambda: ask(for_maxima(given)), variables, range(len(variables)))

@@ -18,7 +18,6 @@ from sepset.inference.decoding.by_search import SEARCH_SHARE, AnytimeSearch
 from sepset.inference.decoding.routes import quickest, searched
 from sepset.inference.planner import last_factors, with_factors
 from sepset.inference.settings import check_seconds
-from sepset.model.model import Model, decomposition_of
 from sepset.model.tables import Tables
 from sepset.planning.cost import PER_CALL, PER_RANKED_STEP
 from sepset.runtime.arrays import Floats, Ints
@@ -86,9 +85,9 @@ def with_probabilities(given: Conditioned, ranked: list[Decoding]) -> list[Decod
     return [replace(found, _probability=given.probability_of(found.log_score)) for found in ranked]
 
 
-def seconds_to_list(count: int, model: Model) -> float:
+def seconds_to_list(count: int, factors: int) -> float:
     """The time of listing assignments, beyond that of finding the best."""
-    return count * (PER_CALL + PER_RANKED_STEP * len(decomposition_of(model).tables.sizes))
+    return count * (PER_CALL + PER_RANKED_STEP * factors)
 
 
 def require_room_to_list(given: Conditioned, count: int) -> None:
@@ -96,7 +95,7 @@ def require_room_to_list(given: Conditioned, count: int) -> None:
     planner, work = given.planner, f"Listing {count:,} assignments"
     needed = count * (1000 + 8 * (len(planner.variables) + len(planner.tables.sizes)))
     require_for_answer(needed, planner.settings.memory, work, "Ask for fewer.")
-    require_time(seconds_to_list(count, planner.model), planner.settings, work)
+    require_time(seconds_to_list(count, len(planner.tables.sizes)), planner.settings, work)
 
 
 class _Normalizer:

@@ -19,7 +19,7 @@ from sepset.model.evidence import Evidence
 from sepset.model.gates import Gate
 from sepset.model.model import assemble, gates_of, scopes_of
 from sepset.model.tables import Tables, runs
-from sepset.planning.cost import run_seconds
+from sepset.planning.cost import PER_CALL, run_seconds
 from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
 
 # With fewer inputs than this in all, gates that have no children are as quick in the whole network.
@@ -59,7 +59,7 @@ class ChildlessGates:
             )
             share = np.count_nonzero(self._is_coupled) / len(job.weights.tables.sizes)
             joint = sum(np.count_nonzero(self._is_coupled[scope]) > 1 for scope in self._scopes)
-            self.seconds = run_seconds(job.plan.work, 1) * share * joint
+            self.seconds = run_seconds(job.plan.work, 1) * share * joint + 2 * PER_CALL * len(numbers)
 
     def write(self, probabilities: Floats) -> set[int]:
         """Write the children's marginals, except any whose digits would cancel. Returns those written."""

@@ -1,7 +1,8 @@
 """Choose the route to some marginals, by comparing the routes' estimates.
 
-The routes are one job, a job for each group of targets with its ancestors, and the means
-of noisy gates that have no children. A better plan is searched for only if its route may still win.
+The routes are one job, a job for each group of targets with its ancestors, the means of noisy gates that
+have no children, and a binary decision diagram of logic gates. A better plan is searched for only if its
+route may still win.
 """
 
 import math
@@ -30,7 +31,7 @@ def marginals(given: Conditioned, targets: list[int] | None = None) -> Floats:
     if given.probabilities is not None or planner.is_brief() or not planner.model.is_bayesian:
         return given.marginals(targets)
     probabilities, done = np.zeros(planner.variables.state_starts[-1]), set[int]()
-    if planner.gate_places:
+    if planner.gates:
         from sepset.inference.marginals.childless_gates import ChildlessGates
 
         targets = list(range(len(planner.model.variables))) if targets is None else targets
@@ -39,6 +40,8 @@ def marginals(given: Conditioned, targets: list[int] | None = None) -> Floats:
             done = gates.write(probabilities)
     if targets is not None and len(targets) == 1 and not done:
         return given.marginals(targets)
+    if by_diagram := given.by_diagram(targets):
+        return given.possible(by_diagram).value
     rest = None if targets is None else sorted({*targets} - done)
     route = _job_or_pieces(given, rest)
     if isinstance(route, Pieces):
@@ -68,7 +71,7 @@ def _job_or_pieces(given: Conditioned, targets: list[int] | None) -> Job | Piece
     Annealing or slicing a costly plan takes seconds, so each is done only if the pieces would take longer.
     """
     planner, limit, pieces = given.planner, given.planner.settings.work_limit, None
-    if given.job or planner.is_reused or planner.gate_places or planner.settings.order is not None:
+    if given.job or planner.is_reused or planner.gates or planner.settings.order is not None:
         job = given.whole_job() if targets is None else given.job_to_sum(targets)[0]
     elif job := planner.planned_job(given.evidence, targets=targets, runs=0):
         if _is_worth_dividing(job, _WORTH_DIVIDING):

@@ -91,7 +91,7 @@ class BucketTree:
         bucket, variables, tables = self.buckets[index], self.planner.variables, self.planner.tables
         own: list[Table] = []
         for at in bucket.factors:
-            if at in self.planner.gate_places:
+            if at in self.planner.gates:
                 model = self.planner.model
                 own.append((scopes_of(model).tables.scope(at), model.factors[at].values.ravel(), False))
             else:

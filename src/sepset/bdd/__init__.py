@@ -1,0 +1,1 @@
+"""Binary decision diagrams, for logic that is too wide for tables."""

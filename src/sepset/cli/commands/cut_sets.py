@@ -1,0 +1,15 @@
+"""The command `sepset cut-sets`."""
+
+from sepset.cli.options import AsJson, Count, FailedLabel, TopEvent
+from sepset.cli.query import Query
+from sepset.cli.typed_names import failed_labels, top_event
+from sepset.views import json_documents, terminal
+
+
+def cut_sets(
+    query: Query, target: TopEvent = None, count: Count = 20, on: FailedLabel = None, as_json: AsJson = False
+) -> None:
+    """The most probable minimal cut sets of a fault tree."""
+    top = top_event(query.model, target)
+    found = query.posterior().cut_sets(top, count, on=failed_labels(query.model, on))
+    print(json_documents.rows_json("cut_sets", found) if as_json else terminal.show_rows(found))

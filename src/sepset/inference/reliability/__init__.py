@@ -1,0 +1,1 @@
+"""Questions about a fault tree: importance measures and minimal cut sets."""
