@@ -87,7 +87,7 @@ def test_a_long_chain_of_gates(read):
         ([gate("g", "<not>" * 200 + A + "</not>" * 200), event("a")], "nested more than"),
         ([gate("g", f"<imply>{A}{A}</imply>"), event("a")], "<imply> is not supported"),
         ([gate("g", f'<atleast min="3">{A}{A}</atleast>'), event("a")], "min from 1 to 2"),
-        ([gate("g", "<or/>")], "<or> needs at least 1"),
+        ([gate("g", "<or/>")], "<or> has 0 arguments"),
         ([event("a"), event("a")], "line 3: 'a' is already defined, on line 2"),
         ([event("a", 1.5)], "1.5 is not a probability"),
         ([event("a", '<float value="0,1"/>')], "'0,1', which is not a number"),

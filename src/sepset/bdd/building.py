@@ -7,21 +7,19 @@ import numpy as np
 from sepset.bdd.diagram import Diagram
 from sepset.bdd.nodes import (
     FALSE,
-    FIELDS,
-    HIGH,
-    LEVEL,
-    LOW,
+    PLAIN_SECONDS_PER_NODE,
     TRUE,
     Nodes,
     conjoin,
     decision,
     disjoin,
     empty_nodes,
+    reachable,
 )
 from sepset.model.bayesian import children_of
 from sepset.model.tables import Tables
-from sepset.runtime.arrays import Flags, Ints, SmallInts
-from sepset.runtime.kernels import helper, kernel, kernel_with
+from sepset.runtime.arrays import Flags, Ints
+from sepset.runtime.kernels import helper, kernel_with
 from sepset.runtime.threads import stoppable
 
 
@@ -32,8 +30,15 @@ class Logic(NamedTuple):
     state_starts: Ints
     # For each state, whether the evidence allows it.
     allowed: Flags
+    # For each root, whether its high branch is for state 0.
+    is_flipped: Flags
     # The states whose functions are wanted, each together with the evidence.
     wanted: Ints
+
+
+def are_roots(tables: Tables) -> Flags:
+    """Flag the factors of variables with two states and no parents. Any other root must be a constant."""
+    return np.asarray((np.diff(tables.scope_starts) == 1) & (tables.sizes == 2))
 
 
 def depth_first(tables: Tables, sinks: list[int], backward: bool) -> Ints:
@@ -57,23 +62,23 @@ def depth_first(tables: Tables, sinks: list[int], backward: bool) -> Ints:
     return np.array(order, np.int64)
 
 
-def build(logic: Logic, factors: Ints, room: int) -> Diagram | int:
-    """The diagram or, if it needs more than `room` nodes, the number of `factors` that fitted."""
+def build(logic: Logic, factors: Ints, room: int) -> tuple[Diagram | None, int]:
+    """The diagram, unless it needs more than `room` nodes, and the number of `factors` that fitted."""
     tables = logic.tables
-    roots = children_of(tables)[factors[np.diff(tables.scope_starts)[factors] == 1]]
+    roots = children_of(tables)[factors[are_roots(tables)[factors]]]
     functions, edges = np.empty(len(logic.allowed), np.int64), np.empty(len(logic.wanted) + 1, np.int64)
 
-    def run(stop: Ints) -> Diagram | int:
+    def run(stop: Ints) -> tuple[Diagram | None, int]:
         nodes = empty_nodes(room, len(roots), stop)
         done = _build(logic, factors, nodes, functions, edges)
         if done < len(factors) or edges.min() < 0:
-            return done
-        return Diagram(_reachable(nodes.fields, int(nodes.used[0]), edges), roots, edges[0], edges[1:])
+            return None, done
+        return Diagram(reachable(nodes.fields, int(nodes.used[0]), edges), roots, edges[0], edges[1:]), done
 
     return stoppable(run, is_long=True)
 
 
-@kernel_with(lambda _, __, nodes, *___: 10e-6 * len(nodes.latest))
+@kernel_with(lambda _, __, nodes, *___: PLAIN_SECONDS_PER_NODE * len(nodes.latest))
 def _build(logic: Logic, factors: Ints, nodes: Nodes, functions: Ints, edges: Ints) -> int:
     """Find each state's function, and then the `edges`: the evidence, and each wanted state with it."""
     tables, starts, level, evidence = logic.tables, logic.state_starts, 0, int(TRUE)
@@ -81,10 +86,13 @@ def _build(logic: Logic, factors: Ints, nodes: Nodes, functions: Ints, edges: In
         factor = factors[done]
         variable = tables.scopes[tables.scope_starts[factor + 1] - 1]
         first, last = starts[variable], starts[variable + 1]
-        if tables.scope_starts[factor + 1] - tables.scope_starts[factor] == 1:
-            low, high = FALSE if logic.allowed[first] else TRUE, TRUE if logic.allowed[first + 1] else FALSE
-            edge = decision(nodes, level, low, high)
-            functions[first], functions[first + 1], level = edge ^ 1, edge, level + 1
+        if tables.scope_starts[factor + 1] - tables.scope_starts[factor] == 1 and tables.sizes[factor] == 2:
+            low, high = (first + 1, first) if logic.is_flipped[variable] else (first, first + 1)
+            # If the evidence allows only one state, the root is a constant.
+            edge = decision(
+                nodes, level, FALSE if logic.allowed[low] else TRUE, TRUE if logic.allowed[high] else FALSE
+            )
+            functions[low], functions[high], level = edge ^ 1, edge, level + 1
         else:
             _define(logic, factor, nodes, functions)
         for state in range(first, last):
@@ -121,27 +129,3 @@ def _define(logic: Logic, factor: int, nodes: Nodes, functions: Ints) -> None:
                 function = disjoin(nodes, function, term)
         functions[own + state], others = function, disjoin(nodes, others, function)
     functions[own + commonest] = others ^ 1
-
-
-@kernel
-def _reachable(fields: SmallInts, count: int, edges: Ints) -> SmallInts:
-    """The nodes below some edges, which are renumbered in place."""
-    numbers, kept = np.zeros(count, np.int32), 1
-    for edge in edges:
-        numbers[edge >> 1] = 1
-    for node in range(count - 1, 0, -1):
-        if numbers[node]:
-            numbers[fields[FIELDS * node + LOW] >> 1] = numbers[fields[FIELDS * node + HIGH] >> 1] = 1
-            kept += 1
-    found, numbers[0], kept = np.zeros(FIELDS * kept, np.int32), 0, 1
-    found[LEVEL] = fields[LEVEL]
-    for node in range(1, count):
-        if numbers[node]:
-            found[FIELDS * kept + LEVEL] = fields[FIELDS * node + LEVEL]
-            for side in range(LOW, HIGH + 1):
-                edge = fields[FIELDS * node + side]
-                found[FIELDS * kept + side] = 2 * numbers[edge >> 1] + (edge & 1)
-            numbers[node], kept = kept, kept + 1
-    for at in range(len(edges)):
-        edges[at] = 2 * numbers[edges[at] >> 1] + (edges[at] & 1)
-    return found

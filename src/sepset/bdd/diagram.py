@@ -1,7 +1,7 @@
 """Sums, maxima and gradients over a finished diagram.
 
 `logs` has a row for each level, with the log weights of its low and its high state. A path ignores the levels
-that it skips, so each row must sum to 1 for a sum, and have a largest weight of 1 for a maximum.
+that it skips, so for a probability each row must sum to 1.
 """
 
 import math
@@ -29,24 +29,12 @@ class Diagram(NamedTuple):
     def log_gradients(self, logs: Floats, edge: int) -> Floats:
         """For each level and state, the log probability of a function given that state."""
         totals, levels = self.log_totals(logs), len(self.roots)
-        through, jumps = np.full(2 * levels, -np.inf), np.zeros((levels + 1, levels + 1))
-        _pass_downward(self.fields, logs.ravel(), totals, int(edge), through, jumps.ravel())
-        # Adding up the paths that skip each level avoids taking a small difference from the total.
-        skipping = np.triu(jumps.cumsum(axis=0), 1).sum(axis=1)[:-1]
+        through, skipping = np.full(2 * levels, -np.inf), np.zeros(2 * levels)
+        _pass_downward(self.fields, logs.ravel(), totals, int(edge), through, skipping)
         with np.errstate(divide="ignore", under="ignore"):
-            return np.asarray(np.logaddexp(through.reshape(-1, 2), totals[edge] + np.log(skipping)[:, None]))
-
-    def best(self, logs: Floats, edge: int) -> Ints | None:
-        """The state at each level in a heaviest assignment that satisfies a function, if it has one."""
-        totals, states = self.log_totals(logs, maximize=True), logs.argmax(axis=1)
-        if totals[edge] == -math.inf:
-            return None
-        while edge != TRUE:
-            level = level_of(self.fields, edge)
-            edges = [branch(self.fields, edge, level, side) for side in (LOW, HIGH)]
-            states[level] = (logs[level] + totals[edges]).argmax()
-            edge = edges[states[level]]
-        return np.asarray(states)
+            return np.asarray(
+                np.logaddexp(through.reshape(-1, 2), totals[edge] + np.log(skipping[levels:, None]))
+            )
 
 
 @inlined
@@ -69,20 +57,35 @@ def _pass_upward(fields: SmallInts, logs: Floats, maximize: bool) -> Floats:
 
 @kernel
 def _pass_downward(
-    fields: SmallInts, logs: Floats, totals: Floats, top: int, through: Floats, jumps: Floats
+    fields: SmallInts, logs: Floats, totals: Floats, top: int, through: Floats, skipping: Floats
 ) -> None:
-    """Find the log weight `through` each state, less its own, and the share that `jumps` between two levels.
+    """Find the log weight `through` each state, less its own, and the share that skips each level.
 
-    A jump is listed by the first level that it might skip, and by the level where it lands.
+    The shares end in the second half of `skipping`, a segment tree. Taking the weight through a level
+    from the total would be simpler, but would lose the digits of a small share.
     """
-    reaching, width = np.full(len(totals), -math.inf), len(logs) // 2 + 1
-    reaching[top], jumps[level_of(fields, top)] = 0.0, 1.0
+    reaching = np.full(len(totals), -math.inf)
+    reaching[top] = 0.0
+    _add_to_range(skipping, 0, level_of(fields, top), 1.0)
     for edge in range(top, 1, -1):
         level = level_of(fields, edge)
         for state in range(2):
             child, at = branch(fields, edge, level, LOW + state), 2 * level + state
             through[at] = _log_sum(through[at], reaching[edge] + totals[child])
             reaching[child] = _log_sum(reaching[child], reaching[edge] + logs[at])
-            if (reaching[edge] + logs[at] + totals[child]) > -math.inf:
-                share = math.exp(reaching[edge] + logs[at] + totals[child] - totals[top])
-                jumps[(level + 1) * width + level_of(fields, child)] += share
+            weight = reaching[edge] + logs[at] + totals[child]
+            if weight > -math.inf:
+                _add_to_range(skipping, level + 1, level_of(fields, child), math.exp(weight - totals[top]))
+    for node in range(2, len(skipping)):
+        skipping[node] += skipping[node // 2]
+
+
+@inlined
+def _add_to_range(tree: Floats, start: int, end: int, amount: float) -> None:
+    start, end = start + len(tree) // 2, end + len(tree) // 2
+    while start < end:
+        if start % 2:
+            tree[start] += amount
+        if end % 2:
+            tree[end - 1] += amount
+        start, end = (start + 1) // 2, end // 2

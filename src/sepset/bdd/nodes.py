@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.runtime.arrays import Ints, SmallInts
-from sepset.runtime.kernels import helper, inlined
+from sepset.runtime.kernels import helper, inlined, kernel
 from sepset.runtime.machine import atomic_read
 
 TRUE, FALSE = 0, 1
@@ -17,7 +17,9 @@ TRUE, FALSE = 0, 1
 FAILED = -1
 # The fields of a node. `NEXT` links the nodes that have the same hash.
 LEVEL, LOW, HIGH, NEXT, FIELDS = range(5)
+# Each node comes with a place in `latest`, and three in `remembered`.
 BYTES_PER_NODE = 4 * (FIELDS + 1 + 3)
+PLAIN_SECONDS_PER_NODE = 10e-6
 
 
 class Nodes(NamedTuple):
@@ -26,7 +28,7 @@ class Nodes(NamedTuple):
     fields: SmallInts
     # The latest node with each hash.
     latest: SmallInts
-    # For each hash, the operands and the result of the latest conjunction.
+    # For each hash, the operands and the result of the latest operation.
     remembered: SmallInts
     # For each conjunction that is under way: its operands, its level, and its low half once that is known.
     stack: Ints
@@ -42,7 +44,8 @@ def empty_nodes(room: int, levels: int, stop: Ints) -> Nodes:
 
 
 @inlined
-def _hash(nodes: Nodes, first: int, second: int) -> int:
+def hash_of(nodes: Nodes, first: int, second: int) -> int:
+    """A slot for two numbers."""
     return int(((first * 1_640_531_513 + second * 1_013_904_223) >> 13) & (len(nodes.latest) - 1))
 
 
@@ -65,7 +68,7 @@ def decision(nodes: Nodes, level: int, low: int, high: int) -> int:
         return low
     fields, complement = nodes.fields, high & 1
     low, high = low ^ complement, high ^ complement
-    slot = _hash(nodes, low, high + 7919 * level)
+    slot = hash_of(nodes, low, high + 7919 * level)
     node = int(nodes.latest[slot])
     while node:
         at = FIELDS * node
@@ -93,7 +96,7 @@ def conjoin(nodes: Nodes, first: int, second: int) -> int:
         elif first in (FALSE, second ^ 1):
             result = FALSE
         else:
-            slot = 3 * _hash(nodes, first, second)
+            slot = 3 * hash_of(nodes, first, second)
             result = int(remembered[slot + 2])
             if remembered[slot] != first or remembered[slot + 1] != second:
                 level = min(level_of(fields, first), level_of(fields, second))
@@ -106,7 +109,7 @@ def conjoin(nodes: Nodes, first: int, second: int) -> int:
             result = decision(nodes, int(stack[top + 2]), int(stack[top + 3]), result)
             if result == FAILED:
                 return FAILED
-            slot = 3 * _hash(nodes, int(stack[top]), int(stack[top + 1]))
+            slot = 3 * hash_of(nodes, int(stack[top]), int(stack[top + 1]))
             remembered[slot], remembered[slot + 1], remembered[slot + 2] = stack[top], stack[top + 1], result
         if top == 0:
             return result
@@ -119,3 +122,27 @@ def conjoin(nodes: Nodes, first: int, second: int) -> int:
 def disjoin(nodes: Nodes, first: int, second: int) -> int:
     """The disjunction of two functions. The result is negative if either is, or if it failed."""
     return conjoin(nodes, first ^ 1, second ^ 1) ^ 1
+
+
+@kernel
+def reachable(fields: SmallInts, count: int, edges: Ints) -> SmallInts:
+    """The nodes below some edges, which are renumbered in place."""
+    numbers, kept = np.zeros(count, np.int32), 1
+    for edge in edges:
+        numbers[edge >> 1] = 1
+    for node in range(count - 1, 0, -1):
+        if numbers[node]:
+            numbers[fields[FIELDS * node + LOW] >> 1] = numbers[fields[FIELDS * node + HIGH] >> 1] = 1
+            kept += 1
+    found, numbers[0], kept = np.zeros(FIELDS * kept, np.int32), 0, 1
+    found[LEVEL] = fields[LEVEL]
+    for node in range(1, count):
+        if numbers[node]:
+            found[FIELDS * kept + LEVEL] = fields[FIELDS * node + LEVEL]
+            for side in range(LOW, HIGH + 1):
+                edge = fields[FIELDS * node + side]
+                found[FIELDS * kept + side] = 2 * numbers[edge >> 1] + (edge & 1)
+            numbers[node], kept = kept, kept + 1
+    for at in range(len(edges)):
+        edges[at] = 2 * numbers[edges[at] >> 1] + (edges[at] & 1)
+    return found

@@ -9,7 +9,7 @@ from sepset.formats import load_decomposition
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import extension
 from sepset.inference.settings import METHODS
-from sepset.model.cells import state_observed
+from sepset.model.cells import reader_of, state_observed
 from sepset.model.model import Model, outline_of
 from sepset.model.notation import is_numeral
 from sepset.model.variables import Label, Name, Variables
@@ -30,7 +30,11 @@ def top_event(model: Model, text: str | None) -> Name:
     """The variable that `text` spells, or else the only one that has parents and no children."""
     if text is not None:
         return name_of(model, text)
-    tops = [name for name in model.variables if model.parents(name) and not model.children(name)]
+    tops = [
+        name
+        for name in model.variables
+        if model.is_bayesian and model.parents(name) and not model.children(name)
+    ]
     if len(tops) != 1:
         raise EvidenceError(
             f"name the top event with --target; it may be one of {listing(tops or model.variables)}"
@@ -38,9 +42,15 @@ def top_event(model: Model, text: str | None) -> Name:
     return tops[0]
 
 
-def failed_labels(model: Model, text: str | None) -> dict[Name, Label]:
-    """For each variable that has a label spelled as `text`, that label."""
-    return {name: label for name, labels in model.variables.items() for label in labels if str(label) == text}
+def failed_labels(model: Model, text: str | None) -> dict[Name, Label] | None:
+    """For each variable that has the label `text`, that label."""
+    if text is None:
+        return None
+    variables = outline_of(model).variables
+    fits = {name: reader_of(variables, at).fits(text) for at, name in enumerate(variables)}
+    if not any(fits.values()):
+        raise EvidenceError(f"no variable has the label {text!r}")
+    return {name: variables[name][states[0]] for name, states in fits.items() if states}
 
 
 def columns_of(variables: Variables, arguments: Iterable[str]) -> dict[str, Name]:

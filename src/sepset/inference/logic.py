@@ -1,41 +1,39 @@
 """The route by a binary decision diagram, for a network of logic gates that is too wide for tables."""
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from sepset.bdd.building import Logic, are_roots, build, depth_first
+from sepset.bdd.diagram import Diagram
+from sepset.bdd.nodes import BYTES_PER_NODE
 from sepset.engine.domain import allowed_states
 from sepset.engine.execution.driver import Answer
 from sepset.inference.planner import ONE_OFF, Planner
-from sepset.inference.simplify import ancestors, apply_evidence
-from sepset.model.bayesian import children_of
+from sepset.inference.simplify import ancestors, apply_evidence, root_weights
+from sepset.model.bayesian import children_of, is_random
 from sepset.model.decomposition import decompose
 from sepset.model.evidence import Evidence
 from sepset.model.model import scopes_of
-from sepset.model.tables import Tables, runs
+from sepset.model.tables import runs
 from sepset.planning.cost import PER_DIAGRAM_NODE, arithmetic_seconds
-from sepset.runtime.arrays import Flags, Floats, Ints
+from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.memory import fits
 
-if TYPE_CHECKING:
-    from sepset.bdd.diagram import Diagram
-
 # No diagram's size can be foreseen, so each of these numbers of nodes is tried in turn.
-_ROOMS = tuple(4**power for power in range(8, 14))
-# Diagrams may take this share of a plan's time: of a greedy one's, up to a limit, and of an annealed one's.
+ROOMS = tuple(4**power for power in range(8, 14))
+# Before a greedy plan is annealed, diagrams may take this share of its time, up to so many seconds.
 _GREEDY_SHARE = 0.05
 _BEFORE_ANNEALING = 0.5
+# After that, they may take this share of the annealed plan's time.
 _ANNEALED_SHARE = 0.15
-# As for a search, diagrams that have failed for this share of the work limit are given up.
-_SHARE_OF_LIMIT = 1 / 60
 
 
 class WeightedDiagram(NamedTuple):
     """A diagram, the log probabilities of its roots' states given their own evidence, and that evidence's."""
 
-    diagram: "Diagram"
+    diagram: Diagram
     logs: Floats
     log_scale: float
     # The states that the diagram's `wanted` edges stand for.
@@ -58,71 +56,63 @@ def diagram_if_quicker(
         return None
     if not planner.gates or any(gate.is_noisy for gate in planner.gates.values()):
         return None
-    attempts, spent = _attempts(planner, evidence, targets), 0.0
-    limit = _SHARE_OF_LIMIT * planner.settings.work_limit
-    for planning, share, most in ((0, _GREEDY_SHARE, _BEFORE_ANNEALING), (ONE_OFF, _ANNEALED_SHARE, limit)):
+    attempts = None
+    for planning, share, most in (
+        (0, _GREEDY_SHARE, _BEFORE_ANNEALING),
+        (ONE_OFF, _ANNEALED_SHARE, math.inf),
+    ):
         job = planner.planned_job(evidence, targets=targets, runs=planning, drops_states=drops_states)
-        seconds = arithmetic_seconds(job.plan.work) if job else 0.0
-        while max(spent, PER_DIAGRAM_NODE * _ROOMS[0]) < min(share * seconds, most, limit):
-            if not isinstance(outcome := next(attempts, None), float):
-                return outcome
-            spent = outcome
+        if (
+            job
+            and (seconds := min(share * arithmetic_seconds(job.plan.work), most))
+            > PER_DIAGRAM_NODE * ROOMS[0]
+        ):
+            attempts = attempts or Attempts(planner, evidence, targets)
+            if diagram := attempts.within(seconds):
+                return WeightedDiagram(
+                    diagram, *root_weights(planner.tables, evidence, diagram.roots), attempts.states
+                )
     return None
 
 
-def _attempts(planner: Planner, evidence: Evidence, targets: list[int]) -> Iterator[WeightedDiagram | float]:
-    """Yields, before each attempt, the seconds that all will have taken if it fails. Then any diagram."""
-    from sepset.bdd.building import Logic, build, depth_first
-    from sepset.bdd.nodes import BYTES_PER_NODE
+class Attempts:
+    """Tries two orders of the roots in growing room. A root's high state is 1, unless it is `flipped`."""
 
-    # Gates for shared inputs scatter each gate's own inputs through the order, so diagrams do without.
-    variables, tables, _, _ = decompose(*scopes_of(planner.model), planner.gates)
-    sinks = [*targets, *evidence.variables()]
-    tables = tables.select(ancestors(tables, sinks)[children_of(tables)])
-    is_root = np.diff(tables.scope_starts) == 1
-    roots, domain = children_of(tables)[is_root], apply_evidence(variables, evidence)
-    if (
-        domain is None
-        or (tables.sizes[is_root] != 2).any()
-        or not {*evidence.likelihoods} <= {*roots.tolist()}
-    ):
-        return
-    if is_random(tables)[~is_root].any():
-        return
-    states = runs(variables.state_starts[targets], variables.cardinalities[targets])
-    certain = tables._replace(values=np.isfinite(tables.log_values()).astype(float))
-    logic = Logic(certain, variables.state_starts, allowed_states(domain), states)
-    orders, reached, spent = [depth_first(tables, sinks, backward) for backward in (False, True)], [0, 0], 0.0
-    for room in _ROOMS:
-        for at in sorted(range(len(orders)), key=lambda at: -reached[at]):
-            if not fits(BYTES_PER_NODE * room, planner.settings.memory):
-                return
-            yield (spent := spent + PER_DIAGRAM_NODE * room)
-            if isinstance(found := build(logic, orders[at], room), int):
-                reached[at] = found
-            else:
-                yield WeightedDiagram(found, *root_weights(planner, evidence, found.roots), states)
+    def __init__(
+        self, planner: Planner, evidence: Evidence, targets: list[int], flipped: list[int] | None = None
+    ) -> None:
+        # Gates for shared inputs scatter each gate's own inputs through the order, so diagrams do without.
+        variables, tables, _, _ = decompose(*scopes_of(planner.model), planner.gates)
+        self.states = runs(variables.state_starts[targets], variables.cardinalities[targets])
+        self._settings, self._spent, sinks = planner.settings, 0.0, [*targets, *evidence.variables()]
+        tables = tables.select(ancestors(tables, sinks)[children_of(tables)])
+        is_root, domain = are_roots(tables), apply_evidence(variables, evidence)
+        is_logic = not is_random(tables)[~is_root].any()
+        self._rooms: list[int] = []
+        if domain and is_logic and np.isin(list(evidence.likelihoods), children_of(tables)[is_root]).all():
+            certain = tables._replace(values=np.isfinite(tables.log_values()).astype(float))
+            is_flipped = np.isin(np.arange(len(variables)), flipped or [])
+            self._logic = Logic(
+                certain, variables.state_starts, allowed_states(domain), is_flipped, self.states
+            )
+            self._orders = [depth_first(tables, sinks, backward) for backward in (False, True)]
+            self._rooms = [
+                room
+                for room in ROOMS
+                for _ in self._orders
+                if fits(BYTES_PER_NODE * room, self._settings.memory)
+            ]
+            # For each order, the last room that it was tried in, and minus the factors that fitted there.
+            self._progress = [(0, 0)] * len(self._orders)
 
-
-def is_random(tables: Tables) -> Flags:
-    """For each conditional table, whether any of its entries is neither 0 nor 1."""
-    logs = tables.log_values()[runs(tables.value_starts, tables.sizes)]
-    is_between = np.isfinite(logs) & (logs != 0)
-    return np.asarray(np.logical_or.reduceat(is_between, tables.sizes.cumsum() - tables.sizes))
-
-
-def root_weights(planner: Planner, evidence: Evidence, roots: Ints) -> tuple[Floats, float]:
-    """The log probabilities of some binary roots' states, given their own evidence, and its log weight."""
-    tables = planner.tables.take(np.argsort(children_of(planner.tables))[roots]).end_to_end()
-    logs = tables.log_values().reshape(-1, 2).copy()
-    informed = np.flatnonzero(np.isin(roots, evidence.variables()))
-    for at, root in zip(informed.tolist(), roots[informed].tolist(), strict=True):
-        if root in evidence.likelihoods:
-            logs[at] += evidence.log_likelihood(root)
-        allowed = evidence.one_of.get(root, [0, 1])
-        logs[
-            at, [state not in allowed or state != evidence.observed.get(root, state) for state in (0, 1)]
-        ] = -np.inf
-    totals = np.logaddexp.reduce(logs[informed], axis=1)
-    logs[informed] -= np.where(totals > -np.inf, totals, 0)[:, None]
-    return logs, math.fsum(totals)
+    def within(self, seconds: float) -> Diagram | None:
+        """The diagram, unless it is not found before all the attempts have taken about this long."""
+        while self._rooms and self._spent + PER_DIAGRAM_NODE * self._rooms[0] < min(
+            seconds, self._settings.work_limit
+        ):
+            room, at = self._rooms.pop(0), self._progress.index(min(self._progress))
+            diagram, fitted = build(self._logic, self._orders[at], room)
+            if diagram:
+                return diagram
+            self._spent, self._progress[at] = self._spent + PER_DIAGRAM_NODE * room, (room, -fitted)
+        return None

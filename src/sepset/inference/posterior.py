@@ -371,8 +371,8 @@ class Posterior(Pickled, Displayed):
 
         return importance(self._given, self._variables.position(top), on)
 
-    def cut_sets(self, top: Name, k: int = 20, *, on: Label = None) -> ResultList[CutSet]:
-        """The `k` most probable minimal cut sets of a fault tree in order, or all if there are fewer.
+    def cut_sets(self, top: Name, k: int | None = 20, *, on: Label = None) -> ResultList[CutSet]:
+        """The `k` most probable minimal cut sets of a fault tree in order, or all if `k` is None.
 
         If a set's events fail and all others work, `top` happens and the evidence holds. Events that are
         certain to have failed are left out of the sets. `on` is as for `importance`.
@@ -384,7 +384,9 @@ class Posterior(Pickled, Displayed):
         """
         from sepset.inference.reliability.cut_sets import cut_sets
 
-        return cut_sets(self._given, self._variables.position(top), check_count(k, "k"), on)
+        return cut_sets(
+            self._given, self._variables.position(top), None if k is None else check_count(k, "k"), on
+        )
 
     def _state(self) -> dict[str, Any]:
         return self._released_state(vars(self))

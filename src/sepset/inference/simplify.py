@@ -1,5 +1,6 @@
 """Make a model smaller, for some evidence, without changing the answer."""
 
+import math
 from itertools import chain
 
 import numpy as np
@@ -48,6 +49,21 @@ def log_state_weights(variables: Variables, evidence: Evidence, variable: int) -
         logs += evidence.log_likelihood(variable)
         logs -= logs.max()
     return logs
+
+
+def root_weights(tables: Tables, evidence: Evidence, roots: Ints) -> tuple[Floats, float]:
+    """The log probabilities of some binary roots' states, given their own evidence, and its log weight."""
+    logs = tables.take(np.argsort(children_of(tables))[roots]).end_to_end().log_values().reshape(-1, 2)
+    informed = np.flatnonzero(np.isin(roots, evidence.variables()))
+    for at, root in zip(informed.tolist(), roots[informed].tolist(), strict=True):
+        if root in evidence.likelihoods:
+            logs[at] += evidence.log_likelihood(root)
+        for state in (0, 1):
+            if state not in evidence.one_of.get(root, [state]) or state != evidence.observed.get(root, state):
+                logs[at, state] = -np.inf
+    totals = np.logaddexp.reduce(logs[informed], axis=1)
+    logs[informed] -= np.where(totals > -np.inf, totals, 0)[:, None]
+    return logs, math.fsum(totals)
 
 
 def childless_gates(model: Model, evidence: Evidence) -> dict[int, Gate]:

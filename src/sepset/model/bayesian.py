@@ -8,7 +8,7 @@ from sepset.model.factor import CHILD_LAST, is_child_first
 from sepset.model.rounding import misses_one
 from sepset.model.tables import Tables
 from sepset.model.variables import Variables
-from sepset.runtime.arrays import Ints, starts_of
+from sepset.runtime.arrays import Flags, Ints, starts_of
 from sepset.runtime.errors import ModelError
 
 
@@ -29,6 +29,12 @@ def row_lengths(variables: Variables, tables: Tables) -> Ints:
     """The length of each row of each conditional table, in order."""
     lengths = variables.cardinalities[children_of(tables)]
     return np.repeat(lengths, tables.sizes // lengths)
+
+
+def is_random(tables: Tables) -> Flags:
+    """For each conditional table, whether any of its entries is neither 0 nor 1."""
+    logs = tables.end_to_end().log_values()
+    return np.asarray(np.logical_or.reduceat(np.isfinite(logs) & (logs != 0), starts_of(tables.sizes)[:-1]))
 
 
 def conditional_tables(variables: Variables, tables: Tables, normalize: bool) -> Tables:

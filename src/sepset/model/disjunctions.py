@@ -1,6 +1,7 @@
 """AND and OR gates as disjunctions of literals, and the extraction of the inputs that they share."""
 
 import heapq
+import math
 from collections import Counter, defaultdict
 from itertools import chain, combinations
 from typing import TypeAlias
@@ -10,8 +11,8 @@ Literal: TypeAlias = tuple[int, int, bool]
 # The first literal holds exactly when any of the others does. An AND gate has all of them negated.
 Disjunction: TypeAlias = tuple[Literal, set[Literal]]
 
-# A gate with more shared inputs than this has too many pairs of them to count.
-_MOST_PAIRED = 200
+# Gates that have more pairs of shared inputs than this are too dense for pairing to narrow them.
+_MOST_PAIRS = 200_000
 
 
 def literal(variable: int, state: int, holds: bool, cardinality: int) -> Literal:
@@ -49,10 +50,10 @@ def share_inputs(gates: list[Disjunction], first_helper: int) -> None:
         if len(common) > 1:
             extract(set(same_readers), common)
 
-    shared = (sorted(each for each in inputs if len(readers[each]) > 1) for _, inputs in gates)
-    pairs = Counter(
-        chain.from_iterable(combinations(each, 2) for each in shared if len(each) <= _MOST_PAIRED)
-    )
+    shared = [sorted(each for each in inputs if len(readers[each]) > 1) for _, inputs in gates]
+    if sum(math.comb(len(each), 2) for each in shared) > _MOST_PAIRS:
+        return
+    pairs = Counter(chain.from_iterable(combinations(each, 2) for each in shared))
     waiting = [(-count, *pair) for pair, count in pairs.items() if count > 1]
     heapq.heapify(waiting)
     while waiting:

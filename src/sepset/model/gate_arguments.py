@@ -64,7 +64,7 @@ def gate_over(
             return _noisy_max(scope, labels, np.array(cardinalities), **arguments)
         if len(labels[-1].values) != 2:
             raise ModelError(f"the child needs two labels, and has {listing(labels[-1].values)}")
-        *on, child_on = present_states(scope, labels, arguments["on"])
+        *on, child_on = _present_states(scope, labels, arguments["on"])
     except ModelError as error:
         raise ModelError(f"in the {kind} gate of {scope[-1]!r}, {error}") from None
     threshold = {"noisy_or": 0, "any_of": 1, "all_of": len(on)}.get(kind, arguments.get("k"))
@@ -129,7 +129,7 @@ def describe_gate(kind: str, scope: Sequence[Name], arguments: Mapping[str, Any]
     return f"<{kind} gate of {scope[-1]!r}: {count}{inputs}>"
 
 
-def present_states(scope: Sequence[Name], labels: Sequence[Index], on: Any) -> list[int]:
+def _present_states(scope: Sequence[Name], labels: Sequence[Index], on: Any) -> list[int]:
     """The state in which each variable is present, by the argument `on=`."""
     if isinstance(on, Mapping) and (strangers := on.keys() - set(scope)):
         raise ModelError(f"on= names {listing(strangers)}, which is not one of its variables")

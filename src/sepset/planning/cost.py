@@ -33,8 +33,8 @@ PER_LANE_STEP, PER_LANE_TERM, PER_LANE_ENTRY = 3e-9, 0.1e-9, 0.3e-9
 PER_LISTED_TERM = 1.5e-9
 # The core of a circuit: calling it, laying out and starting one of its steps, and an entry of a result.
 PER_CORE, PER_CORE_STEP, PER_CORE_ENTRY = 4e-6, 0.3e-6, 1e-9
-# Making a node of a binary decision diagram, and a pass over each of a finished one's fields.
-PER_DIAGRAM_NODE, PER_DIAGRAM_ENTRY = 150e-9, 2e-9
+# Making a node of a binary decision diagram.
+PER_DIAGRAM_NODE = 150e-9
 
 # The least work that is worth waking a thread for, and sending to an executor.
 WORTH_A_THREAD, WORTH_AN_EXECUTOR = 250e-6, 0.25

@@ -33,7 +33,7 @@ FORMULAS = {
 def route(request, monkeypatch):
     if request.param == "diagram":
         monkeypatch.setattr(logic, "arithmetic_seconds", lambda work: 1e6)
-        monkeypatch.setattr(logic, "_ROOMS", (8, 64, 4096))
+        monkeypatch.setattr(logic, "ROOMS", (8, 64, 4096))
 
 
 class RandomTree:
@@ -84,6 +84,7 @@ class RandomTree:
 def test_probabilities_and_importance(seed, route, tmp_path):
     tree = RandomTree(seed, tmp_path)
     evidence, likelihoods = tree.evidence(), {"e0": [0.3, 2]} if seed % 3 == 0 else {}
+    likelihoods = {"e0": [1, 0]} if seed % 6 == 0 and not evidence else likelihoods
 
     def weight(*findings):
         worlds = tree.where([*evidence.items(), *findings])
@@ -109,7 +110,7 @@ def test_probabilities_and_importance(seed, route, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_cut_sets(seed, route, tmp_path):
+def test_cut_sets(seed, tmp_path):
     tree = RandomTree(seed, tmp_path)
     evidence = tree.evidence()
     worlds = tree.where([*evidence.items(), ("g7", True)])
@@ -141,10 +142,21 @@ def test_events_that_are_certain_or_nearly_so(route):
     assert (found["c"].birnbaum, found["c"].raw, found["a"].rrw) == pytest.approx((1, 2e20, math.inf))
 
 
+def test_redundant_trains_take_no_search():
+    factors = [Factor([at], [0.9, 0.1]) for at in range(120)]
+    factors += [Factor.all_of(f"t{at}", range(4 * at, 4 * at + 4)) for at in range(30)]
+    factors.append(Factor.any_of("top", [f"t{at}" for at in range(30)]))
+    model = Model.bayesian({factor.scope[-1]: 2 for factor in factors}, factors)
+    found = sepset.infer(model).cut_sets("top", 10**30)
+    assert [each.events for each in found] == [tuple(range(at, at + 4)) for at in range(0, 120, 4)]
+
+
 def test_other_labels_need_on():
     posterior = sepset.infer(small_tree(["down", "up"], "down", a=0.9, b=0.8, c=0.99))
     with pytest.raises(sepset.ModelError, match="say with on= which label"):
         posterior.cut_sets("top")
+    with pytest.raises(sepset.UnknownNameError, match="no variable 'z'"):
+        posterior.cut_sets("top", on={"z": "down"})
     assert posterior.cut_sets("top", on="down")[0] == (("a", "b"), pytest.approx(0.02))
     assert posterior.importance("top", on="down").to_frame()["birnbaum"][0] == pytest.approx(0.2 * 0.99)
 
@@ -176,6 +188,7 @@ def test_the_commands(command):
         json.loads(command("importance", *plant, "-t", "no_power", "--json")[1])["events"][0]["rrw"] is None
     )
     assert "--mission-time" in command("importance", plant[0])[2]
+    assert "no variable has the label" in command("cut-sets", *plant, "--on", "down")[2]
     assert "--target" in command("importance", "examples/asia.bif")[2]
     assert "smoker" in command("importance", "examples/asia.bif", "-t", "xray", "--on", "yes")[1]
 
@@ -194,8 +207,8 @@ def test_the_aralia_trees(reference):
             continue
         model, top = public_tree(reference.with_name(f"{row['tree']}.xml.gz"))
         assert sepset.infer(model)[top][True] == pytest.approx(float(row["probability"]), rel=1e-5)
-        if row["tree"] == "chinese":
-            assert len(sepset.infer(model).cut_sets(top, 10**6)) == int(row["minimal_cut_sets"])
+        if row["tree"] in ("chinese", "baobab1", "das9601"):
+            assert len(sepset.infer(model).cut_sets(top, None)) == int(row["minimal_cut_sets"])
         if row["tree"] == "cea9601":
             assert sepset.estimate(model).log2_operations < 26
 

@@ -12,4 +12,11 @@ def cut_sets(
     """The most probable minimal cut sets of a fault tree."""
     top = top_event(query.model, target)
     found = query.posterior().cut_sets(top, count, on=failed_labels(query.model, on))
-    print(json_documents.rows_json("cut_sets", found) if as_json else terminal.show_rows(found))
+    if as_json:
+        print(json_documents.rows_json("cut_sets", found))
+    else:
+        print(
+            terminal.show_rows(found)
+            if found or not count
+            else "There are none: the top event cannot happen."
+        )

@@ -9,6 +9,7 @@ from sepset.formats.source import MOST_DEPTH
 from sepset.model.bayesian import FamilyError
 from sepset.model.factor import Factor
 from sepset.model.model import Model, annotated
+from sepset.model.printing import counted
 
 _NOTES = ("label", "attributes")
 _CONTAINERS = ("define-fault-tree", "define-component", "model-data")
@@ -97,7 +98,7 @@ class _FaultTree:
 
     def _look_up(self, reference: Element, path: str) -> _Definition:
         name, kind = _attribute(reference, "name"), reference.attributes.get("type", reference.tag)
-        known = self._parameters if kind == "parameter" else self._events
+        known = self._parameters if reference.tag == "parameter" else self._events
         if not (found := known.get(path + name) or known.get(name)):
             raise reference.fault(f"the {kind.replace('-', ' ')} {name!r} is not defined in this file")
         if kind not in ("event", found.kind):
@@ -173,7 +174,9 @@ class _FaultTree:
         """A chain of tables whose end is true if an odd number of the inputs hold."""
         so_far, *middle, last = inputs
         for other in middle:
-            self._add(Factor([so_far, other, so_far := self._nested_name(name)], _XOR), owner)
+            following = self._nested_name(name)
+            self._add(Factor([so_far, other, following], _XOR), owner)
+            so_far = following
         negations = list(inputs.values()).count(False)
         self._add(Factor([so_far, last, name], _XOR[::-1] if negations % 2 else _XOR), owner)
 
@@ -237,7 +240,9 @@ def _arguments(element: Element, count: int | None = None) -> list[Element]:
     """An element's contents, of which there must be `count`, or else at least one."""
     found = _contents(element)
     if len(found) != (count or max(1, len(found))):
-        raise element.fault(f"<{element.tag}> needs {count or 'at least 1'} within it, and has {len(found)}")
+        raise element.fault(
+            f"<{element.tag}> has {counted(len(found), 'argument')}, and needs {count or 'at least 1'}"
+        )
     return found
 
 
