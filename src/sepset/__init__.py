@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from sepset.inference.posterior import Posterior as Posterior, infer as infer
     from sepset.inference.stepwise.elimination import Elimination as Elimination, eliminate as eliminate
     from sepset.inference.treewidth import Treewidth as Treewidth, treewidth as treewidth
+    from sepset.learning.bootstrap import edge_strengths as edge_strengths
     from sepset.learning.fit import fit as fit
     from sepset.learning.learn import learn as learn
     from sepset.model.bayesian import FamilyError as FamilyError
@@ -94,6 +95,7 @@ else:
         "inference.decoding.by_cuts": ["UnfitError"],
         "inference.comparison": ["compare_orders"],
         "inference.stepwise.elimination": ["Elimination", "eliminate"],
+        "learning.bootstrap": ["edge_strengths"],
         "learning.fit": ["fit"],
         "learning.learn": ["learn"],
         "inference.decoding.grids": ["decode_grid"],

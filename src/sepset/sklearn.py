@@ -50,8 +50,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         of an array are "x0", "x1" and so on.
     bins, cuts, categorical, labels, ignore, missing, decimal, prior
         As for `sepset.learn`, except that no column of numbers is dropped.
-    score_name, equivalent_sample_size, max_treewidth, required, forbidden
-        Likewise, for the search. The first is its `score`.
+    score_name, equivalent_sample_size, max_treewidth, max_parents, required, forbidden, tiers
+        The options of the structure "search". The first is `score` in `sepset.learn`.
     handle_unknown
         What to do with a label that was not seen in training: "warn" treats it as missing with a warning,
         "ignore" does so silently, and "error" raises an error. A word among numbers is always an error.
@@ -74,11 +74,13 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     # A classifier that was pickled without these has their defaults.
     missing: Any = None
     decimal: str | None = None
+    max_parents: int | None = None
+    tiers: Any = None
     _notation = USUAL
 
     def __init__(
         self,
-        structure: Any = "tan",
+        structure: Any = "auto",
         *,
         bins: int | None = None,
         cuts: Any = None,
@@ -90,16 +92,18 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         score_name: str | None = None,
         equivalent_sample_size: float | None = None,
         max_treewidth: int | None = None,
+        max_parents: int | None = None,
         required: Any = None,
         forbidden: Any = None,
-        prior: float | None = None,
+        tiers: Any = None,
+        prior: float | str | None = "auto",
         handle_unknown: str = "warn",
     ) -> None:
         self.structure, self.bins, self.categorical, self.labels = structure, bins, categorical, labels
         self.ignore, self.score_name, self.equivalent_sample_size = ignore, score_name, equivalent_sample_size
         self.max_treewidth, self.required, self.forbidden = max_treewidth, required, forbidden
         self.cuts, self.prior, self.handle_unknown = cuts, prior, handle_unknown
-        self.missing, self.decimal = missing, decimal
+        self.missing, self.decimal, self.max_parents, self.tiers = missing, decimal, max_parents, tiers
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the labels, the intervals, the edges and the tables, all from these rows alone."""

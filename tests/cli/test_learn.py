@@ -1,6 +1,8 @@
 """`sepset learn` and `sepset impute`, on files as people save them."""
 
 import io
+import json
+import math
 import re
 
 import numpy as np
@@ -88,7 +90,18 @@ def test_a_doubtful_file_is_refused(run, tmp_path, text, cause):
 
 def test_a_saved_model_takes_a_later_batch(run, tmp_path):
     (tmp_path / "cases.csv").write_text(CSV)
-    run("learn", tmp_path / "cases.csv", "--structure", "naive", "-t", "ill", "-o", tmp_path / "m.json")
+    run(
+        "learn",
+        tmp_path / "cases.csv",
+        "--structure",
+        "naive",
+        "-t",
+        "ill",
+        "--prior",
+        "1",
+        "-o",
+        tmp_path / "m.json",
+    )
     run("fit", tmp_path / "m.json", tmp_path / "cases.csv", "--update", "-q", "-o", tmp_path / "n.json")
     assert sepset.load(tmp_path / "n.json").counts("ill").values.tolist() == [41, 41]
 
@@ -138,3 +151,21 @@ def test_numbers_in_a_file_are_read_as_the_same_text_in_a_frame(run, tmp_path):
     learned, expected = sepset.load(tmp_path / "m.json"), sepset.learn(frame, categorical=["grade"])
     assert dict(learned.variables) == dict(expected.variables)
     assert learned.log_entries == pytest.approx(expected.log_entries)
+
+
+def test_tiers_strengths_and_their_picture(run, tmp_path):
+    cases = sepset.infer(sepset.load("examples/asia.bif")).sample(3000, seed=0).to_frame()
+    cases[["bronchitis", "smoker"]].to_csv(path := tmp_path / "cases.csv", index=False)
+    options = ["--tier", "bronchitis", "--tier", "smoker", "--resamples", "5", "--plot", tmp_path / "m.dot"]
+    found = json.loads(run("learn", path, *options, "--json", "-o", tmp_path / "m.json"))
+    assert found["strengths"] == [{"parent": "bronchitis", "child": "smoker", "strength": 1, "direction": 1}]
+    assert found["bic"] == pytest.approx(-2 * found["log_likelihood"] + 3 * math.log(3000))
+    assert "1.00" in (tmp_path / "m.dot").read_text()
+    assert "auto or a number" in run("learn", path, "--prior", "x", "-o", tmp_path / "m.json", status=2)
+
+
+def test_a_panel_gives_a_dynamic_model(run, tmp_path):
+    rows = [f"{who},{day},{'ab'[(who + day // 10) % 2]}" for who in range(9) for day in range(30)]
+    (path := tmp_path / "panel.csv").write_text("\n".join(["who,day,mood", *rows]))
+    run("learn", path, "--sequence", "who", "--time", "day", "-o", tmp_path / "m.json")
+    assert sepset.Lag("mood") in sepset.load(tmp_path / "m.json").parents("mood")

@@ -217,7 +217,7 @@ def test_the_penalty_balances_the_counts_and_keeps_the_unseen_possible():
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_complete_rows_are_counted_under_the_prior(library):
-    fitted = sepset.fit(STRUCTURE, library({**DAYS, "day": range(5)}))
+    fitted = sepset.fit(STRUCTURE, library({**DAYS, "day": range(5)}), prior=1)
     np.testing.assert_allclose(fitted.factors[0].values, [3 / 7, 4 / 7])
     np.testing.assert_allclose(fitted.factors[1].values, [[3 / 5, 1 / 5, 1 / 5], [1 / 6, 2 / 6, 3 / 6]])
     report = fitted.fit_report
@@ -276,7 +276,7 @@ def test_tied_conditional_tables_pool_their_counts_under_one_prior():
     scopes = [["a"], ["a", "b"], ["b", "c"], ["c", "unseen"]]
     chain = Model.bayesian(dict.fromkeys([*"abc", "unseen"], 2), map(Factor.blank, scopes))
     frame = pd.DataFrame({"a": [0, 0, 1], "b": [0, 1, 1], "c": [0, 0, 1]})
-    fitted = sepset.fit(chain, frame, tied=[["b", "c", "unseen"]])
+    fitted = sepset.fit(chain, frame, tied=[["b", "c", "unseen"]], prior=1)
     for factor in fitted.factors[1:]:
         np.testing.assert_allclose(factor.values, [[3 / 5, 2 / 5], [2 / 5, 3 / 5]])
 
@@ -472,9 +472,9 @@ def test_ties_that_would_change_a_tables_meaning_are_refused(options, message):
 
 def test_a_stray_column_can_be_mapped_or_set_aside():
     frame = pd.DataFrame({"Precipitation": DAYS["Rain"], "Grass": DAYS["Grass"]})
-    assert sepset.fit(STRUCTURE, frame, columns={"Precipitation": "Rain"}).factors[0]["yes"] == pytest.approx(
-        3 / 7
-    )
+    assert sepset.fit(STRUCTURE, frame, columns={"Precipitation": "Rain"}, prior=1).factors[0][
+        "yes"
+    ] == pytest.approx(3 / 7)
     assert sepset.fit(STRUCTURE, frame, ignore=["Precipitation"]).fit_report.hidden == ("Rain",)
 
 

@@ -51,7 +51,7 @@ def test_naive_bayes_equals_categorical_nb():
     totals = np.bincount(codes["v0"]) + 1  # The class's table is smoothed like any other.
     peer = CategoricalNB(class_prior=totals / totals.sum()).fit(codes.iloc[:, 1:], codes["v0"])
     for table in (frame, codes):
-        model = sepset.learn(table, "naive", target="v0")
+        model = sepset.learn(table, "naive", target="v0", prior=1)
         scored = sepset.JunctionTree(model).score(table, ["v0"]).filter(like="P(")
         np.testing.assert_allclose(scored, peer.predict_proba(codes.iloc[:, 1:]), atol=1e-12)
 

@@ -63,7 +63,7 @@ def test_two_batches_equal_one_fit_on_both(options, tmp_path):
 def test_tied_tables_count_each_case_once():
     pair = Model.bayesian({"a": 2, "b": 2}, [Factor.blank(["a"]), Factor.blank(["b"])])
     cases, tied = pd.DataFrame({"a": [0, 0, 1], "b": [0, 0, 0]}), [["a", "b"]]
-    twice = sepset.fit(sepset.fit(pair, cases, tied=tied), cases, tied=tied, update=True)
+    twice = sepset.fit(sepset.fit(pair, cases, tied=tied, prior=1), cases, tied=tied, update=True)
     assert twice.counts("b").values.tolist() == [11, 3]
 
 
@@ -76,12 +76,12 @@ def test_a_table_that_a_batch_does_not_bear_on_keeps_its_counts_and_zeros():
 
 
 def test_a_plain_fit_starts_afresh():
-    again = sepset.fit(sepset.fit(EXPERT, FIRST), SECOND)
+    again = sepset.fit(sepset.fit(EXPERT, FIRST), SECOND, prior=1)
     assert again.counts("rain").values.tolist() == [3, 2]
 
 
 def test_an_edit_drops_the_counts_of_the_tables_that_it_replaces():
-    fitted = sepset.fit(EXPERT, FIRST)
+    fitted = sepset.fit(EXPERT, FIRST, prior=1)
     assert fitted.rename({"rain": "storm"}).remove("grass").counts("storm").values.tolist() == [1, 11]
     assert fitted.do({"rain": "no"}).counts("rain") is None
     edited = fitted.replace(Factor(["rain"], [0.5, 0.5]))
@@ -98,7 +98,7 @@ def test_a_table_edited_in_the_file_loses_its_counts(tmp_path):
     assert json.loads(path.read_text())["version"] == 1
     saved(sepset.fit(EXPERT, FIRST), tmp_path)
     document = json.loads(path.read_text())
-    assert document["version"] == 2
+    assert document["version"] == 3
     document["factors"][0]["table"] = [0.5, 0.5]
     path.write_text(json.dumps(document))
     with pytest.warns(UserWarning, match="counts of 'rain'"):
@@ -140,3 +140,13 @@ def test_tying_does_not_drop_what_one_table_has_learned(options):
     cases = pd.DataFrame({"a": [0, 0, 1], "b": [0, 0, 0]})
     with pytest.raises(ModelError, match="only one prior can serve both"):
         sepset.fit(sepset.fit(pair, cases), cases, tied=[["a", "b"]], **options)
+
+
+def test_batches_under_the_automatic_prior_equal_one_fit(tmp_path):
+    whole = sepset.fit(EXPERT, pd.concat([FIRST, SECOND]))
+    first = sepset.fit(EXPERT, FIRST)
+    for kept in (first, saved(first, tmp_path), pickle.loads(pickle.dumps(first))):
+        updated = sepset.fit(kept, SECOND, update=True)
+        for name in VARIABLES:
+            np.testing.assert_allclose(updated.table(name).values, whole.table(name).values)
+    assert whole.table("grass")["yes", "dry"] == 0

@@ -68,10 +68,10 @@ def test_em_with_gaps_ends_where_that_of_the_tied_unrolled_network_does():
         id=np.repeat(range(30), steps)
     )
     long = long[(long.id >= 10) | (long.index % steps < 2)]
-    fitted = sepset.fit(model, long, sequence="id", tolerance=1e-10)
+    fitted = sepset.fit(model, long, sequence="id", tolerance=1e-10, prior=1)
     network = model.unroll(steps)
     wide = pd.DataFrame(cells.reshape(30, -1), columns=pd.Index(list(network.variables), tupleize_cols=False))
-    expected = sepset.fit(network, wide, tied=[[2, 4, 6], [1, 3, 5, 7]], tolerance=1e-10)
+    expected = sepset.fit(network, wide, tied=[[2, 4, 6], [1, 3, 5, 7]], tolerance=1e-10, prior=1)
     for factor, number in zip(fitted.factors, (0, 2, 1), strict=True):
         assert_allclose(factor.values, expected.factors[number].values, atol=1e-6)
 

@@ -100,8 +100,6 @@ def match(
         _refuse_near_misses(variables, sorted(unmatched), table, unused, options.notation, for_fit)
     numeric = [at for at, variable in matched.items() if variables.labels[variable].bins]
     numeric += taken - {roles.get("sequence")}
-    samples = _first_cells(table, unused, options.notation) if are_steps else {}
-    times = [at for at, cells in samples.items() if holds_times(names[at], cells, "time" in roles)]
     decimals = survey_decimals(table, numeric, options.notation, options.decimal)
     schema = Schema(
         variables,
@@ -111,10 +109,18 @@ def match(
         evidence,
         logs,
         **roles,
-        unused_times=tuple(times),
+        unused_times=columns_of_times(table, unused if are_steps else [], options.notation, "time" in roles),
         may_have_missed_column=bool(unused and unmatched),
     )
     return schema, table
+
+
+def columns_of_times(
+    table: Table, columns: list[int], notation: Notation, only_dates: bool
+) -> tuple[int, ...]:
+    """Those of some columns that hold dates or times."""
+    samples = _first_cells(table, columns, notation)
+    return tuple(at for at, cells in samples.items() if holds_times(table.names[at], cells, only_dates))
 
 
 def label_order(variables: Variables, variable: int, headings: list[Any]) -> list[int] | None:

@@ -8,12 +8,12 @@ from typer import Exit
 from sepset.model.printing import printable
 
 # The library's messages name its keywords, as in "raise memory=", and here each is spelled as its flag.
-_OTHER_FLAGS = {"columns": "column", "executor": "scheduler", "likelihoods": "likelihood"}
+_OTHER_FLAGS = {"columns": "column", "executor": "scheduler", "likelihoods": "likelihood", "tiers": "tier"}
 _KEYWORDS = (
     "encoding|ignore|max_iterations|memory|method|normalize|parent_order|penalty|prior|seconds|sheet|"
     "work_limit|categorical|confidence|cuts|equivalent_sample_size|fixed|forbidden|labels|max_treewidth|"
     "as_numbers|required|score|target|update|decimal|header|missing|names|sequence|time|weights|recall|"
-    "mission_time|on"
+    "mission_time|on|max_parents|resamples"
 )
 _ANY_KEYWORD = "|".join([_KEYWORDS, *_OTHER_FLAGS])
 _KEYWORD = re.compile(rf"(?<= )(?:({_ANY_KEYWORD})=(?:True|'([\w-]+)')?|model\.saved_evidence)(?=[\s.,;)]|$)")

@@ -2,9 +2,9 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
 from sepset.views import pictures
 
@@ -67,4 +67,22 @@ SequenceColumn = Annotated[
 TimeColumn = Annotated[
     str | None,
     Option("--time", metavar="COLUMN", help="Numbers, dates or times that put the steps in order."),
+]
+
+
+def _prior(text: str) -> float | str:
+    try:
+        return "auto" if text.lower() == "auto" else float(text)
+    except ValueError:
+        raise BadParameter(f"expected auto or a number, not {text!r}") from None
+
+
+Prior = Annotated[
+    Any,
+    Option(
+        metavar="auto|COUNT",
+        parser=_prior,
+        help="Added to each count of a Bayesian network. With auto, sparse rows borrow from their table.",
+        rich_help_panel="Fitting",
+    ),
 ]

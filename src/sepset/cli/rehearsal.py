@@ -9,7 +9,7 @@ import numpy as np
 
 import sepset
 from sepset.bdd.building import Logic, build
-from sepset.bdd.diagram import Diagram
+from sepset.bdd.minimal_sets import minimal_sets
 from sepset.cases.observations import Observations
 from sepset.cuts.field import EDGE
 from sepset.cuts.flow_network import Arcs
@@ -17,7 +17,7 @@ from sepset.cuts.renumbering import breadth_first
 from sepset.inference.approximation.mini_buckets import split_buckets
 from sepset.inference.approximation.upper_bound import tighten
 from sepset.learning.counting import count_entries
-from sepset.learning.scores import Gains
+from sepset.learning.structures import SearchOptions, Structure
 from sepset.model.model import arrays_of
 from sepset.planning.annealing import Schedule, anneal
 from sepset.planning.contraction_tree import plan_order
@@ -65,7 +65,8 @@ def _questions() -> None:
     variables, tables = arrays_of(rain)
     cases = Observations(np.zeros((1, 2), int), np.ones(1), np.arange(1))
     count_entries(tables, variables.cardinalities, cases)
-    Gains(variables.cardinalities, cases)(0)
+    gappy = Observations(np.array([[0, 1], [1, -1]]), np.ones(2), np.arange(2))
+    Structure("search", None, SearchOptions(), [], False).parents(variables, gappy, np.random.default_rng(0))
     sepset.estimate(
         _pairwise(list(combinations(range(7), 2)), np.ones((3, 3))), order="min-fill", memory=8000
     )
@@ -110,10 +111,10 @@ def _sampling() -> None:
 
 def _diagrams() -> None:
     variables, tables = arrays_of(sepset.Model({0: 2}, [sepset.Factor([0], [1, 1])]))
-    diagram = build(
-        Logic(tables, variables.state_starts, np.ones(2, np.bool_), np.arange(2)), np.arange(1), 4
-    )
-    assert isinstance(diagram, Diagram)
+    logic = Logic(tables, variables.state_starts, np.ones(2, np.bool_), np.zeros(1, np.bool_), np.arange(2))
+    diagram, _ = build(logic, np.arange(1), 4)
+    assert diagram
+    minimal_sets(diagram, diagram.wanted[1], 4)
     diagram.log_gradients(np.zeros((1, 2)), diagram.evidence)
 
 

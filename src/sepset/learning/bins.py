@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from sepset.runtime.arrays import Floats
 _MOST_SUPERVISED = 16
 # Code lengths within this, for each case, differ only by rounding.
 _TIE = 1e-11
+_OCTILES = 8
 
 
 class Histogram(NamedTuple):
@@ -52,6 +53,15 @@ def by_quantiles(histogram: Histogram, count: int) -> Intervals:
     wanted, inner = below[-1] * np.arange(1, count) / count, below[:-1]
     nearest = np.searchsorted((inner[:-1] + inner[1:]) / 2, wanted)
     return _cut_before(histogram.values, set((nearest + 1).tolist()))
+
+
+def with_quantiles(intervals: Intervals, histogram: Histogram) -> Intervals:
+    """The intervals, cut again at each octile that is not near one of their bounds."""
+    shares = np.append(0, np.cumsum(histogram.weights)) / histogram.weights.sum()
+    own, offered = intervals.bounds[1:-1], by_quantiles(histogram, _OCTILES).bounds[1:-1]
+    taken, wanted = (shares[histogram.values.searchsorted(cuts)] for cuts in (own, offered))
+    is_far = (abs(wanted[:, None] - taken) > 0.5 / _OCTILES).all(axis=1)
+    return open_intervals(sorted([*own, *compress(offered, is_far)]))
 
 
 def by_entropy(numbers: NDArray[np.floating[Any]], weights: Floats, classes: NDArray[Any]) -> Intervals:

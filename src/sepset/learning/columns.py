@@ -9,11 +9,11 @@ import numpy as np
 
 from sepset.cases.cases import TOTAL
 from sepset.cases.decimals import survey_decimals
-from sepset.cases.matching import TableOptions
+from sepset.cases.matching import TableOptions, columns_of_times
 from sepset.cases.reading import LOGGER
 from sepset.cases.schema import TOTAL_HEADING, Schema, read_states, weights_in
 from sepset.cases.table import Table
-from sepset.learning.bins import Histogram, by_entropy, by_quantiles, by_value, open_intervals
+from sepset.learning.bins import Histogram, by_entropy, by_quantiles, by_value, open_intervals, with_quantiles
 from sepset.learning.contents import FEW_LABELS, Contents
 from sepset.learning.options import QUANTILES
 from sepset.model.cells import CellReader
@@ -35,6 +35,7 @@ class ColumnOptions(NamedTuple):
     """The caller's options for the columns, by column name. The `needed` columns may not be dropped.
 
     With `keeps_numbers`, every column of numbers stays, and a new number goes to its nearest state.
+    With `cuts_finely`, quantiles are added to the cuts that predict the target.
     """
 
     target: Name | None
@@ -45,10 +46,12 @@ class ColumnOptions(NamedTuple):
     ignored: Collection[Name]
     needed: Collection[Name]
     keeps_numbers: bool
+    cuts_finely: bool
 
 
-def infer_schema(table: Table, weights_at: int | None, given: TableOptions, options: ColumnOptions) -> Schema:
-    """The variables are in the order of their columns. `weights_at` is the column of weights."""
+def infer_schema(table: Table, roles: dict[str, Any], given: TableOptions, options: ColumnOptions) -> Schema:
+    """The variables are in the order of their columns. `roles` has the columns of weights, ids and times."""
+    weights_at = roles.get("weights")
     columns, notation = table.whole().columns, given.notation.with_decimal(given.decimal or ".")
     used = [at for at, name in enumerate(table.names) if at != weights_at and name not in options.ignored]
     if 0 in used and table.names[0] not in {*options.categorical, *options.labels}:
@@ -62,7 +65,7 @@ def infer_schema(table: Table, weights_at: int | None, given: TableOptions, opti
     # Which columns are of numbers does not depend on the decimal mark, and they alone can show it.
     contents = contents_under(notation)
     numeric = [at for at in used if contents[at].numbers is not None]
-    numeric += [] if weights_at is None else [weights_at]
+    numeric += [at for role, at in roles.items() if role != "sequence"]
     decimals = survey_decimals(table, numeric, given.notation, given.decimal)
     if decimals.notation.decimal == ",":
         notation = decimals.notation
@@ -73,7 +76,9 @@ def infer_schema(table: Table, weights_at: int | None, given: TableOptions, opti
         raise EvidenceError(f"none of the table's columns can be a variable; they are {listing(table.names)}")
     variables = Variables.declare({table.names[at]: labels[at] for at in sorted(labels)})
     evidence = {at: variable for variable, at in enumerate(sorted(labels))}
-    return Schema(variables, table.names, decimals, evidence, evidence, weights=weights_at)
+    left_out = [at for at in used if at not in labels] if roles.keys() - {"weights"} else []
+    times = columns_of_times(table, left_out, notation, "time" in roles)
+    return Schema(variables, table.names, decimals, evidence, evidence, {}, **roles, unused_times=times)
 
 
 def _refuse_total(table: Table, notation: Notation) -> None:
@@ -168,7 +173,10 @@ def _states(
         return by_value(histogram), "numeric, with a state for each distinct value"
     if classes is None:
         return _intervals_from_cuts(name, histogram, count)
-    if len(intervals := by_entropy(numbers, weights, classes)) > 1:
+    intervals = by_entropy(numbers, weights, classes)
+    if options.cuts_finely:
+        return with_quantiles(intervals, histogram), f"discretised to predict {options.target!r}"
+    if len(intervals) > 1:
         return intervals, f"discretised to predict {options.target!r}"
     # The column may still predict the target together with another column.
     return by_quantiles(histogram, 2), f"cut at the median, since no cut predicts {options.target!r}"

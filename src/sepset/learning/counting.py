@@ -1,6 +1,7 @@
 """Fit a Bayesian network to cases that have no gaps, holding only a few copies of its tables."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,6 +16,13 @@ from sepset.runtime.kernels import kernel_with
 from sepset.runtime.machine import unsigned
 
 _CELLS_AT_ONCE = 1 << 18
+
+
+def uniform_tables(cardinalities: Ints, parents: Sequence[tuple[int, ...]]) -> Tables:
+    """The tables of a network in which each variable has these parents, with every entry 1."""
+    families = [[*own, child] for child, own in enumerate(parents)]
+    ones = [np.ones(math.prod(cardinalities[family].tolist())) for family in families]
+    return Tables.pack(families, ones, [False] * len(families))
 
 
 def count_entries(tables: Tables, cardinalities: Ints, cases: Observations) -> tuple[Floats, Flags]:
@@ -49,10 +57,10 @@ def _count(
 
 def relative_frequencies(
     variables: Variables, given: Tables, counts: Floats, is_free: Flags, tied_to: Ints, prior: Prior
-) -> tuple[Tables, Floats, Iteration]:
+) -> tuple[Tables, Floats, Floats, Iteration]:
     """Estimate the free tables from `counts`, pooled over each group of tied factors. Zeros stay zeros.
 
-    Also returns the pooled counts plus the prior's, with NaN for each zero, and the fit's one iteration.
+    Also returns the pooled counts with the prior's, where each zero has NaN, and without, and the iteration.
     """
     starts, values = starts_of(given.sizes), counts.copy()
     tied = [
@@ -62,7 +70,8 @@ def relative_frequencies(
     for own, shared in tied:
         values[shared] += values[own]
     is_live = np.where(np.repeat(given.is_log, given.sizes), given.values > -np.inf, given.values > 0)
-    values += prior.counts
+    cases, prior_counts = values.copy(), prior.borrowing(values, is_live, is_free)
+    values += prior_counts
     values *= is_live
     pooled = np.where(is_live, values, np.nan)
     lengths = row_lengths(variables, given)
@@ -73,11 +82,11 @@ def relative_frequencies(
 
     is_parameter = is_live & np.repeat(is_free & (tied_to == np.arange(len(tied_to))), given.sizes)
     smallest = np.finfo(float).smallest_subnormal  # A tiny prior's share may have underflowed.
-    log_prior = float((prior.counts * np.log(np.maximum(values, smallest))).sum(where=is_parameter))
+    log_prior = float((prior_counts * np.log(np.maximum(values, smallest))).sum(where=is_parameter))
     for own, shared in tied:
-        values[own], pooled[own] = values[shared], pooled[shared]
+        values[own], pooled[own], cases[own] = values[shared], pooled[shared], cases[shared]
     np.copyto(values, given.values, where=np.repeat(~is_free, given.sizes))
     fitted = given._replace(is_log=given.is_log & ~is_free, values=values)
     met = np.flatnonzero(counts)
     log_likelihood = float((counts[met] * fitted.log_values()[met]).sum())
-    return fitted, pooled, Iteration(1, log_likelihood, log_likelihood + log_prior, 0.0, None)
+    return fitted, pooled, cases, Iteration(1, log_likelihood, log_likelihood + log_prior, 0.0, None)

@@ -24,7 +24,7 @@ def fit(
     weights: Any = None,
     fixed: Iterable[FactorName] = (),
     tied: Iterable[Iterable[FactorName]] = (),
-    prior: float | None = None,
+    prior: float | str | None = "auto",
     confidence: float | None = None,
     update: bool = False,
     penalty: float | None = None,
@@ -61,8 +61,8 @@ def fit(
     tied
         Groups of factors, named likewise, that each get one table.
     prior
-        For a Bayesian network, the pseudo-count added to every entry. It is 1 by default, but 0 in a table
-        that `confidence` applies to.
+        For a Bayesian network, a pseudo-count to add to every entry. With "auto", each row borrows from the
+        rest of its table as much as the cases support, unless `confidence` applies to that table.
     confidence
         Use a Bayesian network's tables as the prior, with this equivalent sample size for each row.
     update
@@ -91,7 +91,7 @@ def fit(
     >>> import pandas as pd
     >>> from sepset import Factor
     >>> coin = Model.bayesian({"Side": ["heads", "tails"]}, [Factor.blank(["Side"])])
-    >>> fit(coin, pd.DataFrame({"Side": ["heads", "heads", "tails"]})).factors[0]
+    >>> fit(coin, pd.DataFrame({"Side": ["heads", "heads", "tails"]}), prior=1).factors[0]
     Side   value
     heads    0.6
     tails    0.4

@@ -16,6 +16,7 @@ from sepset.inference.settings import Limits, Order, check_count, check_settings
 from sepset.learning.balancing import balancer
 from sepset.learning.case_likelihood import CaseData, Likelihood
 from sepset.learning.counting import relative_frequencies
+from sepset.learning.dimension import count_parameters
 from sepset.learning.gate_tables import GatesAsTables
 from sepset.learning.optimizers import (
     ExpectationMaximisation,
@@ -23,14 +24,15 @@ from sepset.learning.optimizers import (
     PenalisedLikelihood,
     StoppingRule,
     best_of_starts,
+    log_prior,
 )
-from sepset.learning.options import PENALTY, PRIOR, Options
+from sepset.learning.options import PENALTY, Options
 from sepset.learning.parameters import Constraints, Parameters
-from sepset.learning.priors import Prior, counts_to_keep, require_counts, require_use
+from sepset.learning.priors import Prior, require_counts, require_use
 from sepset.learning.sequence_likelihood import SequenceData, numbered_factors, tied_by_lag
 from sepset.learning.starts import starting_points
 from sepset.model.fit_report import FitReport, Iteration
-from sepset.model.model import Compound, Model, counts_of, outline_of, with_counts
+from sepset.model.model import Compound, Model, outline_of
 from sepset.model.results import ResultTuple
 from sepset.model.tables import Tables
 from sepset.runtime.arrays import Flags, Floats
@@ -40,16 +42,20 @@ from sepset.runtime.memory import RAISE_MEMORY, require
 from sepset.temporal.dynamic_model import DynamicModel, programs_of, with_network
 from sepset.temporal.programs import Programs
 from sepset.temporal.sequence_reading import read_sequences
+from sepset.temporal.sequences import Sequences
 
 _Data: TypeAlias = CaseData | SequenceData
 _Progress: TypeAlias = Callable[[Iteration], object] | None
 
 # About the bytes that each method holds for an entry of the tables.
-_BYTES_PER_ENTRY = {"counting": 50, "EM": 250, "L-BFGS": 800}
+_BYTES_PER_ENTRY = {"counting": 100, "EM": 250, "L-BFGS": 800}
 # Weights that add up to less than this are shares of a whole, and not numbers of cases.
 _SHARES_TOTAL = 1.5
 # The least weight of a random starting guess, as a share of the total. Less might underflow.
 _LIGHTEST_GUESS = 1e-12
+# The pseudo-count and the tolerance of the rough fit from which the automatic prior is chosen.
+_FIRST_PRIOR = 0.05
+_FIRST_TOLERANCE = 1e-4
 
 
 class Fitter:
@@ -74,7 +80,8 @@ class Fitter:
             )
         else:
             fixed, tied = options.fixed, options.tied
-        prior, penalty = options.prior, options.penalty
+        prior = None if isinstance(options.prior, str) and options.prior == "auto" else options.prior
+        penalty = options.penalty
         self._is_bayesian = is_bayesian = model.is_bayesian or self._dynamic is not None
         confidence, update = options.confidence, options.update
         self._own = outline_of(model).variables
@@ -92,7 +99,7 @@ class Fitter:
             raise ModelError("only a Bayesian network has counts, and so takes confidence= and update=True")
         self._is_smoothed_by_default = prior is None and penalty is None and confidence is None and not update
         self._smoothing_name, given, default = (
-            ("prior", prior, PRIOR) if is_bayesian else ("penalty", penalty, PENALTY)
+            ("prior", prior, 0.0) if is_bayesian else ("penalty", penalty, PENALTY)
         )
         self._smoothing = _check_amount(default if given is None else given, self._smoothing_name)
         self._tolerance, self._seed = (
@@ -113,23 +120,32 @@ class Fitter:
             require_counts(model, constraints)
         if update:
             require_use(model, constraints, options)
-        kept, smoothing = counts_of(model) if update else {}, None if prior is None else self._smoothing
-        self._given, self._prior = model, Prior(self._model, self._constraints, kept, confidence, smoothing)
+        earlier, smoothing = model if update else None, None if prior is None else self._smoothing
+        self._given, self._prior = (
+            model,
+            Prior(self._model, self._constraints, earlier, confidence, smoothing),
+        )
         self._tables = self._prior.tables
 
     def fit(self, frame: Any, given: TableOptions, progress: _Progress) -> Model | DynamicModel:
         """Read a table, and fit to it."""
         if self._dynamic:
             _refuse_for_dynamic(weights=given.weights)
-            template = programs_of(self._dynamic).template
-            sequences = read_sequences(template, frame, given, for_fit=True)
-            data = SequenceData(Programs(template.within(sequences.longest)), sequences, self._settings)
-            return with_network(self._dynamic, self._fit(data, progress))
+            sequences = read_sequences(programs_of(self._dynamic).template, frame, given, for_fit=True)
+            return self.fit_sequences(sequences, progress)
         for role in ("sequence", "time"):
             if getattr(given, role) is not None:
                 raise ModelError(f"{role}= is for a dynamic model, and this is not one")
         reading = Reading(*match(self._own, table_of(frame), given, for_fit=True))
         return self.fit_observations(reading, *observations_in(reading), progress)
+
+    def fit_sequences(self, sequences: Sequences, progress: _Progress) -> DynamicModel:
+        """Fit a dynamic model."""
+        assert self._dynamic
+        programs = Programs(programs_of(self._dynamic).template.within(sequences.longest))
+        return with_network(
+            self._dynamic, self._fit(SequenceData(programs, sequences, self._settings), progress)
+        )
 
     def fit_observations(
         self, reading: Reading, cases: Observations, rows: int, progress: _Progress
@@ -149,7 +165,7 @@ class Fitter:
         self._require_memory(method)
         if method == "counting":
             given = self._constraints.with_shared_numbers(self._tables)
-            tables, counts, iteration = relative_frequencies(
+            tables, counts, cases, iteration = relative_frequencies(
                 self._variables,
                 given,
                 data.complete_counts(given),
@@ -161,49 +177,83 @@ class Fitter:
             if progress:
                 progress(iteration)
         else:
-            tables, counts, history = self._optimise(data, is_free, progress)
+            tables, counts, cases, history = self._optimise(data, is_free, progress)
             converged, iterations = history.has_converged(), history.iterations
             if not converged:
-                warnings.warn(history.shortfall(), stacklevel=4 if self._dynamic else 5)
+                warnings.warn(history.shortfall(), stacklevel=5)
         steps = ResultTuple(iterations, Iteration._fields)
-        report = FitReport(method, converged, steps, data.rows, data.hidden, data.unused_columns)
+        size = count_parameters(
+            self._variables, self._tables, is_free, self._constraints.tied_to, self._is_bayesian
+        )
+        bic = -2 * steps[-1].log_likelihood + size * math.log(data.total)
+        report = FitReport(method, converged, steps, data.rows, data.hidden, data.unused_columns, size, bic)
         fitted = self._gates.fitted(self._prior.settled(tables, is_free), report)
-        if self._dynamic or not fitted.is_bayesian:
-            return fitted
-        return with_counts(fitted, counts_to_keep(self._given, counts, tables.sizes, is_free))
+        if fitted.is_bayesian:
+            self._prior.keep_counts(self._given, fitted, counts, cases, is_free)
+        return fitted
 
     def _require_memory(self, method: str) -> None:
         require_room_to_fit(int(self._tables.sizes.sum()), method, self._settings.memory)
 
-    def _optimise(self, data: _Data, is_free: Flags, progress: _Progress) -> tuple[Tables, Floats, History]:
+    def _optimise(
+        self, data: _Data, is_free: Flags, progress: _Progress
+    ) -> tuple[Tables, Floats, Floats, History]:
+        """The tables, their counts with the prior's and without, and the iterations."""
         parameters, total = Parameters(self._tables, is_free, self._constraints.tied_to), data.total
         likelihood = data.likelihood(parameters)
         most_starts = self._starts if set(data.hidden).difference(data.irrelevant) else 1
         starts = starting_points(self._variables, parameters, likelihood, most_starts, self._seed)
         prior = parameters.own(self._prior.counts if self._is_bayesian else self._smoothing)
-        scales = np.asarray(parameters.shares * total + prior)
-        if self._is_bayesian:
-            rows, fallback = parameters.rows(self._variables), parameters.own(self._prior.fallback)
-            optimise = ExpectationMaximisation(likelihood.counts, rows, prior, fallback).optimise
-            # Start from the observed counts, plus a guess that weighs as much as the lightest case.
-            lightest = max(data.lightest, total * _LIGHTEST_GUESS)
-            starts = [np.log(likelihood.seen + lightest * np.exp(start)) for start in starts]
-        else:
+        rule = StoppingRule(
+            parameters.shares * total + prior, self._tolerance, self._max_iterations, progress
+        )
+        if not self._is_bayesian:
             assert isinstance(likelihood, Likelihood)
             balance = balancer(self._variables, parameters)
-            optimise = PenalisedLikelihood(
-                likelihood.gradient, self._smoothing, likelihood.counts, balance
-            ).optimise
-        logs, history = best_of_starts(
-            optimise, starts, StoppingRule(scales, self._tolerance, self._max_iterations, progress)
-        )
-        if self._dynamic or not self._is_bayesian:
-            return parameters.tables_at(logs), np.empty(0), history
+            penalised = PenalisedLikelihood(likelihood.gradient, self._smoothing, likelihood.counts, balance)
+            logs, history = best_of_starts(penalised.optimise, starts, rule)
+            return parameters.tables_at(logs), np.empty(0), np.empty(0), history
+
+        rows, fallback = parameters.rows(self._variables), parameters.own(self._prior.fallback)
+        # Start from the observed counts, plus a guess that weighs as much as the lightest case.
+        lightest = max(data.lightest, total * _LIGHTEST_GUESS)
+        starts = [np.log(likelihood.seen + lightest * np.exp(start)) for start in starts]
+        is_auto = parameters.own(np.repeat(self._prior.is_auto, self._tables.sizes))
+        if is_auto.any() and rule.max_iterations > 1:
+            # What a table borrows depends on its expected counts, so a rough fit comes first.
+            rough = ExpectationMaximisation(likelihood.counts, rows, prior + _FIRST_PRIOR * is_auto, fallback)
+            loose = rule._replace(
+                tolerance=max(rule.tolerance, _FIRST_TOLERANCE), max_iterations=(rule.max_iterations + 1) // 2
+            )
+            logs, history = best_of_starts(rough.optimise, starts, loose)
+            expected = parameters.spread_counts(likelihood.counts(logs).counts)
+            prior = parameters.own(
+                self._prior.borrowing(expected, parameters.tables.values > -np.inf, is_free)
+            )
+            # This constant lets the objective go on rising from where it is.
+            last, history.rule = history.iterations[-1], rule
+            constant = last.objective - last.log_likelihood - log_prior(prior, logs)
+            logs = ExpectationMaximisation(likelihood.counts, rows, prior, fallback, constant).optimise(
+                logs, history
+            )
+        else:
+            prior += _FIRST_PRIOR * is_auto
+            optimise = ExpectationMaximisation(likelihood.counts, rows, prior, fallback).optimise
+            logs, history = best_of_starts(optimise, starts, rule)
+        if self._dynamic:
+            return parameters.tables_at(logs), np.empty(0), np.empty(0), history
         # Each row's weight is shared out as the table has it, so that the counts give just that table.
-        totals = np.bincount(rows, likelihood.counts(logs).counts + prior)[rows]
+        expected = likelihood.counts(logs).counts
         with np.errstate(under="ignore"):
-            counts = parameters.spread(np.asarray(totals * np.exp(logs), np.float64))
-        return parameters.tables_at(logs), np.where(counts < 0, np.nan, counts), history
+            counts = parameters.spread(
+                np.asarray(np.bincount(rows, expected + prior)[rows] * np.exp(logs), np.float64)
+            )
+        return (
+            parameters.tables_at(logs),
+            np.where(counts < 0, np.nan, counts),
+            parameters.spread_counts(expected),
+            history,
+        )
 
 
 def require_room_to_fit(entries: int, method: str, memory: int | None) -> None:
@@ -217,8 +267,9 @@ def _refuse_for_dynamic(**options: Any) -> None:
         raise ModelError(f"the fit of a dynamic model takes no {given[0]}=")
 
 
-def _check_amount(given: float, name: str) -> float:
+def _check_amount(given: Any, name: str) -> float:
     """A number that is finite and not negative."""
-    if not isinstance(given, Real) or isinstance(given, bool) or not 0 <= given < math.inf:
-        raise ModelError(f"{name} must be a finite number of at least 0, not {given!r}")
+    if not isinstance(given, Real) or isinstance(given, bool) or not 0 <= float(given) < math.inf:
+        other = "'auto' or " if name == "prior" else ""
+        raise ModelError(f"{name} must be {other}a finite number of at least 0, not {given!r}")
     return float(given)

@@ -4,22 +4,23 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sepset.cases.headings import column_named
-from sepset.cases.matching import TableOptions, with_roles
+import numpy as np
+
 from sepset.cases.observations import observations_in
 from sepset.cases.reading import Reading
-from sepset.cases.table import table_of
 from sepset.engine.job import WORK_LIMIT
-from sepset.inference.settings import Limits, Memory, check_count
-from sepset.learning.columns import Binning, ColumnOptions, infer_schema
+from sepset.inference.settings import Limits, Memory
+from sepset.learning.columns import Binning
 from sepset.learning.fitter import Fitter, require_room_to_fit
 from sepset.learning.options import Options
-from sepset.learning.structures import Edges, SearchOptions, Structure
+from sepset.learning.panels import Panel
+from sepset.learning.raw_table import LearnOptions, read_raw_table
+from sepset.learning.structures import Edges, Structure
 from sepset.model.factor import Factor
 from sepset.model.model import Model
-from sepset.model.variables import Index, Name
-from sepset.runtime.errors import EvidenceError, ModelError
+from sepset.model.variables import Name
 from sepset.runtime.memory import parse_bytes
+from sepset.temporal.dynamic_model import DynamicModel
 
 
 def learn(
@@ -27,6 +28,8 @@ def learn(
     structure: str | Edges = "search",
     target: Name = None,
     *,
+    sequence: Any = None,
+    time: Any = None,
     bins: int | None = None,
     cuts: Mapping[Name, Binning] | None = None,
     categorical: Iterable[Name] = (),
@@ -38,14 +41,16 @@ def learn(
     score: str | None = None,
     equivalent_sample_size: float | None = None,
     max_treewidth: int | None = None,
+    max_parents: int | None = None,
     required: Edges | None = None,
     forbidden: Edges | None = None,
-    prior: float | None = None,
+    tiers: Iterable[Iterable[Name]] | None = None,
+    prior: float | str | None = "auto",
     memory: Memory = None,
     threads: int | None = None,
     work_limit: float = WORK_LIMIT,
     _keeps_numbers: bool = False,
-) -> Model:
+) -> Any:
     """Learn a Bayesian network from a raw table: its variables, its edges and its tables.
 
     Arrows do not imply causation. Columns of ids, dates or free text are dropped. The logger "sepset.cases"
@@ -56,10 +61,13 @@ def learn(
     frame
         A pandas, Polars or PyArrow table with a case in each row. Cells may be empty.
     structure
-        "search" for a tabu search, "tree" for the Chow-Liu tree, "naive" for naive Bayes, "tan" for
-        tree-augmented naive Bayes, or a list of (parent, child).
+        "search" for a search over orders, "tree" for the Chow-Liu tree, "naive" for naive Bayes, "tan" for
+        tree-augmented naive Bayes, "auto" for whichever predicts the target best in held-out cases, or a list
+        of (parent, child).
     target
         The column to predict. Numeric columns are discretised to predict it, or without one into 5 quantiles.
+    sequence, time
+        As for `DynamicModel.infer`. With either, each row is a step, and a parent may be a `Lag` of one step.
     bins
         Discretise numeric columns into this many quantiles, with or without a target.
     cuts
@@ -71,69 +79,48 @@ def learn(
         As for `fit`.
     score, equivalent_sample_size
         What the search maximises: "bic" by default, or "bdeu" with a prior of this many cases, by default 1.
-    max_treewidth
-        The search keeps the treewidth within this. It is 8 by default.
+    max_treewidth, max_parents
+        The search keeps the treewidth within the first, which is 8 by default, and each variable's parents
+        within the second.
     required, forbidden
         Lists of (parent, child) that the search must and must not have.
+    tiers
+        Lists of columns, earliest first. No edge leads to an earlier tier. A column in none is free.
     memory, threads, work_limit
         As for `fit`.
 
     Returns
     -------
-    Model
+    Model or DynamicModel
         The fitted network, which reads the same raw table.
 
     Examples
     --------
     >>> import pandas as pd
     >>> days = pd.DataFrame({"sky": ["grey", "blue"] * 20, "rain": [7.5, 0.0] * 20})
-    >>> learn(days, "naive", target="sky").table("rain").values.round(2)
+    >>> learn(days, "naive", target="sky", prior=1).table("rain").values.round(2)
     array([[0.95, 0.05],
            [0.05, 0.95]])
     """
-    table = table_of(frame)
-    names = table.names
-    if not (names and len(table.whole().lines)):
-        raise EvidenceError(
-            f"the table has no {'rows' if names else 'columns'}, so there is nothing to learn"
-        )
-    if repeated := Index(names).repeated():
-        raise EvidenceError(f"the table has more than one column {repeated[0]!r}")
-    target = None if target is None else column_named(target, names)
-    search = SearchOptions(score, equivalent_sample_size, max_treewidth, required, forbidden)
-    wanted = Structure(structure, target, search, names)
-    given = TableOptions(missing=missing, decimal=decimal, weights=weights)
-    table, roles = with_roles(table, given)
-    ignored = _columns(ignore, names) | {table.names[at] for at in roles.values()}
-    if isinstance(bins, Iterable):
-        raise ModelError("bins is a number of quantiles; give the edges of each column with cuts=")
-    if bins is not None and not check_count(bins, "bins"):
-        raise ModelError("bins must be at least 1")
-    cuts, labels = _by_column(cuts, "cuts", names), _by_column(labels, "labels", names)
-    categorical = _columns(categorical, names)
-    needed = {*wanted.needed, *cuts, *labels, *categorical, *([] if target is None else [target])}
-    if both := [name for name in names if name in needed and name in ignored]:
-        raise ModelError(f"{both[0]!r} is named as a variable, but is ignored or holds the weights")
-    options = ColumnOptions(target, bins, cuts, labels, categorical, ignored, needed, _keeps_numbers)
+    arguments = locals()
+    options = LearnOptions(*map(arguments.__getitem__, LearnOptions._fields))
+    return learn_from(*read_raw_table(frame, options, _keeps_numbers), options)
 
-    reading = Reading(infer_schema(table, roles.get("weights"), given, options), table)
+
+def learn_from(reading: Reading, wanted: Structure, options: LearnOptions) -> Model | DynamicModel:
+    """Find the edges and fit the tables, once the columns are chosen."""
+    prior, memory = options.prior, options.memory
+    limits = Limits(memory=memory, threads=options.threads, work_limit=options.work_limit)
+    random = np.random.default_rng(0)
+    if wanted.is_dynamic:
+        panel = Panel(reading, wanted.needed)
+        fitter = Fitter(panel.blank_model(wanted, random), Options(prior=prior), None, **limits)
+        return fitter.fit_sequences(panel.sequences, None)
     variables, (cases, rows) = reading.schema.variables, observations_in(reading)
-    parents = wanted.parents(variables, cases)
+    parents = wanted.parents(variables, cases, random)
     # Even a blank table takes its room in a model, so the budget comes first.
     sizes = (math.prod(variables.cardinalities[[*own, child]].tolist()) for child, own in enumerate(parents))
     require_room_to_fit(sum(sizes), "counting", parse_bytes(memory))
     blanks = [Factor.blank(variables.named([*own, child])) for child, own in enumerate(parents)]
-    limits = Limits(memory=memory, threads=threads, work_limit=work_limit)
     fitter = Fitter(Model.bayesian(variables, blanks), Options(prior=prior), None, **limits)
     return fitter.fit_observations(reading, cases, rows, None)
-
-
-def _columns(given: Iterable[Name], names: list[Any]) -> set[Name]:
-    listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
-    return {column_named(name, names) for name in listed}
-
-
-def _by_column(given: Any, role: str, names: list[Any]) -> dict[Name, Any]:
-    if not isinstance(given, Mapping | None):
-        raise ModelError(f"{role} must be a mapping with columns as its keys, not {given!r}")
-    return {column_named(name, names): value for name, value in (given or {}).items()}

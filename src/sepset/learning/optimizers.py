@@ -82,28 +82,45 @@ class History:
 def best_of_starts(
     optimise: Callable[[Floats, History], Floats], starts: list[Floats], rule: StoppingRule
 ) -> tuple[Floats, History]:
-    """Run each start for a few iterations, and then continue only the one with the highest objective."""
+    """Run each start for a few iterations, then the better half for twice as many, until one is left."""
     if len(starts) == 1:
         history = History(rule, None)
         return optimise(starts[0], history), history
-    trial = rule._replace(max_iterations=min(rule.max_iterations, _TRIAL_ITERATIONS))
-    histories = [History(trial, number + 1) for number in range(len(starts))]
-    ends = zip(map(optimise, starts, histories), histories, strict=True)
-    logs, history = max(ends, key=lambda end: end[1].iterations[-1].objective)
-    history.rule = rule
-    return logs if history.is_over() else optimise(logs, history), history
+    runs = [(start, History(rule, number + 1)) for number, start in enumerate(starts)]
+    iterations = _TRIAL_ITERATIONS
+
+    def advance(logs: Floats, history: History, until: int) -> tuple[Floats, History]:
+        history.rule = rule._replace(max_iterations=min(rule.max_iterations, until))
+        return logs if history.iterations and history.is_over() else optimise(logs, history), history
+
+    while len(runs) > 1:
+        runs = [advance(*run, iterations) for run in runs]
+        runs.sort(key=lambda run: -run[1].iterations[-1].objective)
+        runs, iterations = runs[: (len(runs) + 1) // 2], 2 * iterations
+    return advance(*runs[0], rule.max_iterations)
+
+
+def log_prior(counts: Floats | float, logs: Floats) -> float:
+    """The log density of a Dirichlet prior with these pseudo-counts, up to a constant."""
+    return float((counts * np.where(counts > 0, logs, 0)).sum())
 
 
 class ExpectationMaximisation:
     """EM with a Dirichlet `prior` of pseudo-counts. `rows` has each parameter's row of its table.
 
-    A row with no counts at all is in proportion to `fallback`.
+    A row with no counts at all is in proportion to `fallback`. The log of the prior includes a `constant`.
     """
 
     def __init__(
-        self, expect: Evaluate, rows: Ints, prior: Floats | float, fallback: Floats | float = 1.0
+        self,
+        expect: Evaluate,
+        rows: Ints,
+        prior: Floats | float,
+        fallback: Floats | float,
+        constant: float = 0.0,
     ) -> None:
         self._expect, self._rows, self._prior, self._fallback = expect, rows, prior, fallback
+        self._constant = constant
 
     def optimise(self, start: Floats, history: History) -> Floats:
         """Run EM. Every two steps are extrapolated (SQUAREM), and the result is kept if it is no worse."""
@@ -129,7 +146,7 @@ class ExpectationMaximisation:
         """One EM step: the objective and gradient at `logs`, and the updated parameters."""
         log_likelihood, counts = self._expect(logs)
         counts = counts + self._prior
-        objective = log_likelihood + float((self._prior * np.where(self._prior > 0, logs, 0)).sum())
+        objective = log_likelihood + log_prior(self._prior, logs) + self._constant
         gradient = counts - np.exp(logs) * self._totals(counts)
         return Point(logs, log_likelihood, objective, gradient), self._maximise(counts)
 

@@ -5,10 +5,10 @@ from typing import NamedTuple, TypeAlias
 
 from sepset.model.variables import Name
 
-PRIOR, PENALTY = 1.0, 0.1
+PENALTY = 0.1
 TOLERANCE, MAX_ITERATIONS, STARTS = 1e-6, 1000, 8
 QUANTILES, MAX_TREEWIDTH, SAMPLE_SIZE = 5, 8, 1.0
-STRUCTURES, SCORES = ("search", "tree", "naive", "tan"), ("bic", "bdeu")
+STRUCTURES, SCORES = ("search", "tree", "naive", "tan", "auto"), ("bic", "bdeu")
 
 # A position in `model.factors`, a scope, or the name of a child.
 FactorName: TypeAlias = int | str | Iterable[Name]
@@ -19,7 +19,7 @@ class Options(NamedTuple):
 
     fixed: Iterable[FactorName] = ()
     tied: Iterable[Iterable[FactorName]] = ()
-    prior: float | None = None
+    prior: float | str | None = None
     penalty: float | None = None
     tolerance: float = TOLERANCE
     max_iterations: int = MAX_ITERATIONS

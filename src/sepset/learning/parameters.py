@@ -144,7 +144,13 @@ class Parameters:
         values[self._free] = logs[self._slots]
         return values
 
-    def own(self, values: Floats | float) -> Floats:
+    def spread_counts(self, counts: Floats) -> Floats:
+        """Every entry's count, given those of the parameters. An entry that is not free has none."""
+        spread = np.zeros(len(self.tables.values))
+        spread[self._free] = counts[self._slots]
+        return spread
+
+    def own(self, values: Floats | Flags | float) -> Floats:
         """Each parameter's value, from an array with a value for each table entry, or from a scalar."""
         return np.asarray(np.broadcast_to(values, len(self.tables.values))[self.entries], np.float64)
 

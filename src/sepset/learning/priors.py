@@ -1,14 +1,14 @@
 """The counts that a Bayesian network's fit starts from, and those that the fitted model keeps."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from sepset.learning.options import PRIOR, Options
+from sepset.learning.borrowing import borrowed_counts
+from sepset.learning.options import Options
 from sepset.learning.parameters import Constraints
-from sepset.model.model import Model, counts_of, gates_of, outline_of
+from sepset.model.fit_report import CaseCounts
+from sepset.model.model import Model, case_counts_of, counts_of, gates_of, outline_of, with_counts
 from sepset.model.tables import Tables
-from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
+from sepset.runtime.arrays import Flags, Floats, starts_of
 from sepset.runtime.errors import ModelError
 
 # Replaces a zero that is due only to a lack of cases, so that it does not make new cases impossible.
@@ -41,7 +41,7 @@ def require_use(model: Model, constraints: Constraints, options: Options) -> Non
             "every table has counts already, so confidence= would do nothing. Leave it out to add to those "
             "counts, or leave out update=True to weigh the tables afresh"
         )
-    if options.prior is not None:
+    if options.prior not in (None, "auto"):
         raise ModelError(
             "every table's counts include a prior already, so prior= would do nothing; leave it out"
         )
@@ -50,26 +50,32 @@ def require_use(model: Model, constraints: Constraints, options: Options) -> Non
 class Prior:
     """A Dirichlet prior: the `counts` for each entry of the `tables` to fit, or one count for them all.
 
-    A table's counts are its `kept` ones, or else `smoothing` plus `confidence` times its given numbers.
-    A row that ends with no count at all is in proportion to `fallback`.
+    A table's counts are those that the `earlier` model kept, or else `smoothing` plus `confidence` times its
+    given numbers. With none of those it `is_auto`, and borrows counts to suit the cases. A row that ends with
+    no count at all is in proportion to `fallback`.
     """
 
     def __init__(
         self,
         model: Model,
         constraints: Constraints,
-        kept: Mapping[int, Floats],
+        earlier: Model | None,
         confidence: float | None,
         smoothing: float | None,
     ) -> None:
-        self.tables = outline_of(model).tables
-        self.counts: Floats | float = PRIOR if smoothing is None else smoothing
+        self._variables, self.tables = outline_of(model)
+        self._is_owner = constraints.tied_to == np.arange(len(constraints.tied_to))
+        self._earlier_cases = case_counts_of(earlier) if earlier else {}
+        self.is_auto = np.full(len(self.tables.sizes), smoothing is None)
+        self.counts: Floats | float = smoothing or 0.0
         self.fallback: Floats | float = 1.0
+        self._kept = kept = counts_of(earlier) if earlier else {}
         if confidence is None and not kept:
             return
         self.tables = tables = self.tables.end_to_end()
         is_given = np.full(len(tables.sizes), confidence is not None)
         is_given[list(constraints.blanks)], is_given[list(kept)] = False, True
+        self.is_auto &= ~is_given
         is_given, logs = np.repeat(is_given, tables.sizes), np.repeat(tables.is_log, tables.sizes)
         with np.errstate(under="ignore"):
             given = np.exp(tables.values, where=logs, out=tables.values.copy())
@@ -77,12 +83,25 @@ class Prior:
         self.counts = np.where(is_given, (confidence or 0.0) * given + (smoothing or 0.0), self.counts)
         for number, counts in kept.items():
             entries = slice(start := tables.value_starts[number], start + tables.sizes[number])
-            self.counts[entries] = np.nan_to_num(counts)
+            cases = self._earlier_cases.get(number)
+            self.is_auto[number] = bool(cases and cases.is_auto)
+            self.counts[entries] = cases.counts if cases and cases.is_auto else np.nan_to_num(counts)
             if not constraints.is_fixed[number]:
                 tables.values[entries][(counts == 0) & (given[entries] == 0)] = (
                     np.log(_UNSEEN) if tables.is_log[number] else _UNSEEN
                 )
         self._require_shared(constraints, self.counts)
+
+    def borrowing(self, cases: Floats, is_live: Flags, is_free: Flags) -> Floats | float:
+        """The counts, with those that the free tables borrow, given each entry's count of new `cases`."""
+        if not (is_chosen := self.is_auto & is_free & self._is_owner).any():
+            return self.counts
+        counts, entries = self.counts + np.zeros(len(cases)), np.repeat(is_chosen, self.tables.sizes)
+        chosen = self.tables.select(is_chosen)
+        chosen = chosen._replace(value_starts=starts_of(chosen.sizes)[:-1])
+        seen = counts[entries] + cases[entries]
+        counts[entries] += borrowed_counts(chosen, self._variables, seen, is_live[entries])
+        return counts
 
     def _require_shared(self, constraints: Constraints, counts: Floats) -> None:
         """Raise `ModelError` if tied tables have different priors, since only one can be used."""
@@ -100,9 +119,17 @@ class Prior:
         fitted.values[np.repeat(~is_free, fitted.sizes) & (fitted.values == _UNSEEN)] = 0
         return fitted
 
-
-def counts_to_keep(model: Model, counts: Floats, sizes: Ints, is_free: Flags) -> dict[int, Floats]:
-    """Each factor's counts, cut from the flat `counts`. A table that was not fitted keeps its old ones."""
-    starts, is_table = starts_of(sizes).tolist(), is_free[: len(outline_of(model).tables.sizes)]
-    fitted = {at: counts[starts[at] : starts[at + 1]] for at in np.flatnonzero(is_table).tolist()}
-    return {**counts_of(model), **fitted}
+    def keep_counts(self, given: Model, fitted: Model, counts: Floats, cases: Floats, is_free: Flags) -> None:
+        """Give the `fitted` model its `counts`, and those of the `cases`. Other tables keep theirs."""
+        starts, totals, of_cases = (
+            starts_of(self.tables.sizes).tolist(),
+            {**counts_of(given)},
+            {**case_counts_of(given)},
+        )
+        for number in np.flatnonzero(is_free[: len(outline_of(given).tables.sizes)]).tolist():
+            entries, earlier = slice(starts[number], starts[number + 1]), self._earlier_cases.get(number)
+            totals[number] = counts[entries]
+            if earlier or number not in self._kept:
+                own = cases[entries] + earlier.counts if earlier else cases[entries]
+                of_cases[number] = CaseCounts(own, bool(self.is_auto[number]))
+        with_counts(fitted, totals, of_cases)

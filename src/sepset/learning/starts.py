@@ -1,5 +1,6 @@
 """Where a fit starts: from what can be counted, and elsewhere from the given numbers, made asymmetric."""
 
+import math
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +9,7 @@ from sepset.learning.parameters import Parameters
 from sepset.model.tables import table_shape
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Flags, Floats
+from sepset.temporal.template import Lag
 
 # How far a start's logs may lie below their table's largest. Further out, the gradient vanishes.
 _WIDEST = 10.0
@@ -15,6 +17,10 @@ _WIDEST = 10.0
 _NOISE, _DECIMALS = 0.7, 2
 # Any other table is nudged, since it may have a subtler symmetry, as between two variables.
 _NUDGE = 0.02
+# The odds that a hidden state stays as it was, in the starts that have it persist.
+_PERSISTENCE = 30
+# Those starts have less noise, so that the runs in the data decide what each state stands for.
+_QUIET_NOISE = 0.2
 
 
 class Counted(Protocol):
@@ -29,12 +35,20 @@ def starting_points(
 ) -> list[Floats]:
     """`most` random starting points, or just one if they differ by no more than `_NUDGE` explains."""
     random = np.random.default_rng(seed)
-    starts = [_guess(variables, parameters, likelihood, random) for _ in range(most)]
+    has_lags = any(isinstance(name, Lag) for name in variables)
+    starts = [
+        _guess(variables, parameters, likelihood, random, has_lags and number % 4 != 3)
+        for number in range(most)
+    ]
     return starts[:1] if np.allclose(starts[0], starts[-1], rtol=0, atol=2 * _NUDGE) else starts
 
 
 def _guess(
-    variables: Variables, parameters: Parameters, likelihood: Counted, random: np.random.Generator
+    variables: Variables,
+    parameters: Parameters,
+    likelihood: Counted,
+    random: np.random.Generator,
+    persists: bool,
 ) -> Floats:
     """A log for each parameter. It is 0 where the cases have a count, or leave nothing to guess."""
     tables = parameters.tables
@@ -48,7 +62,13 @@ def _guess(
         given = tables.values[entries].reshape(table_shape(variables, scope))
         table = np.maximum(given - given.max(), -_WIDEST)
         if any(_has_twins(table, axis) for axis in np.flatnonzero(likelihood.has_gaps[scope]).tolist()):
-            table += random.normal(0, _NOISE, table.shape)
+            table += random.normal(0, _QUIET_NOISE if persists else _NOISE, table.shape)
+            names = variables.named(scope)
+            if persists and (lag := Lag(names[-1])) in names:
+                stays = np.moveaxis(table, names.index(lag), -2)
+                stays[..., np.eye(table.shape[-1], dtype=np.bool_)] += math.log(
+                    _PERSISTENCE * table.shape[-1]
+                )
         else:
             table += random.uniform(-_NUDGE, _NUDGE, table.shape)
         logs[entries] = table.ravel()

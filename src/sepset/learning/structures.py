@@ -9,18 +9,26 @@ import numpy as np
 
 from sepset.cases.headings import column_named
 from sepset.cases.observations import Observations
+from sepset.cases.reading import LOGGER
 from sepset.inference.settings import check_count
 from sepset.learning.chow_liu import naive_bayes, spanning_tree, tree_augmented
+from sepset.learning.completion import Completion
+from sepset.learning.held_out import CrossValidation, best_predictor
 from sepset.learning.options import MAX_TREEWIDTH, SAMPLE_SIZE, SCORES, STRUCTURES
+from sepset.learning.order_search import search
+from sepset.learning.parent_sets import Parents, Rules, parents_in
 from sepset.learning.scores import Gains
-from sepset.learning.tabu import TabuSearch
 from sepset.learning.width_limit import MOST_LOG2_ENTRIES, WidthLimit
 from sepset.model.intervals import is_number
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Flags
 from sepset.runtime.errors import ModelError, listing
+from sepset.temporal.template import Lag
 
 Edges: TypeAlias = Iterable[tuple[Name, Name]]
+
+# Cases with gaps are completed and searched this many times.
+_COMPLETIONS = 3
 
 
 class SearchOptions(NamedTuple):
@@ -29,42 +37,98 @@ class SearchOptions(NamedTuple):
     score: str | None = None
     equivalent_sample_size: float | None = None
     max_treewidth: int | None = None
+    max_parents: int | None = None
     required: Edges | None = None
     forbidden: Edges | None = None
+    tiers: Iterable[Iterable[Name]] | None = None
 
 
 class Structure:
     """A kind of structure with its options, checked against a table's columns before any case is read."""
 
-    def __init__(self, kind: str | Edges, target: Name, search: SearchOptions, names: Sequence[Any]) -> None:
-        self._kind, self._target = kind if isinstance(kind, str) else None, target
-        if self._kind not in (None, *STRUCTURES):
-            raise ModelError(f"structure must be {listing(STRUCTURES)} or a list of edges, not {kind!r}")
-        if self._kind in ("naive", "tan") and target is None:
+    def __init__(
+        self, kind: str | Edges, target: Name, options: SearchOptions, names: Sequence[Any], is_dynamic: bool
+    ) -> None:
+        self.kind, self._target = kind if isinstance(kind, str) else None, target
+        self.is_dynamic = is_dynamic
+        kinds = ["search"] if is_dynamic else STRUCTURES
+        if self.kind not in (None, *kinds):
+            raise ModelError(f"structure must be {listing(kinds)} or a list of edges, not {kind!r}")
+        if self.kind in ("naive", "tan", "auto") and target is None:
             raise ModelError(f"the structure {kind!r} needs a column to predict; name it with target=")
-        for option, value in search._asdict().items():
-            if value is not None and self._kind != "search":
+        for option, value in options._asdict().items():
+            if value is not None and self.kind != "search":
                 raise ModelError(f"only the structure 'search' takes {option}=")
-        score, size, width, required, forbidden = search
+        score, size, width, most_parents, required, forbidden, tiers = options
         if score not in (None, *SCORES):
             raise ModelError(f"score must be one of {listing(SCORES)}, not {score!r}")
         if size is not None and not (score == "bdeu" and is_number(size) and 0 < size < math.inf):
             raise ModelError("the score 'bdeu' alone takes equivalent_sample_size=, which must be above 0")
         self._sample_size = float(size or SAMPLE_SIZE) if score == "bdeu" else 0.0
         self._width = check_count(MAX_TREEWIDTH if width is None else width, "max_treewidth")
-        self._given = _edges(required, "required", names) if self._kind else _edges(kind, "structure", names)
-        self._forbidden = _edges(forbidden, "forbidden", names)
-        if both := [edge for edge in self._given if edge in self._forbidden]:
-            raise ModelError(f"the edge {both[0][0]!r} -> {both[0][1]!r} is both required and forbidden")
+        self._most_parents = self._width if most_parents is None else check_count(most_parents, "max_parents")
+        lags = [*map(Lag, names)] if is_dynamic else []
+        role, edges = ("required", required) if self.kind else ("structure", kind)
+        self._given, self._forbidden = (
+            _edges(edges, role, names, lags),
+            _edges(forbidden, "forbidden", names, lags),
+        )
+        self._tiers = _tiers(tiers, names)
+        for parent, child in self._given:
+            if (parent, child) in self._forbidden:
+                raise ModelError(f"the edge {parent!r} -> {child!r} is both required and forbidden")
+            if self._tiers.get(parent, -1) > self._tiers.get(child, math.inf):
+                raise ModelError(
+                    f"the edge {parent!r} -> {child!r} is required, but leads to an earlier tier"
+                )
         _refuse_cycles(self._given)
-        self.needed = {name for edge in self._given for name in edge}
+        self.needed = {name.name if isinstance(name, Lag) else name for edge in self._given for name in edge}
+        self._has_warned = False
 
-    def parents(self, variables: Variables, cases: Observations) -> list[list[int]]:
-        """Each variable's parents."""
+    def rules(self, variables: Variables) -> Rules:
+        """The options as matrices over some variables."""
+        tiers = np.array([self._tiers.get(name, np.nan) for name in variables])
+        forbidden = _matrix(variables, self._forbidden) | (tiers[:, None] < tiers)
+        return Rules(_matrix(variables, self._given), forbidden, min(self._most_parents, self._width))
+
+    def parents(
+        self,
+        variables: Variables,
+        cases: Observations,
+        random: np.random.Generator,
+        rules: Rules | None = None,
+    ) -> Parents:
+        """Each variable's parents. A search keeps to any `rules` in place of its own."""
         target = 0 if self._target is None else variables.position(self._target)
-        match self._kind:
+        if self.kind == "auto":
+            return self._best_predictor(variables, cases, target, random)
+        return self._parents(self.kind, variables, cases, target, random, rules or self.rules(variables))
+
+    def _best_predictor(
+        self, variables: Variables, cases: Observations, target: int, random: np.random.Generator
+    ) -> Parents:
+        rules = self.rules(variables)
+        structures = {
+            kind: self._parents(kind, variables, cases, target, random, rules)
+            for kind in ("naive", "tan", "search")
+        }
+        if (cases := cases.take(cases.states[:, target] >= 0)).states.min() < 0:
+            # Gaps are filled without regard to the other cells, which favours no structure.
+            cases = Completion(variables.cardinalities, cases, random).under([()] * len(variables))
+        return best_predictor(CrossValidation(variables, cases, target, random), structures)
+
+    def _parents(
+        self,
+        kind: str | None,
+        variables: Variables,
+        cases: Observations,
+        target: int,
+        random: np.random.Generator,
+        rules: Rules,
+    ) -> Parents:
+        match kind:
             case "search":
-                edges = self._search(variables, cases)
+                return self._search(variables, cases, random, rules)
             case "tree":
                 edges = spanning_tree(Gains(variables.cardinalities, cases), target)
             case "tan":
@@ -72,31 +136,87 @@ class Structure:
             case "naive":
                 edges = naive_bayes(len(variables), target)
             case _:
-                edges = [(variables.position(tail), variables.position(head)) for tail, head in self._given]
-        parents: list[list[int]] = [[] for _ in variables]
+                known = [edge for edge in self._given if edge[0] in variables]
+                edges = [(variables.position(tail), variables.position(head)) for tail, head in known]
+        parents: Parents = [()] * len(variables)
         for parent, child in edges:
-            parents[child].append(parent)
+            parents[child] += (parent,)
         return parents
 
-    def _search(self, variables: Variables, cases: Observations) -> list[tuple[int, int]]:
-        required, limit = _matrix(variables, self._given), WidthLimit(variables.cardinalities, self._width)
-        if not limit.allows([tuple(np.flatnonzero(row).tolist()) for row in required]):
+    def _search(
+        self, variables: Variables, cases: Observations, random: np.random.Generator, rules: Rules
+    ) -> Parents:
+        cardinalities = variables.cardinalities
+        limit = WidthLimit(cardinalities, self._width, [isinstance(name, Lag) for name in variables])
+        if not limit.allows(parents_in(rules.required)):
             raise ModelError(
                 f"the required edges alone need a width over {self._width}, or a cluster of over "
                 f"{2**MOST_LOG2_ENTRIES:,} entries; require fewer, or raise max_treewidth="
             )
-        gains = Gains(variables.cardinalities, cases, float(not self._sample_size), self._sample_size)
-        return TabuSearch(gains, limit, required, _matrix(variables, self._forbidden)).run()
+        if (counts := rules.required.sum(axis=1)).max() > self._most_parents:
+            raise ModelError(
+                f"{variables.names[counts.argmax()]!r} has more required parents than max_parents="
+            )
+
+        def gains_in(cases: Observations) -> Gains:
+            return Gains(cardinalities, cases, float(not self._sample_size), self._sample_size)
+
+        if cases.states.min() >= 0:
+            parents, was_limited = search(gains_in(cases), rules, limit, random)
+        else:
+            completion, parents = (
+                Completion(cardinalities, cases, random),
+                self._parents("tree", variables, cases, 0, random, rules),
+            )
+            for _ in range(_COMPLETIONS):
+                parents, was_limited = search(gains_in(completion.under(parents)), rules, limit, random)
+            parents = _supported(parents, gains_in(cases), rules)
+        if was_limited and not self._has_warned:
+            self._has_warned = True
+            LOGGER.info("some edges were left out to keep inference feasible; see max_treewidth=")
+        return parents
 
 
-def _edges(given: Any, role: str, names: Sequence[Any]) -> dict[tuple[Name, Name], None]:
-    """Each edge once, in order, by the columns' own names."""
+def _supported(parents: Parents, gains: Gains, rules: Rules) -> Parents:
+    """Drop each edge that the observed cells support neither alone nor beside the child's other parents.
+
+    The gaps of a column that is nearly empty are filled from its parents, and so would confirm any.
+    """
+
+    def is_kept(parent: int, child: int) -> bool:
+        others = tuple(other for other in parents[child] if other != parent)
+        return bool(
+            rules.required[child, parent] or max(gains(child)[parent], gains(child, others)[parent]) > 0
+        )
+
+    return [tuple(each for each in own if is_kept(each, child)) for child, own in enumerate(parents)]
+
+
+def _edges(given: Any, role: str, names: Sequence[Any], lags: list[Lag]) -> dict[tuple[Name, Name], None]:
+    """Each edge once, in order, by the columns' own names. A parent may be one of the `lags`, or its text."""
     edges: dict[tuple[Name, Name], None] = {}
     for edge in () if given is None else given if isinstance(given, Iterable) else [given]:
         if not isinstance(edge, tuple | list | np.ndarray) or len(edge) != 2:
             raise ModelError(f"{role} must be a list of (parent, child) pairs, and {edge!r} is not one")
-        edges[column_named(edge[0], names), column_named(edge[1], names)] = None
+        lag = next((lag for lag in lags if str(lag) == str(edge[0])), None)
+        if isinstance(edge[1], Lag) or (isinstance(edge[0], Lag) and not lag):
+            raise ModelError(
+                f"in {edge!r}, a Lag must be a parent, of one step, and of a column in a sequence"
+            )
+        edges[lag or column_named(edge[0], names), column_named(edge[1], names)] = None
     return edges
+
+
+def _tiers(given: Any, names: Sequence[Any]) -> dict[Name, int]:
+    """The tier of each column that has one."""
+    if isinstance(given, str) or not isinstance(given, Iterable | None):
+        raise ModelError(f"tiers must be a list of lists of columns, not {given!r}")
+    tiers: dict[Name, int] = {}
+    for number, tier in enumerate(() if given is None else given):
+        for name in [tier] if isinstance(tier, str) or not isinstance(tier, Iterable) else tier:
+            if tiers.setdefault(column_named(name, names), number) != number:
+                raise ModelError(f"{name!r} is in more than one tier")
+    return tiers
 
 
 def _refuse_cycles(edges: Edges) -> None:

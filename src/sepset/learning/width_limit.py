@@ -13,18 +13,27 @@ from sepset.runtime.arrays import Ints, starts_of
 
 # A narrow cluster can still be too large, if its variables have many labels.
 MOST_LOG2_ENTRIES = 24
+# A dynamic model carries one table over all its lagged variables from each step to the next.
+_MOST_LOG2_CARRIED = 18
 
 
 class WidthLimit:
     """Checks a width limit by finding an elimination order: the last that worked, or else by min-fill."""
 
-    def __init__(self, cardinalities: Ints, width: int) -> None:
+    def __init__(self, cardinalities: Ints, width: int, is_lag: Sequence[bool]) -> None:
+        self._lags = frozenset(np.flatnonzero(is_lag).tolist())
         self._cardinalities, self._width = cardinalities, width
         self._may_be_large = np.log2(np.sort(cardinalities)[-width - 1 :]).sum() > MOST_LOG2_ENTRIES
         self._order = np.arange(len(cardinalities))
 
     def allows(self, parents: Sequence[tuple[int, ...]]) -> bool:
         """Whether the network in which each variable has these parents is within the limit."""
+        if self._lags:
+            carried = {
+                at for child, own in enumerate(parents) if child not in self._lags for at in own
+            } & self._lags
+            if np.log2(self._cardinalities[list(carried)]).sum() > _MOST_LOG2_CARRIED:
+                return False
         families = [(*own, child) for child, own in enumerate(parents)]
         starts = starts_of(np.fromiter(map(len, families), np.int64))
         members = np.fromiter(chain.from_iterable(families), np.int64)

@@ -11,7 +11,7 @@ from sepset.model.annotations import HasAnnotations
 from sepset.model.bayesian import children_of, conditional_tables
 from sepset.model.evidence import Findings, resolve
 from sepset.model.factor import Factor
-from sepset.model.fit_report import FitReport
+from sepset.model.fit_report import CaseCounts, FitReport
 from sepset.model.gates import Gate
 from sepset.model.graph import HasGraph
 from sepset.model.intervals import as_intervals, intervals_between
@@ -31,6 +31,7 @@ class Editable(HasGraph, HasAnnotations):
     _blanks: frozenset[int] = frozenset()
     _gates: Mapping[int, Gate] = MappingProxyType({})
     _counts: Mapping[int, Floats] = MappingProxyType({})
+    _case_counts: Mapping[int, CaseCounts] = MappingProxyType({})
     _undefined: Mapping[int, Undefined] = MappingProxyType({})
     _saved_evidence: Findings | None = None
     _super_nodes: SuperNodes | None = None
@@ -210,7 +211,10 @@ class Editable(HasGraph, HasAnnotations):
         blanks = [*self._blanks, *(count + at for at, factor in enumerate(added) if factor.is_blank)]
         self._blanks = frozenset(np.flatnonzero(np.isin(sources, blanks)).tolist())
         self._gates = _carried({**self._gates, **gates_among(variables, added, count)}, sources)
-        self._counts = _carried(self._counts, sources)
+        self._counts, self._case_counts = (
+            _carried(self._counts, sources),
+            _carried(self._case_counts, sources),
+        )
         if self._is_bayesian:
             undefined = undefined_among(variables, new, added, count)
             self._check_as_bayesian(_carried({**self._undefined, **undefined}, sources), normalize)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from sepset.model.results import ResultTuple, Row
 from sepset.model.variables import Name
+from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import listing
 
 
@@ -37,11 +38,19 @@ class Iteration(NamedTuple):
         )
 
 
+class CaseCounts(NamedTuple):
+    """The part of a table's counts that came from cases. If `is_auto`, the rest was chosen to suit them."""
+
+    counts: Floats
+    is_auto: bool
+
+
 class FitReport(NamedTuple):
     """How a fit went. The last of its `iterations` describes the fitted model.
 
     `method` is "counting", "EM" or "L-BFGS". `rows` counts those that observe something and have weight.
-    `hidden` names the variables that none of them observes.
+    `hidden` names the variables that none of them observes. `parameters` counts the free ones, and `bic` is
+    -2 `log_likelihood` + `parameters` * log(cases), so that lower is better.
     """
 
     method: str
@@ -50,6 +59,8 @@ class FitReport(NamedTuple):
     rows: int
     hidden: tuple[Name, ...]
     unused_columns: tuple[Any, ...]
+    parameters: int | None = None
+    bic: float | None = None
 
     @property
     def log_likelihood(self) -> float:
@@ -69,6 +80,7 @@ class FitReport(NamedTuple):
             [
                 f"Fitted to {self.rows:,} row{'s' * (self.rows != 1)} by {self.method}{steps}",
                 f"Log-likelihood: {self.log_likelihood:.4f}",
+                *([] if self.bic is None else [f"Parameters: {self.parameters:,}", f"BIC: {self.bic:.4f}"]),
                 *(f"{title}: {listing(names)}" for title, names in notes.items() if names),
             ]
         )

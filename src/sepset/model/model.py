@@ -14,7 +14,7 @@ from sepset.model.display import Displayed
 from sepset.model.editing import Editable
 from sepset.model.evidence import Findings, states_of
 from sepset.model.factor import FIT_FIRST, Factor
-from sepset.model.fit_report import FitReport, Iteration
+from sepset.model.fit_report import CaseCounts, FitReport, Iteration
 from sepset.model.gates import Gate
 from sepset.model.graph import Graph
 from sepset.model.pairwise import pairwise_tables
@@ -282,9 +282,9 @@ def with_saved_evidence(model: Model, findings: Findings) -> Model:
     return model
 
 
-def with_counts(model: Model, counts: Mapping[int, Floats]) -> Model:
+def with_counts(model: Model, counts: Mapping[int, Floats], of_cases: Mapping[int, CaseCounts]) -> Model:
     """Give a model that is still being made the counts behind some tables. Undefined rows have none."""
-    model._counts = dict(counts)
+    model._counts, model._case_counts = dict(counts), dict(of_cases)
     for number in counts.keys() & model._undefined.keys():
         rows = model._undefined[number].rows
         model._counts[number] = (counts[number].reshape(len(rows), -1) * ~rows[:, None]).ravel()
@@ -294,6 +294,11 @@ def with_counts(model: Model, counts: Mapping[int, Floats]) -> Model:
 def counts_of(model: Model) -> Mapping[int, Floats]:
     """By the position of each factor that has them. An entry that was given as zero has NaN."""
     return model._counts
+
+
+def case_counts_of(model: Model) -> Mapping[int, CaseCounts]:
+    """By the position of each factor that has them. A fit by version 0.2.0 kept none."""
+    return model._case_counts
 
 
 def annotated(model: Model, changes: Mapping[str, Any]) -> Model:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sepset.cases.table import table_of
 from sepset.inference.posterior import Posterior
 from sepset.model.arcs import arcs_only
 from sepset.model.factor import Factor
@@ -15,6 +16,7 @@ from sepset.model.model import Model, graph_of, scopes_of
 from sepset.model.printing import counted, format_probability, short
 from sepset.model.supernodes import checked_groups
 from sepset.model.variables import Name
+from sepset.runtime.errors import ModelError
 from sepset.temporal.dynamic_model import DynamicModel
 from sepset.temporal.template import Lag
 from sepset.views.excerpts import Excerpt, Focus, busiest, excerpt
@@ -40,14 +42,39 @@ _MANY_CHILDREN, _COLUMNS_PER_ROW = 12, 0.7
 _GROUP_COLOURS = ["#fbd9b5", "#c9e7c4", "#e0d0f0", "#fbeaa7", "#f7cbd5", "#bfe5e6", "#dfd3c3", "#c8d5f7"]
 
 
-def network(model: Model, focus: Focus, directed: bool, looks: Mapping[Name, Mapping[str, Any]] = {}) -> Dot:
+# Graphviz's attributes for some nodes by name, or for some edges by (parent, child).
+Looks = Mapping[Any, Mapping[str, Any]]
+
+
+def network(model: Model, focus: Focus, directed: bool, looks: Looks, edge_looks: Looks) -> Dot:
     """The variables, joined from parent to child or else wherever they share a factor."""
-    dot, part = _skeleton(model, focus, directed, on_springs=not directed)
+    dot, part = _skeleton(model, focus, directed, not directed, edge_looks)
     names = scopes_of(model).variables.names
     for variable in part.nodes:
         name = names[variable]
         dot.node(f"v{variable}", escaped(short(name)), variable in part.cut, **looks.get(name, {}))
     return dot
+
+
+def strength_looks(model: Model, strengths: Any) -> Looks:
+    """A width and a label for each edge, from the rows of `edge_strengths`. One that has no row is dashed."""
+    if not isinstance(strengths, list):
+        table, wanted = table_of(strengths), ("parent", "child", "strength")
+        if absent := [name for name in wanted if name not in table.names]:
+            raise ModelError(f"strengths= has no column {absent[0]!r}; make it with edge_strengths")
+        batch = table.whole()
+        columns = [batch.columns[table.names.index(name)] for name in wanted]
+        strengths = [[column.cell(row) for column in columns] for row in range(len(batch.lines))]
+    known = {frozenset(map(str, row[:2])): float(row[2]) for row in strengths}
+    looks = {}
+    for edge in ((parent, child) for child in model.variables for parent in model.parents(child)):
+        strength = known.get(frozenset(map(str, edge)), 0.0)
+        looks[edge] = {
+            "penwidth": round(0.5 + 3.5 * strength, 2),
+            "label": aside(f" {strength:.2f}"),
+            "style": "solid" if strength else "dashed",
+        }
+    return looks
 
 
 def one_step(model: DynamicModel) -> tuple[Model, dict[Name, dict[str, object]]]:
@@ -63,7 +90,9 @@ def one_step(model: DynamicModel) -> tuple[Model, dict[Name, dict[str, object]]]
     return nodes, {lag: {"color": LINE, "fillcolor": PALE_GREY} for lag in lags}
 
 
-def _skeleton(model: Model, focus: Focus, directed: bool, on_springs: bool) -> tuple[Dot, Excerpt]:
+def _skeleton(
+    model: Model, focus: Focus, directed: bool, on_springs: bool, looks: Looks
+) -> tuple[Dot, Excerpt]:
     """The edges of a model's graph, and the variables that the caller is to add."""
     variables, graph = scopes_of(model).variables, graph_of(model)
     centre = focus.around or busiest(model)
@@ -75,7 +104,7 @@ def _skeleton(model: Model, focus: Focus, directed: bool, on_springs: bool) -> t
     caption = part.caption("variables", variables, centre)
     edges = [edge[::-1] if directed and edge[1] in graph.parents(edge[0]) else edge for edge in part.edges]
     hub, count = max(Counter(tail for tail, _ in edges).items(), key=lambda item: item[1], default=(0, 0))
-    if directed and count >= _MANY_CHILDREN:
+    if directed and count >= _MANY_CHILDREN and not looks:
         children, edges = (
             [head for tail, head in edges if tail == hub],
             [edge for edge in edges if edge[0] != hub],
@@ -86,7 +115,7 @@ def _skeleton(model: Model, focus: Focus, directed: bool, on_springs: bool) -> t
     else:
         dot = Dot(caption, springs(part) if on_springs else layers(part), directed)
     for tail, head in edges:
-        dot.edge(f"v{tail}", f"v{head}")
+        dot.edge(f"v{tail}", f"v{head}", **looks.get(tuple(variables.named([tail, head])), {}))
     return dot, part
 
 
@@ -137,7 +166,7 @@ def posterior_bars(posterior: Posterior, focus: Focus) -> Dot:
     model, variables = posterior.model, scopes_of(posterior.model).variables
     marks = evidence_marks(posterior)
     focus = focus._replace(around=focus.around or list(map(variables.position, marks))[:1])
-    dot, part = _skeleton(model, focus, model.is_bayesian, on_springs=False)
+    dot, part = _skeleton(model, focus, model.is_bayesian, False, {})
     marginals = posterior.marginals(variables.named(part.nodes))
     for variable, (name, marginal) in zip(part.nodes, marginals.items(), strict=True):
         colour, pale = (ORANGE, PALE_ORANGE) if name in marks else (BLUE, PALE_BLUE)

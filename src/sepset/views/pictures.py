@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sepset.decisions.network import DecisionNetwork, skeleton_of
 from sepset.inference.junction_tree import JunctionTree
@@ -80,6 +80,7 @@ def draw(
     kind: str | None = None,
     *,
     groups: Groups | None = None,
+    strengths: Any = None,
     around: Iterable[Name] = (),
     limit: int = MOST_NODES,
 ) -> Picture:
@@ -95,6 +96,8 @@ def draw(
         "directed", "undirected", "factor-graph", "super-nodes", "posterior", "fill-in" or "junction-tree".
     groups
         The super nodes to draw, as for `Model.merge`. By default, those of `propose_groups`.
+    strengths
+        A frame from `edge_strengths`, to be drawn as the widths of a Bayesian network's edges.
     around
         The variables to start from, if not all is drawn. By default, the largest cluster, the first evidence,
         or the variable in the most factors.
@@ -113,9 +116,14 @@ def draw(
         raise ModelError(
             f"expected a model, posterior, junction tree or elimination, not a {type(subject).__name__}"
         )
+    is_directed = isinstance(subject, DecisionNetwork | DynamicModel) or (
+        isinstance(subject, Model) and subject.is_bayesian
+    )
+    if is_directed and kind in (None, "directed") and groups is None:
+        return _arcs(subject, strengths, around, limit)
+    if strengths is not None:
+        raise ModelError("strengths are drawn only on the directed graph of a Bayesian or dynamic network")
     if isinstance(subject, DecisionNetwork | DynamicModel):
-        if kind in (None, "directed") and groups is None:
-            return _arcs(subject, around, limit)
         subject = as_model(subject)
     subject = as_structure(subject) if isinstance(subject, Model) else subject
     model = subject if isinstance(subject, Model) else subject.model
@@ -129,14 +137,17 @@ def draw(
     return Picture(str(_drawing(subject, model, kind, groups, focus_on(model, around, limit))))
 
 
-def _arcs(network: DecisionNetwork | DynamicModel, around: Iterable[Name], limit: int) -> Picture:
+def _arcs(network: Any, strengths: Any, around: Iterable[Name], limit: int) -> Picture:
     from sepset.views import network_pictures, strategies
 
     if isinstance(network, DynamicModel):
         nodes, looks = network_pictures.one_step(network)
-    else:
+    elif isinstance(network, DecisionNetwork):
         nodes, looks = skeleton_of(network), strategies.node_looks(network)
-    return Picture(str(network_pictures.network(nodes, focus_on(nodes, around, limit), True, looks)))
+    else:
+        nodes, looks = as_structure(network), {}
+    widths = {} if strengths is None else network_pictures.strength_looks(nodes, strengths)
+    return Picture(str(network_pictures.network(nodes, focus_on(nodes, around, limit), True, looks, widths)))
 
 
 def focus_on(model: Model, around: Iterable[Name], limit: int) -> "Focus":
@@ -186,4 +197,4 @@ def _drawing(
         return network_pictures.super_nodes(model, propose_groups(model) if groups is None else groups, focus)
     if kind == "factor-graph":
         return network_pictures.factor_graph(model, focus)
-    return network_pictures.network(model, focus, directed=kind == "directed")
+    return network_pictures.network(model, focus, kind == "directed", {}, {})

@@ -14,6 +14,7 @@ from typer import Option
 from sepset.cli.case_options import CasesFile, Columns
 from sepset.cli.options import (
     AsJson,
+    Prior,
     SequenceColumn,
     TimeColumn,
 )
@@ -21,7 +22,7 @@ from sepset.cli.query import PlannedModel
 from sepset.formats import save
 from sepset.formats.source import extension
 from sepset.learning.fit import fit as fit_model
-from sepset.learning.options import MAX_ITERATIONS, PENALTY, PRIOR, STARTS, TOLERANCE
+from sepset.learning.options import MAX_ITERATIONS, PENALTY, STARTS, TOLERANCE
 from sepset.model.model import Model, as_structure, outline_of
 from sepset.runtime.errors import FormatError, ModelError, listing
 from sepset.runtime.files import writable_status, write_error
@@ -47,10 +48,7 @@ def fit(
     tied: Annotated[
         list[str] | None, _fitting(metavar="FACTOR,...", help="Factors that get one table. May be repeated.")
     ] = None,
-    prior: Annotated[
-        float | None,
-        _fitting(metavar="COUNT", help=f"Added to each count of a Bayesian network. By default, {PRIOR:g}."),
-    ] = None,
+    prior: Prior = "auto",
     confidence: Annotated[
         float | None, _fitting(metavar="COUNT", help="Take each given row as a prior of this many cases.")
     ] = None,

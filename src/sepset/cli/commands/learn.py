@@ -9,17 +9,19 @@ from sepset.cli.case_options import CasesFile, Encoding
 from sepset.cli.commands.fit import rehearse_saving
 from sepset.cli.limits import Memory, Threads, WorkLimit
 from sepset.cli.lists import items_of, lists_by_name
-from sepset.cli.options import (
-    AsJson,
-)
+from sepset.cli.options import AsJson, Plot, Prior, SequenceColumn, TimeColumn
 from sepset.engine.job import WORK_LIMIT
 from sepset.formats import save
-from sepset.learning.options import MAX_TREEWIDTH, PRIOR, QUANTILES, SAMPLE_SIZE, SCORES, STRUCTURES
+from sepset.learning.options import MAX_TREEWIDTH, QUANTILES, SAMPLE_SIZE, SCORES, STRUCTURES
 from sepset.model.factor import Factor
 from sepset.model.model import Model
 from sepset.model.printing import counted, printable
+from sepset.model.results import ResultList
 from sepset.runtime.errors import ModelError
+from sepset.temporal.dynamic_model import DynamicModel
+from sepset.views import pictures, terminal
 from sepset.views.json_documents import dump
+from sepset.views.progress_bar import progress_bar
 
 
 def _in(panel: str, metavar: str, help: str, *flags: str) -> Any:
@@ -27,6 +29,7 @@ def _in(panel: str, metavar: str, help: str, *flags: str) -> Any:
 
 
 _Texts = list[str] | None
+_REPORTED = ("unused_columns", "rows", "log_likelihood", "parameters", "bic")
 
 
 def learn(
@@ -56,6 +59,10 @@ def learn(
     max_treewidth: Annotated[
         int | None, _in("Structure", "WIDTH", f"The search's limit. By default, {MAX_TREEWIDTH}.")
     ] = None,
+    max_parents: Annotated[int | None, _in("Structure", "COUNT", "The most parents of a variable.")] = None,
+    tier: Annotated[
+        _Texts, _in("Structure", "COLUMN,...", "Give one for each tier. No edge leads to an earlier one.")
+    ] = None,
     bins: Annotated[
         int | None, _in("Columns", "COUNT", f"Quantiles for numbers. With no target, {QUANTILES} by default.")
     ] = None,
@@ -67,17 +74,23 @@ def learn(
     ] = None,
     labels: Annotated[_Texts, _in("Columns", "COLUMN=LABEL,...", "A column's labels, in order.")] = None,
     weights: Annotated[str | None, _in("Columns", "COLUMN", "How many cases each row stands for.")] = None,
-    prior: Annotated[
-        float | None, _in("Fitting", "COUNT", f"Added to each count. By default, {PRIOR:g}.")
+    sequence: SequenceColumn = None,
+    time: TimeColumn = None,
+    prior: Prior = "auto",
+    resamples: Annotated[
+        int | None,
+        _in("Checking", "COUNT", "Also list how often each edge is learned from so many resamples."),
     ] = None,
+    seed: Annotated[int, _in("Checking", "NUMBER", "Chooses the resamples.")] = 0,
+    plot: Plot = None,
     memory: Memory = None,
     threads: Threads = None,
     work_limit: WorkLimit = WORK_LIMIT,
     encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
-    """Learn a Bayesian network from a raw table."""
-    from sepset.learning import learn
+    """Learn a Bayesian network from a raw table, or a dynamic one from sequences."""
+    from sepset.learning import bootstrap, learn, raw_table
 
     if edge and structure:
         raise BadParameter("give either --structure or --edge")
@@ -85,44 +98,58 @@ def learn(
         column: [*map(_number, parts)] for column, parts in lists_by_name(cuts, "COLUMN=NUMBER")
     }
     labels_by_column = dict(lists_by_name(labels, "COLUMN=LABEL"))
-    rehearse_saving(Model.bayesian({"x": 2}, [Factor.blank(["x"])]), output)
+    options = raw_table.LearnOptions(
+        _edges(edge) or structure or "search",
+        target,
+        sequence=sequence,
+        time=time,
+        bins=bins,
+        cuts=edges_by_column,
+        categorical=categorical or (),
+        labels=labels_by_column,
+        weights=weights,
+        score=score,
+        equivalent_sample_size=equivalent_sample_size,
+        max_treewidth=max_treewidth,
+        max_parents=max_parents,
+        required=_edges(required),
+        forbidden=_edges(forbidden),
+        tiers=tier and [*map(items_of, tier)],
+        prior=prior,
+        memory=memory,
+        threads=threads,
+        work_limit=work_limit,
+        **table.options,
+    )
+    kind: Any = Model.bayesian if sequence is None and time is None else DynamicModel
+    rehearse_saving(kind({"x": 2}, [Factor.blank(["x"])]), output)
     with table.opened(None, None, encoding, memory) as cases:
-        model = learn.learn(
-            cases,
-            _edges(edge) or structure or "search",
-            target,
-            bins=bins,
-            cuts=edges_by_column,
-            categorical=categorical or (),
-            labels=labels_by_column,
-            weights=weights,
-            score=score,
-            equivalent_sample_size=equivalent_sample_size,
-            max_treewidth=max_treewidth,
-            required=_edges(required),
-            forbidden=_edges(forbidden),
-            prior=prior,
-            memory=memory,
-            threads=threads,
-            work_limit=work_limit,
-            **table.options,
-        )
-    save(model, output)
-    _describe(model, as_json)
+        reading, wanted = raw_table.read_raw_table(cases, options)
+        save(model := learn.learn_from(reading, wanted, options), output)
+        strengths = None
+        if resamples is not None:
+            with progress_bar("Resampling") as progress:
+                strengths = bootstrap.strengths_in(reading, wanted, resamples, seed, threads, progress)
+    if plot:
+        pictures.draw(model, strengths=strengths).save(plot)
+    _describe(model, strengths, as_json)
 
 
-def _describe(model: Model, as_json: bool) -> None:
+def _describe(model: Model | DynamicModel, strengths: ResultList[Any] | None, as_json: bool) -> None:
     report, variables = model.fit_report, model.variables
     assert report is not None
-    edges = [(parent, child) for child in variables for parent in model.parents(child)]
     if as_json:
-        fields = {"rows": report.rows, "log_likelihood": report.log_likelihood}
-        print(dump(variables=dict(variables), edges=edges, unused_columns=report.unused_columns, **fields))
+        fields = {name: getattr(report, name) for name in _REPORTED}
+        fields |= {} if strengths is None else {"strengths": [each._asdict() for each in strengths]}
+        edges = [(parent, child) for child in variables for parent in model.parents(child)]
+        print(dump(variables=dict(variables), edges=edges, **fields))
         return
     for name, labels in variables.items():
         parents = ", ".join(map(str, model.parents(name)))
         print(printable(f"{name} ({counted(len(labels), 'state')})" + (f" <- {parents}" if parents else "")))
     print(report)
+    if strengths is not None:
+        print(f"\n{terminal.show_rows(strengths)}")
 
 
 def _edges(arguments: _Texts) -> list[tuple[str, str]] | None:

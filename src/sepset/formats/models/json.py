@@ -13,7 +13,7 @@ import numpy as np
 from sepset.decisions.network import DecisionNetwork, with_notes
 from sepset.formats.models import json_decisions, json_time
 from sepset.formats.models.diagrams import Network, drawing_of
-from sepset.formats.models.json_counts import count_tables, read_counts
+from sepset.formats.models.json_counts import KEYS as COUNT_KEYS, count_sections, read_counts
 from sepset.formats.models.json_gates import gate_entry, gate_keys, read_gate
 from sepset.formats.models.json_tables import flat_tables, split_tables
 from sepset.formats.models.json_values import dump, dump_labels, labels_of, value_of, values_of
@@ -34,7 +34,6 @@ from sepset.model.model import (
     gates_of,
     outline_of,
     scopes_of,
-    with_counts,
     with_saved_evidence,
 )
 from sepset.model.variables import Index, Label, Name, Variables
@@ -42,7 +41,7 @@ from sepset.runtime.errors import EvidenceError, ModelError, listing
 from sepset.temporal.dynamic_model import DynamicModel
 
 # A file is written with the lowest version that has every feature that it uses.
-_VERSIONS = (1, 2)
+_VERSIONS = (1, 2, 3)
 _KINDS = ("markov", "bayesian", "decision", json_time.KIND)
 _SCOPE_KEY = re.compile(r'"scope"\s*:')
 _TINY_NUMBER = re.compile(r"(?<=[\[,:\s])[0-9]++\.?[0-9]*+[eE]-[0-9]{3,}")
@@ -67,7 +66,7 @@ def read_json(source: Source, normalize: bool) -> Network | DynamicModel:
     if "counts" in document:
         if not isinstance(network, Model):
             raise source.error(source.text.rfind('"counts"'), 'a decision network has no "counts"')
-        _add_counts(source, model, document["counts"])
+        _add_counts(source, model, document)
     if findings := _findings(source, document.get("evidence", {}), outline_of(model).variables):
         report_saved(partial(source.error, source.text.rfind('"evidence"')), findings)
     if isinstance(network, DecisionNetwork):
@@ -90,9 +89,9 @@ def _annotate(source: Source, model: Model, part: str, given: Any) -> None:
         raise source.error(source.text.rfind(f'"{part}"'), str(cause)) from None
 
 
-def _add_counts(source: Source, model: Model, given: Any) -> None:
+def _add_counts(source: Source, model: Model, document: dict[str, Any]) -> None:
     try:
-        with_counts(model, read_counts(model, given))
+        read_counts(model, document)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = error if isinstance(error, ModelError) else '"counts" must map names to tables of numbers'
         raise source.error(source.text.rfind('"counts"'), str(cause)) from None
@@ -177,7 +176,7 @@ def _sections(source: Source) -> tuple[bool, Variables, list[Any], dict[str, Any
         document,
         "the model",
         {"version", "variables", "factors"},
-        {"kind", "evidence", "counts", "static", *Annotations._fields, *json_decisions.KEYS},
+        {"kind", "evidence", *COUNT_KEYS, "static", *Annotations._fields, *json_decisions.KEYS},
     )
     if (kind := _kind_of(document)) != "decision" and not document.keys().isdisjoint(json_decisions.KEYS):
         raise source.error(0, 'a model with decisions or utilities needs "kind": "decision"')
@@ -258,10 +257,11 @@ def write_json(model: Network | DynamicModel) -> Iterator[str]:
         notes, saved = {}, model.saved_evidence
     notes |= annotations_of(drawing_of(model))._asdict()
     notes = {part: given for part, given in notes.items() if given}
-    counts = count_tables(model) if isinstance(model, Model) else {}
+    counts = count_sections(model) if isinstance(model, Model) else {}
     has_more = counts or notes.keys() - {"comment"} or Intervals in map(type, variables.values())
     is_new = not isinstance(model, Model) or gates_of(model) or has_more
-    yield f'{{\n  "version": {2 if is_new else 1},\n  "kind": "{kind}",\n'
+    version = 3 if "case_counts" in counts else 2 if is_new else 1
+    yield f'{{\n  "version": {version},\n  "kind": "{kind}",\n'
     yield f'  "variables": {_by_name(variables, dump_labels)},\n  "factors": ['
     for number, factor in enumerate(model.factors):
         if isinstance(factor, GateFactor):
@@ -277,8 +277,8 @@ def write_json(model: Network | DynamicModel) -> Iterator[str]:
     yield "\n  ]"
     if isinstance(model, DecisionNetwork):
         yield from json_decisions.write_decisions(model)
-    if counts:
-        yield f',\n  "counts": {_by_name(counts, dump)}'
+    for key, section in counts.items():
+        yield f',\n  "{key}": {_by_name(section, dump) if isinstance(section, dict) else dump(section)}'
     for part, given in notes.items():
         yield f',\n  "{part}": {_by_name(given, dump) if part in BY_VARIABLE else dump(given)}'
     if saved:
