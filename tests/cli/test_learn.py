@@ -1,7 +1,6 @@
 """`sepset learn` and `sepset impute`, on files as people save them."""
 
 import io
-import json
 import math
 import re
 
@@ -157,7 +156,7 @@ def test_tiers_strengths_and_their_picture(run, tmp_path):
     cases = sepset.infer(sepset.load("examples/asia.bif")).sample(3000, seed=0).to_frame()
     cases[["bronchitis", "smoker"]].to_csv(path := tmp_path / "cases.csv", index=False)
     options = ["--tier", "bronchitis", "--tier", "smoker", "--resamples", "5", "--plot", tmp_path / "m.dot"]
-    found = json.loads(run("learn", path, *options, "--json", "-o", tmp_path / "m.json"))
+    found = run("learn", path, *options, "--json", "-o", tmp_path / "m.json")
     assert found["strengths"] == [{"parent": "bronchitis", "child": "smoker", "strength": 1, "direction": 1}]
     assert found["bic"] == pytest.approx(-2 * found["log_likelihood"] + 3 * math.log(3000))
     assert "1.00" in (tmp_path / "m.dot").read_text()

@@ -30,6 +30,7 @@ from sepset.learning.options import PENALTY, Options
 from sepset.learning.parameters import Constraints, Parameters
 from sepset.learning.priors import Prior, require_counts, require_use
 from sepset.learning.sequence_likelihood import SequenceData, numbered_factors, tied_by_lag
+from sepset.learning.split_merge import SplitMerge
 from sepset.learning.starts import starting_points
 from sepset.model.fit_report import FitReport, Iteration
 from sepset.model.model import Compound, Model, outline_of
@@ -53,9 +54,9 @@ _BYTES_PER_ENTRY = {"counting": 100, "EM": 250, "L-BFGS": 800}
 _SHARES_TOTAL = 1.5
 # The least weight of a random starting guess, as a share of the total. Less might underflow.
 _LIGHTEST_GUESS = 1e-12
-# The pseudo-count and the tolerance of the rough fit from which the automatic prior is chosen.
-_FIRST_PRIOR = 0.05
-_FIRST_TOLERANCE = 1e-4
+# The automatic prior's pseudo-count where nothing is borrowed.
+_LEAST_PRIOR = 0.05
+_ROUGH_TOLERANCE = 1e-4
 
 
 class Fitter:
@@ -218,28 +219,42 @@ class Fitter:
         # Start from the observed counts, plus a guess that weighs as much as the lightest case.
         lightest = max(data.lightest, total * _LIGHTEST_GUESS)
         starts = [np.log(likelihood.seen + lightest * np.exp(start)) for start in starts]
-        is_auto = parameters.own(np.repeat(self._prior.is_auto, self._tables.sizes))
-        if is_auto.any() and rule.max_iterations > 1:
-            # What a table borrows depends on its expected counts, so a rough fit comes first.
-            rough = ExpectationMaximisation(likelihood.counts, rows, prior + _FIRST_PRIOR * is_auto, fallback)
-            loose = rule._replace(
-                tolerance=max(rule.tolerance, _FIRST_TOLERANCE), max_iterations=(rule.max_iterations + 1) // 2
+        # A latent class's table borrows nothing, since that would blur the classes.
+        is_latent = self._tables.touching(np.array([name in data.hidden for name in self._variables]))
+        borrows = self._prior.is_auto & is_free & ~(is_latent & (np.diff(self._tables.scope_starts) <= 2))
+        is_auto, will_borrow = (
+            parameters.own(np.repeat(each, self._tables.sizes)) for each in (self._prior.is_auto, borrows)
+        )
+        method = ExpectationMaximisation(
+            likelihood.counts, rows, prior := prior + _LEAST_PRIOR * is_auto, fallback
+        )
+        # Starts are compared, and what a table borrows is chosen, after a rough fit.
+        is_staged = (len(starts) > 1 or will_borrow.any()) and rule.max_iterations > 1
+        rough = rule._replace(
+            tolerance=max(rule.tolerance, _ROUGH_TOLERANCE), max_iterations=(rule.max_iterations + 1) // 2
+        )
+        logs, history = best = best_of_starts(method.optimise, starts, rough if is_staged else rule)
+        if is_staged and len(starts) > 1:
+            moves = SplitMerge(self._variables, parameters, data.hidden, self._seed)
+            logs, history = moves.improved(
+                method, lambda at: likelihood.counts(at).counts, best, rough, len(starts)
             )
-            logs, history = best_of_starts(rough.optimise, starts, loose)
-            expected = parameters.spread_counts(likelihood.counts(logs).counts)
-            prior = parameters.own(
-                self._prior.borrowing(expected, parameters.tables.values > -np.inf, is_free)
+        history.rule, last = rule, history.iterations[-1]
+        if is_staged and will_borrow.any():
+            expected, is_live = (
+                parameters.spread_counts(likelihood.counts(logs).counts),
+                parameters.tables.values > -np.inf,
+            )
+            prior = np.where(
+                will_borrow, parameters.own(self._prior.borrowing(expected, is_live, borrows)), prior
             )
             # This constant lets the objective go on rising from where it is.
-            last, history.rule = history.iterations[-1], rule
             constant = last.objective - last.log_likelihood - log_prior(prior, logs)
             logs = ExpectationMaximisation(likelihood.counts, rows, prior, fallback, constant).optimise(
                 logs, history
             )
-        else:
-            prior += _FIRST_PRIOR * is_auto
-            optimise = ExpectationMaximisation(likelihood.counts, rows, prior, fallback).optimise
-            logs, history = best_of_starts(optimise, starts, rule)
+        elif not history.is_over():
+            logs = method.optimise(logs, history)
         if self._dynamic:
             return parameters.tables_at(logs), np.empty(0), np.empty(0), history
         # Each row's weight is shared out as the table has it, so that the counts give just that table.

@@ -116,7 +116,7 @@ class ExpectationMaximisation:
         expect: Evaluate,
         rows: Ints,
         prior: Floats | float,
-        fallback: Floats | float,
+        fallback: Floats | float = 1.0,
         constant: float = 0.0,
     ) -> None:
         self._expect, self._rows, self._prior, self._fallback = expect, rows, prior, fallback
