@@ -91,6 +91,8 @@ COMMANDS = {
     "sensitivity -t a=yes -e b=yes": ("0.7784", NO_TIME),
     "decide": ("1.02", {kind: "nothing to decide" for kind in MODELS if kind != "decision"}),
     "track cases.csv --filter": ("0.7784", {kind: "sepset score" for kind in MODELS if kind != "dynamic"}),
+    "importance -t b --on yes": ("a", NO_TIME | {"markov": "Bayesian"}),
+    "cut-sets -t a --on yes": ("a", NO_TIME | {"markov": "Bayesian"}),
     "plan": ("width", NO_TIME),
     "treewidth": ("1", NO_TIME),
     "explain": ("τ", NO_TIME),

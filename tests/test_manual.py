@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import sys
 import warnings
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -148,7 +148,8 @@ def names_in(module):
     names = dict(vars(sys.modules[module]))
     for node in ast.parse(inspect.getsource(sys.modules[module])).body:
         if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-            exec(ast.unparse(node.body), names)
+            with suppress(ModuleNotFoundError):  # PyTorch is optional.
+                exec(ast.unparse(node.body), names)
     return names
 
 

@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from sepset.model.bayesian import FamilyError as FamilyError
     from sepset.model.factor import Factor as Factor
     from sepset.model.gates import LargeGateError as LargeGateError
+    from sepset.model.gaussian import Gaussian as Gaussian
     from sepset.model.intervals import Intervals as Intervals
     from sepset.model.model import Model as Model
     from sepset.planning.grouping import propose_groups as propose_groups
@@ -106,6 +107,7 @@ else:
         "model.bayesian": ["FamilyError"],
         "model.gates": ["LargeGateError"],
         "model.factor": ["Factor"],
+        "model.gaussian": ["Gaussian"],
         "model.intervals": ["Intervals"],
         "planning.grouping": ["propose_groups"],
         "model.model": ["Model"],

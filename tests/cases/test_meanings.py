@@ -69,7 +69,7 @@ def test_signs_survive_imputing_and_learning_again(run, saved, learned):
     path = SAMPLES / "plus_minus.csv"
     filled = run("impute", saved(learned(path, "--edge", "swab,fever")), path).out
     assert filled == path.read_text().replace("+,\n", "+,yes\n")
-    again = learned(saved(filled), "--edge", "swab,fever")
+    again = learned(saved(filled), "--edge", "swab,fever", "--prior", 1)
     assert again.variables["swab"] == ("+", "-")
     assert run("score", saved(again), path, "-t", "fever").numbers("P(fever=yes)") == [4 / 6] * 3 + [
         0.2
@@ -123,7 +123,7 @@ def test_the_first_row_of_a_clean_file_is_its_header(saved, learned, text):
 def test_a_file_with_no_header_takes_names(run, saved, learned, tmp_path):
     path = SAMPLES / "no_header.csv"
     assert "--names" in run("learn", path, "-o", tmp_path / "m.json").err
-    model = learned(path, "--names", "a,b,c")
+    model = learned(path, "--names", "a,b,c", "--prior", 1)
     assert dict(model.variables) == {"a": (0, 1), "b": (0, 1), "c": ("a", "b")}
     assert model.counts("a").values.sum() >= 6 + 2
     assert run("score", saved(model), path, "--names", "a,b,c").column("status") == ["ok"] * 6

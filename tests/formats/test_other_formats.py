@@ -190,7 +190,7 @@ def test_version_1_of_the_json_format_opens():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 3', "version 3"),
+        ('"version": 1', '"version": 4', "version 4"),
         ('"kind"', '"knid"', "needs the keys"),
         ('"log_table"', '"logs"', "line 8: factor 1 needs the keys"),
         ("4.5", "-4.5", "line 7: .*-4.5"),

@@ -1,5 +1,6 @@
 """Learned models against the networks that generated their data."""
 
+import json
 import math
 from itertools import combinations, permutations
 
@@ -149,3 +150,50 @@ def test_the_classifier_finds_an_interaction():
     bits = np.random.default_rng(0).choice(["a", "b"], (600, 6))
     fitted = NetworkClassifier().fit(bits[:400], bits[:400, 0] == bits[:400, 1])
     assert fitted.score(bits[400:], bits[400:, 0] == bits[400:, 1]) == 1
+
+
+def noise(seed=0):
+    random = np.random.default_rng(seed)
+    columns = {name: random.choice(list("abcd"), 300) for name in "pqrstu"}
+    return pd.DataFrame(columns | {"y": random.choice(["no", "yes"], 300)})
+
+
+def test_the_chosen_predictor_ignores_row_order_and_slight_weights():
+    frame = noise()
+    plain = edges_of(sepset.learn(frame, "auto", "y"))
+    assert edges_of(sepset.learn(frame[::-1], "auto", "y")) == plain
+    assert edges_of(sepset.learn(frame.assign(w=1.001), "auto", "y", weights="w")) == plain
+
+
+@pytest.mark.parametrize(
+    ("act", "message"),
+    [
+        (lambda: sepset.edge_strengths(noise(), structure="auto", target="y"), "cannot be resampled"),
+        (lambda: sepset.edge_strengths(noise().assign(w=1 / 300), weights="w"), "scale them up"),
+        (lambda: sepset.learn(noise().assign(w=1 / 300), weights="w", prior=0), "scale them up"),
+        (lambda: sepset.learn(noise(), tiers={"p": 1, "q": 0}), "list of lists"),
+    ],
+)
+def test_what_would_mislead_is_refused(act, message):
+    with pytest.raises(sepset.SepsetError, match=message):
+        act()
+
+
+def test_a_constant_column_stays_static_in_a_given_edge(tmp_path, command):
+    ids = np.repeat(np.arange(60), 5)
+    panel = pd.DataFrame({"id": ids, "smoke": np.where(ids % 2, "yes", "no"), "cough": noise()["y"]})
+    edges = [("smoke", "cough"), (sepset.Lag("cough"), "cough")]
+    assert sepset.learn(panel, edges, sequence="id").static == ("smoke",)
+    assert sepset.learn(panel, required=edges, sequence="id").static == ("smoke",)
+    assert sepset.learn(panel, [("cough", "smoke")], sequence="id").static == ()
+    panel.to_csv(tmp_path / "panel.csv", index=False)
+    options = "--sequence", "id", "--required", "cough (t-1),cough", "--resamples", 2, "--json"
+    _, out, _ = command("learn", tmp_path / "panel.csv", "-o", tmp_path / "model.json", *options)
+    assert ["cough (t-1)", "cough"] in json.loads(out)["edges"]
+
+
+def test_tied_markov_factors_share_their_interaction():
+    chain = sepset.Model.pairwise(np.ones((3, 2)), [(0, 1), (1, 2)], [[1, 1], [1, 1]])
+    frame = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (50, 3)))
+    assert sepset.fit(chain, frame).fit_report.parameters == 5
+    assert sepset.fit(chain, frame, tied=[[(0, 1), (1, 2)]]).fit_report.parameters == 4

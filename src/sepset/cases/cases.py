@@ -64,6 +64,8 @@ class Cases(NamedTuple):
         The sequence that each row is of.
     times
         By heading, each way to read the times of the rows.
+    values
+        The measurements of some real variables, with NaN for a gap.
     """
 
     lines: Sequence[int] | NDArray[Any]
@@ -74,3 +76,9 @@ class Cases(NamedTuple):
     log_likelihoods: Mapping[int, Floats]
     ids: Coded | None
     times: Mapping[Any, list[Floats]]
+    values: Mapping[int, Floats]
+
+    def observe_something(self) -> Flags:
+        """A flag for each row that has a label or a measurement."""
+        measured = (~np.isnan(own) for own in self.values.values())
+        return np.asarray(np.any([(self.states >= 0).any(axis=0), *measured], axis=0))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -13,50 +14,69 @@ from sepset.cases.table import Batch, Column
 from sepset.model.cells import CellReader
 from sepset.model.frames import library_of
 from sepset.model.intervals import Span, is_number, plain, spans_of
+from sepset.model.means import numbers_of
 from sepset.model.notation import USUAL
-from sepset.runtime.arrays import SmallInts
+from sepset.model.variables import Index
+from sepset.runtime.arrays import Floats, SmallInts
 from sepset.runtime.errors import EvidenceError
 
-_ANY_INTEGER = range(-(2**63), 2**63)
 
-
-def with_gaps_filled(schema: Schema, batch: Batch, fills: SmallInts, as_numbers: bool) -> Any:
+def with_gaps_filled(schema: Schema, batch: Batch, fills: SmallInts, means: Mapping[int, Floats]) -> Any:
     """The batch's frame with gaps filled. `fills` has a state per evidence column and row, negative for none.
 
-    `as_numbers` writes a number within each interval in place of its label.
+    The columns that have `means` get those in place of labels, except where they are NaN.
     """
     frame, library = batch.frame, library_of(batch.frame)
     filled = frame.copy() if library == "pandas" else frame.clone() if library == "polars" else frame
     write = {"pandas": _write_pandas, "polars": _write_polars, "pyarrow": _write_arrow}[library]
     for (at, reader), states in zip(schema.readers.items(), fills, strict=True):
-        if not len(rows := np.flatnonzero(states >= 0)):
+        if at in means or not len(rows := np.flatnonzero(states >= 0)):
             continue
         column, (met, which) = batch.columns[at], np.unique(states[rows], return_inverse=True)
-        kind, integers = _kind_of(column, reader), _integer_range(column)
-        wholes = integers or (_ANY_INTEGER if at in schema.decimals.integers else None)
-        spans = {span.state: span for span in spans_of(reader.labels.values) if as_numbers}
-        cells = [_cell(reader, state, kind, spans.get(state), wholes) for state in met.tolist()]
-        for state, cell in zip(met.tolist(), cells, strict=True):
-            if as_numbers and integers and is_number(cell) and not (type(cell) is int and cell in integers):
-                raise EvidenceError(
-                    f"the column {column.name!r} is of integers, and can hold no number for "
-                    f"{reader.labels.values[state]!r}. Make it a column of floats"
-                )
+        kind = _kind_of(column, reader)
+        for cell in (cells := [_cell(reader, state, kind) for state in met.tolist()]):
             # Only pandas can hold a label beside a number or a boolean.
             if (
                 library != "pandas"
                 and kind not in (str, None)
                 and not isinstance(cell, int | float | Decimal)
             ):
-                other = (
-                    ", or give as_numbers=True for a number in each interval" if reader.labels.bins else ""
-                )
+                other = ", or give as_numbers=True for its mean" if reader.labels.bins else ""
                 raise EvidenceError(
                     f"the column {column.name!r} is of numbers, and cannot hold {cell!r}. "
                     f"Make it a column of text{other}"
                 )
         filled = write(filled, at, rows, cells, which)
+    for at, numbers in means.items():
+        if len(rows := np.flatnonzero(~np.isnan(numbers))):
+            met, which = np.unique(numbers[rows], return_inverse=True)
+            filled = write(filled, at, rows, _number_cells(schema, at, batch.columns[at], met), which)
     return filled
+
+
+def numbers_to_fill(labels: Index) -> Floats:
+    """The number for each state. An unbounded interval with no mean has one at its finite end."""
+    numbers = numbers_of(labels).copy()
+    for span in spans_of(labels.values):
+        if np.isnan(numbers[span.state]):
+            numbers[span.state] = _number_at_end(span)
+    return numbers
+
+
+def _number_cells(schema: Schema, at: int, column: Column, numbers: Floats) -> list[Any]:
+    """Numbers as a column holds them. One that holds only integers gets the nearest."""
+    cells: list[Any] = [float(f"{number:.12g}") for number in numbers.tolist()]
+    if (integers := _integer_range(column)) or (at in schema.decimals.integers and at in schema.evidence):
+        cells = [*map(round, cells)]
+    if integers and (wrong := [cell for cell in cells if cell not in integers]):
+        raise EvidenceError(f"the column {column.name!r} cannot hold {wrong[0]}. Make it a column of floats")
+    if _type_name(column).startswith("decimal"):
+        return [Decimal(str(cell)) for cell in cells]
+    if column.typed_numbers is None and (
+        "str" in _type_name(column) or str in map(type, column.coded[0][:1])
+    ):
+        return [str(plain(cell)).replace(".", schema.notation.decimal or ".") for cell in cells]
+    return cells
 
 
 def _type_name(column: Column) -> str:
@@ -92,16 +112,9 @@ def _integer_range(column: Column) -> range | None:
     return range(count) if found[1] else range(-count // 2, count // 2)
 
 
-def _cell(reader: CellReader, state: int, kind: type | None, span: Span | None, wholes: range | None) -> Any:
-    """The cell to write for a state: its label or a number in its `span`, of type `kind` if possible."""
+def _cell(reader: CellReader, state: int, kind: type | None) -> Any:
+    """The cell to write for a state, which is its label, of type `kind` if possible."""
     label = reader.labels.values[state]
-    if span and reader.state(USUAL.number(label)) != state:
-        label = _number_within(span)
-        if wholes:
-            nearest = (
-                min(max(whole, wholes[0]), wholes[-1]) for whole in (math.ceil(label), math.floor(label))
-            )
-            label = next((whole for whole in nearest if reader.state(whole) == state), label)
     if kind is str:
         is_decimal = reader.labels.bins and isinstance(label, float) and reader.notation.decimal == ","
         return str(label).replace(".", ",") if is_decimal else str(label)
@@ -115,13 +128,11 @@ def _cell(reader: CellReader, state: int, kind: type | None, span: Span | None, 
     return label
 
 
-def _number_within(span: Span) -> Any:
-    """An interval's midpoint. If it is unbounded, its finite bound, moved inside by one digit if open."""
+def _number_at_end(span: Span) -> Any:
+    """An unbounded interval's finite bound, moved inside by one digit if it is open."""
     _, low, high, has_low, has_high = span
     if math.isinf(low) and math.isinf(high):
         return 0
-    if math.isfinite(low) and math.isfinite(high):
-        return plain(float((Decimal(str(low)) + Decimal(str(high))) / 2))  # As written, with no stray digits.
     bound, is_within, direction = (low, has_low, 1) if math.isfinite(low) else (high, has_high, -1)
     if is_within:
         return plain(bound)

@@ -98,7 +98,8 @@ def match(
     ]
     if unused and unmatched:
         _refuse_near_misses(variables, sorted(unmatched), table, unused, options.notation, for_fit)
-    numeric = [at for at, variable in matched.items() if variables.labels[variable].bins]
+    numeric = [at for at, variable in matched.items() if variables.labels[variable].takes_numbers]
+    measured = {at: variable for at, variable in evidence.items() if variables.labels[variable].is_real}
     numeric += taken - {roles.get("sequence")}
     decimals = survey_decimals(table, numeric, options.notation, options.decimal)
     schema = Schema(
@@ -106,11 +107,12 @@ def match(
         names,
         decimals,
         matched,
-        evidence,
+        {at: variable for at, variable in evidence.items() if at not in measured},
         logs,
         **roles,
         unused_times=columns_of_times(table, unused if are_steps else [], options.notation, "time" in roles),
         may_have_missed_column=bool(unused and unmatched),
+        measured=measured,
     )
     return schema, table
 
@@ -136,7 +138,10 @@ def label_order(variables: Variables, variable: int, headings: list[Any]) -> lis
 
 def _label_columns(variables: Variables, variable: int, headings: list[Any], names: list[Any]) -> list[int]:
     """The column of each label's log-likelihood: by name if the headings are the labels, or else in order."""
-    place, labels = f"the log-likelihoods of {variables.names[variable]!r}", variables.labels[variable].values
+    place, labels = (
+        f"the log-likelihoods of {variables.names[variable]!r}",
+        variables.labels[variables.discrete(variable)].values,
+    )
     columns = [names.index(column_named(heading, names)) for heading in headings]
     if len(set(columns)) != len(columns) or len(columns) != len(labels):
         raise EvidenceError(f"{place} need a column for each of {listing(labels)}")
@@ -162,10 +167,14 @@ def _refuse_near_misses(
     labelled = {tuple(variables.labels[at].values): at for at in unmatched[::-1] if for_fit}
     for at, cells in _first_cells(table, [at for at in unused if for_fit or close[at]], notation).items():
         counts = Counter(cells).most_common(_SAMPLED_VALUES)
-        others = [variable for variable in labelled.values() if not variables.labels[variable].bins]
+        others = [variable for variable in labelled.values() if not variables.labels[variable].takes_numbers]
         for variable in [*close[at], *others]:
             reader, name = reader_of(variables, variable), repr(variables.names[variable])
-            known = sum(count for cell, count in counts if reader.state(cell) >= 0)
+            known = sum(
+                count
+                for cell, count in counts
+                if (reader.numbers_in(cell) if reader.labels.is_real else reader.state(cell) >= 0)
+            )
             has_labels = 2 * known > sum(count for _, count in counts)
             if variable in close[at] and (has_labels or for_fit):
                 likeness = f"looks like {name}" + (

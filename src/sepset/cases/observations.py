@@ -36,24 +36,30 @@ class Observations(NamedTuple):
         return Observations(self.states[first], weights, self.rows[first])
 
 
-def observations_in(reading: Reading) -> tuple[Observations, int]:
-    """The distinct cases that observe something and have weight, and how many rows they came from."""
+def observations_in(reading: Reading) -> tuple[Observations, int, dict[int, Floats]]:
+    """The cases that observe something and have weight, how many rows they came from, and their measurements.
+
+    Equal cases are merged, unless the table has measurements.
+    """
     variables, parts, used = reading.schema.variables, [], 0
+    values: dict[int, list[Floats]] = {at: [] for at in reading.schema.measured.values()}
     narrowest = np.min_scalar_type(-int(variables.cardinalities.max()))
     for cases in reading.faultless():
         states = np.full((len(cases.lines), len(variables)), UNOBSERVED, narrowest)
         states[:, list(reading.schema.evidence.values())] = cases.states.T
         weights = np.ones(len(states)) if cases.weights is None else cases.weights
         lines = np.arange(len(states)) if isinstance(cases.lines, range) else np.asarray(cases.lines)
-        part = Observations(states, weights, lines).take((weights > 0) & (cases.states >= 0).any(axis=0))
-        parts.append(part.distinct())
+        part = Observations(states, weights, lines).take(is_used := (weights > 0) & cases.observe_something())
+        parts.append(part if values else part.distinct())
         used += len(part.rows)
+        for at, own in values.items():
+            own.append(cases.values[at][is_used])
     if not used:
         cause = "has only rows that are empty or of weight 0" if reading.rows else "has no rows"
         raise EvidenceError(f"the table {cause}, so there is nothing to fit to")
-    if len(parts) > 1:
-        parts = [Observations(*map(np.concatenate, zip(*parts, strict=True))).distinct()]
-    return parts[0], used
+    joined = Observations(*map(np.concatenate, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
+    measured = {at: np.concatenate(own) for at, own in values.items()}
+    return joined if values or len(parts) == 1 else joined.distinct(), used, measured
 
 
 def place_in(reading: Reading, line: int, variables: Iterable[int]) -> str:

@@ -73,7 +73,7 @@ class Reading:
                 markers.setdefault(at, []).append(f"{count:,} of {marker!r}")
         # A word that the caller did not name as missing may have been an answer.
         level = logging.WARNING if markers and schema.notation.has_usual_markers else logging.INFO
-        gappy = [at for at in schema.evidence if missing[at, None]]
+        gappy = [at for at in schema.observed if missing[at, None]]
         if gappy and LOGGER.isEnabledFor(level):
             counts = [
                 f"{schema.names[at]!r} {missing[at, None]:,}"
@@ -90,7 +90,9 @@ class Reading:
             schema.names[at]: label
             for at in (gappy if self.table.pandas_index is not None else ())
             for label in _NULL_TO_PANDAS
-            if schema.readers[at].labels.find(label) >= 0 and batch.columns[at].cells.isna().any()
+            if at in schema.readers
+            and schema.readers[at].labels.find(label) >= 0
+            and batch.columns[at].cells.isna().any()
         }
         if lost:
             LOGGER.warning(

@@ -40,7 +40,9 @@ class Schema:
     matched
         The variable of each column that has one.
     evidence
-        Those of `matched` that are not a target's.
+        Those of `matched` that are not a target's, and have labels.
+    measured
+        Those of `matched` that are not a target's, and are real.
     log_likelihoods
         For some variables, the column of each label.
     weights, sequence, time
@@ -62,6 +64,7 @@ class Schema:
     time: int | None = None
     unused_times: tuple[int, ...] = ()
     may_have_missed_column: bool = False
+    measured: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def notation(self) -> Notation:
@@ -78,8 +81,10 @@ class Schema:
 
     @property
     def observed(self) -> list[int]:
-        """The columns of evidence and of log-likelihoods."""
-        return sorted([*self.evidence, *(at for own in self.log_likelihoods.values() for at in own)])
+        """The columns of evidence, of measurements and of log-likelihoods."""
+        return sorted(
+            [*self.evidence, *self.measured, *(at for own in self.log_likelihoods.values() for at in own)]
+        )
 
     @property
     def unused(self) -> tuple[Any, ...]:
@@ -119,6 +124,12 @@ class Schema:
             if count and own.min() == UNKNOWN:
                 fault = partial(self.readers[at].fault, self.variables.names[variable])
                 faults.add_cells(columns[at], own == UNKNOWN, fault)
+        values = {
+            variable: self._values(columns[at], variable, faults) for at, variable in self.measured.items()
+        }
+        missing.update(
+            {(at, None): np.count_nonzero(np.isnan(values[own])) for at, own in self.measured.items()}
+        )
         weights = None if self.weights is None else self._weights(columns[self.weights], faults)
         logs = {
             variable: self._log_likelihoods([columns[at] for at in own], faults)
@@ -127,7 +138,7 @@ class Schema:
         ids = None if self.sequence is None else columns[self.sequence].coded
         timed = [*self.unused_times, *([] if self.time is None else [self.time])]
         times = {self.names[at]: times_in(columns[at], self.notation) for at in timed}
-        return Cases(batch.lines, states, faults, missing, weights, logs, ids, times)
+        return Cases(batch.lines, states, faults, missing, weights, logs, ids, times, values)
 
     def _totals(self, first: Column, variable: int | None, states: SmallInts) -> Ints:
         """The rows that start with a word such as "Total", and whose evidence is only numbers and gaps."""
@@ -153,6 +164,17 @@ class Schema:
             is_kept = is_unit | column.matches(r"\s*")[rows] | (column.coded[1][rows] < 0)
             rows, has_unit = rows[is_kept], (has_unit | is_unit)[is_kept]
         return rows[has_unit]
+
+    def _values(self, column: Column, variable: int, faults: Faults) -> Floats:
+        """A real variable's measurements, with NaN for a gap or a fault."""
+        components, name = self.variables.components(variable), self.variables.names[variable]
+        numbers, is_missing = column.numbers(self.notation)
+        numbers = numbers.astype(np.float64)
+        is_bad = ~(is_missing | ((numbers >= components.low) & (numbers <= components.high)))
+        faults.add_cells(
+            column, is_bad, lambda cell: self.notation.doubt(cell) or components.fault(name, cell)
+        )
+        return np.where(is_bad, np.nan, numbers)
 
     def _weights(self, column: Column, faults: Faults) -> Floats:
         def fault(cell: Any) -> str:

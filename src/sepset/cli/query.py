@@ -165,7 +165,7 @@ class Query:
                 "--evidence",
                 "-e",
                 metavar="VAR=LABEL",
-                help="A label, or a number in an interval. May be repeated.",
+                help="A label, or a number if it is real or has intervals. May be repeated.",
             ),
         ] = None,
         one_of: Annotated[

@@ -77,6 +77,10 @@ def _sequences() -> None:
     chain = sepset.DynamicModel({0: 2}, tables)
     chain.infer({0: [0, None]}).decode()
     chain.sample(1)
+    blanks = [sepset.Factor.blank([0]), sepset.Factor.blank([sepset.Lag(0), 0]), sepset.Gaussian([0], 1)]
+    sepset.fit(
+        sepset.DynamicModel({0: 2, 1: float}, blanks), {1: [0.0, 1.0, 5.0, 6.0]}, starts=1, tolerance=1
+    )
 
 
 def _cuts() -> None:

@@ -10,6 +10,7 @@ from sepset.formats.numbers import parse_weights
 from sepset.formats.source import extension
 from sepset.inference.settings import METHODS
 from sepset.model.cells import reader_of, state_observed
+from sepset.model.evidence import resolve
 from sepset.model.model import Model, outline_of
 from sepset.model.notation import is_numeral
 from sepset.model.variables import Label, Name, Variables
@@ -111,6 +112,8 @@ def _finding(model: Model, name: Name, text: str) -> Label:
     """The label that a text stands for. A number stays one where its label might be taken for another."""
     variables = outline_of(model).variables
     variable = variables.position(name)
+    if variables.labels[variable].is_real:
+        return resolve(variables, {name: text}, allows_missing=False).measured[variable]
     label = variables.labels[variable].values[state_observed(variables, variable, text)]
     return text if variables.labels[variable].bins and is_numeral(str(label)) else label
 

@@ -76,6 +76,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         self, declared: Declared, factors: Any, decisions: Any, utilities: Any, normalize: bool
     ) -> None:
         variables = Variables.declare(declared)
+        variables.refuse_real("a decision network")
         if not isinstance(decisions := {} if decisions is None else decisions, Mapping):
             raise ModelError("decisions must be a mapping from each decision to what is observed before it")
         schedule = {

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,7 +100,7 @@ class Strategy(Displayed, Pickled):
     """
 
     # The observations and regrets of each decision that has forgotten something which bears on it.
-    _limited: Mapping[int, tuple[list[int], Floats]] = MappingProxyType({})
+    _limited: Mapping[int, tuple[list[int], Floats]] = {}
 
     def __init__(self, problem: Problem, evidence: Evidence, settings: Settings) -> None:
         self._set_up(problem, evidence, settings)

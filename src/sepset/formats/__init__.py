@@ -145,7 +145,10 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
             raise FormatError(f"{path}: the format holds no dynamic model; use .json, or unroll it first")
         _write_text(chosen.function("write")(model), path)
         return
-    outline_of(_probabilities_of(model))
+    variables = outline_of(_probabilities_of(model)).variables
+    if variables.real and chosen.name not in ("json", "gr"):
+        name = variables.names[variables.real[0]]
+        raise FormatError(f"{path}: the format cannot hold the real variable {name!r}; use .json")
     if not (isinstance(model, Model) or chosen.holds_decisions):
         raise FormatError(
             f"{path}: the format holds no decisions or utilities; use .xdsl, .net, .xml, .dne or .json"

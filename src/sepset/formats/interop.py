@@ -68,7 +68,7 @@ def _variable_nodes(network: Any, known: Container[Name]) -> list[Name]:
 
 def to_pgmpy(model: Model) -> Any:
     """A `DiscreteBayesianNetwork` or a `DiscreteMarkovNetwork`."""
-    arrays_of(model)
+    arrays_of(model).variables.refuse_real("a discrete network of pgmpy")
     require_extra("pgmpy", None)
     from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
@@ -142,7 +142,7 @@ def to_pyagrum(model: Model | DecisionNetwork) -> Any:
     """A `BayesNet`, a `MarkovRandomField` or an `InfluenceDiagram`. Names and labels become text."""
     if isinstance(model, DecisionNetwork):
         return _to_influence_diagram(model)
-    arrays_of(model)
+    arrays_of(model).variables.refuse_real("a network of pyAgrum")
     require_extra("pyagrum", None)
     import pyagrum
     from pyagrum.markov_random_field import MarkovRandomField

@@ -51,6 +51,15 @@ class Marginals(Mapping[Name, Factor], Displayed):
         marginal._axis, marginal.values = axis, self._probabilities[axis[2]]
         return marginal
 
+    def discrete(self) -> "Marginals":
+        """Those of the variables that are not real."""
+        labels = self._variables.labels
+        return (
+            self.only([at for at, own in enumerate(labels) if not own.is_real])
+            if self._variables.real
+            else self
+        )
+
     def only(self, positions: list[int]) -> "Marginals":
         """Those of the variables at some positions."""
         starts, counts = self._variables.state_starts[positions], self._variables.cardinalities[positions]
@@ -130,10 +139,14 @@ class Samples:
 
     _variables: Variables
     _states: SmallInts
+    _values: Mapping[int, Floats] | None = None
 
     @property
     def states(self) -> SmallInts:
-        """An (n, variables) array of the positions of labels, with the variables in the model's order."""
+        """An (n, variables) array of the positions of labels, with the variables in the model's order.
+
+        A real variable has the row of its `Gaussian`, and `to_frame` has its numbers.
+        """
         return read_only(self._states)
 
     @property
@@ -143,13 +156,31 @@ class Samples:
 
     def to_frame(self, library: str = "pandas") -> Any:
         """The labels, in a data frame of "pandas", "polars" or "pyarrow", with a column for each variable."""
-        columns = zip(self._variables.items(), self._states.T, strict=True)
-        return library_named(library).from_labels(
-            {name: (labels, states) for (name, labels), states in columns}
-        )
+        variables, values = self._variables, self._values or {}
+        columns = {
+            name: values[at] if at in values else (variables.labels[at].values, self._states[:, at])
+            for at, name in enumerate(variables)
+        }
+        return library_named(library).from_labels(columns)
 
     def __len__(self) -> int:
         return len(self._states)
 
     def __repr__(self) -> str:
         return f"<Samples: {len(self):,} of {len(self._variables):,} variables>"
+
+
+def with_drawn_values(
+    variables: Variables, states: SmallInts, random: "np.random.Generator", measured: Mapping[int, float]
+) -> Samples:
+    """Samples in which each real variable that is not `measured` is drawn from its component."""
+    values = {at: np.full(len(states), value) for at, value in measured.items()}
+    for at in (at for at in variables.real if at not in values):
+        components = variables.components(at)
+        values[at] = random.normal(components.means[states[:, at]], components.sds[states[:, at]])
+    return Samples(variables, states, values)
+
+
+def values_of(samples: Samples) -> Mapping[int, Floats]:
+    """The numbers drawn for each real variable, by its position."""
+    return samples._values or {}

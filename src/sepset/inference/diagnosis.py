@@ -61,7 +61,11 @@ def information(given: Conditioned, target: int, candidates: list[int] | None) -
         settings = planner.settings._replace(work_limit=planner.settings.work_limit / len(states))
         given = Conditioned(planner.under(settings), given.evidence)
     listed = range(len(variables)) if candidates is None else candidates
-    ranked = [at for at in listed if at != target and at not in given.evidence.observed]
+    ranked = [
+        at
+        for at in listed
+        if at != target and at not in given.evidence.observed and not variables.labels[at].is_real
+    ]
     entries = runs(variables.state_starts[ranked], variables.cardinalities[ranked])
 
     # The divergence of a mixture can be added up one part at a time, each against the mixture so far.

@@ -138,7 +138,8 @@ class JunctionTree(Pickled, Displayed):
         """The targets' posteriors for each row of a pandas, Polars or PyArrow table, as a table of that kind.
 
         It has the columns that are not evidence, then `P(VAR=LABEL)` for each label of each target, then
-        `log_evidence` and `status`. A row that is impossible or unreadable gets its reason and no numbers.
+        `log_evidence` and `status`. A real target has `mean(VAR)`.
+        A row that is impossible or unreadable gets its reason and no numbers.
 
         Parameters
         ----------
@@ -193,8 +194,8 @@ class JunctionTree(Pickled, Displayed):
         frame, columns, ignore, missing, decimal
             As for `score`.
         as_numbers
-            Write a number within each interval in place of its label. A Polars or PyArrow column of numbers
-            can hold no such label, so without this a gap in one is an error.
+            Write the posterior mean in place of an interval's label, as for a real variable. A Polars or
+            PyArrow column of numbers can hold no such label, so without this a gap in one is an error.
 
         Examples
         --------

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from sepset.engine.job import WORK_LIMIT
-from sepset.inference.answers import Marginals, Samples
+from sepset.inference.answers import Marginals, Samples, with_drawn_values
 from sepset.inference.conditioned import Conditioned
 from sepset.inference.marginals import joints, routes
 from sepset.inference.planner import Planner
@@ -27,6 +27,7 @@ from sepset.model.model import (
 from sepset.model.results import ResultDict, ResultList
 from sepset.model.variables import Label, Name, state_of
 from sepset.runtime.arrays import Floats
+from sepset.runtime.errors import ModelError
 from sepset.runtime.pickles import Pickled
 from sepset.runtime.progress import Progress
 
@@ -119,9 +120,16 @@ class Posterior(Pickled, Displayed):
     _marginals: Marginals | None = None
     _best: Decoding | None = None
     _was_asked_for_one = False
+    # What is taken out of the measurements' log densities, which may be too large to add other logs to.
+    _log_scale = 0.0
 
     def __init__(self, planner: Planner, evidence: Evidence) -> None:
-        self._variables = planner.own_variables
+        self._variables, self._evidence = planner.own_variables, evidence
+        if evidence.measured:
+            peaks = {at: evidence.likelihoods[at].max() for at in evidence.measured}
+            shifted = {at: evidence.likelihoods[at] - peak for at, peak in peaks.items()}
+            evidence = evidence._replace(likelihoods=evidence.likelihoods | shifted)
+            self._log_scale = math.fsum(peaks.values())
         self._given = Conditioned(planner, evidence)
 
     @property
@@ -131,12 +139,16 @@ class Posterior(Pickled, Displayed):
 
     @property
     def evidence(self) -> dict[Name, Label]:
-        """The findings, with a label for each observed variable and a set for "one of these"."""
+        """The findings, with a label or a number for each observed variable and a set for "one of these"."""
         evidence, names, labels = self._given.evidence, self._variables.names, self._variables.labels
-        return {names[at]: labels[at].values[state] for at, state in evidence.observed.items()} | {
-            names[at]: {labels[at].values[state] for state in states}
-            for at, states in evidence.one_of.items()
-        }
+        return (
+            {names[at]: labels[at].values[state] for at, state in evidence.observed.items()}
+            | {
+                names[at]: {labels[at].values[state] for state in states}
+                for at, states in evidence.one_of.items()
+            }
+            | {names[at]: value for at, value in evidence.measured.items()}
+        )
 
     @property
     def likelihoods(self) -> dict[Name, list[float]]:
@@ -150,13 +162,13 @@ class Posterior(Pickled, Displayed):
 
     def _likelihoods(self, in_logs: bool) -> dict[Name, list[float]]:
         evidence, names = self._given.evidence, self._variables.names
-        given = evidence.likelihoods.items()
+        given = ((at, weights) for at, weights in evidence.likelihoods.items() if at not in evidence.measured)
         return {names[at]: weights.tolist() for at, weights in given if (at in evidence.in_logs) == in_logs}
 
     @property
     def log_z(self) -> float:
         """The natural log of the total weight of the joint states, evidence included."""
-        return self._given.log_z()
+        return self._given.log_z() + self._log_scale
 
     @property
     def log_evidence(self) -> float:
@@ -166,17 +178,20 @@ class Posterior(Pickled, Displayed):
         return self.log_z - self._given.planner.log_z() if self._given.evidence.variables() else 0.0
 
     def marginals(self, variables: Iterable[Name] | None = None) -> Marginals:
-        """The marginal of every variable, or of those named, from one forward and one backward pass.
+        """The marginal of every variable that has labels, or of those named, from one pass each way.
 
         >>> asia().marginals(["tuberculosis"])["tuberculosis"].values
         array([0.0104, 0.9896])
         """
         if variables is None:
             if self._marginals is None:
-                self._marginals = self._named(routes.marginals(self._given))
+                self._marginals = self._named(routes.marginals(self._given)).discrete()
             return self._marginals
-        targets = self._variables.positions(variables, "the list of targets")
+        targets = self._discrete(variables, "the list of targets")
         return self._named(routes.marginals(self._given, targets)).only(targets)
+
+    def _discrete(self, names: Iterable[Name], role: str) -> list[int]:
+        return [*map(self._variables.discrete, self._variables.positions(names, role))]
 
     def _named(self, probabilities: Floats, is_log: bool = False) -> Marginals:
         if self._given.planner.gates:
@@ -185,7 +200,7 @@ class Posterior(Pickled, Displayed):
 
     def __getitem__(self, name: Name) -> Factor:
         """One variable's posterior."""
-        if self._marginals is not None:
+        if self._marginals is not None and not self._variables.real:
             return self._marginals[name]
         # Someone who asks for a second variable usually goes on to ask for many.
         probabilities = self._given.marginals(
@@ -193,10 +208,40 @@ class Posterior(Pickled, Displayed):
         )
         known, self._was_asked_for_one = self._named(probabilities), not self._given.planner.gates
         if probabilities is self._given.probabilities:
-            self._marginals = known
+            self._marginals = known.discrete()
         return known[name]
 
     __iter__ = None  # Python would otherwise iterate by asking for the variables 0, 1, 2...
+
+    def mean(self, name: Name) -> float:
+        """The posterior mean of a real variable, or of one that has intervals or numbers as its labels.
+
+        An interval counts as the mean of its data if `learn` made it, and otherwise as its midpoint.
+
+        >>> from sepset import Gaussian
+        >>> weight = Gaussian(["smoker"], "weight", mean=[70, 76], sd=12)
+        >>> infer(asia().model.add({"weight": float}, weight)).mean("weight")
+        73.0
+        """
+        from sepset.model.means import mean_of
+
+        probabilities = self._probabilities(variable := self._variables.position(name))
+        if variable in self._evidence.measured:
+            return self._evidence.measured[variable]
+        return float(mean_of(name, self._variables.labels[variable], probabilities))
+
+    def sd(self, name: Name) -> float:
+        """The posterior standard deviation of a real variable, which is 0 if it was measured."""
+        if not self._variables.labels[variable := self._variables.position(name)].is_real:
+            raise ModelError(f"{name!r} is not real, so it has no standard deviation")
+        components, mean = self._variables.components(variable), self.mean(name)
+        variance = self._probabilities(variable) @ (components.sds**2 + (components.means - mean) ** 2)
+        return 0.0 if variable in self._evidence.measured else math.sqrt(variance)
+
+    def _probabilities(self, variable: int) -> Floats:
+        return self._given.marginals([variable])[
+            slice(*self._variables.state_starts[variable : variable + 2])
+        ]
 
     def approximate(self, seconds: float = 5.0, seed: Seed = None) -> Approximation:
         """All the marginals and log Z in about `seconds`, with their errors, however wide the model is.
@@ -211,7 +256,8 @@ class Posterior(Pickled, Displayed):
         """
         from sepset.inference.approximation.routes import approximate
 
-        return approximate(self._given, check_seconds(seconds), seed)
+        given = Conditioned(self._given.planner, self._evidence) if self._log_scale else self._given
+        return approximate(given, check_seconds(seconds), seed)
 
     def factor_marginals(self) -> FactorMarginals:
         """The joint posterior over each factor's scope, from one forward and one backward pass.
@@ -233,7 +279,7 @@ class Posterior(Pickled, Displayed):
         array([[0.05 , 0.45 ],
                [0.005, 0.495]])
         """
-        keep = self._variables.positions(variables, "the joint")
+        keep = self._discrete(variables, "the joint")
         return joints.joint(self._given.planner, self._given.evidence, keep)
 
     def probability(self, event: Findings) -> float:
@@ -243,6 +289,10 @@ class Posterior(Pickled, Displayed):
         0.05
         """
         findings = resolve(self._variables, event, allows_missing=False)
+        for variable in findings.measured:
+            raise ModelError(
+                f"{self._variables.names[variable]!r} is real, so any one number has probability zero"
+            )
         self._given.log_normalizer()  # The event then runs on the same plan.
         return self._given.probability_of(self._given.given(findings).log_z())
 
@@ -270,9 +320,12 @@ class Posterior(Pickled, Displayed):
         from sepset.inference.decoding import gate_maxima  # Cuts and search are slow to import.
 
         if method is not None or seconds is not None:
-            return gate_maxima.best(self._given, method, seconds)
-        self._best = self._best or gate_maxima.best(self._given, None, None)
+            return self._measured(gate_maxima.best(self._given, method, seconds))
+        self._best = self._best or self._measured(gate_maxima.best(self._given, None, None))
         return replace(self._best)  # Each caller gets an `assignment` of its own.
+
+    def _measured(self, found: Decoding) -> Decoding:
+        return found._given(self._evidence.measured, self._log_scale) if self._evidence.measured else found
 
     def top(self, k: int) -> ResultList[Decoding]:
         """The `k` most probable assignments in order, or all that are possible if there are fewer.
@@ -283,7 +336,7 @@ class Posterior(Pickled, Displayed):
         from sepset.inference.decoding import gate_maxima
 
         found = gate_maxima.top(self._given, check_count(k, "k"))
-        return ResultList(found, (*self._variables.names, "log_score", "probability"))
+        return ResultList(map(self._measured, found), (*self._variables.names, "log_score", "probability"))
 
     def max_marginals(self) -> Marginals:
         """For each label of each variable, the unnormalised weight of the best assignment that has it.
@@ -293,7 +346,8 @@ class Posterior(Pickled, Displayed):
         """
         from sepset.inference.decoding import gate_maxima, methods
 
-        return self._named(methods.log_max_marginals(gate_maxima.for_maxima(self._given)), is_log=True)
+        logs = methods.log_max_marginals(gate_maxima.for_maxima(self._given))
+        return self._named(logs + self._log_scale, is_log=True).discrete()
 
     def marginal_map(self, variables: Iterable[Name]) -> Decoding:
         """The most probable joint state of some variables, with the rest summed out.
@@ -303,7 +357,9 @@ class Posterior(Pickled, Displayed):
         """
         from sepset.inference.decoding import gate_maxima
 
-        return gate_maxima.marginal_map(self._given, self._variables.positions(variables, "marginal_map"))
+        return self._measured(
+            gate_maxima.marginal_map(self._given, self._discrete(variables, "marginal_map"))
+        )
 
     def sample(self, n: int, seed: Seed = None) -> Samples:
         """Exact, independent samples of all the variables.
@@ -311,9 +367,10 @@ class Posterior(Pickled, Displayed):
         >>> asia(either="no").sample(1000, seed=0).states[:, 3].min()  # Nobody has cancer.
         np.int32(1)
         """
-        from sepset.inference.sampling import sample
+        from sepset.inference.sampling import generator, sample
 
-        return Samples(self._variables, sample(self._given, check_count(n, "n"), seed))
+        states = sample(self._given, check_count(n, "n"), random := generator(seed))
+        return with_drawn_values(self._variables, states, random, self._evidence.measured)
 
     def information(self, target: Name, candidates: Iterable[Name] | None = None) -> ResultDict[Name]:
         """The mutual information with a target, in nats, of each unobserved variable or of `candidates`.
@@ -321,10 +378,10 @@ class Posterior(Pickled, Displayed):
         >>> list(asia(dyspnoea="yes").information("cancer"))[:2]
         ['either', 'xray']
         """
-        chosen = None if candidates is None else self._variables.positions(candidates, "candidates")
+        chosen = None if candidates is None else self._discrete(candidates, "candidates")
         from sepset.inference.diagnosis import information
 
-        return information(self._given, self._variables.position(target), chosen)
+        return information(self._given, self._variables.discrete(self._variables.position(target)), chosen)
 
     def impacts(self, target: Name, label: Label = None) -> ResultList[Impact]:
         """How much each finding changes a target's posterior, given all the other findings, largest first.
@@ -336,7 +393,7 @@ class Posterior(Pickled, Displayed):
         >>> [(impact.variable, round(impact.distance, 3)) for impact in impacts]
         [('smoker', 0.346), ('xray', 0.132)]
         """
-        variable = self._variables.position(target)
+        variable = self._variables.discrete(self._variables.position(target))
         state = None if label is None else state_of(target, self._variables.labels[variable], label)
         from sepset.inference.diagnosis import impacts
 
@@ -353,7 +410,7 @@ class Posterior(Pickled, Displayed):
         """
         from sepset.inference.sensitivity import sensitivity
 
-        variable = self._variables.position(target)
+        variable = self._variables.discrete(self._variables.position(target))
         return sensitivity(self._given, variable, state_of(target, self._variables.labels[variable], label))
 
     def importance(self, top: Name, *, on: Label = None) -> ResultList[Importance]:
@@ -398,7 +455,7 @@ class Posterior(Pickled, Displayed):
     @staticmethod
     def _released_state(attributes: dict[str, Any]) -> dict[str, Any]:
         given = attributes["_given"]
-        return {**given.planner.state(), "evidence": given.evidence._asdict()}
+        return {**given.planner.state(), "evidence": attributes.get("_evidence", given.evidence)._asdict()}
 
     def __repr__(self) -> str:
         return f"<Posterior: {self._given.evidence.describe(self._variables) or 'no evidence'}>"

@@ -9,7 +9,7 @@ from sepset.engine.questions import SampledStates
 from sepset.inference.conditioned import Conditioned
 from sepset.inference.simplify import ancestors
 from sepset.model.bayesian import children_of, topological_order
-from sepset.model.tables import Factors
+from sepset.model.tables import labelled
 from sepset.planning.cost import PER_SAMPLED_STEP
 from sepset.runtime.arrays import SmallInts
 from sepset.runtime.errors import ModelError
@@ -45,12 +45,14 @@ def generator(seed: Seed) -> "np.random.Generator":
 def _draw_descendants(given: Conditioned, states: SmallInts, random: "np.random.Generator") -> None:
     """A variable with no evidence at or below it depends only on its parents."""
     tables = given.planner.tables
-    factors = Factors(given.planner.variables, tables)
     is_drawn, factor_of = ancestors(tables, given.evidence.variables()), np.argsort(children_of(tables))
     for child in topological_order(tables):
         if not is_drawn[child]:
-            *parents, _ = tables.scope(number := int(factor_of[child]))
-            totals = factors[number].values.cumsum(axis=-1)
+            *parents, _ = scope = tables.scope(number := int(factor_of[child]))
+            entries = tables.values[tables.value_starts[number] :][: tables.sizes[number]]
+            totals = labelled(
+                given.planner.variables, scope, entries, bool(tables.is_log[number])
+            ).values.cumsum(axis=-1)
             rows, limits = tuple(states[:, parents].T), random.random(len(states))
             limits *= totals[..., -1][rows]
             states[:, child] = sum(

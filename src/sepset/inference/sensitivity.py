@@ -99,7 +99,8 @@ class Sensitivity(OnDemand[Floats], Tabular):
     def _make(self, number: int) -> Floats:
         (variables, tables), gate = scopes_of(self._model), gates_of(self._model).get(number)
         shape = gate.parameters().shape if gate else table_shape(variables, tables.scope(number))
-        return read_only(self._derivatives[self._starts[number] : self._starts[number + 1]].reshape(shape))
+        own = self._derivatives[self._starts[number] : self._starts[number + 1]]
+        return read_only(own.reshape(shape) if len(own) else own)
 
     def __len__(self) -> int:
         return len(self._starts) - 1
@@ -110,14 +111,21 @@ class Sensitivity(OnDemand[Floats], Tabular):
 
 def sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
     """In a Bayesian network, and in a gate, the rest of an entry's row varies with it."""
-    planner, found = given.planner, _sensitivity(given, target, state)
+    planner = given.planner
+    whole = found = _sensitivity(given, target, state)
+    if real := planner.variables.real:  # A Gaussian has no entries.
+        is_kept = ~scopes_of(planner.model).tables.touching(np.isin(np.arange(len(planner.variables)), real))
+        sizes = np.diff(found._starts)
+        found = Sensitivity(
+            planner.model, found.probability, found._derivatives[np.repeat(is_kept, sizes)], sizes * is_kept
+        )
     if undefined := undefined_of(model := planner.model):
         # Raising a zero can make an undefined row arise. The derivative then changes with the placeholder.
         variables, tables = scopes_of(model)
         other = with_placeholders(variables, tables, undefined, np.random.default_rng(0).random)
         refilled = Conditioned(Planner(with_tables(model, other), planner.settings), given.evidence)
         again = _sensitivity(refilled, target, state)._derivatives
-        if not np.allclose(found._derivatives, again, rtol=1e-9, atol=1e-12 * found.probability):
+        if not np.allclose(whole._derivatives, again, rtol=1e-9, atol=1e-12 * found.probability):
             names = variables.named(children_of(tables)[list(undefined)].tolist())
             raise ModelError(
                 f"some derivatives depend on rows that have no numbers, in the table of {listing(names)}; "

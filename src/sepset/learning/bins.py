@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.model.intervals import Intervals, plain
+from sepset.model.intervals import Bins, Intervals, intervals_between, plain, spans_of
 from sepset.runtime.arrays import Floats
 
 # The most intervals from `by_entropy`. With very many rows every cut would pass, and tables would swell.
@@ -35,6 +35,21 @@ class Histogram(NamedTuple):
 def open_intervals(cuts: Iterable[float], labels: list[Any] | None = None) -> Intervals:
     """Intervals split at `cuts`, with the first and the last unbounded."""
     return Intervals([-math.inf, *cuts, math.inf], labels)
+
+
+def with_means(intervals: Intervals, histogram: Histogram) -> Intervals:
+    """The intervals, with the mean of the numbers in each, and the extent of them all."""
+    states = Bins(intervals, spans_of(intervals)).states(histogram.values)
+    values, weights = histogram.values.astype(np.float64), histogram.weights * (states >= 0)
+    if not weights.any():
+        return intervals
+    totals = np.bincount(states := states.clip(0), weights, len(intervals))
+    shares = weights / np.where(totals, totals, 1)[states]
+    sums = np.bincount(states, values * shares, len(intervals)).tolist()
+    means = [mean if total else None for mean, total in zip(sums, totals, strict=True)]
+    return intervals_between(
+        intervals.bounds, intervals, intervals.closed, means, values[weights > 0][[0, -1]].tolist()
+    )
 
 
 def by_value(histogram: Histogram) -> Intervals:

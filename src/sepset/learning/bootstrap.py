@@ -11,7 +11,7 @@ from sepset.inference.settings import check_count
 from sepset.learning.panels import Panel
 from sepset.learning.parent_sets import Parents
 from sepset.learning.raw_table import LearnOptions, read_raw_table
-from sepset.learning.structures import Structure
+from sepset.learning.structures import Structure, require_counts_of_cases
 from sepset.model.frames import library_named
 from sepset.model.results import ResultList, Row
 from sepset.runtime.errors import ModelError
@@ -71,6 +71,8 @@ def edge_strengths(
     0  smoker  bronchitis       1.0        1.0
     """
     library_named(library)
+    for option in options.keys() - LearnOptions._fields:
+        raise TypeError(f"edge_strengths() got an unexpected keyword argument {option!r}")
     reading, structure = read_raw_table(frame, LearnOptions(**options))
     return strengths_in(reading, structure, resamples, seed, options.get("threads"), progress).to_frame(
         library
@@ -88,13 +90,19 @@ def strengths_in(
     """The rows of `edge_strengths`, once the columns are chosen."""
     if not check_count(resamples, "resamples"):
         raise ModelError("resamples must be at least 1")
+    if structure.kind == "auto":
+        raise ModelError(
+            "the structure 'auto' cannot be resampled, since copies of a row would be both fitted and held "
+            "out; use 'search'"
+        )
     streams = np.random.default_rng(check_count(seed, "seed")).spawn(resamples)
     variables, rules = reading.schema.variables, None
     if not structure.is_dynamic:
-        cases, _ = observations_in(reading)
+        cases, _, _ = observations_in(reading)
     else:
-        panel = Panel(reading, structure.needed)
+        panel = Panel(reading, structure.edges)
         variables, cases, rules = panel.variables, panel.transitions, panel.rules(structure)
+    require_counts_of_cases(cases)
     total = float(cases.weights.sum())
 
     def resampled(random: np.random.Generator, _: Progress | None) -> Parents:

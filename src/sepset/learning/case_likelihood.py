@@ -1,24 +1,29 @@
 """What a fit needs of separate cases: their counts, and their log-likelihood as a function of the entries."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from sepset.cases.observations import Observations, place_in
 from sepset.cases.reading import Reading
 from sepset.engine.job import Settings
+from sepset.inference.batch.measured import MeasuredRows
+from sepset.inference.batch.member_questions import Gradients
+from sepset.inference.batch.runner import Batch, Runner
 from sepset.inference.conflicts import impossible
 from sepset.inference.planner import Planner
 from sepset.inference.simplify import ancestors
+from sepset.learning.components import Moments, Normals, moments_of
 from sepset.learning.counting import count_entries
-from sepset.learning.expected_counts import Expected, ExpectedCounts
+from sepset.learning.expected_counts import PASSES, Expected, ExpectedCounts
 from sepset.learning.parameters import Parameters
 from sepset.model.cells import UNOBSERVED
 from sepset.model.evidence import Evidence
-from sepset.model.model import Model, assemble, outline_of
+from sepset.model.model import Model, as_structure, assemble, outline_of
 from sepset.model.tables import Tables
 from sepset.planning.graphs.adjacency import graph_of
-from sepset.runtime.arrays import Flags, Floats
+from sepset.runtime.arrays import Flags, Floats, SmallInts
 from sepset.runtime.errors import ImpossibleEvidenceError
 from sepset.runtime.properties import cached_property
 
@@ -28,10 +33,17 @@ class CaseData:
 
     No row observes the `hidden` variables, or any that depend on the `irrelevant` ones. `is_informed` flags
     the factors that the cases give data on. `total` and `lightest` are the cases' total and least weight.
+    `values` has the measurements of the real variables that have any.
     """
 
     def __init__(
-        self, model: Model, reading: Reading, cases: Observations, rows: int, settings: Settings
+        self,
+        model: Model,
+        reading: Reading,
+        cases: Observations,
+        rows: int,
+        values: Mapping[int, Floats],
+        settings: Settings,
     ) -> None:
         (self.variables, tables), own = outline_of(model), reading.schema.variables
         if helpers := len(self.variables) - len(own):
@@ -39,10 +51,13 @@ class CaseData:
             cases = cases._replace(states=states)
         self.cases, self.rows, self.settings, self._reading = cases, rows, settings, reading
         self.total, self.lightest = float(cases.weights.sum()), float(cases.weights.min())
-        is_seen = (cases.states != UNOBSERVED).any(axis=0)
+        self._model, self.values = model, {at: own for at, own in values.items() if not np.isnan(own).all()}
+        is_seen, has_gaps = (cases.states != UNOBSERVED).any(axis=0), cases.states.min(axis=0) < 0
+        self._columns = np.flatnonzero(is_seen).tolist()
+        is_seen[list(self.values)], has_gaps[self.variables.real] = True, False
         self.is_relevant = _relevant_variables(model, is_seen)
         self.is_informed = ~tables.touching(~self.is_relevant)
-        self.has_gaps = bool((self.is_relevant & (cases.states.min(axis=0) < 0)).any())
+        self.has_gaps = bool((self.is_relevant & has_gaps).any())
         self.hidden = own.named(np.flatnonzero(~is_seen[: len(own)]).tolist())
         self.irrelevant = own.named(np.flatnonzero(~self.is_relevant[: len(own)]).tolist())
         self.unused_columns = reading.schema.unused
@@ -57,6 +72,43 @@ class CaseData:
     def likelihood(self, parameters: Parameters) -> "Likelihood":
         """The log-likelihood as a function of some free entries."""
         return Likelihood(self, parameters)
+
+    def moments(self, tables: Tables, normals: Normals) -> Moments:
+        """One pass over the cases and their measurements, under some tables that lie end to end."""
+        measured, runner, states = self._measured
+        is_shared, sums = (
+            np.repeat(measured.is_shared, tables.sizes),
+            dict.fromkeys(normals, np.zeros((3, 1))),
+        )
+        batch = Batch(states, shared_logs=tables.log_values()[is_shared], weights=self.cases.weights)
+        log_likelihood, counts = 0.0, np.zeros(len(tables.values))
+        leaves = [
+            (means[own], sds[own])
+            for (means, sds), own in zip(normals.values(), measured.components, strict=True)
+        ]
+        for rows, answers in measured.in_parts(runner, batch, self.values, leaves):
+            if answers.log_weights.min() == -math.inf:
+                raise self.impossible(tables, self.cases.rows[rows].item(answers.log_weights.argmin()))
+            log_likelihood += float((answers.log_weights * self.cases.weights[rows]).sum())
+            counts[is_shared] += answers.summed
+            weights, first = answers.rows * self.cases.weights[rows, None], 0
+            for at, leaf, own in zip(normals, leaves, measured.components, strict=True):
+                found = moments_of(self.values[at][rows], weights, first, *leaf)
+                sums[at] = sums[at] + np.pad(found, [(0, 0), (own.start, len(normals[at][0]) - own.stop)])
+                first += len(leaf[0])
+        return Moments(log_likelihood, counts, sums)
+
+    @cached_property
+    def _measured(self) -> tuple[MeasuredRows, Runner, SmallInts]:
+        measured = MeasuredRows(
+            Planner(as_structure(self._model), self.settings), list(self.values), self._columns
+        )
+        question = Gradients(measured.planner, len(measured.planner.tables.values), measured.own)
+        count = len(self.cases.rows)
+        runner = Runner(
+            measured.planner, question, self._columns, count, f"A pass over {count:,} rows", PASSES
+        )
+        return measured, runner, self.cases.states.T[self._columns].astype(np.int32)
 
     def impossible(self, tables: Tables, line: int) -> ImpossibleEvidenceError:
         """The error for a row that the tables' zeros rule out."""

@@ -13,7 +13,15 @@ from sepset.cases.matching import TableOptions, columns_of_times
 from sepset.cases.reading import LOGGER
 from sepset.cases.schema import TOTAL_HEADING, Schema, read_states, weights_in
 from sepset.cases.table import Table
-from sepset.learning.bins import Histogram, by_entropy, by_quantiles, by_value, open_intervals, with_quantiles
+from sepset.learning.bins import (
+    Histogram,
+    by_entropy,
+    by_quantiles,
+    by_value,
+    open_intervals,
+    with_means,
+    with_quantiles,
+)
 from sepset.learning.contents import FEW_LABELS, Contents
 from sepset.learning.options import QUANTILES
 from sepset.model.cells import CellReader
@@ -121,6 +129,8 @@ def _choose_labels(
             LOGGER.warning("left out %r, which %s", name, cause)
             continue
         chosen[at], rule = _states(contents, weights, classes, options)
+        if isinstance(chosen[at], Intervals) and contents.numbers is not None:
+            chosen[at] = with_means(chosen[at], Histogram.of(contents.numbers, weights))
         by_rule.setdefault(rule, []).append(name)
         if len(chosen[at]) == 1:
             LOGGER.warning("%r has only one state, so it says nothing of the others", name)

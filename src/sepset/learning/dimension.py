@@ -1,6 +1,7 @@
 """The number of free parameters in a fitted model."""
 
 import math
+from collections import defaultdict
 from itertools import combinations
 
 import numpy as np
@@ -22,16 +23,21 @@ def count_parameters(
     is_live = tables.values > np.repeat(np.where(tables.is_log, -np.inf, 0), tables.sizes)
     lengths = row_lengths(variables, tables) if is_bayesian else tables.sizes
     entries = int(np.maximum(np.add.reduceat(is_live, starts_of(lengths)[:-1], dtype=np.int64) - 1, 0).sum())
-    if is_bayesian or len(owners) < is_free.sum():
-        return entries
-    # Factors that share variables overlap, so each interaction among some variables counts just once.
-    scopes = [
-        sorted(at for at in tables.scope(number) if variables.cardinalities[at] > 1)
-        for number in range(len(owners))
-    ]
-    interactions = {
-        part for scope in scopes for size in range(len(scope)) for part in combinations(scope, size + 1)
-    }
-    return min(
-        entries, sum(math.prod(variables.cardinalities.item(at) - 1 for at in part) for part in interactions)
-    )
+    return entries if is_bayesian else min(entries, _count_interactions(variables, given, is_free, tied_to))
+
+
+def _count_interactions(variables: Variables, tables: Tables, is_free: Flags, tied_to: Ints) -> int:
+    """Factors that share variables overlap, so each interaction among some variables counts just once.
+
+    A group of tied factors changes several interactions as one.
+    """
+    groups: defaultdict[tuple[int, ...], list[tuple[int, ...]]] = defaultdict(list)
+    for number in np.flatnonzero(is_free).tolist():
+        scope = tables.scope(number)
+        axes = [axis for axis, at in enumerate(scope) if variables.cardinalities[at] > 1]
+        for part in (part for size in range(len(axes)) for part in combinations(axes, size + 1)):
+            groups[tied_to.item(number), *part].append(tuple(sorted(scope[axis] for axis in part)))
+    untied = {group[0] for group in groups.values() if len(group) == 1}
+    tied = {tuple(sorted(each for each in group if each not in untied)) for group in groups.values()}
+    interactions = [*untied, *(group[0] for group in tied if group)]
+    return sum(math.prod(variables.cardinalities.item(at) - 1 for at in each) for each in interactions)

@@ -21,7 +21,7 @@ from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.errors import ModelError
 
 # A fit passes over its cases about this many times.
-_PASSES = 20
+PASSES = 20
 
 
 class Expected(NamedTuple):
@@ -84,11 +84,11 @@ class _Inferred:
         self._states = cases.states.T[columns].astype(np.int32)
         model = assemble(Variables.numbered(np.where(has_part, cardinalities, 1)), tables)
         planner = Planner(
-            model, settings, min(REUSED, _PASSES * count), np.flatnonzero(has_part & ~has_gaps).tolist()
+            model, settings, min(REUSED, PASSES * count), np.flatnonzero(has_part & ~has_gaps).tolist()
         )
         question = Gradients(planner, len(tables.values))
         self._runner = Runner(
-            planner, question, columns.tolist(), count, f"A pass over {count:,} rows", _PASSES
+            planner, question, columns.tolist(), count, f"A pass over {count:,} rows", PASSES
         )
 
     def run(self, logs: Floats) -> tuple[Floats, Floats]:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, TypeAlias, Unpack
 
@@ -15,27 +15,20 @@ from sepset.cases.table import table_of
 from sepset.inference.settings import Limits, Order, check_count, check_settings
 from sepset.learning.balancing import balancer
 from sepset.learning.case_likelihood import CaseData, Likelihood
+from sepset.learning.components import ComponentFit
 from sepset.learning.counting import relative_frequencies
 from sepset.learning.dimension import count_parameters
+from sepset.learning.em_fit import EMFit, Estimate
 from sepset.learning.gate_tables import GatesAsTables
-from sepset.learning.optimizers import (
-    ExpectationMaximisation,
-    History,
-    PenalisedLikelihood,
-    StoppingRule,
-    best_of_starts,
-    log_prior,
-)
-from sepset.learning.options import PENALTY, Options
+from sepset.learning.optimizers import History, PenalisedLikelihood, StoppingRule, best_of_starts
+from sepset.learning.options import PENALTY, SHARES_TOTAL, Options
 from sepset.learning.parameters import Constraints, Parameters
 from sepset.learning.priors import Prior, require_counts, require_use
 from sepset.learning.sequence_likelihood import SequenceData, numbered_factors, tied_by_lag
-from sepset.learning.split_merge import SplitMerge
 from sepset.learning.starts import starting_points
 from sepset.model.fit_report import FitReport, Iteration
-from sepset.model.model import Compound, Model, outline_of
+from sepset.model.model import Compound, Model, outline_of, with_variables
 from sepset.model.results import ResultTuple
-from sepset.model.tables import Tables
 from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import EvidenceError, ModelError
 from sepset.runtime.extras import require_extra
@@ -49,14 +42,7 @@ _Data: TypeAlias = CaseData | SequenceData
 _Progress: TypeAlias = Callable[[Iteration], object] | None
 
 # About the bytes that each method holds for an entry of the tables.
-_BYTES_PER_ENTRY = {"counting": 100, "EM": 250, "L-BFGS": 800}
-# Weights that add up to less than this are shares of a whole, and not numbers of cases.
-_SHARES_TOTAL = 1.5
-# The least weight of a random starting guess, as a share of the total. Less might underflow.
-_LIGHTEST_GUESS = 1e-12
-# The automatic prior's pseudo-count where nothing is borrowed.
-_LEAST_PRIOR = 0.05
-_ROUGH_TOLERANCE = 1e-4
+_BYTES_PER_ENTRY = {"counting": 110, "EM": 250, "L-BFGS": 800}
 
 
 class Fitter:
@@ -98,6 +84,9 @@ class Fitter:
             raise ModelError("a Markov network is smoothed by penalty=, and takes no prior")
         if not is_bayesian and (confidence is not None or update):
             raise ModelError("only a Bayesian network has counts, and so takes confidence= and update=True")
+        if not is_bayesian:
+            self._variables.refuse_real("a Markov network that is to be fitted")
+        _check_gaussians(self._model, self._constraints, confidence is not None or update)
         self._is_smoothed_by_default = prior is None and penalty is None and confidence is None and not update
         self._smoothing_name, given, default = (
             ("prior", prior, 0.0) if is_bayesian else ("penalty", penalty, PENALTY)
@@ -149,13 +138,18 @@ class Fitter:
         )
 
     def fit_observations(
-        self, reading: Reading, cases: Observations, rows: int, progress: _Progress
+        self,
+        reading: Reading,
+        cases: Observations,
+        rows: int,
+        values: Mapping[int, Floats],
+        progress: _Progress,
     ) -> Model:
         """Fit to the distinct `cases` of a table. `rows` is how many rows they came from."""
-        return self._fit(CaseData(self._model, reading, cases, rows, self._settings), progress)
+        return self._fit(CaseData(self._model, reading, cases, rows, values, self._settings), progress)
 
     def _fit(self, data: _Data, progress: _Progress) -> Model:
-        if self._is_smoothed_by_default and data.total < min(data.rows, _SHARES_TOTAL):
+        if self._is_smoothed_by_default and data.total < min(data.rows, SHARES_TOTAL):
             option = self._smoothing_name
             raise EvidenceError(
                 f"the weights add up to {data.total:.3g}, so the default {option} would swamp them. A weight "
@@ -164,111 +158,85 @@ class Fitter:
         is_free = self._constraints.free_among(data.is_informed, data.irrelevant)
         method = ("EM" if data.has_gaps else "counting") if self._is_bayesian else "L-BFGS"
         self._require_memory(method)
+        components, size = None, 0
+        if data.values:
+            components = ComponentFit(self._variables, self._tables, is_free, data.values)
+            is_free[list(components.places)], size = False, 2 * int(components.is_free.sum())
         if method == "counting":
-            given = self._constraints.with_shared_numbers(self._tables)
-            tables, counts, cases, iteration = relative_frequencies(
-                self._variables,
-                given,
-                data.complete_counts(given),
-                is_free,
-                self._constraints.tied_to,
-                self._prior,
-            )
+            estimate, iteration = self._count(data, is_free, components)
             converged, iterations = True, [iteration]
             if progress:
                 progress(iteration)
         else:
-            tables, counts, cases, history = self._optimise(data, is_free, progress)
+            estimate, history = self._optimise(data, is_free, components, progress)
             converged, iterations = history.has_converged(), history.iterations
             if not converged:
                 warnings.warn(history.shortfall(), stacklevel=5)
         steps = ResultTuple(iterations, Iteration._fields)
-        size = count_parameters(
+        size += count_parameters(
             self._variables, self._tables, is_free, self._constraints.tied_to, self._is_bayesian
         )
-        bic = -2 * steps[-1].log_likelihood + size * math.log(data.total)
+        bic = -2 * steps[-1].log_likelihood + size * math.log(data.total) if data.total >= 1 else None
         report = FitReport(method, converged, steps, data.rows, data.hidden, data.unused_columns, size, bic)
-        fitted = self._gates.fitted(self._prior.settled(tables, is_free), report)
+        fitted = self._gates.fitted(self._prior.settled(estimate.tables, is_free), report)
         if fitted.is_bayesian:
-            self._prior.keep_counts(self._given, fitted, counts, cases, is_free)
+            self._prior.keep_counts(self._given, fitted, estimate.counts, estimate.cases, is_free)
+        if components:
+            return with_variables(fitted, components.fitted(self._own, estimate.components))
         return fitted
 
     def _require_memory(self, method: str) -> None:
         require_room_to_fit(int(self._tables.sizes.sum()), method, self._settings.memory)
 
-    def _optimise(
-        self, data: _Data, is_free: Flags, progress: _Progress
-    ) -> tuple[Tables, Floats, Floats, History]:
-        """The tables, their counts with the prior's and without, and the iterations."""
-        parameters, total = Parameters(self._tables, is_free, self._constraints.tied_to), data.total
-        likelihood = data.likelihood(parameters)
-        most_starts = self._starts if set(data.hidden).difference(data.irrelevant) else 1
-        starts = starting_points(self._variables, parameters, likelihood, most_starts, self._seed)
-        prior = parameters.own(self._prior.counts if self._is_bayesian else self._smoothing)
-        rule = StoppingRule(
-            parameters.shares * total + prior, self._tolerance, self._max_iterations, progress
+    def _count(
+        self, data: _Data, is_free: Flags, components: ComponentFit | None
+    ) -> tuple[Estimate, Iteration]:
+        given = self._constraints.with_shared_numbers(self._tables)
+        tables, counts, cases, iteration = relative_frequencies(
+            self._variables,
+            given,
+            data.complete_counts(given),
+            is_free,
+            self._constraints.tied_to,
+            self._prior,
         )
-        if not self._is_bayesian:
-            assert isinstance(likelihood, Likelihood)
-            balance = balancer(self._variables, parameters)
-            penalised = PenalisedLikelihood(likelihood.gradient, self._smoothing, likelihood.counts, balance)
-            logs, history = best_of_starts(penalised.optimise, starts, rule)
-            return parameters.tables_at(logs), np.empty(0), np.empty(0), history
+        if not components:
+            return Estimate(tables, counts, cases), iteration
+        vector, log_likelihood = components.counted(lambda normals: data.moments(tables, normals))
+        objective = log_likelihood + iteration.objective - iteration.log_likelihood
+        iteration = iteration._replace(log_likelihood=log_likelihood, objective=objective)
+        return Estimate(tables, counts, cases, vector), iteration
 
-        rows, fallback = parameters.rows(self._variables), parameters.own(self._prior.fallback)
-        # Start from the observed counts, plus a guess that weighs as much as the lightest case.
-        lightest = max(data.lightest, total * _LIGHTEST_GUESS)
-        starts = [np.log(likelihood.seen + lightest * np.exp(start)) for start in starts]
-        # A latent class's table borrows nothing, since that would blur the classes.
-        is_latent = self._tables.touching(np.array([name in data.hidden for name in self._variables]))
-        borrows = self._prior.is_auto & is_free & ~(is_latent & (np.diff(self._tables.scope_starts) <= 2))
-        is_auto, will_borrow = (
-            parameters.own(np.repeat(each, self._tables.sizes)) for each in (self._prior.is_auto, borrows)
-        )
-        method = ExpectationMaximisation(
-            likelihood.counts, rows, prior := prior + _LEAST_PRIOR * is_auto, fallback
-        )
-        # Starts are compared, and what a table borrows is chosen, after a rough fit.
-        is_staged = (len(starts) > 1 or will_borrow.any()) and rule.max_iterations > 1
-        rough = rule._replace(
-            tolerance=max(rule.tolerance, _ROUGH_TOLERANCE), max_iterations=(rule.max_iterations + 1) // 2
-        )
-        logs, history = best = best_of_starts(method.optimise, starts, rough if is_staged else rule)
-        if is_staged and len(starts) > 1:
-            moves = SplitMerge(self._variables, parameters, data.hidden, self._seed)
-            logs, history = moves.improved(
-                method, lambda at: likelihood.counts(at).counts, best, rough, len(starts)
+    def _optimise(
+        self, data: _Data, is_free: Flags, components: ComponentFit | None, progress: _Progress
+    ) -> tuple[Estimate, History]:
+        parameters = Parameters(self._tables, is_free, self._constraints.tied_to)
+        most_starts = self._starts if set(data.hidden).difference(data.irrelevant) else 1
+        prior = parameters.own(self._prior.counts if self._is_bayesian else self._smoothing)
+        scales = parameters.shares * data.total + prior
+        rule = StoppingRule(scales, self._tolerance, self._max_iterations, progress)
+        if self._is_bayesian:
+            fit = EMFit(self._variables, data, parameters, self._prior, components)
+            return fit.run(is_free, rule, most_starts, self._seed)
+        likelihood = data.likelihood(parameters)
+        assert isinstance(likelihood, Likelihood)
+        starts = starting_points(self._variables, parameters, likelihood, most_starts, self._seed)
+        balance = balancer(self._variables, parameters)
+        penalised = PenalisedLikelihood(likelihood.gradient, self._smoothing, likelihood.counts, balance)
+        logs, history = best_of_starts(penalised.optimise, starts, rule)
+        return Estimate(parameters.tables_at(logs)), history
+
+
+def _check_gaussians(model: Model, constraints: Constraints, needs_counts: bool) -> None:
+    variables, tables = outline_of(model)
+    for number in np.flatnonzero(tables.touching(np.isin(range(len(variables)), variables.real))).tolist():
+        if np.count_nonzero(constraints.tied_to == constraints.tied_to[number]) > 1:
+            raise ModelError(f"{constraints.describe(number)} is a Gaussian, and so cannot be tied")
+        if needs_counts and not constraints.is_fixed[number]:
+            raise ModelError(
+                f"{constraints.describe(number)} is a Gaussian, which keeps no counts for confidence= or "
+                "update=True. Keep it with fixed=, or fit to all the cases at once"
             )
-        history.rule, last = rule, history.iterations[-1]
-        if is_staged and will_borrow.any():
-            expected, is_live = (
-                parameters.spread_counts(likelihood.counts(logs).counts),
-                parameters.tables.values > -np.inf,
-            )
-            prior = np.where(
-                will_borrow, parameters.own(self._prior.borrowing(expected, is_live, borrows)), prior
-            )
-            # This constant lets the objective go on rising from where it is.
-            constant = last.objective - last.log_likelihood - log_prior(prior, logs)
-            logs = ExpectationMaximisation(likelihood.counts, rows, prior, fallback, constant).optimise(
-                logs, history
-            )
-        elif not history.is_over():
-            logs = method.optimise(logs, history)
-        if self._dynamic:
-            return parameters.tables_at(logs), np.empty(0), np.empty(0), history
-        # Each row's weight is shared out as the table has it, so that the counts give just that table.
-        expected = likelihood.counts(logs).counts
-        with np.errstate(under="ignore"):
-            counts = parameters.spread(
-                np.asarray(np.bincount(rows, expected + prior)[rows] * np.exp(logs), np.float64)
-            )
-        return (
-            parameters.tables_at(logs),
-            np.where(counts < 0, np.nan, counts),
-            parameters.spread_counts(expected),
-            history,
-        )
 
 
 def require_room_to_fit(entries: int, method: str, memory: int | None) -> None:

@@ -83,13 +83,15 @@ def _selection(validation: "CrossValidation", first: Family, offers: list[Family
 
 
 class CrossValidation:
-    """Complete cases, each of which is in one fold. The copies of a case are dealt out separately."""
+    """The held-out log loss of structures, on complete cases. A case of weight n is dealt out as n rows."""
 
     def __init__(
         self, variables: Variables, cases: Observations, target: int, random: np.random.Generator
     ) -> None:
         self.variables, self.target = variables, target
-        copies = np.ceil(np.minimum(cases.weights, 2.0**62)).astype(np.int64)
+        # The folds then depend on the order of neither the rows nor the columns.
+        cases = cases.take(np.lexsort(cases.states.T[np.argsort([*map(str, variables)])]))
+        copies = np.rint(cases.weights.clip(1, 2.0**62)).astype(np.int64)
         dealt = random.multinomial(copies, np.full(_FOLDS, 1 / _FOLDS)) * (cases.weights / copies)[:, None]
         which, folds = np.nonzero(dealt)
         room = _MOST_ODDS // (len(variables) * variables.cardinalities.item(target))

@@ -113,14 +113,14 @@ def learn_from(reading: Reading, wanted: Structure, options: LearnOptions) -> Mo
     limits = Limits(memory=memory, threads=options.threads, work_limit=options.work_limit)
     random = np.random.default_rng(0)
     if wanted.is_dynamic:
-        panel = Panel(reading, wanted.needed)
+        panel = Panel(reading, wanted.edges)
         fitter = Fitter(panel.blank_model(wanted, random), Options(prior=prior), None, **limits)
         return fitter.fit_sequences(panel.sequences, None)
-    variables, (cases, rows) = reading.schema.variables, observations_in(reading)
+    variables, (cases, rows, _) = reading.schema.variables, observations_in(reading)
     parents = wanted.parents(variables, cases, random)
     # Even a blank table takes its room in a model, so the budget comes first.
     sizes = (math.prod(variables.cardinalities[[*own, child]].tolist()) for child, own in enumerate(parents))
     require_room_to_fit(sum(sizes), "counting", parse_bytes(memory))
     blanks = [Factor.blank(variables.named([*own, child])) for child, own in enumerate(parents)]
     fitter = Fitter(Model.bayesian(variables, blanks), Options(prior=prior), None, **limits)
-    return fitter.fit_observations(reading, cases, rows, None)
+    return fitter.fit_observations(reading, cases, rows, {}, None)

@@ -119,12 +119,12 @@ class ExpectationMaximisation:
         fallback: Floats | float = 1.0,
         constant: float = 0.0,
     ) -> None:
-        self._expect, self._rows, self._prior, self._fallback = expect, rows, prior, fallback
+        self.expect, self._rows, self._prior, self._fallback = expect, rows, prior, fallback
         self._constant = constant
 
     def optimise(self, start: Floats, history: History) -> Floats:
         """Run EM. Every two steps are extrapolated (SQUAREM), and the result is kept if it is no worse."""
-        _, logs = self.step(self._maximise(np.exp(start)))
+        _, logs = self.step(self._feasible(start))
         reach = 1.0
         while True:
             first, logs = self.step(logs)
@@ -144,11 +144,20 @@ class ExpectationMaximisation:
 
     def step(self, logs: Floats) -> tuple[Point, Floats]:
         """One EM step: the objective and gradient at `logs`, and the updated parameters."""
-        log_likelihood, counts = self._expect(logs)
+        return self._step_from(logs, *self.expect(logs))
+
+    def _step_from(self, logs: Floats, log_likelihood: float, counts: Floats) -> tuple[Point, Floats]:
         counts = counts + self._prior
         objective = log_likelihood + log_prior(self._prior, logs) + self._constant
         gradient = counts - np.exp(logs) * self._totals(counts)
         return Point(logs, log_likelihood, objective, gradient), self._maximise(counts)
+
+    def _feasible(self, logs: Floats) -> Floats:
+        return self._maximise(np.exp(logs))
+
+    def _coordinates(self, logs: Floats) -> Floats:
+        """Where lengths are measured. Root probabilities discount the entries near 0."""
+        return np.exp(logs / 2)
 
     def _maximise(self, counts: Floats) -> Floats:
         counts = np.where(self._totals(counts) > 0, counts, self._fallback)
@@ -159,16 +168,14 @@ class ExpectationMaximisation:
         return np.asarray(np.bincount(self._rows, counts)[self._rows], np.float64)
 
     def _extrapolate(self, first: Point, second: Point, third: Floats, reach: float) -> tuple[float, Floats]:
-        """The SQUAREM step length and target. Lengths use root probabilities, to discount entries near 0."""
-        roots = np.exp(np.array([first.logs, second.logs, third]) / 2)
+        """The SQUAREM step length and target."""
+        roots = np.array([*map(self._coordinates, (first.logs, second.logs, third))])
         speed, turn = ((np.diff(roots, order, axis=0)[0] ** 2).sum() for order in (1, 2))
         stride = min(reach, max(1.0, math.sqrt(speed / turn))) if turn else 1.0
         with np.errstate(invalid="ignore"):  # With no prior, a log may be -inf.
             move, bend = second.logs - first.logs, third - 2 * second.logs + first.logs
             beyond = np.nan_to_num(2 * (stride - 1) * move + (stride**2 - 1) * bend, posinf=0, neginf=0)
-        return stride, self._maximise(
-            np.exp(third + beyond.clip(-_LONGEST_EXTRAPOLATION, _LONGEST_EXTRAPOLATION))
-        )
+        return stride, self._feasible(third + beyond.clip(-_LONGEST_EXTRAPOLATION, _LONGEST_EXTRAPOLATION))
 
 
 class PenalisedLikelihood:

@@ -5,6 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 from sepset.model.variables import Name
 
+# Weights that add up to less than this are shares of a whole, and not numbers of cases.
+SHARES_TOTAL = 1.5
 PENALTY = 0.1
 TOLERANCE, MAX_ITERATIONS, STARTS = 1e-6, 1000, 8
 QUANTILES, MAX_TREEWIDTH, SAMPLE_SIZE = 5, 8, 1.0

@@ -1,29 +1,29 @@
 """Learn the structure of a dynamic model, from each step together with the step before."""
 
-from collections.abc import Collection
+from graphlib import TopologicalSorter
 
 import numpy as np
 
 from sepset.cases.observations import Observations
 from sepset.cases.reading import LOGGER, Reading
 from sepset.learning.parent_sets import Rules
-from sepset.learning.structures import Structure
+from sepset.learning.structures import Edges, Structure
 from sepset.model.factor import Factor
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import SmallInts
 from sepset.runtime.errors import EvidenceError, listing
 from sepset.temporal.dynamic_model import DynamicModel
 from sepset.temporal.sequence_reading import sequences_of
-from sepset.temporal.template import Lag, Template
+from sepset.temporal.template import Lag, Template, unlagged
 
 
 class Panel:
     """Some `sequences`, and their `transitions`, which are cases over the `variables` and then their lags.
 
-    A column that never changes within a sequence is static, unless it is `in_edges` that are given.
+    A column that never changes within a sequence is static, unless the given `edges` need it to vary.
     """
 
-    def __init__(self, reading: Reading, in_edges: Collection[Name]) -> None:
+    def __init__(self, reading: Reading, edges: Edges) -> None:
         own, (cases,) = reading.schema.variables, reading.faultless()
         roots = [Factor.blank([name]) for name in own]
         steps = sequences_of(Template(own, roots, (), False), reading, cases)
@@ -31,7 +31,12 @@ class Panel:
         if not len(later := np.setdiff1d(np.arange(len(states)), starts)):
             raise EvidenceError("no sequence has a second step, so there is nothing to learn about change")
         latest = np.repeat(np.maximum.reduceat(states, starts), np.diff(steps.starts), axis=0)
-        is_static = ((states == latest) | (states < 0)).all(axis=0) & [name not in in_edges for name in own]
+        is_static = ((states == latest) | (states < 0)).all(axis=0)
+        for name in TopologicalSorter(parents := _parents_by_child(edges)).static_order():
+            if isinstance(name, Lag) or any(
+                isinstance(each, Lag) or not is_static[own.position(each)] for each in parents.get(name, ())
+            ):
+                is_static[own.position(unlagged(name))] = False
         if is_static.all():
             raise EvidenceError(
                 "no column changes within a sequence; learn from one row of each, with no sequence="
@@ -56,7 +61,7 @@ class Panel:
         return rules
 
     def blank_model(self, structure: Structure, random: np.random.Generator) -> DynamicModel:
-        """A variable that has a lagged parent has another table, with its own parents, for the first step."""
+        """The learned edges, with blank tables. A variable with a lagged parent gets one for step 0 too."""
         count, rules = len(self._own), structure.rules(self._own)
         later = structure.parents(self.variables, self.transitions, random, self.rules(structure))[:count]
         has_lag = np.array([max(parents, default=0) >= count for parents in later])
@@ -67,6 +72,13 @@ class Panel:
         families = [*enumerate(first), *((child, later[child]) for child in np.flatnonzero(has_lag).tolist())]
         blanks = [Factor.blank(self.variables.named([*parents, child])) for child, parents in families]
         return DynamicModel(self._own, blanks, self._static)
+
+
+def _parents_by_child(edges: Edges) -> dict[Name, list[Name]]:
+    parents: dict[Name, list[Name]] = {}
+    for parent, child in edges:
+        parents.setdefault(child, []).append(parent)
+    return parents
 
 
 def _distinct(states: SmallInts) -> Observations:

@@ -1,5 +1,6 @@
 """What a fit needs of sequences. Each iteration is one pass over all their steps, end to end."""
 
+import math
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
@@ -7,17 +8,23 @@ from typing import Any
 import numpy as np
 
 from sepset.engine.job import Settings
+from sepset.learning.components import Moments, Normals, moments_of
 from sepset.learning.expected_counts import Expected
 from sepset.learning.parameters import Parameters
+from sepset.model.gaussian import log_densities
 from sepset.model.model import outline_of
 from sepset.model.tables import Tables
-from sepset.runtime.arrays import Floats
+from sepset.runtime.arrays import Floats, starts_of
 from sepset.runtime.errors import EvidenceError
+from sepset.runtime.kernels import kernel_with
 from sepset.temporal.passes import PassOutcome, StepEntries
 from sepset.temporal.programs import Programs, require_possible
 from sepset.temporal.sequences import Sequences
 from sepset.temporal.steps import Goal
 from sepset.temporal.template import Template
+
+# In nats. It covers a double's digits, times the square of any measurement's distance in sds.
+_MARGIN = 100.0
 
 
 class SequenceData:
@@ -29,13 +36,17 @@ class SequenceData:
         self._programs, self._sequences, self._settings = programs, sequences, settings
         template, columns = programs.template, sequences.columns.states
         variables, every = template.variables, range(len(template.variables))
-        if not (seen := {at for at in columns if sequences.states_of(at).max() >= 0}):
+        self.values = {at: own for at, own in sequences.values.items() if not np.isnan(own).all()}
+        if not (seen := {*self.values, *(at for at in columns if sequences.states_of(at).max() >= 0)}):
             raise EvidenceError("the table has only rows that are empty, so there is nothing to fit to")
         relevant, complete = (
             template.ancestors(seen),
-            {at for at in seen if sequences.states_of(at).min() >= 0},
+            {at for at in seen if at in self.values or sequences.states_of(at).min() >= 0},
         )
-        self.total, self.rows = float(len(sequences.states)), int((sequences.states >= 0).any(axis=1).sum())
+        is_used = np.any(
+            [(sequences.states >= 0).any(axis=1), *(~np.isnan(own) for own in self.values.values())], axis=0
+        )
+        self.total, self.rows = float(len(sequences.states)), int(is_used.sum())
         self.is_informed = np.array([family[-1].variable in relevant for family in template.families])
         self.has_gaps, self.unused_columns = not relevant <= complete, sequences.unused_columns
         self.hidden = variables.named(at for at in every if at not in seen)
@@ -57,6 +68,46 @@ class SequenceData:
         """The log-likelihood as a function of some free entries."""
         return SequenceLikelihood(self, parameters)
 
+    def moments(self, tables: Tables, normals: Normals) -> Moments:
+        """One pass over the steps and their measurements, under some tables."""
+        template, entries = self._programs.template, StepEntries(tables)
+        carriers = {at: template.carrier(at) for at in normals}
+        sequences = self._sequences.with_logs(
+            (carriers[at], log_densities(self.values[at], *normals[at])) for at in normals
+        )
+        soft = sequences.columns.logs
+        firsts = dict(
+            zip(soft, starts_of(template.variables.cardinalities[list(soft)]).tolist(), strict=False)
+        )
+        if template.static.union(template.variables.real, sequences.columns.states).isdisjoint(soft):
+            self._raise_far_densities(sequences, tables, firsts)
+        outcome = self._programs.run(
+            self._programs.query(sequences, Goal.COUNT, soft), sequences, self._settings, entries
+        )
+        require_possible(outcome, sequences, ". A zero in a given table stays zero")
+        sums = {
+            at: moments_of(self.values[at], outcome.marginals, firsts[carriers[at]], *normals[at])
+            for at in normals
+        }
+        return Moments(float(outcome.log_weights.sum()), outcome.counts, sums)
+
+    def _raise_far_densities(self, sequences: Sequences, tables: Tables, firsts: dict[int, int]) -> None:
+        """Densities far below a step's best would force the whole pass into logs, which is much slower.
+
+        With no zeros in the tables, a hidden variable can change state at any one step for a bounded cost.
+        Beyond that cost and a wide margin, a density has no effect on any digit, so it may as well be there.
+        """
+        template = self._programs.template
+        is_discrete = [family[-1].variable not in template.variables.real for family in template.families]
+        least = np.minimum.reduceat(tables.log_values(), tables.value_starts)[is_discrete].sum()
+        for at, first in firsts.items():
+            _raise_to(
+                sequences.logs,
+                first,
+                template.variables.cardinalities.item(at),
+                float((template.order + 1) * least - _MARGIN),
+            )
+
     def run(self, tables: Tables) -> PassOutcome:
         """The log-likelihoods and the expected counts under some tables."""
         outcome = self._programs.run(self._query, self._sequences, self._settings, StepEntries(tables))
@@ -74,6 +125,17 @@ class SequenceLikelihood:
         """The log-likelihood, and the expected count of each parameter."""
         outcome = self._data.run(self._parameters.tables._replace(values=self._parameters.spread(logs)))
         return Expected(float(outcome.log_weights.sum()), self._parameters.pool(outcome.counts))
+
+
+@kernel_with(lambda logs, *_: 1e-6 * logs.size)
+def _raise_to(logs: Floats, first: int, count: int, depth: float) -> None:
+    """Raise each row's logs in some columns to at least their largest plus `depth`, which is negative."""
+    for row in range(len(logs)):
+        largest = -math.inf
+        for at in range(first, first + count):
+            largest = max(largest, logs[row, at])
+        for at in range(first, first + count):
+            logs[row, at] = max(logs[row, at], largest + depth)
 
 
 def _complete_counts(template: Template, sequences: Sequences) -> Floats:

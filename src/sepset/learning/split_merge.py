@@ -9,7 +9,7 @@ from sepset.learning.parameters import Parameters
 from sepset.model.tables import table_shape
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Floats
-from sepset.temporal.template import Lag
+from sepset.temporal.template import Lag, unlagged
 
 # Another round is tried only after a gain of this many nats.
 _LEAST_GAIN = 0.5
@@ -63,7 +63,7 @@ class SplitMerge:
     def _move(
         self, whole: Floats, names: tuple[Name, ...], name: Name, kept: int, freed: int, split: int
     ) -> None:
-        for axis in (axis for axis, each in enumerate(names) if _unlagged(each) == name):
+        for axis in (axis for axis, each in enumerate(names) if unlagged(each) == name):
             table = np.moveaxis(whole, axis, 0)
             table[kept] += table[freed]
             shares = 1 / (1 + np.exp(self._random.normal(0, _NOISE, table[split].shape)))
@@ -75,7 +75,7 @@ class SplitMerge:
                 moves[one, one], moves[one, other] = moves[one, one] + moves[one, other], 0
 
     def _cheapest_merge(self, counts: Floats, name: Name) -> tuple[float, Name, int, int, list[int]] | None:
-        """Its cost, the variable, its two states, and all the states from the commonest down."""
+        """The cheapest merge's cost, the variable, the two states, and all states, commonest first."""
         children = [
             np.moveaxis(table, names.index(name), 0).reshape(len(self._variables[name]), -1)
             for table, names in self._tables_over(counts, name)
@@ -95,15 +95,10 @@ class SplitMerge:
     def _tables_over(self, counts: Floats, name: Name) -> Iterator[tuple[Floats, tuple[Name, ...]]]:
         """A view of the counts of each table over a variable or its lags, and the table's scope."""
         variables, tables = self._variables, self._parameters.tables
-        for factor in np.flatnonzero(
-            tables.touching(np.array([_unlagged(each) == name for each in variables]))
-        ):
+        is_over = tables.touching(np.array([unlagged(each) == name for each in variables]))
+        for factor in np.flatnonzero(is_over).tolist():
             scope, entries = (
                 tables.scope(factor),
                 counts[tables.value_starts[factor] :][: tables.sizes[factor]],
             )
             yield entries.reshape(table_shape(variables, scope)), variables.named(scope)
-
-
-def _unlagged(name: Name) -> Name:
-    return name.name if isinstance(name, Lag) else name

@@ -1,15 +1,16 @@
 """Where a fit starts: from what can be counted, and elsewhere from the given numbers, made asymmetric."""
 
 import math
+from collections.abc import Collection
 from typing import Protocol
 
 import numpy as np
 
 from sepset.learning.parameters import Parameters
 from sepset.model.tables import table_shape
-from sepset.model.variables import Variables
+from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Flags, Floats
-from sepset.temporal.template import Lag
+from sepset.temporal.template import Lag, unlagged
 
 # How far a start's logs may lie below their table's largest. Further out, the gradient vanishes.
 _WIDEST = 10.0
@@ -31,13 +32,22 @@ class Counted(Protocol):
 
 
 def starting_points(
-    variables: Variables, parameters: Parameters, likelihood: Counted, most: int, seed: int
+    variables: Variables,
+    parameters: Parameters,
+    likelihood: Counted,
+    most: int,
+    seed: int,
+    told_apart: Collection[Name] = (),
 ) -> list[Floats]:
-    """`most` random starting points, or just one if they differ by no more than `_NUDGE` explains."""
+    """`most` random starting points, or just one if they differ by no more than `_NUDGE` explains.
+
+    The states of the variables that are `told_apart` by measurements need no noise.
+    """
     random = np.random.default_rng(seed)
     has_lags = any(isinstance(name, Lag) for name in variables)
+    may_be_symmetric = likelihood.has_gaps & [unlagged(name) not in told_apart for name in variables]
     starts = [
-        _guess(variables, parameters, likelihood, random, has_lags and number % 4 != 3)
+        _guess(variables, parameters, likelihood, may_be_symmetric, random, has_lags and number % 4 != 3)
         for number in range(most)
     ]
     return starts[:1] if np.allclose(starts[0], starts[-1], rtol=0, atol=2 * _NUDGE) else starts
@@ -47,6 +57,7 @@ def _guess(
     variables: Variables,
     parameters: Parameters,
     likelihood: Counted,
+    may_be_symmetric: Flags,
     random: np.random.Generator,
     persists: bool,
 ) -> Floats:
@@ -61,7 +72,7 @@ def _guess(
         entries = slice(start, start + tables.sizes[factor])
         given = tables.values[entries].reshape(table_shape(variables, scope))
         table = np.maximum(given - given.max(), -_WIDEST)
-        if any(_has_twins(table, axis) for axis in np.flatnonzero(likelihood.has_gaps[scope]).tolist()):
+        if any(_has_twins(table, axis) for axis in np.flatnonzero(may_be_symmetric[scope]).tolist()):
             table += random.normal(0, _QUIET_NOISE if persists else _NOISE, table.shape)
             names = variables.named(scope)
             if persists and (lag := Lag(names[-1])) in names:

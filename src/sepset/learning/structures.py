@@ -1,7 +1,7 @@
 """Check what is asked of a structure, and find its edges."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,16 +14,16 @@ from sepset.inference.settings import check_count
 from sepset.learning.chow_liu import naive_bayes, spanning_tree, tree_augmented
 from sepset.learning.completion import Completion
 from sepset.learning.held_out import CrossValidation, best_predictor
-from sepset.learning.options import MAX_TREEWIDTH, SAMPLE_SIZE, SCORES, STRUCTURES
+from sepset.learning.options import MAX_TREEWIDTH, SAMPLE_SIZE, SCORES, SHARES_TOTAL, STRUCTURES
 from sepset.learning.order_search import search
 from sepset.learning.parent_sets import Parents, Rules, parents_in
 from sepset.learning.scores import Gains
-from sepset.learning.width_limit import MOST_LOG2_ENTRIES, WidthLimit
+from sepset.learning.width_limit import MOST_LOG2_CARRIED, MOST_LOG2_ENTRIES, WidthLimit
 from sepset.model.intervals import is_number
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Flags
-from sepset.runtime.errors import ModelError, listing
-from sepset.temporal.template import Lag
+from sepset.runtime.errors import EvidenceError, ModelError, listing
+from sepset.temporal.template import Lag, unlagged
 
 Edges: TypeAlias = Iterable[tuple[Name, Name]]
 
@@ -58,7 +58,9 @@ class Structure:
             raise ModelError(f"the structure {kind!r} needs a column to predict; name it with target=")
         for option, value in options._asdict().items():
             if value is not None and self.kind != "search":
-                raise ModelError(f"only the structure 'search' takes {option}=")
+                raise ModelError(
+                    f"only the structure 'search' takes {option}=, and this is {self.kind or 'given'!r}"
+                )
         score, size, width, most_parents, required, forbidden, tiers = options
         if score not in (None, *SCORES):
             raise ModelError(f"score must be one of {listing(SCORES)}, not {score!r}")
@@ -69,27 +71,27 @@ class Structure:
         self._most_parents = self._width if most_parents is None else check_count(most_parents, "max_parents")
         lags = [*map(Lag, names)] if is_dynamic else []
         role, edges = ("required", required) if self.kind else ("structure", kind)
-        self._given, self._forbidden = (
+        self.edges, self._forbidden = (
             _edges(edges, role, names, lags),
             _edges(forbidden, "forbidden", names, lags),
         )
         self._tiers = _tiers(tiers, names)
-        for parent, child in self._given:
+        for parent, child in self.edges:
             if (parent, child) in self._forbidden:
                 raise ModelError(f"the edge {parent!r} -> {child!r} is both required and forbidden")
             if self._tiers.get(parent, -1) > self._tiers.get(child, math.inf):
                 raise ModelError(
                     f"the edge {parent!r} -> {child!r} is required, but leads to an earlier tier"
                 )
-        _refuse_cycles(self._given)
-        self.needed = {name.name if isinstance(name, Lag) else name for edge in self._given for name in edge}
+        _refuse_cycles(self.edges)
+        self.needed = {unlagged(name) for edge in self.edges for name in edge}
         self._has_warned = False
 
     def rules(self, variables: Variables) -> Rules:
         """The options as matrices over some variables."""
         tiers = np.array([self._tiers.get(name, np.nan) for name in variables])
         forbidden = _matrix(variables, self._forbidden) | (tiers[:, None] < tiers)
-        return Rules(_matrix(variables, self._given), forbidden, min(self._most_parents, self._width))
+        return Rules(_matrix(variables, self.edges), forbidden, min(self._most_parents, self._width))
 
     def parents(
         self,
@@ -102,14 +104,16 @@ class Structure:
         target = 0 if self._target is None else variables.position(self._target)
         if self.kind == "auto":
             return self._best_predictor(variables, cases, target, random)
-        return self._parents(self.kind, variables, cases, target, random, rules or self.rules(variables))
+        return self._parents_by_kind(
+            self.kind, variables, cases, target, random, rules or self.rules(variables)
+        )
 
     def _best_predictor(
         self, variables: Variables, cases: Observations, target: int, random: np.random.Generator
     ) -> Parents:
         rules = self.rules(variables)
         structures = {
-            kind: self._parents(kind, variables, cases, target, random, rules)
+            kind: self._parents_by_kind(kind, variables, cases, target, random, rules)
             for kind in ("naive", "tan", "search")
         }
         if (cases := cases.take(cases.states[:, target] >= 0)).states.min() < 0:
@@ -117,7 +121,7 @@ class Structure:
             cases = Completion(variables.cardinalities, cases, random).under([()] * len(variables))
         return best_predictor(CrossValidation(variables, cases, target, random), structures)
 
-    def _parents(
+    def _parents_by_kind(
         self,
         kind: str | None,
         variables: Variables,
@@ -136,7 +140,7 @@ class Structure:
             case "naive":
                 edges = naive_bayes(len(variables), target)
             case _:
-                known = [edge for edge in self._given if edge[0] in variables]
+                known = [edge for edge in self.edges if edge[0] in variables]
                 edges = [(variables.position(tail), variables.position(head)) for tail, head in known]
         parents: Parents = [()] * len(variables)
         for parent, child in edges:
@@ -146,6 +150,7 @@ class Structure:
     def _search(
         self, variables: Variables, cases: Observations, random: np.random.Generator, rules: Rules
     ) -> Parents:
+        require_counts_of_cases(cases)
         cardinalities = variables.cardinalities
         limit = WidthLimit(cardinalities, self._width, [isinstance(name, Lag) for name in variables])
         if not limit.allows(parents_in(rules.required)):
@@ -166,15 +171,28 @@ class Structure:
         else:
             completion, parents = (
                 Completion(cardinalities, cases, random),
-                self._parents("tree", variables, cases, 0, random, rules),
+                self._parents_by_kind("tree", variables, cases, 0, random, rules),
             )
             for _ in range(_COMPLETIONS):
                 parents, was_limited = search(gains_in(completion.under(parents)), rules, limit, random)
             parents = _supported(parents, gains_in(cases), rules)
         if was_limited and not self._has_warned:
             self._has_warned = True
-            LOGGER.info("some edges were left out to keep inference feasible; see max_treewidth=")
+            lags = (
+                f", and its lags have at most {2**MOST_LOG2_CARRIED:,} joint states"
+                if self.is_dynamic
+                else ""
+            )
+            LOGGER.info("some edges were left out, since the network is within max_treewidth=%s", lags)
         return parents
+
+
+def require_counts_of_cases(cases: Observations) -> None:
+    """Refuse weights that are shares of a whole, since scores and resamples need the number of cases."""
+    if (total := cases.weights.sum()) < min(len(cases.weights), SHARES_TOTAL):
+        raise EvidenceError(
+            f"the weights add up to {total:.3g}. A weight is a number of cases: scale them up"
+        )
 
 
 def _supported(parents: Parents, gains: Gains, rules: Rules) -> Parents:
@@ -209,7 +227,7 @@ def _edges(given: Any, role: str, names: Sequence[Any], lags: list[Lag]) -> dict
 
 def _tiers(given: Any, names: Sequence[Any]) -> dict[Name, int]:
     """The tier of each column that has one."""
-    if isinstance(given, str) or not isinstance(given, Iterable | None):
+    if isinstance(given, str | Set | Mapping) or not isinstance(given, Iterable | None):
         raise ModelError(f"tiers must be a list of lists of columns, not {given!r}")
     tiers: dict[Name, int] = {}
     for number, tier in enumerate(() if given is None else given):

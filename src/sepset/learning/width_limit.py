@@ -14,7 +14,7 @@ from sepset.runtime.arrays import Ints, starts_of
 # A narrow cluster can still be too large, if its variables have many labels.
 MOST_LOG2_ENTRIES = 24
 # A dynamic model carries one table over all its lagged variables from each step to the next.
-_MOST_LOG2_CARRIED = 18
+MOST_LOG2_CARRIED = 18
 
 
 class WidthLimit:
@@ -32,7 +32,7 @@ class WidthLimit:
             carried = {
                 at for child, own in enumerate(parents) if child not in self._lags for at in own
             } & self._lags
-            if np.log2(self._cardinalities[list(carried)]).sum() > _MOST_LOG2_CARRIED:
+            if np.log2(self._cardinalities[list(carried)]).sum() > MOST_LOG2_CARRIED:
                 return False
         families = [(*own, child) for child, own in enumerate(parents)]
         starts = starts_of(np.fromiter(map(len, families), np.int64))

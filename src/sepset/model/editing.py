@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
-from types import MappingProxyType
 from typing import Self, TypeVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from sepset.model.evidence import Findings, resolve
 from sepset.model.factor import Factor
 from sepset.model.fit_report import CaseCounts, FitReport
 from sepset.model.gates import Gate
+from sepset.model.gaussian import as_discrete
 from sepset.model.graph import HasGraph
 from sepset.model.intervals import as_intervals, intervals_between
 from sepset.model.supernodes import SuperNodes
@@ -29,10 +29,10 @@ class Editable(HasGraph, HasAnnotations):
     """The edits of a `Model`, and all that they must carry over."""
 
     _blanks: frozenset[int] = frozenset()
-    _gates: Mapping[int, Gate] = MappingProxyType({})
-    _counts: Mapping[int, Floats] = MappingProxyType({})
-    _case_counts: Mapping[int, CaseCounts] = MappingProxyType({})
-    _undefined: Mapping[int, Undefined] = MappingProxyType({})
+    _gates: Mapping[int, Gate] = {}
+    _counts: Mapping[int, Floats] = {}
+    _case_counts: Mapping[int, CaseCounts] = {}
+    _undefined: Mapping[int, Undefined] = {}
     _saved_evidence: Findings | None = None
     _super_nodes: SuperNodes | None = None
     _fit_report: FitReport | None = None
@@ -157,6 +157,7 @@ class Editable(HasGraph, HasAnnotations):
         saved = resolve(old, self._saved_evidence)
         edited._saved_evidence = {
             **{new.names[at]: new.labels[at].values[state] for at, state in saved.observed.items()},
+            **{new.names[at]: value for at, value in saved.measured.items()},
             **{
                 new.names[at]: {new.labels[at].values[state] for state in states}
                 for at, states in saved.one_of.items()
@@ -180,6 +181,10 @@ class Editable(HasGraph, HasAnnotations):
         """
         self._directed("interventions")
         variables, chosen = self._variables, resolve(self._variables, settings, allows_missing=False)
+        for variable in chosen.measured:
+            raise EvidenceError(
+                f"{variables.names[variable]!r} is real and has no children, so setting it changes nothing"
+            )
         for variable in chosen.one_of:
             raise EvidenceError(
                 f"an intervention sets {variables.names[variable]!r} to one label, not several"
@@ -205,8 +210,10 @@ class Editable(HasGraph, HasAnnotations):
 
     def _rebuild(self, added: list[Factor], sources: Ints, normalize: bool = False) -> Self:
         """Give a new copy the factors at `sources`, which counts its own and then the added ones."""
-        variables, count = self._variables, len(self._tables.sizes)
-        new = flatten(variables, added)
+        (variables, plain), count = as_discrete(self._variables, added), len(self._tables.sizes)
+        if variables is not self._variables and not self._is_bayesian and len(sources) > count:
+            variables.refuse_real("a Markov network that factors are added to")
+        self._variables, new = variables, flatten(variables, plain)
         self._tables = self._tables.extend(new).take(sources).compacted()
         blanks = [*self._blanks, *(count + at for at, factor in enumerate(added) if factor.is_blank)]
         self._blanks = frozenset(np.flatnonzero(np.isin(sources, blanks)).tolist())
@@ -270,7 +277,7 @@ def _renamed(
         raise ModelError(f"two variables would be named {repeated[0]!r}")
     for name, changes in _changes(labels, "labels"):
         at = index.find(name) if name not in old and index.find(name) >= 0 else old.position(name)
-        if new_labels[at] is not old.labels[at]:
+        if new_labels[old.discrete(at)] is not old.labels[at]:
             raise ModelError(f"labels has {old.names[at]!r} under both its old name and its new one")
         new_labels[at] = _relabelled(name, old.labels[at], changes)
     return Variables(index, new_labels, old.cardinalities)
@@ -281,7 +288,10 @@ def _relabelled(name: Name, labels: Index, changes: Mapping[Label, Label]) -> In
     for label, new in _changes(changes, f"the labels of {name!r}"):
         values[state_of(name, labels, label)] = new
     if labels.bins and (intervals := as_intervals(labels.values)):
-        return declare_labels(name, intervals_between(intervals.bounds, values, intervals.closed))
+        return declare_labels(
+            name,
+            intervals_between(intervals.bounds, values, intervals.closed, intervals.means, intervals.extent),
+        )
     return declare_labels(name, values)
 
 

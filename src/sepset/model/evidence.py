@@ -1,5 +1,6 @@
 """Findings and likelihoods, checked against a model and turned into positions."""
 
+import math
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
@@ -9,6 +10,9 @@ from numpy.typing import ArrayLike
 
 from sepset.model.cells import UNOBSERVED, reader_of, state_observed
 from sepset.model.factor import checked_table
+from sepset.model.gaussian import log_densities
+from sepset.model.intervals import is_number
+from sepset.model.notation import USUAL, is_null
 from sepset.model.tables import Tables
 from sepset.model.variables import Index, Label, Name, Variables, state_of
 from sepset.runtime.arrays import Floats, Ints
@@ -23,13 +27,15 @@ _ONE_OF = (set, frozenset, list)
 class Evidence(NamedTuple):
     """`observed` maps a variable to its state, and `one_of` to the states that it may still have.
 
-    The `likelihoods` of the variables `in_logs` are natural logs.
+    The `likelihoods` of the variables `in_logs` are natural logs. Those of the `measured` variables are the
+    densities of their values.
     """
 
     observed: dict[int, int]
     one_of: dict[int, list[int]]
     likelihoods: dict[int, Floats]
     in_logs: frozenset[int] = frozenset()
+    measured: Mapping[int, float] = {}
 
     def variables(self) -> list[int]:
         """Every variable that the evidence says something about."""
@@ -66,7 +72,8 @@ class Evidence(NamedTuple):
         parts = [f"{names[at]!r} = {labels[at].values[state]!r}" for at, state in self.observed.items()]
         for at, states in self.one_of.items():
             parts.append(f"{names[at]!r} in {{{listing([labels[at].values[state] for state in states])}}}")
-        parts += [f"a likelihood on {names[at]!r}" for at in self.likelihoods]
+        parts += [f"{names[at]!r} = {value!r}" for at, value in self.measured.items()]
+        parts += [f"a likelihood on {names[at]!r}" for at in self.likelihoods if at not in self.measured]
         return ", ".join(parts[:12]) + (f" and {len(parts) - 12:,} more" if len(parts) > 12 else "")
 
     def only(self, variables: Iterable[int]) -> "Evidence":
@@ -79,7 +86,8 @@ class Evidence(NamedTuple):
             {places[at]: part[at] for at in part if at in places} for part in self.parts()
         )
         in_logs = frozenset(places[at] for at in self.in_logs if at in places)
-        return Evidence(observed, one_of, likelihoods, in_logs)
+        measured = {places[at]: value for at, value in self.measured.items() if at in places}
+        return Evidence(observed, one_of, likelihoods, in_logs, measured)
 
     def parts(self) -> tuple[dict[int, Any], ...]:
         """The three kinds of finding."""
@@ -117,6 +125,9 @@ def resolve(
                 type(label) is str or (labels.bins is None and type(label) is not frozenset)
             ):
                 evidence.observed[variable] = state
+            elif labels.is_real:
+                if not (allows_missing and (is_null(label) or USUAL.is_marker(label))):
+                    evidence = _with_measurement(variables, evidence, variable, label)
             elif label is None and allows_missing:
                 continue
             elif type(label) not in (str, float, int) and _is_weights(label, labels):
@@ -145,6 +156,17 @@ def resolve(
     return evidence
 
 
+def _with_measurement(variables: Variables, evidence: Evidence, variable: int, finding: Any) -> Evidence:
+    components, name = variables.components(variable), variables.names[variable]
+    value = USUAL.number(finding) if isinstance(finding, str) or is_number(finding) else math.nan
+    if not components.low <= value <= components.high:
+        raise ModelError(components.fault(name, finding))
+    evidence.likelihoods[variable] = log_densities(np.array([value]), components.means, components.sds)[0]
+    return evidence._replace(
+        in_logs=evidence.in_logs | {variable}, measured={**evidence.measured, variable: value}
+    )
+
+
 def _with_logs(variables: Variables, evidence: Evidence, log_likelihoods: Likelihoods) -> Evidence:
     """A variable that has a likelihood already gets the product of both."""
     logs = {}
@@ -152,7 +174,7 @@ def _with_logs(variables: Variables, evidence: Evidence, log_likelihoods: Likeli
         variable = variables.position(name)
         earlier = evidence.log_likelihood(variable) if variable in evidence.likelihoods else 0.0
         logs[variable] = earlier + _likelihood(variables, variable, given, True)
-    return evidence._replace(likelihoods=evidence.likelihoods | logs, in_logs=frozenset(logs))
+    return evidence._replace(likelihoods=evidence.likelihoods | logs, in_logs=evidence.in_logs.union(logs))
 
 
 def _is_weights(finding: Any, labels: Index) -> bool:
@@ -171,8 +193,8 @@ def _is_weights(finding: Any, labels: Index) -> bool:
 
 
 def states_of(variables: Variables, assignment: Findings) -> Ints:
-    """The state of every variable in a full assignment."""
-    observed = resolve(variables, assignment).observed
+    """The state of every variable in a full assignment. A real variable's is left at 0."""
+    observed = dict.fromkeys(variables.real, 0) | resolve(variables, assignment).observed
     if len(observed) < len(variables):
         missing = [name for variable, name in enumerate(variables) if variable not in observed]
         raise EvidenceError(f"the assignment needs one label for {listing(missing)}")
@@ -193,6 +215,8 @@ def _likelihood(
     variables: Variables, variable: int, weights: ArrayLike | Mapping[Label, float], is_log: bool
 ) -> Floats:
     name, labels = variables.names[variable], variables.labels[variable]
+    if labels.is_real:
+        raise ModelError(f"{name!r} is real, so it takes a number as evidence, and no likelihood")
     if hasattr(weights, "items"):
         by_state = {state_of(name, labels, label): weight for label, weight in weights.items()}
         weights = [by_state[state] for state in sorted(by_state)]

@@ -21,11 +21,13 @@ class Library(NamedTuple):
 
     name: _LibraryName
 
-    def from_labels(self, columns: Mapping[Any, Coded]) -> Any:
-        """A frame of labels. Its columns are categorical where the library allows."""
+    def from_labels(self, columns: Mapping[Any, NDArray[Any] | Coded]) -> Any:
+        """A frame of labels and numbers. Columns of labels are categorical where the library allows."""
         made = [
-            _categorical(storable(name, labels, self.name), codes, self.name)
-            for name, (labels, codes) in columns.items()
+            _categorical(storable(name, cells[0], self.name), cells[1], self.name)
+            if isinstance(cells, tuple)
+            else cells
+            for name, cells in columns.items()
         ]
         return self._frame(list(columns), made)
 

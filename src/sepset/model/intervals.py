@@ -57,6 +57,8 @@ class Intervals(tuple[Any, ...]):
 
     _bounds: tuple[float, ...]
     _closed: str
+    _means: tuple[float | None, ...] | None = None
+    _extent: tuple[float, ...] | None = None
 
     def __new__(
         cls,
@@ -79,6 +81,16 @@ class Intervals(tuple[Any, ...]):
         """Whether a number on an inner bound is the "left" end of its interval or the "right"."""
         return self._closed
 
+    @property
+    def means(self) -> tuple[float | None, ...] | None:
+        """The mean of the data in each interval, if `learn` made them. An empty interval has None."""
+        return self._means
+
+    @property
+    def extent(self) -> tuple[float, ...] | None:
+        """The lowest and the highest number in the data, if `learn` made them."""
+        return self._extent
+
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Intervals) and (self.bounds, self.closed) != (other.bounds, other.closed):
             return False
@@ -90,7 +102,7 @@ class Intervals(tuple[Any, ...]):
     __hash__ = tuple.__hash__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return intervals_between, (self.bounds, tuple(self), self.closed)
+        return intervals_between, (self.bounds, tuple(self), self.closed, self.means, self.extent)
 
     def __repr__(self) -> str:
         closed = ", closed='right'" * (self.closed == "right")
@@ -98,7 +110,11 @@ class Intervals(tuple[Any, ...]):
 
 
 def intervals_between(
-    bounds: Iterable[float], labels: Iterable[Any] | None, closed: str = "left"
+    bounds: Iterable[float],
+    labels: Iterable[Any] | None,
+    closed: str = "left",
+    means: Any = None,
+    extent: Any = None,
 ) -> Intervals:
     """As files have them: the bounds may fall, and a bound given twice makes a state of that one number."""
     checked = _checked_bounds(bounds)
@@ -116,6 +132,11 @@ def intervals_between(
             f"{len(intervals):,} labels need {len(intervals) + 1:,} bounds, not {len(checked):,}"
         )
     intervals._bounds, intervals._closed = checked, closed
+    if means is not None:
+        known = [*(each for each in means if each is not None), *(extent or ())]
+        if (len(means), len(extent or ())) != (len(intervals), 2) or not all(map(is_number, known)):
+            raise ModelError("intervals with means need a number for each, and an extent of two numbers")
+        intervals._means, intervals._extent = tuple(means), tuple(extent)
     return intervals
 
 

@@ -12,15 +12,16 @@ from sepset.model.bayesian import conditional_tables
 from sepset.model.decomposition import Decomposition, decompose
 from sepset.model.display import Displayed
 from sepset.model.editing import Editable
-from sepset.model.evidence import Findings, states_of
+from sepset.model.evidence import Findings, resolve, states_of
 from sepset.model.factor import FIT_FIRST, Factor
 from sepset.model.fit_report import CaseCounts, FitReport, Iteration
 from sepset.model.gates import Gate
+from sepset.model.gaussian import as_discrete
 from sepset.model.graph import Graph
 from sepset.model.pairwise import pairwise_tables
 from sepset.model.results import ResultTuple
 from sepset.model.supernodes import SuperNodes
-from sepset.model.tables import Factors, Tables, flatten, gates_among, labelled
+from sepset.model.tables import Factors, Tables, components_of, flatten, gates_among, labelled
 from sepset.model.undefined import Undefined, undefined_among, without_placeholders
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.arrays import Floats
@@ -35,7 +36,8 @@ class Model(Editable, Displayed, Pickled):
     Parameters
     ----------
     variables
-        Each name with its labels, or with a count k for the labels 0..k-1, or with `Intervals`.
+        Each name with its labels, or with a count k for the labels 0..k-1, with `Intervals`, or with `float`
+        for a real variable, which takes a `Gaussian`.
     factors
         Tables whose product is the weight of a joint state. Those made by `Factor.blank` are left for `fit`.
 
@@ -59,7 +61,8 @@ class Model(Editable, Displayed, Pickled):
         if not isinstance(factors, Iterable):
             raise ModelError(f"factors must be a list of sepset.Factor, not {type(factors).__name__}")
         listed = list(factors)
-        self._tables = flatten(self._variables, listed)
+        self._variables, plain = as_discrete(self._variables, listed)
+        self._tables = flatten(self._variables, plain)
         self._blanks = frozenset(number for number, factor in enumerate(listed) if factor.is_blank)
         self._gates = gates_among(self._variables, listed)
 
@@ -129,6 +132,7 @@ class Model(Editable, Displayed, Pickled):
         >>> Model({"C": 2}, [Factor(["C"], [1, 0]), Factor.from_log(["C"], [2, 3])]).log_entries
         array([  0., -inf,   2.,   3.])
         """
+        self._variables.refuse_real("a model that is given as log entries")
         return arrays_of(self).tables.end_to_end().log_values()
 
     @property
@@ -174,6 +178,8 @@ class Model(Editable, Displayed, Pickled):
     def log_score(self, assignment: Findings) -> float:
         """The natural log of the product of all factors, given a label for every variable.
 
+        A real variable adds the log of its density, or nothing if it is left out.
+
         Examples
         --------
         >>> Model({"C": 2}, [Factor.from_log(["C"], [2, 3])]).log_score({"C": 1})
@@ -182,6 +188,12 @@ class Model(Editable, Displayed, Pickled):
         variables, tables = scopes_of(self)
         states, log_score = states_of(variables, assignment), 0.0
         is_table = np.ones(len(tables.sizes), np.bool_)
+        measured = resolve(variables, assignment).likelihoods if variables.real else {}
+        for number in range(len(tables.sizes)) if variables.real else ():
+            if (scope := tables.scope(number)) and variables.labels[child := scope.pop()].is_real:
+                row = np.ravel_multi_index(tuple(states[scope]), variables.cardinalities[scope].tolist())
+                states[child] = components_of(variables, tables, number).start + row
+                log_score += float(measured[child][states[child]]) if child in measured else 0.0
         for number, gate in self._gates.items():
             is_table[number] = False
             log_score += gate.log_entry(states[tables.scope(number)].tolist())
@@ -201,6 +213,7 @@ class Model(Editable, Displayed, Pickled):
         3.0
         """
         variables, tables = arrays_of(self)
+        variables.refuse_real("a model with super nodes")
         super_nodes = SuperNodes(variables, groups)
         merged = assemble(*super_nodes._merge_tables(tables))
         merged._super_nodes = super_nodes
@@ -323,6 +336,12 @@ def with_tables(
     if report:  # A fit may have raised a zero.
         changed._refuse_undefined_in_use()
     return changed
+
+
+def with_variables(model: Model, variables: Variables) -> Model:
+    """Give a model that is still being made other components for its real variables."""
+    model._variables = variables
+    return model
 
 
 def as_structure(model: Model) -> Model:

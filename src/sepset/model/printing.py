@@ -76,3 +76,8 @@ def format_table(
     if (hidden := math.prod(map(len, labels)) - _MOST_ROWS) > 0:
         lines.append(f"... and {hidden:,} more rows")
     return "\n".join(lines)
+
+
+def format_mean(mean: float, sd: float, digits: int = 6) -> str:
+    """A mean with its standard deviation, or alone if it has none."""
+    return f"{mean:.{digits}g} ± {sd:.{digits}g}" if sd else f"{mean:.{digits}g}"

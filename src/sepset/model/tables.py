@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
@@ -19,6 +18,7 @@ from sepset.model.factor import (
     view,
 )
 from sepset.model.gates import Gate
+from sepset.model.gaussian import gaussian_over
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Flags, Floats, Ints, owned, read_only, starts_of
 from sepset.runtime.errors import ModelError, TooWideError, listing
@@ -234,6 +234,13 @@ def table_shape(variables: Variables, scope: Sequence[int]) -> list[int]:
     return [len(variables.labels[variable].values) for variable in scope]
 
 
+def components_of(variables: Variables, tables: Tables, factor: int) -> slice:
+    """The components that the rows of a real variable's table pick."""
+    count = variables.cardinalities.item(tables.scope(factor)[-1])
+    first = int(tables.values[tables.value_starts[factor] :][:count].argmax())
+    return slice(first, first + tables.sizes.item(factor) // count)
+
+
 def labelled(variables: Variables, scope: Sequence[int], table: Floats, is_log: bool) -> Factor:
     """A valid table over some of a model's variables, as a factor that knows their labels."""
     labels = tuple(variables.labels[variable] for variable in scope)
@@ -261,7 +268,7 @@ class OnDemand(Sequence[Item]):
 class Factors(OnDemand[Factor]):
     """A model's factors."""
 
-    _undefined: Mapping[int, Any] = MappingProxyType({})  # Pickles of version 0.2.0 have none.
+    _undefined: Mapping[int, Any] = {}  # Pickles of version 0.2.0 have none.
 
     def __init__(
         self,
@@ -279,6 +286,13 @@ class Factors(OnDemand[Factor]):
 
     def _make(self, number: int) -> Factor:
         tables = self._tables
+        if (
+            self._variables.real
+            and (scope := tables.scope(number))
+            and self._variables.labels[scope[-1]].is_real
+        ):
+            own = None if number in self._blanks else components_of(self._variables, tables, number)
+            return gaussian_over(self._variables, scope, own)
         if number in self._blanks:
             return Factor.blank(self._variables.named(tables.scope(number)))
         if gate := self._gates.get(number):

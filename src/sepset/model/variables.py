@@ -9,15 +9,19 @@ from unicodedata import normalize
 import numpy as np
 
 from sepset.model.intervals import Bins, Intervals, Span, spans_of
-from sepset.runtime.arrays import Ints, owned, starts_of
+from sepset.runtime.arrays import Floats, Ints, owned, starts_of
 from sepset.runtime.errors import ModelError, UnknownNameError, listing
+from sepset.runtime.properties import cached_property
 
 Name: TypeAlias = Any
 Label: TypeAlias = Any
-Declared: TypeAlias = Mapping[Name, int | Iterable[Label]]
+Declared: TypeAlias = Mapping[Name, int | Iterable[Label] | type[float]]
 Axis: TypeAlias = tuple[tuple[Name], tuple["Index"], slice]
 
 MOST_STATES = 200_000_000
+LARGEST_REAL = 1e60
+# Beyond this many standard deviations, doubles no longer tell a number's distances from the means apart.
+_MOST_SDS = 1e12
 _BOOLEANS = (bool, np.bool_)
 
 
@@ -27,6 +31,12 @@ class Index:
     __slots__ = ("_positions", "values")
 
     bins: Bins | None = None
+    is_real = False
+
+    @property
+    def takes_numbers(self) -> bool:
+        """Whether a finding may be any number in some range."""
+        return self.is_real or self.bins is not None
 
     def __init__(self, values: Sequence[Hashable]) -> None:
         self.values = values
@@ -61,6 +71,26 @@ class _BinnedIndex(Index):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return declare_labels, (None, self.values)
+
+
+class Components(Index):
+    """The states of a real variable, which are normal distributions. Their means stand for them as labels."""
+
+    is_real = True
+
+    def __init__(self, means: Floats, sds: Floats) -> None:
+        self.values, self._positions, self.means, self.sds = tuple(means.tolist()), {}, means, sds
+        # The lowest and the highest measurement that can be weighed.
+        self.low = float(np.fmax(-LARGEST_REAL, (means - _MOST_SDS * sds).min()))
+        self.high = float(np.fmin(LARGEST_REAL, (means + _MOST_SDS * sds).max()))
+
+    def fault(self, name: Name, cell: Any) -> str:
+        """Why a cell is not a measurement."""
+        span = f"from {self.low:.3g} to {self.high:.3g}"
+        return f"{name!r} is real, so it needs one number, {span}, and not {cell!r}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Components, (self.means, self.sds)
 
 
 def _agree_on_booleans(first: Any, second: Any) -> bool:
@@ -133,9 +163,35 @@ class Variables(Mapping[Name, tuple[Label, ...]]):
             raise UnknownNameError(f"there is no variable {name!r}; {self._suggest(name)}")
         return position
 
+    @cached_property
+    def real(self) -> list[int]:
+        """The positions of the real variables."""
+        return (
+            [at for at, own in enumerate(self.labels) if own.is_real]
+            if Components in map(type, self.labels)
+            else []
+        )
+
+    def components(self, position: int) -> Components:
+        """The states of a real variable."""
+        own = self.labels[position]
+        assert isinstance(own, Components)
+        return own
+
+    def discrete(self, position: int) -> int:
+        """The position itself, for a question that needs labels. Raises `ModelError` for a real variable."""
+        if self.labels[position].is_real:
+            raise ModelError(f"{self.names[position]!r} is real, so it has no labels; ask for its mean")
+        return position
+
+    def refuse_real(self, subject: str) -> None:
+        """Raise `ModelError` if any variable is real."""
+        if self.real:
+            raise ModelError(f"{subject} cannot have the real variable {self.names[self.real[0]]!r}")
+
     def axis(self, name: Name) -> Axis:
         """A variable as the scope and labels of a factor, and its place among all variables' states."""
-        position = self.position(name)
+        position = self.discrete(self.position(name))
         states = slice(self.state_starts.item(position), self.state_starts.item(position + 1))
         axis = (self.names[position],), (self.labels[position],), states
         if type(name) is str:
@@ -181,8 +237,8 @@ class Variables(Mapping[Name, tuple[Label, ...]]):
         close = get_close_matches(str(name).casefold(), spellings, n=1, cutoff=0.75)
         return f"did you mean {spellings[close[0]]!r}?" if close else f"the model has {listing(self.names)}"
 
-    def __getitem__(self, name: Name) -> tuple[Label, ...]:
-        return _as_tuple(self.labels[self.position(name)].values)
+    def __getitem__(self, name: Name) -> Any:
+        return _declared(self.labels[self.position(name)])
 
     def __contains__(self, name: object) -> bool:
         return self._names.find(name) >= 0
@@ -190,7 +246,7 @@ class Variables(Mapping[Name, tuple[Label, ...]]):
     def get(self, name: Name, default: Any = None) -> Any:
         """As for any mapping, without the search for a similar name that an error makes."""
         position = self._names.find(name)
-        return _as_tuple(self.labels[position].values) if position >= 0 else default
+        return _declared(self.labels[position]) if position >= 0 else default
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Variables, (self._names, self.labels, self.cardinalities)
@@ -202,17 +258,20 @@ class Variables(Mapping[Name, tuple[Label, ...]]):
         return len(self.names)
 
     def __repr__(self) -> str:
-        shown = [f"{name!r}: ({listing(self.labels[at].values)})" for at, name in enumerate(self.names[:20])]
+        texts = ["float" if own.is_real else f"({listing(own.values)})" for own in self.labels[:20]]
+        shown = [f"{name!r}: {text}" for name, text in zip(self.names, texts, strict=False)]
         return "{" + ", ".join(shown + ["..."] * (len(self) > 20)) + "}"
 
 
-def declare_labels(name: Name, given: int | Iterable[Label]) -> Index:
+def declare_labels(name: Name, given: Any) -> Index:
     """A variable's labels, checked."""
+    if given is float:
+        return Components(np.full(1, np.nan), np.full(1, np.nan))
     if isinstance(given, Integral) and not isinstance(given, bool):
         _limit_states(int(given))
         labels = Index(range(int(given)))
     elif isinstance(given, str | bytes | set | frozenset) or not isinstance(given, Iterable):
-        raise ModelError(f"variable {name!r} needs a list of labels or a count, not {given!r}")
+        raise ModelError(f"variable {name!r} needs a list of labels or a count, or float, not {given!r}")
     else:
         try:
             values = _as_tuple(given.tolist() if isinstance(given, np.ndarray) else given)
@@ -224,6 +283,10 @@ def declare_labels(name: Name, given: int | Iterable[Label]) -> Index:
     if repeated := labels.repeated():
         raise ModelError(f"variable {name!r} has the label {repeated[0]!r} twice")
     return labels
+
+
+def _declared(labels: Index) -> Any:
+    return float if labels.is_real else _as_tuple(labels.values)
 
 
 def _as_tuple(labels: Iterable[Label]) -> tuple[Label, ...]:

@@ -9,11 +9,11 @@ from sepset.decisions.network import DecisionNetwork, chance_model_of
 from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.posterior import Posterior, infer
 from sepset.inference.settings import Limits
-from sepset.model.model import Model
+from sepset.model.model import Model, scopes_of
 from sepset.runtime.errors import ImpossibleEvidenceError, TooWideError
 from sepset.server.description import findings_as_text
 from sepset.server.requests import ApiQuery
-from sepset.views.json_documents import impact_fields, marginals_fields, with_text_keys
+from sepset.views.json_documents import impact_fields, marginals_fields, means_fields, with_text_keys
 
 Document = dict[str, Any]
 
@@ -27,6 +27,8 @@ class Answers:
     def __init__(self, subject: Model | DecisionNetwork, **limits: Unpack[Limits]) -> None:
         self._subject, self._limits = subject, limits
         self.model = chance_model_of(subject) if isinstance(subject, DecisionNetwork) else subject
+        variables = scopes_of(self.model).variables
+        self._real = variables.named(variables.real)
         self._tree = JunctionTree(self.model, **limits)
 
     def marginals(self, query: ApiQuery) -> Document:
@@ -34,6 +36,7 @@ class Answers:
         posterior, solved = self._posterior(query)
         document: Document = {
             "marginals": with_text_keys(marginals_fields(posterior.marginals())),
+            "means": with_text_keys(means_fields(posterior, self._real)),
             "evidence": findings_as_text(posterior.evidence),
             "log_evidence": None,
         }
@@ -80,7 +83,7 @@ class Answers:
 
     def warm_up(self) -> None:
         """Make the plan and load the machine code now, so that the first click waits for neither."""
-        names = list(self.model.variables)
+        names = [name for name in self.model.variables if name not in self._real]
         with suppress(TooWideError):
             prior = self._posterior(ApiQuery({}, {}, {}))[0].marginals().likeliest()
             for name in names[-1:]:

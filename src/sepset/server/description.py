@@ -39,8 +39,8 @@ def describe(subject: Model | DecisionNetwork, untitled: str, layout: Layout) ->
                 "kind": "utility" if labels is None else "decision" if name in decisions else "chance",
                 "title": titles.get(name, ""),
                 "comment": comments.get(name, ""),
-                "labels": [] if labels is None else list(map(str, labels.values)),
-                "takes_numbers": labels is not None and labels.bins is not None,
+                "labels": [] if labels is None or labels.is_real else list(map(str, labels.values)),
+                "takes_numbers": labels is not None and labels.takes_numbers,
                 "position": positions.get(name),
             }
         )

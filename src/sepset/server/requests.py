@@ -23,9 +23,10 @@ class ApiQuery(NamedTuple):
 class QueryReader:
     """JSON's keys are text, so each name and label is known by how it prints."""
 
-    def __init__(self, variables: Mapping[Name, tuple[Label, ...]]) -> None:
-        self._variables, self._names = variables, _by_text(variables, "variables")
-        for name, labels in variables.items():
+    def __init__(self, variables: Mapping[Name, Any]) -> None:
+        self._variables = {name: labels for name, labels in variables.items() if labels is not float}
+        self._names = _by_text(variables, "variables")
+        for name, labels in self._variables.items():
             _by_text(labels, f"labels of {name!r}")
 
     def read(self, body: bytes, fields: Collection[str]) -> ApiQuery:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sepset.engine.job import WORK_LIMIT
-from sepset.inference.answers import Samples
+from sepset.inference.answers import Samples, with_drawn_values
 from sepset.inference.sampling import generator
 from sepset.inference.settings import Memory, check_count, check_settings
 from sepset.model.annotations import Annotations, HasAnnotations
@@ -26,7 +26,7 @@ from sepset.model.model import (
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.memory import parse_bytes, require_for_answer
 from sepset.runtime.progress import Progress
-from sepset.temporal.template import Lag, Template
+from sepset.temporal.template import Lag, Template, unlagged
 
 # The rest is imported on use, since every command imports this module to tell what a file holds.
 if TYPE_CHECKING:
@@ -154,9 +154,9 @@ class DynamicModel(HasAnnotations, Compound):
         old, new = template.variables, outline_of(Model(self.variables, []).rename(names, labels)).variables
         all_names, all_labels = {}, {}
         for name in template.network.variables:
-            at = old.position(name.name if isinstance(name, Lag) else name)
+            at = old.position(unlagged(name))
             all_names[name] = Lag(new.names[at], name.steps) if isinstance(name, Lag) else new.names[at]
-            if new.labels[at] is not old.labels[at]:
+            if new.labels[at] is not old.labels[at] and not old.labels[at].is_real:
                 all_labels[name] = dict(zip(old.labels[at].values, new.labels[at].values, strict=True))
         network = template.network.rename(all_names, all_labels)
         edited._restore(variables=new, network=network, static=new.named(sorted(template.static)))
@@ -245,7 +245,8 @@ class DynamicModel(HasAnnotations, Compound):
 
         template, steps = self._programs.template, check_count(steps, "steps")
         require_for_answer(4 * steps * len(self.variables), None, f"Holding {steps:,} steps", "Draw fewer.")
-        return Samples(template.variables, simulate(template.within(steps), steps, generator(seed)))
+        states = simulate(template.within(steps), steps, random := generator(seed))
+        return with_drawn_values(template.variables, states, random, {})
 
     def unroll(self, steps: int) -> Model:
         """Unroll into a Bayesian network, whose variables are named (name, step) unless they are static.
@@ -288,6 +289,6 @@ def programs_of(model: DynamicModel) -> "Programs":
 def with_network(model: DynamicModel, network: Model) -> DynamicModel:
     """A model of the same structure, with the numbers of another `Template.network`."""
     changed, template = copy(model), copy(model._programs.template)
-    template.network = network
+    template.set_network(network)
     changed._programs = type(model._programs)(template)
     return changed

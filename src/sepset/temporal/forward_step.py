@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +55,7 @@ class StepEvidence(NamedTuple):
     observed: frozenset[int] = frozenset()
     soft: tuple[int, ...] = ()
     logs: Floats | None = None
+    measured: Mapping[int, float] = {}
 
 
 class ForwardStep:

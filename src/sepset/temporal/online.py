@@ -11,6 +11,7 @@ from sepset.inference.settings import check_count
 from sepset.model.cells import UNOBSERVED
 from sepset.model.evidence import Likelihoods, resolve
 from sepset.model.factor import Factor
+from sepset.model.means import mean_of
 from sepset.model.tables import labelled
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
@@ -102,18 +103,35 @@ class Filter(Pickled):
     def __getitem__(self, name: Name) -> Factor:
         """A variable's distribution at the latest step. Before any update, that at the first step."""
         variables = self._programs.template.variables
-        variable, evidence = variables.position(name), self._evidence or self._no_evidence()
+        variable = variables.discrete(variables.position(name))
+        return labelled(variables, [variable], self._marginal(variable), False)
+
+    def mean(self, name: Name) -> float:
+        """A variable's mean at the latest step, as for `Posterior.mean`."""
+        variables, measured = (
+            self._programs.template.variables,
+            self._evidence.measured if self._evidence else {},
+        )
+        value = measured.get(variable := variables.position(name), math.nan)
+        return (
+            float(mean_of(name, variables.labels[variable], self._marginal(variable)))
+            if math.isnan(value)
+            else value
+        )
+
+    def _marginal(self, variable: int) -> Floats:
+        evidence = self._evidence or self._no_evidence()
         if evidence.states[variable] == UNOBSERVED:
             evidence = evidence._replace(observed=evidence.observed - {variable})
         _, marginal = self._forward_step(self._before, evidence, variable).advance_and_answer(
             self._before, evidence
         )
-        return labelled(variables, [variable], marginal, False)
+        return marginal
 
     __iter__ = None  # Python would otherwise iterate by asking for the names 0, 1, 2...
 
     def forecast(self, name: Name, steps: int) -> Floats:
-        """A variable's distribution at each of the next steps, as a (steps, labels) array."""
+        """A variable's distribution at each of the next steps, as (steps, labels), or a real one's means."""
         variables, belief, nothing = self._programs.template.variables, self._belief, self._no_evidence()
         variable = variables.position(name)
         shape = check_count(steps, "steps"), int(variables.cardinalities[variable])
@@ -123,7 +141,7 @@ class Filter(Pickled):
             after, row[:] = self._forward_step(belief, nothing, variable).advance_and_answer(belief, nothing)
             assert after is not None
             belief = after
-        return rows
+        return mean_of(name, variables.labels[variable], rows) if variables.labels[variable].is_real else rows
 
     def __repr__(self) -> str:
         return f"<Filter after {self.steps:,} step{'s' * (self.steps != 1)}>"
@@ -153,4 +171,4 @@ class Filter(Pickled):
         if not given.likelihoods:
             return StepEvidence(tuple(states), observed)
         logs = np.concatenate([[], *map(given.log_likelihood, given.likelihoods)])
-        return StepEvidence(tuple(states), observed, tuple(given.likelihoods), logs)
+        return StepEvidence(tuple(states), observed, tuple(given.likelihoods), logs, given.measured)

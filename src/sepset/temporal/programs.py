@@ -118,7 +118,7 @@ def programs_for(variables: Variables, network: Model, static: tuple[Name, ...])
     """The programs of the template that has this `Template.network`."""
     if (programs := _IN_USE.get(id(network))) is None:
         template = Template(variables, network.factors, static, normalize=False)
-        template.network = network
+        template.set_network(network)
         programs = _IN_USE[id(network)] = Programs(template)
     return programs
 

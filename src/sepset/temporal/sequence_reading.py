@@ -14,6 +14,7 @@ from sepset.cases.table import Batch, Column, Table, is_listed, listed_column, s
 from sepset.cases.times import holds_times, times_in
 from sepset.model.cells import UNOBSERVED
 from sepset.model.factor import checked_table
+from sepset.model.gaussian import log_densities
 from sepset.model.variables import Name
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError, ModelError, listing
@@ -58,11 +59,14 @@ def read_sequences(
     logs = dict(cases.log_likelihoods)
     for _, variable, own, _ in weights:
         logs[variable] = logs[variable] + own if variable in logs else own
-    return sequences_of(template, reading, cases._replace(log_likelihoods=logs))
+    return sequences_of(template, reading, cases._replace(log_likelihoods=logs), for_fit)
 
 
-def sequences_of(template: Template, reading: Reading, cases: Cases) -> Sequences:
-    """The cases as steps. One that has a fault observes nothing, and a row of totals or units is left out."""
+def sequences_of(template: Template, reading: Reading, cases: Cases, for_fit: bool = False) -> Sequences:
+    """The cases as steps. One that has a fault observes nothing, and a row of totals or units is left out.
+
+    A fit works out the densities of the measurements itself.
+    """
     schema, states, logs, ids, times = (
         reading.schema,
         cases.states,
@@ -70,7 +74,7 @@ def sequences_of(template: Template, reading: Reading, cases: Cases) -> Sequence
         cases.ids,
         cases.times,
     )
-    lines, index = cases.lines, reading.table.pandas_index
+    lines, index, values = cases.lines, reading.table.pandas_index, cases.values
     for level in range(0 if index is None or schema.time is not None else index.nlevels):
         own = index.get_level_values(level)
         if holds_times(own.name, own[:1], False):
@@ -82,6 +86,7 @@ def sequences_of(template: Template, reading: Reading, cases: Cases) -> Sequence
         kept = cases.faults.are_cases()
         states, lines = np.where(has_fault, UNOBSERVED, states)[:, kept], np.asarray(lines)[kept]
         logs = {at: np.where(has_fault[:, None], 0.0, own)[kept] for at, own in logs.items()}
+        values = {at: np.where(has_fault, np.nan, own)[kept] for at, own in values.items()}
         ids = ids and (ids[0], ids[1][kept])
         times = {name: [own[kept] for own in readings] for name, readings in times.items()}
     _common_length({"the table": len(lines)})
@@ -95,7 +100,14 @@ def sequences_of(template: Template, reading: Reading, cases: Cases) -> Sequence
         order = by_time(order, name := schema.names[schema.time], times.pop(name), place)
     require_rising(order, times, place, may_repeat=schema.time is not None)
     columns = dict(zip(schema.evidence.values(), states, strict=True))
-    return group(template, columns, logs, *order)._replace(unused_columns=schema.unused)
+    for at, own in () if for_fit else values.items():
+        components = template.variables.components(at)
+        logs = {**logs, at: log_densities(own, components.means, components.sds)}
+    sequences = group(template, columns, logs, *order)
+    rows = slice(None) if sequences.order is None else sequences.order
+    return sequences._replace(
+        unused_columns=schema.unused, values={at: own[rows] for at, own in values.items()}
+    )
 
 
 def _table_of_lists(
@@ -142,7 +154,7 @@ def _read_weights(template: Template, given: Any, is_log: bool) -> list[tuple[st
     found = []
     for name, rows in (given or {}).items():
         variable, place, index = template.variables.position(name), f"the {kind}s of {name!r}", index_of(rows)
-        labels = template.variables[name]
+        labels = template.variables.labels[template.variables.discrete(variable)].values
         if hasattr(rows, "columns"):
             if not (
                 order := label_order(template.variables, variable, [each for each, _ in columns_of(rows)])

@@ -1,6 +1,6 @@
 """Columns of evidence over time, with each sequence's rows together."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ class Sequences(NamedTuple):
 
     `ids` is None if there is one sequence and it has no name. A static variable's state is in every row of
     its sequence, and `not_yet_seen` flags, for its column, any rows before the first that observes it.
+    `values` has the measurements of some real variables, whose densities are among the `logs`.
     """
 
     columns: Columns
@@ -30,6 +31,7 @@ class Sequences(NamedTuple):
     order: Ints | None = None
     unused_columns: tuple[Any, ...] = ()
     not_yet_seen: Mapping[int, Flags] = {}
+    values: Mapping[int, Floats] = {}
 
     @property
     def longest(self) -> int:
@@ -49,7 +51,12 @@ class Sequences(NamedTuple):
         first, last = self.starts[sequence : sequence + 2].tolist()
         ids = self.ids and self.ids[sequence : sequence + 1]
         return Sequences(
-            self.columns, np.array([0, last - first]), self.states[first:last], self.logs[first:last], ids
+            self.columns,
+            np.array([0, last - first]),
+            self.states[first:last],
+            self.logs[first:last],
+            ids,
+            values={at: own[first:last] for at, own in self.values.items()},
         )
 
     def as_seen(self) -> "Sequences":
@@ -69,6 +76,27 @@ class Sequences(NamedTuple):
         return Sequences(
             self.columns, self.starts + steps * np.arange(len(self.starts)), states, logs, self.ids
         )
+
+    def with_logs(self, parts: Iterable[tuple[int, Floats]]) -> "Sequences":
+        """With these log-likelihoods in place of its own. Those of one variable are added up."""
+        logs: dict[int, Floats] = {}
+        for variable, own in parts:
+            logs[variable] = logs[variable] + own if variable in logs else own
+        joined = (
+            next(iter(logs.values())) if len(logs) == 1 else np.hstack([self.logs[:, :0], *logs.values()])
+        )
+        return self._replace(
+            columns=Columns(self.columns.states, tuple(logs)), logs=np.ascontiguousarray(joined)
+        )
+
+    def on_carriers(self, template: Template, kept: Collection[int] = ()) -> "Sequences":
+        """A copy with the densities of real variables, unless `kept`, on their carriers, for speed."""
+        if not self.values:
+            return self
+        soft = self.columns.logs
+        parts = np.split(self.logs, np.cumsum(template.variables.cardinalities[list(soft)])[:-1], axis=1)
+        places = (template.carrier(at) if at in self.values and at not in kept else at for at in soft)
+        return self.with_logs(zip(places, parts, strict=True))
 
     def as_given(self, rows: NDArray[Any]) -> NDArray[Any]:
         """Something for each row, in the order that the rows were given in."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from sepset.model.editing import require_distinct
 from sepset.model.factor import Factor, GateFactor
-from sepset.model.model import Model
+from sepset.model.model import Model, outline_of
 from sepset.model.tables import labelled
 from sepset.model.variables import Index, Name, Variables
 from sepset.runtime.arrays import Ints
@@ -40,6 +40,11 @@ class Lag:
         return f"{self.name} (t-{self.steps})"
 
 
+def unlagged(name: Name) -> Name:
+    """The variable's own name, if `name` is a `Lag`."""
+    return name.name if isinstance(name, Lag) else name
+
+
 class Node(NamedTuple):
     """A variable at a time that is counted from the present step, and so is 0 or negative."""
 
@@ -61,6 +66,10 @@ class Template:
         given = list(factors)
         self.variables, self.static = variables, frozenset(variables.positions(static, "static"))
         self.temporal = [variable for variable in range(len(variables)) if variable not in self.static]
+        if real := sorted(self.static.intersection(variables.real)):
+            raise ModelError(
+                f"{variables.names[real[0]]!r} is real, so it cannot be static; leave it out at other steps"
+            )
         if not self.temporal:
             raise ModelError("a dynamic model needs a variable that is not static")
         if lagged := [name for name in variables if isinstance(name, Lag)]:
@@ -72,7 +81,13 @@ class Template:
         self._tables_of = self._by_child()
         self.parents = frozenset(node.variable for family in self.families for node in family[:-1])
         self.leaves = frozenset(self.temporal) - self.parents
-        self.network = self._checked(given, normalize)
+        self.set_network(self._checked(given, normalize))
+
+    def set_network(self, network: Model) -> None:
+        """Take other numbers for the same structure. A real variable's are in its labels."""
+        self.network = network
+        if self.variables.real:
+            self.variables = outline_of(network).variables.select([*range(len(self.variables))])
 
     def within(self, steps: int) -> "Template":
         """The template for sequences of at most so many steps, whose `order` counts no lag beyond them."""
@@ -92,7 +107,7 @@ class Template:
         """The tables that are left once some are replaced, by position among its own and then the `added`."""
         families = [self._family(number, factor) for number, factor in enumerate(added)]
         labels = {
-            member: self.variables.labels[node.variable].values
+            member: self.variables[self.variables.names[node.variable]]
             for factor, family in zip(added, families, strict=True)
             for member, node in zip(factor.scope, family, strict=True)
         }
@@ -106,6 +121,12 @@ class Template:
                 sources.pop((child, longer), None)
         sources |= {slot: number for number, slot in enumerate(slots, count)}
         return np.array(list(sources.values()))
+
+    def carrier(self, real: int) -> int:
+        """Where a real variable's densities can go as a likelihood: on a lone parent, or else on itself."""
+        number, *others = self.tables_of(real)
+        *parents, _ = self.families[number]
+        return parents[0].variable if len(parents) == 1 and not others else real
 
     def ancestors(self, variables: Iterable[int]) -> frozenset[int]:
         """Some variables, and all that they depend on at any time."""

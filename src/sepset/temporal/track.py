@@ -1,7 +1,7 @@
 """A dynamic model given whole sequences of evidence."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from sepset.engine.job import Settings
 from sepset.inference.answers import Samples
-from sepset.inference.batch.scoring import probability_headings
+from sepset.inference.batch.scoring import probability_headings, with_means
 from sepset.inference.settings import check_count, pickled_limits
 from sepset.model.cells import UNOBSERVED
 from sepset.model.frames import library_named
+from sepset.model.means import mean_given, mean_of
 from sepset.model.results import ResultDict, Row, Tabular
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Floats, Ints, read_only
@@ -40,13 +41,15 @@ class Path(Tabular):
     Attributes
     ----------
     log_score
-        The natural log of the joint probability of the path and the evidence, likelihoods included.
+        The natural log of the joint probability of the path and the evidence, likelihoods included. A
+        real variable's gap is summed out, and has its mean given its parents on the path.
     """
 
     _variables: Variables
     _temporal: int
     _states: Ints
     log_score: float
+    _values: Mapping[int, Floats] | None = None
 
     @property
     def states(self) -> Ints:
@@ -56,21 +59,22 @@ class Path(Tabular):
     def __getitem__(self, name: Name) -> list[Label]:
         """A variable's label at each step. A static one has the same throughout its sequence."""
         column = self._variables.position(name)
+        if self._values and column in self._values:
+            return list(self._values[column].tolist())
         return list(map(self._variables.labels[column].values.__getitem__, self._states[:, column].tolist()))
 
     __iter__ = None  # Python would otherwise iterate by asking for the names 0, 1, 2...
 
     def to_frame(self, library: str = "pandas") -> Any:
         """The labels, in a data frame of "pandas", "polars" or "pyarrow", with the static variables last."""
-        return Samples(self._variables, self._states.astype(np.int32)).to_frame(library)
+        return Samples(self._variables, self._states.astype(np.int32), self._values).to_frame(library)
 
     @property
     def _headings(self) -> Sequence[Name]:
         return self._variables.names
 
     def _rows(self) -> Iterable[Row]:
-        labels = self._variables.labels
-        return (tuple(labels[at].values[state] for at, state in enumerate(row)) for row in self._states)
+        return zip(*map(self.__getitem__, self._variables), strict=True)
 
     def __repr__(self) -> str:
         return f"<Path of {len(self._states):,} steps: log score {self.log_score:.6g}>"
@@ -126,11 +130,21 @@ class Track(Pickled):
 
     def filtered(self, name: Name) -> Floats:
         """A variable's distribution at each step, given the evidence up to that step: (steps, labels)."""
-        return self._marginals(Goal.FILTER, [self._variables.position(name)])
+        return self._marginals(Goal.FILTER, [self._variables.discrete(self._variables.position(name))])
 
     def smoothed(self, name: Name) -> Floats:
         """A variable's distribution at each step, given its whole sequence: (steps, labels)."""
-        return self._marginals(Goal.SMOOTH, [self._variables.position(name)])
+        return self._marginals(Goal.SMOOTH, [self._variables.discrete(self._variables.position(name))])
+
+    def mean(self, name: Name, *, filtered: bool = False) -> Floats:
+        """A variable's mean at each step, as for `Posterior.mean`. `filtered` is as for `to_frame`."""
+        variable = self._variables.position(name)
+        found = self._marginals(Goal.FILTER if filtered else Goal.SMOOTH, [variable])
+        return mean_given(name, self._variables.labels[variable], found, self._values.get(variable))
+
+    @cached_property
+    def _values(self) -> dict[int, Floats]:
+        return {at: self._sequences.as_given(own) for at, own in self._sequences.values.items()}
 
     def to_frame(self, targets: Name = (), library: str = "pandas", *, filtered: bool = False) -> Any:
         """Some variables' distributions from one pass, with a row for each step and a column for each label.
@@ -155,14 +169,14 @@ class Track(Pickled):
         """
         variables, sequences, maker = self._variables, self._sequences, library_named(library)
         wanted = variables.positions([targets] if targets in variables else targets, "the list of targets")
-        wanted = wanted or default_targets(variables, sequences.columns.states)
+        wanted = wanted or default_targets(variables, [*sequences.columns.states, *sequences.values])
         columns: dict[str, Any] = {}
         if sequences.ids is not None:
             numbers = np.repeat(np.arange(len(sequences.ids)), np.diff(sequences.starts))
             columns["sequence"] = sequences.ids, sequences.as_given(numbers)
             columns["step"] = sequences.as_given(sequences.steps_of(np.arange(len(self))))
         found = self._marginals(Goal.FILTER if filtered else Goal.SMOOTH, wanted)
-        return maker.from_columns(columns | probability_columns(variables, wanted, found))
+        return maker.from_columns(columns | probability_columns(variables, wanted, found, self._values))
 
     def decode(self) -> Path:
         """The best path, as the Viterbi algorithm finds it. It includes the missing observations."""
@@ -171,12 +185,18 @@ class Track(Pickled):
         outcome = best_paths(self._programs, self._sequences, self._settings, columns)
         require_possible(outcome, self._sequences)
         states, score = self._sequences.as_given(outcome.path), math.fsum(outcome.log_weights)
-        return Path(self._variables.select(columns), len(template.temporal), states, score)
+        values = {
+            column: values_on_path(self._variables, at, states[:, column], self._values)
+            for column, at in enumerate(columns)
+            if self._variables.labels[at].is_real
+        }
+        return Path(self._variables.select(columns), len(template.temporal), states, score, values)
 
     def forecast(self, name: Name, steps: int) -> Floats:
         """A variable's distribution at each of some steps after the last: (steps, labels).
 
-        If the sequences have ids, there is such an array for each: (sequences, steps, labels).
+        If the sequences have ids, there is such an array for each: (sequences, steps, labels). A real
+        variable has its mean in place of the last axis.
         """
         template, sequences, variable = (
             self._programs.template,
@@ -196,6 +216,8 @@ class Track(Pickled):
             forecasts = require_possible(outcome, longer).marginals[
                 longer.starts[1:, None] + np.arange(-steps, 0)
             ]
+            if (labels := self._variables.labels[variable]).is_real:
+                forecasts = mean_of(name, labels, forecasts)
         return forecasts[0] if sequences.ids is None else forecasts
 
     def filter(self, sequence: Any = None) -> Filter:
@@ -216,8 +238,9 @@ class Track(Pickled):
 
     @cached_property
     def _log_weights(self) -> list[float]:
-        query = self._programs.query(self._sequences, Goal.TOTAL)
-        return list(self._programs.run(query, self._sequences, self._settings).log_weights.tolist())
+        sequences = self._sequences.on_carriers(self._programs.template)
+        query = self._programs.query(sequences, Goal.TOTAL)
+        return list(self._programs.run(query, sequences, self._settings).log_weights.tolist())
 
     def _marginals(self, task: Goal, targets: list[int]) -> Floats:
         outcome = marginals(self._programs, self._sequences, self._settings, task, targets)
@@ -240,7 +263,13 @@ class Track(Pickled):
                 steps, (outcome.log_weights.item(), 0.0), outcome.message, outcome.in_logs, recent, known
             )
         seen = frozenset(np.flatnonzero(window[-1] != UNOBSERVED).tolist())
-        evidence = StepEvidence(tuple(window[-1].tolist()), seen, soft, whole.logs[-1].copy())
+        evidence = StepEvidence(
+            tuple(window[-1].tolist()),
+            seen,
+            soft,
+            whole.logs[-1].copy(),
+            {at: own.item(-1) for at, own in whole.values.items()},
+        )
         return Filter(programs, self._settings.memory, belief, evidence, whole.place(steps))
 
 
@@ -250,9 +279,23 @@ def default_targets(variables: Variables, observed: Collection[int]) -> list[int
     return [at for at in every if at not in observed] or list(every)
 
 
-def probability_columns(variables: Variables, targets: list[int], found: Floats) -> dict[str, Floats]:
+def probability_columns(
+    variables: Variables, targets: list[int], found: Floats, values: Mapping[int, Floats]
+) -> dict[str, Floats]:
     """The marginals of some variables, which lie side by side, by the heading of each label's column."""
-    return dict(zip(probability_headings(variables, targets), found.T, strict=True))
+    return dict(
+        zip(
+            probability_headings(variables, targets),
+            with_means(variables, targets, found, values).T,
+            strict=True,
+        )
+    )
+
+
+def values_on_path(variables: Variables, variable: int, states: Ints, values: Mapping[int, Floats]) -> Floats:
+    """A real variable's measurements, with its component's mean in each gap."""
+    means = variables.components(variable).means[states]
+    return np.where(np.isnan(values[variable]), means, values[variable]) if variable in values else means
 
 
 def marginals(
@@ -260,6 +303,7 @@ def marginals(
 ) -> PassOutcome:
     """The filtered or smoothed marginals of some variables, side by side."""
     sequences = sequences.as_seen() if task is Goal.FILTER else sequences
+    sequences = sequences.on_carriers(programs.template, targets)
     query = programs.query(sequences, task, targets)
     outcome, column = programs.run(query, sequences, settings), 0
     for target in targets:

@@ -18,7 +18,7 @@ from sepset.temporal.programs import Programs
 from sepset.temporal.sequence_reading import sequences_of
 from sepset.temporal.sequences import Sequences
 from sepset.temporal.steps import Goal
-from sepset.temporal.track import best_paths, default_targets, marginals, probability_columns
+from sepset.temporal.track import best_paths, default_targets, marginals, probability_columns, values_on_path
 
 
 class Tracked(NamedTuple):
@@ -42,7 +42,11 @@ class Tracked(NamedTuple):
         """Each target's labels, and its distribution at each step of a sequence that has an answer."""
         rows, targets = slice(*self.sequences.starts[sequence : sequence + 2]), self.targets
         parts = np.split(self.marginals[rows][self.has_answer[rows]], targets.state_starts[1:-1], axis=1)
-        return {name: (labels, part) for (name, labels), part in zip(targets.items(), parts, strict=True)}
+        return {
+            name: (targets[name], parts[at])
+            for at, name in enumerate(targets)
+            if not targets.labels[at].is_real
+        }
 
 
 def tracked(
@@ -57,7 +61,7 @@ def tracked(
     variables = programs.template.variables
     reading = Reading(*match(variables, table, options, targets, are_steps=True))
     schema = reading.schema
-    targets = targets or default_targets(variables, schema.evidence.values())
+    targets = targets or default_targets(variables, [*schema.evidence.values(), *schema.measured.values()])
     for batch, cases in reading:
         sequences, faults = sequences_of(programs.template, reading, cases), cases.faults
         # The row of the table that each step came from, and the step that each row became.
@@ -77,9 +81,12 @@ def tracked(
         for at, path in zip(targets, outcome.path.T, strict=True):
             name, own = str(variables.names[at]), [*map(str, variables.labels[at].values)]
             heading = f"best_{name}" if name in ("status", "log_score") else name
-            labels[heading] = own, np.where(is_answered, path[steps], -1)
+            if variables.labels[at].is_real:
+                numbers[heading] = values_on_path(variables, at, path, sequences.values)
+            else:
+                labels[heading] = own, np.where(is_answered, path[steps], -1)
     else:
-        numbers = probability_columns(variables, targets, outcome.marginals)
+        numbers = probability_columns(variables, targets, outcome.marginals, sequences.values)
     numbers["log_score" if task is Goal.DECODE else "log_evidence"] = scores
     numbers = {heading: np.where(is_answered, own[steps], np.nan) for heading, own in numbers.items()}
     carried = carried_columns(schema.names, schema.observed, {*labels, *numbers})

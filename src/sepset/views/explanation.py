@@ -98,6 +98,7 @@ def explain(
         raise ModelError(
             f"the model has {count:,} variables, and at most {_MOST_VARIABLES:,} can be explained"
         )
+    scopes_of(model).variables.refuse_real("a model that is to be explained")
     rest = conditioned(model, evidence, likelihoods, log_likelihoods)
     arrays_of(rest)  # A gate that is too large to show is refused before any search for an order.
     steps = elimination_order(

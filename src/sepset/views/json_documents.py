@@ -2,20 +2,23 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sepset.inference.answers import Marginals
 from sepset.inference.diagnosis import Impact
 from sepset.inference.orders import Cost
+from sepset.inference.posterior import Posterior
 from sepset.inference.sensitivity import Influence
 from sepset.model.factor import Factor
+from sepset.model.model import scopes_of
 from sepset.model.variables import Label, Name
 
 
-def marginals_json(marginals: Marginals, log_z: float) -> str:
-    """Names and labels are keys, so they become text."""
-    return dump(log_z=log_z, marginals=marginals_fields(marginals))
+def means_fields(posterior: Posterior, names: Iterable[Name]) -> dict[Name, dict[str, float]]:
+    """The mean and the sd of each real variable among some."""
+    real = (name for name in names if scopes_of(posterior.model).variables[name] is float)
+    return {name: {"mean": posterior.mean(name), "sd": posterior.sd(name)} for name in real}
 
 
 def marginals_fields(marginals: Marginals) -> dict[Name, dict[Label, float]]:

@@ -13,7 +13,7 @@ from sepset.inference.posterior import Posterior
 from sepset.model.arcs import arcs_only
 from sepset.model.factor import Factor
 from sepset.model.model import Model, graph_of, scopes_of
-from sepset.model.printing import counted, format_probability, short
+from sepset.model.printing import counted, format_mean, format_probability, short
 from sepset.model.supernodes import checked_groups
 from sepset.model.variables import Name
 from sepset.runtime.errors import ModelError
@@ -71,7 +71,7 @@ def strength_looks(model: Model, strengths: Any) -> Looks:
         strength = known.get(frozenset(map(str, edge)), 0.0)
         looks[edge] = {
             "penwidth": round(0.5 + 3.5 * strength, 2),
-            "label": aside(f" {strength:.2f}"),
+            "label": aside(f" {strength:.2f}") if strength else "",
             "style": "solid" if strength else "dashed",
         }
     return looks
@@ -167,10 +167,16 @@ def posterior_bars(posterior: Posterior, focus: Focus) -> Dot:
     marks = evidence_marks(posterior)
     focus = focus._replace(around=focus.around or list(map(variables.position, marks))[:1])
     dot, part = _skeleton(model, focus, model.is_bayesian, False, {})
-    marginals = posterior.marginals(variables.named(part.nodes))
-    for variable, (name, marginal) in zip(part.nodes, marginals.items(), strict=True):
+    marginals = posterior.marginals(
+        variables.named(at for at in part.nodes if not variables.labels[at].is_real)
+    )
+    for variable, name in zip(part.nodes, variables.named(part.nodes), strict=True):
         colour, pale = (ORANGE, PALE_ORANGE) if name in marks else (BLUE, PALE_BLUE)
-        label = _bars(marginal, marks.get(name), colour)
+        if name in marginals:
+            label = _bars(marginals[name], marks.get(name), colour)
+        else:
+            number = format_mean(posterior.mean(name), posterior.sd(name), 4)
+            label = stacked(f"<b>{escaped(short(name))}</b>", smaller(escaped(number)))
         dot.node(f"v{variable}", label, variable in part.cut, color=colour, fillcolor=pale, margin=0.06)
     return dot
 

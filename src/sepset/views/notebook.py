@@ -15,6 +15,7 @@ from sepset.inference.stepwise.elimination import Elimination
 from sepset.inference.stepwise.messages import Messages
 from sepset.model.display import Displayed
 from sepset.model.factor import Factor, GateFactor
+from sepset.model.gaussian import Gaussian
 from sepset.model.model import Model, as_structure, scopes_of
 from sepset.model.printing import joined, printable, short
 from sepset.model.results import Tabular
@@ -45,8 +46,10 @@ _MOST_MARGINAL_ROWS = 100
 def display(subject: Displayed) -> str:
     """HTML for any of the classes that notebooks show."""
     try:
-        if isinstance(subject, Factor) and not isinstance(subject, GateFactor):
+        if isinstance(subject, Factor) and not isinstance(subject, GateFactor | Gaussian):
             parts = [factor_table(subject, across=-1).html()]
+        elif isinstance(subject, Gaussian):
+            parts = [f"<pre>{escape(repr(subject))}</pre>"]
         elif isinstance(subject, Marginals):
             parts = [marginals_table(subject, {}, _MOST_MARGINAL_ROWS, subject.is_log).html()]
         elif isinstance(subject, Model):
@@ -89,7 +92,7 @@ def _model(model: Model) -> str:
     rows = [
         [
             short(variables.names[at]),
-            joined(variables.labels[at].values, 6),
+            "real" if variables.labels[at].is_real else joined(variables.labels[at].values, 6),
             f"{variables.cardinalities[at]:,}",
         ]
         for at in shown

@@ -22,9 +22,13 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 _MOST_NAMES, _LINE_LENGTH = 200, 60
 
 
-def show_marginals(marginals: Marginals, observed: Set[Name], log_z: float, unicode: bool) -> str:
-    """The table of marginals, and log Z."""
-    return f"{marginals_table(marginals, observed, unicode)}log Z = {format_log(log_z)}"
+def means_table(means: Mapping[Name, Mapping[str, float]], observed: Set[Name]) -> str:
+    """A row for each real variable, with its mean and its sd, and then an empty line."""
+    rows = [
+        [printable(name) + " *" * (name in observed), f"{own['mean']:.6g}", f"{own['sd']:.6g}"]
+        for name, own in means.items()
+    ]
+    return align([["variable", "mean", "sd"], *rows]) + "\n\n" if rows else ""
 
 
 def marginals_table(

@@ -18,7 +18,7 @@ def impute(
     source: PlannedModel,
     table: CasesFile,
     as_numbers: Annotated[
-        bool, Option("--as-numbers", help="Write a number within each interval, in place of its label.")
+        bool, Option("--as-numbers", help="Write the posterior mean in place of an interval's label.")
     ] = False,
     output: Output = None,
     column: Columns = None,

@@ -10,6 +10,7 @@ from sepset.cli.options import SEVERAL_TARGETS, AsJson, Plot, Style, Styled
 from sepset.cli.query import Query
 from sepset.cli.streams import has_unicode
 from sepset.cli.typed_names import names_of
+from sepset.model.model import scopes_of
 from sepset.model.variables import Name
 from sepset.views import competition, json_documents, terminal
 from sepset.views.pictures import draw
@@ -26,7 +27,7 @@ def marginals(
     plot: Plot = None,
     approximate: Approximate = None,
 ) -> None:
-    """The posterior probability of each label of each variable."""
+    """The posterior probability of each label of each variable, and the mean of each real one."""
     if targets and style == Style.UAI:
         raise BadParameter("a UAI result lists every variable, so it takes no --target")
     names, style = names_of(query.model, targets or ()), Style.JSON if as_json else style
@@ -36,15 +37,21 @@ def marginals(
         print_approximation(query, approximate, style, partial(_show_estimates, query, names, style))
         return
     posterior = query.posterior()
-    found = posterior.marginals(names or None)
+    variables = scopes_of(query.model).variables
+    found = posterior.marginals([name for name in names if variables[name] is not float] if names else None)
+    means = json_documents.means_fields(posterior, names or variables.named(variables.real))
     if plot:
         draw(posterior, around=names).save(plot)
     if style == Style.JSON:
-        print(json_documents.marginals_json(found, posterior.log_z))
+        fields = {"marginals": json_documents.marginals_fields(found), **({"means": means} if means else {})}
+        print(json_documents.dump(log_z=posterior.log_z, **fields))
     elif style == Style.UAI:
+        variables.refuse_real("a UAI result")
         print(competition.mar(found))
     else:
-        print(terminal.show_marginals(found, query.informed, posterior.log_z, has_unicode()))
+        table = terminal.marginals_table(found, query.informed, has_unicode()) if found or not means else ""
+        print(terminal.means_table(means, query.informed) + table, end="")
+        print(f"log Z = {terminal.format_log(posterior.log_z)}")
 
 
 def _show_estimates(query: Query, names: list[Name], style: Style, found: "Approximation") -> str:

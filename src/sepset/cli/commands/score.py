@@ -89,7 +89,9 @@ def without_thousands(frames: Iterator[Any], reading: "Reading") -> Iterator[Any
     """Remove thousands points from numeric variables' cells, since 61.000 would be read back as 61."""
     schema = reading.schema
     numeric = [
-        schema.names[at] for at, variable in schema.matched.items() if schema.variables.labels[variable].bins
+        schema.names[at]
+        for at, variable in schema.matched.items()
+        if schema.variables.labels[variable].takes_numbers
     ]
     for frame in frames:
         columns = (column for column in frame if column.name in numeric and column.dtype.to_python() is str)

@@ -10,6 +10,7 @@ from typer import Option
 
 from sepset.cli.limits import Memory, Threads, WorkLimit
 from sepset.cli.query import ModelFile
+from sepset.model.model import scopes_of
 from sepset.runtime.extras import require_extra
 from sepset.runtime.kernels import process
 
@@ -56,7 +57,7 @@ def serve(
         access = listening.access_for(listener.getsockname()[0], [host, *(allow_host or ())], token)
         routes = application(answers, describe(subject, source.path.name, complete_layout), access)
         # Decide now whether to compile, so that no request waits for the compiler.
-        is_tiny = sum(math.log2(len(labels)) for labels in subject.variables.values()) <= _FEW_LOG2_STATES
+        is_tiny = sum(map(math.log2, scopes_of(answers.model).variables.cardinalities)) <= _FEW_LOG2_STATES
         process.mode = process.mode or ("never" if is_tiny else "always")
         answers.warm_up()
         server = listening.server_of(routes)

@@ -101,6 +101,9 @@ def _draw(found: "Tracked", filtered: bool, path: Path) -> None:
     if (number := found.first_answered()) is None:
         print(f"sepset: {path} is not written, since no row has an answer", file=sys.stderr)
         return
+    if not found.series(number):
+        print(f"sepset: {path} is not written, since no target has labels", file=sys.stderr)
+        return
     caption = ["Given the evidence up to each step." if filtered else "Given the whole sequence."]
     if ids := found.sequences.ids:
         caption.append(f"Sequence {ids[number]}, of {len(ids):,} in the table.")

@@ -25,6 +25,7 @@ from sepset.model.annotations import BY_VARIABLE, Annotations
 from sepset.model.bayesian import FamilyError
 from sepset.model.evidence import resolve
 from sepset.model.factor import Factor, GateFactor
+from sepset.model.gaussian import Gaussian
 from sepset.model.intervals import Intervals
 from sepset.model.model import (
     Model,
@@ -111,7 +112,7 @@ def _read_at_once(source: Source, normalize: bool) -> tuple[Model, dict[str, Any
     outline, texts = split_tables(source.text)
     try:
         is_bayesian, variables, entries, document = _sections(source._replace(text=outline))
-        if _kind_of(document) == json_time.KIND:
+        if _kind_of(document) == json_time.KIND or variables.real:
             return None
         return assemble(variables, flat_tables(variables, entries, texts), is_bayesian, normalize), document
     except (ValueError, OverflowError, RecursionError):
@@ -138,7 +139,7 @@ def _read_factor_by_factor(source: Source, normalize: bool) -> tuple[Model | Dyn
         except (ModelError, RecursionError) as error:
             raise source.error(source.text.find('"factors"'), str(error)) from None
     try:
-        conditional = map(with_undefined_rows, factors)
+        conditional = (each if isinstance(each, Gaussian) else with_undefined_rows(each) for each in factors)
         model = (
             Model.bayesian(variables, conditional, normalize) if is_bayesian else Model(variables, factors)
         )
@@ -154,6 +155,10 @@ def _factor(entry: Any, check_keys: Callable[[set[str], set[str]], None]) -> Fac
         needed, optional = gate_keys(entry["gate"])
         check_keys({"scope", *needed}, {"comment", *optional})
         return read_gate(entry)
+    if keys & {"mean", "sd"}:
+        check_keys({"scope", "mean", "sd"}, {"comment"})
+        *parents, child = Factor.blank(value_of(entry["scope"])).scope or [None]
+        return Gaussian(parents, child, entry["mean"], entry["sd"])
     if keys == {"scope"}:
         return Factor.blank(value_of(entry["scope"]))
     check_keys({"scope", "log_table" if "log_table" in keys else "table"}, {"comment"})
@@ -258,14 +263,18 @@ def write_json(model: Network | DynamicModel) -> Iterator[str]:
     notes |= annotations_of(drawing_of(model))._asdict()
     notes = {part: given for part, given in notes.items() if given}
     counts = count_sections(model) if isinstance(model, Model) else {}
-    has_more = counts or notes.keys() - {"comment"} or Intervals in map(type, variables.values())
+    declared: list[Any] = list(variables.values())
+    has_more = counts or notes.keys() - {"comment"} or Intervals in map(type, declared)
     is_new = not isinstance(model, Model) or gates_of(model) or has_more
-    version = 3 if "case_counts" in counts else 2 if is_new else 1
+    has_means = float in declared or any(getattr(labels, "means", None) for labels in declared)
+    version = 3 if "case_counts" in counts or has_means else 2 if is_new else 1
     yield f'{{\n  "version": {version},\n  "kind": "{kind}",\n'
     yield f'  "variables": {_by_name(variables, dump_labels)},\n  "factors": ['
     for number, factor in enumerate(model.factors):
         if isinstance(factor, GateFactor):
             table = gate_entry(factor)
+        elif isinstance(factor, Gaussian) and not factor.is_blank:
+            table = {"mean": factor.mean.tolist(), "sd": factor.sd.tolist()}
         elif factor.is_log:
             logs = factor.log_values.astype(object)
             logs[factor.log_values == -np.inf] = None

@@ -23,24 +23,36 @@ def dump(value: object) -> str:
         raise FormatError(str(error)) from None
 
 
-def dump_labels(labels: tuple[Any, ...]) -> str:
-    """A variable's labels: a list, or an object if they are `Intervals`."""
+def dump_labels(labels: Any) -> str:
+    """A variable's labels: a list, an object if they are `Intervals`, or "real" in place of any."""
+    if labels is float:
+        return dump("real")
     if not isinstance(labels, Intervals):
         return dump(labels)
     bounds = [bound if math.isfinite(bound) else str(bound) for bound in labels.bounds]
     return dump(
-        {"bounds": bounds, "labels": labels} | ({"closed": "right"} if labels.closed == "right" else {})
+        {"bounds": bounds, "labels": labels}
+        | ({"closed": "right"} if labels.closed == "right" else {})
+        | ({"means": labels.means, "extent": labels.extent} if labels.means else {})
     )
 
 
 def labels_of(given: Any) -> Any:
     """A variable's labels, `Intervals` or count of states, from parsed JSON."""
+    if given == "real":
+        return float
     if not isinstance(given, dict) or "bounds" not in given:
         return value_of(given)
-    if unknown := sorted(given.keys() - {"bounds", "labels", "closed"}):
+    if unknown := sorted(given.keys() - {"bounds", "labels", "closed", "means", "extent"}):
         raise ModelError(f"intervals have the unknown key {unknown[0][:40]!r}")
     bounds = [float(bound) if bound in ("inf", "-inf") else bound for bound in given["bounds"]]
-    return intervals_between(bounds, value_of(given.get("labels")), given.get("closed", "left"))
+    return intervals_between(
+        bounds,
+        value_of(given.get("labels")),
+        given.get("closed", "left"),
+        given.get("means"),
+        given.get("extent"),
+    )
 
 
 def _plain(value: Any) -> object:

@@ -7,15 +7,15 @@ import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
-from sepset.inference.answers import Samples
+from sepset.inference.answers import Samples, values_of
 from sepset.model.notation import FORMULA, HARMLESS, guarded
 from sepset.model.printing import printable
+from sepset.model.variables import Variables
 from sepset.runtime.errors import FormatError
 from sepset.runtime.files import replacing
 
@@ -67,13 +67,15 @@ def write_frames(frames: Iterable[Any], path: Path | None) -> None:
 def write_samples(samples: Samples, path: Path | None) -> None:
     """A row of labels for each sample, as CSV on standard output, or as CSV or TSV by extension."""
     with _text_output(path, ".csv or .tsv") as (file, separator):
-        variables = samples.variables
+        variables = Variables.declare(samples.variables)
         file.write(separator.join(_cell(name, file) for name in variables) + "\n")
-        labels = np.array([_cell(label, file) for label in chain(*variables.values())], object)
-        starts = np.cumsum([0, *map(len, variables.values())])[:-1]
+        labels = np.array([_cell(label, file) for own in variables.labels for label in own.values], object)
         for start in range(0, len(samples), _SAMPLES_AT_ONCE):
-            rows = labels[samples.states[start : start + _SAMPLES_AT_ONCE] + starts].tolist()
-            file.write("\n".join(map(separator.join, rows)) + "\n")
+            rows = slice(start, start + _SAMPLES_AT_ONCE)
+            cells = labels[samples.states[rows] + variables.state_starts[:-1]]
+            for at, values in values_of(samples).items():
+                cells[:, at] = [*map(repr, values[rows].tolist())]
+            file.write("\n".join(map(separator.join, cells.tolist())) + "\n")
 
 
 @contextmanager

@@ -31,9 +31,13 @@ class Approximation(Tabular):
 
     def __init__(self, variables: Variables, estimates: Estimates, exact: bool) -> None:
         own = variables.state_starts[-1]  # The helper variables of gates follow.
-        self._variables = variables
-        self._marginals = Marginals(variables, estimates.probabilities[:own])
-        self._errors = Marginals(variables, estimates.errors[:own])
+        self._variables = (
+            variables.select([at for at, own in enumerate(variables.labels) if not own.is_real])
+            if variables.real
+            else variables
+        )
+        self._marginals = Marginals(variables, estimates.probabilities[:own]).discrete()
+        self._errors = Marginals(variables, estimates.errors[:own]).discrete()
         self.exact = exact
         self.reliable = estimates.is_reliable
         self.log_z = estimates.log_z

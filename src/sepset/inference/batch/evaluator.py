@@ -33,6 +33,7 @@ class Evaluator:
 
     def __init__(self, planner: Planner) -> None:
         variables, tables = self._arrays = arrays_of(planner.model)
+        variables.refuse_real("a model that is given as log entries")
         ones = _of_ones(tables, np.zeros_like(tables.value_starts), int(tables.sizes.max(initial=0)))
         self._planner = planner.over(assemble(variables, ones))
         # The latest of each, by all that they depend on.

@@ -1,19 +1,21 @@
 """Score a table of cases: the targets' posteriors and the log evidence, for each row."""
 
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from sepset.cases.frame_libraries import with_results
 from sepset.cases.reading import Reading
+from sepset.inference.batch.measured import MeasuredRows
 from sepset.inference.batch.member_questions import Probabilities
-from sepset.inference.batch.runner import Batch, Runner
+from sepset.inference.batch.runner import Runner
 from sepset.inference.planner import Planner
-from sepset.model.cells import UNOBSERVED
 from sepset.model.frames import Coded, library_of, storable
+from sepset.model.means import mean_given
 from sepset.model.variables import Variables
+from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, TooWideError
 from sepset.runtime.memory import require_for_answer
 
@@ -25,6 +27,8 @@ def scored_frames(planner: Planner, reading: Reading, targets: list[int], likeli
     """For each batch of a table, a frame with one row out for each row in."""
     schema, variables = reading.schema, reading.schema.variables
     headings, scorer, own_log_z = probability_headings(variables, targets), None, None
+    columns = list(schema.evidence.values())
+    measured = MeasuredRows(planner, list(schema.measured.values()), [*columns, *targets])
     for batch, cases in reading:
         count, faults = len(cases.lines), cases.faults
         require_for_answer(
@@ -35,20 +39,27 @@ def scored_frames(planner: Planner, reading: Reading, targets: list[int], likeli
         )
         if scorer is None or not reading.rows:
             rows = round(count / batch.done) if batch.done else count
-            scorer = row_scorer(planner, list(schema.evidence.values()), targets, rows)
+            scorer = row_scorer(measured.planner, columns, targets, rows)
         is_read = faults.status == 0
-        answers = scorer.run(Batch(cases.states if is_read.all() else cases.states[:, is_read]))
+        values = {at: own[is_read] for at, own in cases.values.items()}
+        answers = measured.run(scorer, cases.states if is_read.all() else cases.states[:, is_read], values)
         found = np.zeros((1 + len(headings), count))
-        found[0, is_read], found[1:, is_read] = answers.log_weights, answers.rows.T
+        found[0, is_read], found[1:, is_read] = (
+            answers.log_weights,
+            with_means(variables, targets, answers.rows, {}).T,
+        )
         faults.add(np.flatnonzero(found[0] == -np.inf), "impossible evidence")
         found[:, faults.status != 0] = np.nan
         own_log_z = _own_log_z(planner) if own_log_z is None else own_log_z
         log_evidence, probabilities = found[0] - own_log_z, found[1:]
         # With nothing observed it is exactly 0, and not rounding error.
-        log_evidence[(cases.states == UNOBSERVED).all(axis=0) & np.isfinite(log_evidence)] = 0
+        log_evidence[~cases.observe_something() & np.isfinite(log_evidence)] = 0
         numbers = dict(zip(headings, probabilities, strict=True)) | {"log_evidence": log_evidence}
         labels, start = dict[str, Coded](), 0
         for at in targets if likeliest else ():
+            if variables.labels[at].is_real:
+                start += 1
+                continue
             heading, own = f"likeliest({variables.names[at]})", variables.labels[at].values
             best, start = probabilities[start : start + len(own)].argmax(axis=0), start + len(own)
             labels[heading] = (
@@ -56,7 +67,7 @@ def scored_frames(planner: Planner, reading: Reading, targets: list[int], likeli
                 np.where(faults.status, -1, best),
             )
         labels["status"] = faults.reasons, faults.status
-        carried = carried_columns(schema.names, schema.evidence, {*numbers, *labels})
+        carried = carried_columns(schema.names, schema.observed, {*numbers, *labels})
         yield with_results(batch.frame, carried, numbers | labels)
 
 
@@ -86,13 +97,30 @@ def _own_log_z(planner: Planner) -> float:
 
 
 def probability_headings(variables: Variables, targets: Iterable[int]) -> list[str]:
-    """The name of a column for each label of some variables."""
-    headings = [
-        f"P({variables.names[at]}={label})" for at in targets for label in variables.labels[at].values
-    ]
+    """The name of a column for each label of some variables, or for the mean of one that is real."""
+    headings = []
+    for name, labels in ((variables.names[at], variables.labels[at]) for at in targets):
+        headings += [f"mean({name})"] if labels.is_real else [f"P({name}={label})" for label in labels.values]
     if len(set(headings)) < len(headings):
         raise ModelError("two labels of the targets are spelled alike, so their columns would have one name")
     return headings
+
+
+def with_means(
+    variables: Variables, targets: list[int], marginals: Floats, values: Mapping[int, Floats]
+) -> Floats:
+    """The targets' marginals side by side, with one column of means for a real one."""
+    if not variables.real or not targets:
+        return marginals
+    parts = np.split(marginals, np.cumsum(variables.cardinalities[targets])[:-1], axis=1)
+    return np.column_stack(
+        [
+            mean_given(variables.names[at], variables.labels[at], part, values.get(at))
+            if variables.labels[at].is_real
+            else part
+            for at, part in zip(targets, parts, strict=True)
+        ]
+    )
 
 
 def carried_columns(

@@ -1,14 +1,15 @@
 """What decoding returns: an assignment, its score, and how much is proven about it."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 
+from sepset.model.gaussian import with_components
 from sepset.model.results import Row, Tabular
-from sepset.model.variables import Label, Name, Variables
+from sepset.model.variables import Components, Label, Name, Variables
 from sepset.runtime.arrays import Ints, read_only
 from sepset.runtime.properties import cached_property
 
@@ -16,6 +17,8 @@ from sepset.runtime.properties import cached_property
 @dataclass(frozen=True, eq=False)
 class Decoding(Tabular):
     """An assignment of labels to variables, with its score and whether it is proven best.
+
+    A real variable that was not measured is summed out, and has its mean given its parents' labels.
 
     Attributes
     ----------
@@ -82,6 +85,23 @@ class Decoding(Tabular):
             return zip(np.ndindex(self._states.shape), map(int, self._states.flat), strict=True)
         chosen = zip(self._variables.names, self._variables.labels, self._states.tolist(), strict=True)
         return ((name, labels.values[state]) for name, labels, state in chosen)
+
+    def _given(self, measured: Mapping[int, float], log_scale: float) -> "Decoding":
+        """A copy with the `measured` numbers in place of means, and `log_scale` added to its scores."""
+        variables = self._variables
+        assert variables is not None
+        if variables.real:
+            values = {at: np.full(variables.cardinalities[at], value) for at, value in measured.items()}
+            variables = with_components(
+                variables, {at: Components(own, 0 * own) for at, own in values.items()}
+            )
+        return replace(
+            self,
+            _variables=variables,
+            log_score=self.log_score + log_scale,
+            _probability=self.probability,
+            _upper_bound=self._upper_bound + log_scale,
+        )
 
     def _row(self) -> Row:
         """Its row in the frame of `top`."""

@@ -7,10 +7,11 @@ import numpy as np
 from sepset.engine import questions
 from sepset.engine.kernels.backward import normalize_factors
 from sepset.inference.conditioned import Conditioned
+from sepset.model.gaussian import with_components
 from sepset.model.model import arrays_of, assemble
 from sepset.model.results import Row, Tabular, entry_rows
 from sepset.model.tables import Factors, Tables
-from sepset.model.variables import Variables
+from sepset.model.variables import Index, Variables
 from sepset.runtime.arrays import Floats, Ints, read_only, starts_of
 
 
@@ -21,6 +22,9 @@ class FactorMarginals(Factors, Tabular):
 
     def __init__(self, variables: Variables, tables: Tables, starts: Ints, probabilities: Floats) -> None:
         is_log = np.zeros(len(tables.is_log), np.bool_)
+        # A real variable's axis has the rows of its Gaussian.
+        rows = {at: Index(range(variables.cardinalities[at])) for at in variables.real}
+        variables = with_components(variables, rows) if rows else variables
         super().__init__(
             variables, tables._replace(value_starts=starts[:-1], is_log=is_log, values=probabilities)
         )
