@@ -93,6 +93,8 @@ COMMANDS = {
     "track cases.csv --filter": ("0.7784", {kind: "sepset score" for kind in MODELS if kind != "dynamic"}),
     "importance -t b --on yes": ("a", NO_TIME | {"markov": "Bayesian"}),
     "cut-sets -t a --on yes": ("a", NO_TIME | {"markov": "Bayesian"}),
+    "tornado -t a=yes -e b=yes": ("0.7784", NO_TIME),
+    "compare model.json": ("No row differs", {}),
     "plan": ("width", NO_TIME),
     "treewidth": ("1", NO_TIME),
     "explain": ("τ", NO_TIME),

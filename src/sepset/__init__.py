@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from sepset.inference.stepwise.elimination import Elimination as Elimination, eliminate as eliminate
     from sepset.inference.treewidth import Treewidth as Treewidth, treewidth as treewidth
     from sepset.learning.bootstrap import edge_strengths as edge_strengths
+    from sepset.learning.differences import Comparison as Comparison, compare as compare
     from sepset.learning.fit import fit as fit
     from sepset.learning.learn import learn as learn
     from sepset.model.bayesian import FamilyError as FamilyError
@@ -97,6 +98,7 @@ else:
         "inference.comparison": ["compare_orders"],
         "inference.stepwise.elimination": ["Elimination", "eliminate"],
         "learning.bootstrap": ["edge_strengths"],
+        "learning.differences": ["Comparison", "compare"],
         "learning.fit": ["fit"],
         "learning.learn": ["learn"],
         "inference.decoding.grids": ["decode_grid"],

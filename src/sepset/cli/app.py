@@ -28,6 +28,7 @@ _PANELS = {
     "Probabilities": ["marginals", "joint", "probability", "z"],
     "Best assignments": ["decode", "top", "max_marginals", "marginal_map"],
     "Diagnosis": ["information", "impacts", "sensitivity"],
+    "Reviewing": ["tornado", "compare"],
     "Fault trees": ["importance", "cut_sets"],
     "Decisions": ["decide"],
     "Sequences": ["track"],

@@ -13,7 +13,7 @@ _KEYWORDS = (
     "encoding|ignore|max_iterations|memory|method|normalize|parent_order|penalty|prior|seconds|sheet|"
     "work_limit|categorical|confidence|cuts|equivalent_sample_size|fixed|forbidden|labels|max_treewidth|"
     "as_numbers|required|score|target|update|decimal|header|missing|names|sequence|time|weights|recall|"
-    "mission_time|on|max_parents|resamples"
+    "mission_time|on|max_parents|resamples|by"
 )
 _ANY_KEYWORD = "|".join([_KEYWORDS, *_OTHER_FLAGS])
 _KEYWORD = re.compile(rf"(?<= )(?:({_ANY_KEYWORD})=(?:True|'([\w-]+)')?|model\.saved_evidence)(?=[\s.,;)]|$)")

@@ -36,6 +36,11 @@ FailedLabel = Annotated[
     str | None, Option("--on", metavar="LABEL", help="The label that means failed, if it is not True or 1.")
 ]
 
+Confidence = Annotated[
+    float | None,
+    Option(metavar="CASES", help="Draw each row of the tables as if it came from so many cases."),
+]
+
 Count = Annotated[int, Option("--count", "-k", help="How many to list.")]
 
 Output = Annotated[

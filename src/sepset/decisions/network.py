@@ -12,8 +12,9 @@ import numpy as np
 from sepset.decisions.decision_order import earlier_decisions, in_order
 from sepset.decisions.expectations import Term
 from sepset.decisions.induction import ROUNDING
+from sepset.decisions.problem import Problem
 from sepset.decisions.relevance import Diagram, Schedule, stages
-from sepset.decisions.strategy import Problem, Strategy
+from sepset.decisions.strategy import Strategy
 from sepset.decisions.utility import Utility, placed, relabelled, with_undefined_values
 from sepset.inference.possible import can_arise, with_undefined_rows
 from sepset.inference.settings import Limits, check_settings
@@ -22,8 +23,10 @@ from sepset.model.arcs import arcs_only
 from sepset.model.editing import listed_factors, require_distinct
 from sepset.model.evidence import Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
+from sepset.model.intervals import is_number
 from sepset.model.model import Compound, Model, annotated, annotations_of, outline_of, with_saved_evidence
 from sepset.model.printing import counted
+from sepset.model.rows import row_index, with_row
 from sepset.model.tables import labelled
 from sepset.model.variables import Declared, Index, Label, Name, Variables
 from sepset.runtime.errors import ModelError, listing
@@ -98,7 +101,10 @@ class DecisionNetwork(HasAnnotations, Compound):
         model = Model.bayesian(variables, tables, normalize)
         for utility in self._utilities:
             _refuse_undefined_in_use(model, utility)
-        self._problem, self._annotations = Problem(Diagram(model, scopes), schedule, terms), Annotations()
+        self._problem, self._annotations = (
+            Problem(Diagram(model, scopes), schedule, terms, named=self._utilities),
+            Annotations(),
+        )
 
     def _state(self) -> dict[str, Any]:
         return {
@@ -108,7 +114,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         }
 
     def _restore(self, **state: Any) -> None:
-        self._problem = Problem.restored(**state["problem"])
+        self._problem = Problem.restored(**state["problem"] | {"named": state["utilities"]})
         self._utilities, self._annotations = state["utilities"], state["annotations"]
 
     @staticmethod
@@ -195,6 +201,21 @@ class DecisionNetwork(HasAnnotations, Compound):
             utilities[place] = placed(utility, self._problem.diagram.variables, utilities[place].name)
         return self._rebuilt(model, self.decisions, utilities, self._annotations)
 
+    def set(self, name: Name, given: Findings | None, values: Any) -> "DecisionNetwork":
+        """A copy of the network with one row changed, as by `Model.set`, or one payoff of a utility.
+
+        >>> oil().set("oil", {}, {"dry": 0.9}).solve().expected_utility
+        0.0
+        """
+        if not isinstance(table := self.table(name), Utility):
+            return self.replace(with_row(table, self.variables, given, values))
+        if not (is_number(values) and math.isfinite(values)):
+            raise ModelError(f"{name!r} is a utility, so it takes one number, and not {values!r}")
+        payoffs = table.values.copy()
+        payoffs[row_index(name, table.scope, self.variables, given)] = values
+        changed = Utility(table.scope, np.nan_to_num(payoffs), name, table.weight)
+        return self.replace(with_undefined_values(changed, np.isnan(payoffs)))
+
     def rename(
         self,
         names: Mapping[Name, Name] | None = None,
@@ -255,7 +276,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         """
         model = self._problem.diagram.model.do(settings)
         decisions: dict[Name, list[Name]] = {}
-        diagram, schedule, _, order_is_open, _ = self._problem
+        diagram, schedule, _, order_is_open, *_ = self._problem
         given, remembered = self.decisions, list[Name]()
         earlier = earlier_decisions(diagram, schedule) if order_is_open else {}
         for decision, (name, known) in zip(schedule, given.items(), strict=True):
@@ -316,7 +337,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         >>> round(oil().value_of_information("oil", before="drill"), 6)
         32.5
         """
-        diagram, schedule, _, _, seen = self._problem
+        diagram, schedule, _, _, seen, _ = self._problem
         learned = diagram.variables.positions(
             [variables] if variables in diagram.variables else variables, "value_of_information"
         )
@@ -366,13 +387,15 @@ def from_arcs(
     network._build(variables, factors, decisions, utilities, normalize)
     diagram, schedule, terms, *_ = network._problem
     schedule, order_is_open = in_order(diagram, schedule, recall=recall)
-    network._problem = Problem(diagram, schedule, terms, order_is_open, None if recall else schedule)
+    network._problem = Problem(
+        diagram, schedule, terms, order_is_open, None if recall else schedule, network._utilities
+    )
     return network
 
 
 def known_without_recall(network: DecisionNetwork) -> dict[Name, list[Name]] | None:
     """All that each decision knows, if the network does not assume that nothing is forgotten."""
-    diagram, schedule, _, _, known = network._problem
+    diagram, schedule, _, _, known, _ = network._problem
     if known is None:
         return None
     return {diagram.variables.names[at]: list(diagram.variables.named(known[at])) for at in schedule}
@@ -389,7 +412,7 @@ def with_recall(network: DecisionNetwork) -> DecisionNetwork:
 
 def refuse_if_recall_matters(network: DecisionNetwork) -> None:
     """Refuse a network that would have another value if it forgot nothing."""
-    diagram, schedule, _, _, known = network._problem
+    diagram, schedule, _, _, known, _ = network._problem
     for decision, observations, _ in stages(diagram, schedule) if known else ():
         if known and decision is not None and not set(observations) <= set(known[decision]):
             network.solve()
@@ -408,7 +431,7 @@ def information_arcs(network: DecisionNetwork, remembered: bool) -> dict[Name, l
     """
     if (limited := known_without_recall(network)) is not None:
         return limited
-    diagram, schedule, _, order_is_open, _ = network._problem
+    diagram, schedule, _, order_is_open, *_ = network._problem
     parents = {decision: list(known) for decision, known in schedule.items()}
     for decision, observations, _ in stages(diagram, schedule) if remembered else ():
         if decision is not None:

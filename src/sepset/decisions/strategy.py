@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sepset.decisions.decision_order import in_order
-from sepset.decisions.expectations import Term, small_log_joints
-from sepset.decisions.induction import Choice, induce
+from sepset.decisions.expectations import small_log_joints
+from sepset.decisions.induction import Choice
 from sepset.decisions.policy import Policy
-from sepset.decisions.relevance import Diagram, Schedule
+from sepset.decisions.problem import Problem
+from sepset.decisions.relevance import Schedule
 from sepset.engine.job import Settings
 from sepset.engine.scaled import Scaled
 from sepset.inference.conflicts import impossible
@@ -22,75 +23,18 @@ from sepset.inference.settings import pickled_limits
 from sepset.model.display import Displayed
 from sepset.model.evidence import Evidence, Findings, resolve
 from sepset.model.factor import Factor
-from sepset.model.model import Model, blanks_of, outline_of, with_observed_roots
+from sepset.model.model import Model
 from sepset.model.results import ResultDict
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import EvidenceError, ModelError, UnknownNameError, listing
+from sepset.runtime.errors import EvidenceError, ModelError, listing
 from sepset.runtime.pickles import Pickled
 from sepset.runtime.properties import cached_property
 
-
-class Problem(NamedTuple):
-    """A decision network in positions. If the order is open, the schedule is one of several.
-
-    `known_without_recall` is all that each decision knows, if the network's source assumes no recall.
-    """
-
-    diagram: Diagram
-    schedule: Schedule
-    utilities: list[Term]
-    order_is_open: bool = False
-    known_without_recall: Schedule | None = None
-
-    def state(self) -> dict[str, Any]:
-        """The arguments of `restored`, for a pickle."""
-        return {
-            "model": self.diagram.model,
-            "schedule": self.schedule,
-            "payoffs": [(scope, table[..., 0] - table[..., 1]) for scope, table in self.utilities],
-            "order_is_open": self.order_is_open,
-            "known_without_recall": self.known_without_recall,
-        }
-
-    @classmethod
-    def restored(cls, model: Model, payoffs: list[tuple[list[int], Floats]], **fields: Any) -> "Problem":
-        """The problem that a pickle holds."""
-        terms = [Term.of(scope, table) for scope, table in payoffs]
-        return cls(Diagram(model, [term.scope for term in terms]), utilities=terms, **fields)
-
-    def solve(self, evidence: Evidence, settings: Settings) -> tuple[float, dict[int, Choice]]:
-        """The greatest expected utility, and the choice at each open decision."""
-        return induce(self.diagram, self.schedule, self.utilities, evidence, settings)
-
-    def without_blanks(self, evidence: Evidence) -> "Problem":
-        """With each observed root that has no table set to its label. Any other blank is refused."""
-        model = with_observed_roots(self.diagram.model, evidence.observed)
-        (variables, tables), blanks = outline_of(model), blanks_of(model)
-        for *parents, child in map(tables.scope, sorted(blanks)):
-            remedy = "a table" if parents else "a table, or give its label as evidence"
-            raise ModelError(f"{variables.names[child]!r} has no probabilities; give it {remedy}")
-        return (
-            self
-            if model is self.diagram.model
-            else self._replace(diagram=Diagram(model, self.diagram.scopes))
-        )
-
-    def decision(self, name: Name) -> int:
-        """The position of a variable that must be a decision."""
-        variables = self.diagram.variables
-        if name not in variables or (position := variables.position(name)) not in self.schedule:
-            known = listing(variables.named(self.schedule)) or "none"
-            raise UnknownNameError(f"there is no decision {name!r}; the network has {known}")
-        return position
-
-    def consequences(self, evidence: Evidence) -> dict[int, int]:
-        """The variables with evidence that follow from an open decision, each with such a decision."""
-        if not (informed := [at for at in evidence.variables() if at not in self.schedule]):
-            return {}
-        waiting = [decision for decision in self.schedule if decision not in evidence.observed]
-        latest = self.diagram.latest_causes(waiting)
-        return {at: waiting[latest[at]] for at in informed if latest[at] >= 0}
+if TYPE_CHECKING:
+    from sepset.decisions.variation import Variations
+    from sepset.inference.sampling import Seed
+    from sepset.inference.tornado import Tornado
 
 
 class Strategy(Displayed, Pickled):
@@ -180,6 +124,85 @@ class Strategy(Displayed, Pickled):
     def expected_utility(self) -> float:
         """The expected total of the utilities, given the evidence, if every policy is followed."""
         return self._expected_utility
+
+    @cached_property
+    def expected_utilities(self) -> ResultDict[Name]:
+        """The expected value of each `Utility` on its own, before its weight, under the best policy.
+
+        >>> {name: round(value, 6) for name, value in oil().solve().expected_utilities.items()}
+        {'cost': -10.0, 'payoff': 32.5}
+        """
+        planner, named = Planner(self.model, self._planner.settings), self._problem.named
+        scopes = {at: scope for at, scope in enumerate(self._problem.diagram.scopes) if scope}
+        logs, posterior = (
+            small_log_joints(scopes, len(scopes), planner, self._evidence),
+            Posterior(planner, self._evidence),
+        )
+        means = []
+        for at, each in enumerate(named):
+            if at in logs:
+                weights = np.exp(logs[at] - logs[at].max())
+            else:
+                weights = posterior.joint(each.scope).values if each.scope else np.ones(())
+            means.append((each.name, float(np.nansum(weights * each.values) / weights.sum())))
+        return ResultDict(means, ("utility", "expected_value"))
+
+    def tornado(self, by: float = 0.2) -> "Tornado":
+        """The expected utility with each probability and each payoff lowered and raised by a share of itself.
+
+        The best policy is found again at each end. Each `Swing` also has a `threshold`: the nearest value of
+        its entry, in or beyond that range, at which the best first action changes.
+
+        >>> widest = oil().solve().tornado()[0]
+        >>> widest.variable, widest.label, round(widest.low, 6), round(widest.threshold, 3)
+        ('oil', 'dry', 38.0, 0.458)
+        """
+        from sepset.decisions.variation import DecisionTornado
+        from sepset.inference.tornado import check_share
+
+        by = check_share(by)
+        return DecisionTornado(self._variations(), by)
+
+    def acceptability(self, confidence: float | None = None, seed: "Seed" = 0) -> ResultDict[Label]:
+        """For each option of the next decision, the share of 1,000 draws of the tables in which it is best.
+
+        Each row is drawn as if it came from `confidence` cases. Tied options share a draw, and if the
+        decision depends on what is observed before it, each situation counts by its probability.
+
+        >>> oil().solve().acceptability(confidence=1e9)
+        {'yes': 1.0, 'no': 0.0}
+        """
+        from sepset.decisions.variation import acceptability
+        from sepset.inference.sampling import generator
+
+        if (name := self.next_decision) is None:
+            raise ModelError("no decision is left to take, so no option is best")
+        options = map(self._variables[name].__getitem__, self._allowed(self._problem.decision(name)))
+        shares = acceptability(self._variations(), confidence, generator(seed))
+        return ResultDict(zip(options, shares.tolist(), strict=True), ("option", "share"))
+
+    def _variations(self) -> "Variations":
+        from sepset.decisions.variation import Outcome, Variations
+
+        def solve(problem: Problem) -> Outcome:
+            solved = Strategy(problem, self._evidence, self._planner.settings)
+            log_z = solved._given.log_z if self._evidence.variables() else 0.0
+            if not solved._choices:
+                return Outcome(
+                    solved.expected_utility, log_z, np.ones(1), np.zeros((1, 1, 2)), np.ones((1, 1), np.bool_)
+                )
+            decision, choice = next(iter(solved._choices.items()))
+            chances, allowed = (
+                solved._situations(choice.observations).probabilities().ravel(),
+                self._allowed(decision),
+            )
+            totals, is_best = choice.totals[..., allowed, :], choice.regrets()[..., allowed] == 0
+            shape = len(chances), len(allowed)
+            return Outcome(
+                solved.expected_utility, log_z, chances, totals.reshape(*shape, 2), is_best.reshape(shape)
+            )
+
+        return Variations(self._problem, solve, self._planner.settings)
 
     @property
     def evidence(self) -> dict[Name, Label]:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from sepset.model.model import Model, outline_of
 from sepset.model.variables import Label, Name
 from sepset.runtime.collector import collector_paused
 from sepset.runtime.errors import FormatError, ModelError, listing
+from sepset.runtime.extras import require_extra
 from sepset.runtime.files import PathLike, replacing
 
 if TYPE_CHECKING:
@@ -33,11 +35,13 @@ class _Format(NamedTuple):
     assumes_recall: bool = True
 
     def function(self, action: str) -> Callable[..., Any]:
-        module = import_module(f"{__name__}.models.{self.name}")
+        job = {"read": "_reading", "write": "_writing"}[action] if self.name == "xlsx" else ""
+        module = import_module(f"{__name__}.models.{self.name}{job}")
         return getattr(module, f"{action}_{self.name}")  # type: ignore[no-any-return]
 
 
 _JSON = _Format("json", holds_decisions=True)
+_WORKBOOK = _Format("xlsx", holds_decisions=True)
 _FORMATS = {
     ".bif": _Format("bif"),
     **dict.fromkeys(
@@ -52,6 +56,7 @@ _FORMATS = {
     ".uai": _Format("uai", ("parent_order",)),
     ".fg": _Format("fg", ()),
     ".gr": _Format("gr", ()),
+    ".xlsx": _WORKBOOK,
 }
 # Files that only their own program opens, and the way from each to one of the formats above.
 _EXPORTS = {
@@ -73,7 +78,7 @@ def load(
 ) -> "Network | DynamicModel":
     """Read a model: BIF, XMLBIF, NET, XDSL, DNE, DSC, UAI, FG, GR or JSON, by its extension, gzipped or not.
 
-    An `.xml` file may also be an Open-PSA fault tree.
+    An `.xml` file may also be an Open-PSA fault tree, and an `.xlsx` file is a workbook from `save`.
     A file that has decisions or utilities gives a `DecisionNetwork`, and one with time a `DynamicModel`.
 
     Parameters
@@ -115,9 +120,9 @@ def load(
         raise FormatError(f"{path}: only Open-PSA files have a mission time")
     if mission_time is not None and not (is_number(mission_time) and 0 <= mission_time < np.inf):
         raise FormatError(f"mission_time= must be a number of hours, not {mission_time!r}")
-    source = read_source(path, encoding)
     given = {"normalize": normalize, "parent_order": parent_order, "mission_time": mission_time}
     with collector_paused():
+        source: Any = _workbook_path(path) if kind == ".xlsx" else read_source(path, encoding)
         read: Callable[..., Network | DynamicModel] = _FORMATS[kind].function("read")
         loaded = read(source, **{option: given[option] for option in options})
     if not recall:
@@ -130,6 +135,7 @@ def load(
 def save(model: "Network | DynamicModel", path: PathLike) -> None:
     """Write a model: BIF, XMLBIF, NET, XDSL, DNE, UAI, FG or JSON, by the extension, with `.gz` to gzip it.
 
+    An `.xlsx` workbook holds any model, with a sheet for each table that a person can edit.
     A name that the format forbids is saved as a generated id, and restored on loading. If the format cannot
     store the model, that is an error, or a warning if only names are lost. JSON stores any model, and a PACE
     `.gr` file only its graph. An existing file is replaced atomically.
@@ -140,6 +146,12 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
     writable = {kind: each for kind, each in _FORMATS.items() if each.is_written}
     if (chosen := writable.get(extension(path))) is None:
         raise _unknown_extension(path, list(writable))
+    if not isinstance(model, DynamicModel):
+        outline_of(_probabilities_of(model))
+    if chosen is _WORKBOOK:
+        with replacing(_workbook_path(path)) as draft:
+            draft.write_bytes(chosen.function("write")(model))
+        return
     if isinstance(model, DynamicModel):
         if chosen is not _JSON:
             raise FormatError(f"{path}: the format holds no dynamic model; use .json, or unroll it first")
@@ -220,6 +232,14 @@ def check_decomposition_name(path: PathLike) -> None:
     """Refuse a path that `save_decomposition` would, so that a model's file is never written over."""
     if extension(path) != ".td":
         raise _unknown_extension(path, [".td"])
+
+
+def _workbook_path(path: PathLike) -> Path:
+    for module in ("python_calamine", "xlsxwriter"):
+        require_extra(module, "tables")
+    if Path(path).suffix.lower() == ".gz":
+        raise FormatError(f"{path}: a workbook is compressed already, so its name must end in .xlsx")
+    return Path(path)
 
 
 def _write_text(pieces: Iterable[str], path: PathLike) -> None:

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from sepset.inference.reliability.importance import Importance
     from sepset.inference.sampling import Seed
     from sepset.inference.sensitivity import Sensitivity
+    from sepset.inference.tornado import Tornado
 
 
 def infer(
@@ -412,6 +413,52 @@ class Posterior(Pickled, Displayed):
 
         variable = self._variables.discrete(self._variables.position(target))
         return sensitivity(self._given, variable, state_of(target, self._variables.labels[variable], label))
+
+    def tornado(self, target: Name, label: Label, by: float = 0.2) -> Tornado:
+        """P(target = label) with each entry of the tables lowered and raised by a share of itself, exactly.
+
+        The rest of the entry's row varies in proportion. Zeros, probabilities of 1, and entries that have
+        no effect are left out.
+
+        >>> widest = asia(xray="yes").tornado("cancer", "yes")[0]
+        >>> widest.variable, widest.given, widest.label, round(widest.low, 3), round(widest.high, 3)
+        ('xray', {'either': 'no'}, 'no', 0.187, 0.848)
+        """
+        from sepset.inference.tornado import check_share, tornado
+
+        variable = self._variables.discrete(self._variables.position(target))
+        state = state_of(target, self._variables.labels[variable], label)
+        return tornado(self._given, variable, state, check_share(by))
+
+    def interval(
+        self, target: Name, level: float = 0.9, confidence: float | None = None, seed: Seed = 0
+    ) -> tuple[Any, Any]:
+        """The two ends of a credible interval for each label of a target, from draws of the tables.
+
+        Each row is drawn from the Dirichlet distribution of its counts, or with `confidence` as if it came
+        from that many cases. The ends are two `Factor`s or, for a list of targets, two mappings of them.
+
+        >>> low, high = asia(xray="yes").interval("cancer", confidence=500)
+        >>> low["yes"] < asia(xray="yes")["cancer"]["yes"] < high["yes"]
+        True
+        """
+        from sepset.inference.sampling import generator
+        from sepset.inference.uncertainty import credible_intervals, warn_of_held
+
+        targets = self._discrete(target if isinstance(target, list) else [target], "the list of targets")
+        ends, held = credible_intervals(self._given, targets, level, confidence, generator(seed))
+        warn_of_held(held)
+        low, high = (Marginals(self._variables.select(targets), end) for end in ends)
+        return (low, high) if isinstance(target, list) else (low[target], high[target])
+
+    def unsupported(self, target: Name) -> float:
+        """The share of a target's posterior that comes from rows of tables that no case of the fit reached.
+
+        Such a row has only the prior's numbers. Tables that cannot bear on the answer do not count.
+        """
+        from sepset.inference.uncertainty import unsupported
+
+        return unsupported(self._given, self._variables.position(target))
 
     def importance(self, top: Name, *, on: Label = None) -> ResultList[Importance]:
         """The importance measures of a fault tree's unobserved basic events, with the most critical first.

@@ -16,11 +16,11 @@ from sepset.inference.conflicts import impossible
 from sepset.inference.planner import Planner, last_factors
 from sepset.inference.settings import check_count
 from sepset.inference.simplify import ancestors
-from sepset.model.bayesian import children_of
+from sepset.model.bayesian import children_of, row_lengths
+from sepset.model.entries import Entries
 from sepset.model.evidence import Evidence
 from sepset.model.model import (
     Model,
-    decomposed_with_noise,
     gates_of,
     graph_of,
     scopes_of,
@@ -28,15 +28,17 @@ from sepset.model.model import (
     with_tables,
 )
 from sepset.model.results import ResultList, Row, Tabular, entry_text
-from sepset.model.tables import OnDemand, Tables, table_shape
+from sepset.model.tables import OnDemand, Tables, runs, table_shape
 from sepset.model.undefined import with_placeholders
 from sepset.model.variables import Label, Name, Variables
-from sepset.runtime.arrays import Floats, Ints, read_only, starts_of
+from sepset.runtime.arrays import Flags, Floats, read_only, starts_of
 from sepset.runtime.errors import ModelError, listing
 from sepset.runtime.memory import require_for_answer
+from sepset.runtime.properties import cached_property
 
 # About this many arrays with an entry for each derivative are held at once.
 _COPIES = 10
+_LARGEST_LOG = 690.0
 _ROUNDING = 1e-15
 
 
@@ -66,9 +68,13 @@ class Sensitivity(OnDemand[Floats], Tabular):
 
     _headings = Influence._fields
 
-    def __init__(self, model: Model, probability: float, derivatives: Floats, sizes: Ints) -> None:
+    def __init__(self, model: Model, probability: float, derivatives: Floats) -> None:
         self.probability = probability
-        self._model, self._derivatives, self._starts = model, derivatives, starts_of(sizes)
+        self._model, self._derivatives = model, derivatives
+
+    @cached_property
+    def _entries(self) -> Entries:
+        return Entries(self._model)
 
     def top(self, k: int = 10) -> ResultList[Influence]:
         """The `k` entries with the largest derivatives, of either sign."""
@@ -79,15 +85,9 @@ class Sensitivity(OnDemand[Floats], Tabular):
         return (self._influence(at)._row() for at in range(len(self._derivatives)))
 
     def _influence(self, at: int) -> Influence:
-        number = int(np.searchsorted(self._starts, at, side="right")) - 1
-        factor, index = self._model.factors[number], at - self._starts.item(number)
-        if gate := gates_of(self._model).get(number):
-            states, value = gate.states_of_parameter(index), gate.parameters().flat[index]
-        else:
-            states = dict(enumerate(map(int, np.unravel_index(index, factor.values.shape))))
-            value = factor.values.flat[index]
-        entry = {factor.scope[axis]: factor.labels[axis][state] for axis, state in states.items()}
-        return Influence(number, entry, float(value), float(self._derivatives[at]))
+        entries = self._entries
+        labels = dict(entries.labels_at(at))
+        return Influence(entries.factor_of(at), labels, entries.values.item(at), self._derivatives.item(at))
 
     def __getitem__(self, index: Any) -> Any:
         if not isinstance(index, Integral | slice):
@@ -99,11 +99,11 @@ class Sensitivity(OnDemand[Floats], Tabular):
     def _make(self, number: int) -> Floats:
         (variables, tables), gate = scopes_of(self._model), gates_of(self._model).get(number)
         shape = gate.parameters().shape if gate else table_shape(variables, tables.scope(number))
-        own = self._derivatives[self._starts[number] : self._starts[number + 1]]
+        own = self._derivatives[self._entries.of_factor(number)]
         return read_only(own.reshape(shape) if len(own) else own)
 
     def __len__(self) -> int:
-        return len(self._starts) - 1
+        return len(self._entries.starts) - 1
 
     def __repr__(self) -> str:
         return f"<Sensitivity of {self.probability:.6g} to {len(self._derivatives):,} entries>"
@@ -112,69 +112,48 @@ class Sensitivity(OnDemand[Floats], Tabular):
 def sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
     """In a Bayesian network, and in a gate, the rest of an entry's row varies with it."""
     planner = given.planner
-    whole = found = _sensitivity(given, target, state)
-    if real := planner.variables.real:  # A Gaussian has no entries.
-        is_kept = ~scopes_of(planner.model).tables.touching(np.isin(np.arange(len(planner.variables)), real))
-        sizes = np.diff(found._starts)
-        found = Sensitivity(
-            planner.model, found.probability, found._derivatives[np.repeat(is_kept, sizes)], sizes * is_kept
-        )
+    entries, probability, (derivatives, _) = slopes_of(given, target, state)
     if undefined := undefined_of(model := planner.model):
         # Raising a zero can make an undefined row arise. The derivative then changes with the placeholder.
         variables, tables = scopes_of(model)
         other = with_placeholders(variables, tables, undefined, np.random.default_rng(0).random)
         refilled = Conditioned(Planner(with_tables(model, other), planner.settings), given.evidence)
-        again = _sensitivity(refilled, target, state)._derivatives
-        if not np.allclose(whole._derivatives, again, rtol=1e-9, atol=1e-12 * found.probability):
+        again = slopes_of(refilled, target, state)[2][0]
+        if not np.allclose(derivatives, again, rtol=1e-9, atol=1e-12 * probability):
             names = variables.named(children_of(tables)[list(undefined)].tolist())
             raise ModelError(
                 f"some derivatives depend on rows that have no numbers, in the table of {listing(names)}; "
                 "replace it with a whole table"
             )
-    return found
+    return Sensitivity(entries.model, probability, derivatives)
 
 
-def _sensitivity(given: Conditioned, target: int, state: int) -> Sensitivity:
-    planner, model = given.planner, given.planner.model
-    if planner.gates:
-        return _with_gates(given, target, state)
-    probability, derivatives = _derivatives(given, target, state)
-    if model.is_bayesian:
-        derivatives = _covaried(planner.variables, planner.tables, derivatives)
-    return Sensitivity(model, probability, derivatives, planner.tables.sizes)
-
-
-def _with_gates(given: Conditioned, target: int, state: int) -> Sensitivity:
-    model, observed = given.planner.model, dict(given.evidence.observed)
-    plain, (variables, tables, places, _) = decomposed_with_noise(
-        model, given.planner.decomposition.shares_inputs
-    )
-    for number, gate in gates_of(model).items():
-        # A child at its lowest level settles every helper, whatever the parameters are.
-        if gate.is_noisy and observed.get(tables.scope(number)[-1]) == gate.outputs[0]:
-            observed |= dict.fromkeys(range(len(variables))[places[number].helpers], 0)
-    given.log_normalizer()  # Impossible evidence is explained in the model's own variables.
-    planner = Planner(plain, given.planner.settings._replace(order=None))
-    probability, derivatives = _derivatives(
-        Conditioned(planner, given.evidence._replace(observed=observed)), target, state
-    )
+def slopes_of(given: Conditioned, target: int, state: int) -> tuple[Entries, float, Floats]:
+    """The entries, the probability, and two rows with the derivatives of that and of log Z by each entry."""
+    model = given.planner.model
+    entries = Entries(model, given.planner.decomposition.shares_inputs)
+    variables, tables = scopes_of(entries.plain)
+    if entries.plain is not model:
+        observed = dict(given.evidence.observed)
+        for number, gate in gates_of(model).items():
+            # A child at its lowest level settles every helper, whatever the parameters are.
+            if gate.is_noisy and observed.get(tables.scope(number)[-1]) == gate.outputs[0]:
+                observed |= dict.fromkeys(range(len(variables))[entries.gate_places[number].helpers], 0)
+        given.log_normalizer()  # Impossible evidence is explained in the model's own variables.
+        planner = Planner(entries.plain, given.planner.settings._replace(order=None))
+        given = Conditioned(planner, given.evidence._replace(observed=observed))
+    probability, slopes = _derivatives(given, target, state)
     is_conditional = np.full(len(tables.sizes), model.is_bayesian)
     is_conditional[len(model.factors) :] = True
-    entries = np.repeat(is_conditional, tables.sizes)
-    derivatives[entries] = _covaried(
-        variables, tables.select(is_conditional).end_to_end(), derivatives[entries]
-    )
-    parts = np.split(derivatives, tables.value_starts[1 : len(model.factors) + 1])[:-1]
-    for number, gate in gates_of(model).items():
-        parts[number] = np.empty(0)
-        if gate.is_noisy:
-            own = derivatives[tables.value_starts[places[number].factors.start] :]
-            parts[number] = gate.with_numbers(own).parameters().ravel()
-    return Sensitivity(model, probability, np.concatenate(parts), np.array([*map(len, parts)]))
+    _covary(variables, tables.end_to_end(), is_conditional, slopes)
+    return entries, probability, slopes.take(entries.places, axis=1)
 
 
 def _derivatives(given: Conditioned, target: int, state: int) -> tuple[float, Floats]:
-    """With A the weight that has the state and B the rest, the derivative is (A'B - AB') / (A + B)^2."""
+    """With A the weight that has the state and B the rest, the derivative is (A'B - AB') / (A + B)^2.
+
+    A second row has the derivatives of log Z.
+    """
     planner, evidence, tables = given.planner, given.evidence, given.planner.tables
     size, memory = int(tables.sizes.sum()), planner.settings.memory
     needed = _COPIES * 8 * size
@@ -195,11 +174,18 @@ def _derivatives(given: Conditioned, target: int, state: int) -> tuple[float, Fl
     log_z = given.possible(Answer(float(np.logaddexp(log_with, log_without)), None)).log_weight
     require_precision(log_z)
     # The tables of a Bayesian network that the job leaves out have no effect, while their rows sum to 1.
-    derivatives, is_used = np.zeros(size), np.ones(len(tables.sizes), np.bool_)
+    derivatives, is_used = np.zeros((2, size)), np.ones(len(tables.sizes), np.bool_)
     if planner.model.is_bayesian:
         is_used = ancestors(tables, [target, *evidence.variables()])[children_of(tables)]
-    derivatives[np.repeat(is_used, tables.sizes)] = exp_difference(
+    is_live = (with_slopes > -np.inf) | (without_slopes > -np.inf)
+    with_slopes, without_slopes = with_slopes[is_live], without_slopes[is_live]
+    places = np.flatnonzero(np.repeat(is_used, tables.sizes))[is_live]
+    derivatives[0, places] = exp_difference(
         with_slopes + log_without - 2 * log_z, without_slopes + log_with - 2 * log_z
+    )
+    # Only the slope by a zero can overflow, and a zero is never varied in proportion.
+    derivatives[1, places] = np.exp(
+        np.minimum(np.logaddexp(with_slopes, without_slopes) - log_z, _LARGEST_LOG)
     )
     return math.exp(log_with - log_z), derivatives
 
@@ -216,24 +202,26 @@ def exp_difference(first: Floats, second: Floats) -> Floats:
         )
 
 
-def _covaried(variables: Variables, tables: Tables, derivatives: Floats) -> Floats:
-    """Let the rest of each entry's row vary in proportion, or evenly if it is all zeros."""
-    with np.errstate(under="ignore"):
-        values = np.exp(tables.log_values()) if tables.is_log.any() else tables.values
-    lengths = np.repeat(variables.cardinalities[children_of(tables)], tables.sizes)
-    covaried = np.zeros(len(derivatives))
-    for length in np.unique(lengths[lengths > 1]).tolist():
-        rows, slopes = (array[lengths == length].reshape(-1, length) for array in (values, derivatives))
-        rest = _sum_of_others(rows)
-        evenly = _sum_of_others(slopes) / (length - 1)
-        shrinking = np.divide(_sum_of_others(rows * slopes), rest, out=evenly, where=rest > 0)
-        covaried[lengths == length] = (slopes - shrinking).ravel()
-    return covaried
+def _covary(variables: Variables, tables: Tables, is_conditional: Flags, slopes: Floats) -> None:
+    """Change the `slopes` so that the rest of each row varies in proportion, or evenly if it is zeros."""
+    if not is_conditional.any():
+        return
+    values, own = tables.plain_values(), tables.select(is_conditional)
+    lengths = row_lengths(variables, own)
+    starts = runs(tables.value_starts[is_conditional], own.sizes)[starts_of(lengths)[:-1]]
+    sloping = starts_of(np.count_nonzero(slopes, axis=0))
+    is_sloping = sloping[starts + lengths] > sloping[starts]
+    for length in np.unique(lengths[is_sloping]).tolist():
+        places = starts[is_sloping & (lengths == length)] + np.arange(length)[:, None]
+        rows, own_slopes = values[places], slopes[:, places]
+        rest, evenly = _sum_of_others(rows), _sum_of_others(own_slopes) / max(1, length - 1)
+        shrinking = np.divide(_sum_of_others(rows * own_slopes), rest, out=evenly, where=rest > 0)
+        slopes[:, places] = own_slopes - shrinking if length > 1 else 0
 
 
 def _sum_of_others(rows: Floats) -> Floats:
-    """By running sums from both ends, since taking an entry from the total would cancel."""
+    """Along the second last axis, by running sums from both ends, since subtracting would cancel."""
     others = np.zeros(rows.shape)
-    others[:, 1:] += np.cumsum(rows[:, :-1], axis=1)
-    others[:, :-1] += np.cumsum(rows[:, :0:-1], axis=1)[:, ::-1]
+    others[..., 1:, :] += np.cumsum(rows[..., :-1, :], axis=-2)
+    others[..., :-1, :] += np.cumsum(rows[..., :0:-1, :], axis=-2)[..., ::-1, :]
     return others

@@ -35,8 +35,7 @@ class GatesAsTables:
         """The given model with the numbers that were fitted to `model`."""
         if not (gates := dict(gates_of(self._given))):
             return with_tables(self._given, tables, report)
-        with np.errstate(under="ignore", over="ignore"):
-            values = np.where(np.repeat(tables.is_log, tables.sizes), np.exp(tables.values), tables.values)
+        values = tables.plain_values()
         given = outline_of(self._given).tables
         sources = np.arange(len(given.sizes))
         for number, gate in gates.items():

@@ -64,6 +64,7 @@ class Prior:
         smoothing: float | None,
     ) -> None:
         self._variables, self.tables = outline_of(model)
+        self._tied_to = constraints.tied_to
         self._is_owner = constraints.tied_to == np.arange(len(constraints.tied_to))
         self._earlier_cases = case_counts_of(earlier) if earlier else {}
         self.is_auto = np.full(len(self.tables.sizes), smoothing is None)
@@ -76,9 +77,7 @@ class Prior:
         is_given = np.full(len(tables.sizes), confidence is not None)
         is_given[list(constraints.blanks)], is_given[list(kept)] = False, True
         self.is_auto &= ~is_given
-        is_given, logs = np.repeat(is_given, tables.sizes), np.repeat(tables.is_log, tables.sizes)
-        with np.errstate(under="ignore"):
-            given = np.exp(tables.values, where=logs, out=tables.values.copy())
+        is_given, given = np.repeat(is_given, tables.sizes), tables.plain_values()
         self.fallback = np.where(is_given, given, 1.0)
         self.counts = np.where(is_given, (confidence or 0.0) * given + (smoothing or 0.0), self.counts)
         for number, counts in kept.items():
@@ -132,4 +131,6 @@ class Prior:
             if earlier or number not in self._kept:
                 own = cases[entries] + earlier.counts if earlier else cases[entries]
                 of_cases[number] = CaseCounts(own, bool(self.is_auto[number]))
+        # Tied tables share one array, so that a draw of one is a draw of all.
+        totals |= {number: totals[self._tied_to[number]] for number in totals if is_free[number]}
         with_counts(fitted, totals, of_cases)

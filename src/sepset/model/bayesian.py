@@ -74,10 +74,8 @@ def _refuse_cycles(variables: Variables, tables: Tables) -> None:
 def _divide_rows(variables: Variables, tables: Tables, children: Ints, normalize: bool) -> Tables:
     lengths = row_lengths(variables, tables)
     is_log = np.repeat(tables.is_log, tables.sizes)
-    with np.errstate(over="ignore", under="ignore"):
-        weights = (
-            np.exp(tables.values, where=is_log, out=tables.values.copy()) if is_log.any() else tables.values
-        )
+    weights = tables.plain_values()
+    with np.errstate(over="ignore"):
         sums = np.add.reduceat(weights, starts_of(lengths)[:-1])
     is_divisible = (sums > 0) & (sums < np.inf)
     if (wrong := np.flatnonzero(~is_divisible if normalize else misses_one(weights, lengths))).size:

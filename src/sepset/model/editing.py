@@ -1,8 +1,8 @@
 """Edits of a model. All that touch a factor end in `_rebuild`, which checks as the constructors do."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from sepset.model.gates import Gate
 from sepset.model.gaussian import as_discrete
 from sepset.model.graph import HasGraph
 from sepset.model.intervals import as_intervals, intervals_between
+from sepset.model.rows import given_labels, with_row, with_weights
 from sepset.model.supernodes import SuperNodes
 from sepset.model.tables import flatten, gates_among, require_factor
 from sepset.model.undefined import Undefined, undefined_among, with_placeholders
@@ -36,6 +37,11 @@ class Editable(HasGraph, HasAnnotations):
     _saved_evidence: Findings | None = None
     _super_nodes: SuperNodes | None = None
     _fit_report: FitReport | None = None
+
+    if TYPE_CHECKING:
+
+        @property
+        def factors(self) -> Sequence[Factor]: ...
 
     def replace(self, factors: Factor | Iterable[Factor], normalize: bool = False) -> Self:
         """A copy of the model in which some factors are replaced.
@@ -70,6 +76,38 @@ class Editable(HasGraph, HasAnnotations):
         sources = np.arange(count)
         sources[replaced] = count + np.arange(len(added))
         return self._over(self._variables)._rebuild(added, sources, normalize)
+
+    def set(self, name: Name, given: Findings | None, values: Any) -> Self:
+        """A copy of the model in which one row of one table is changed.
+
+        Parameters
+        ----------
+        name
+            The variable whose table it is. In a Markov network, the factor is the one over it and `given`.
+        given
+            A label for each of its parents.
+        values
+            The whole row as a list, or a mapping for some labels, and then the rest of a row of probabilities
+            is scaled to fit. For a real variable, a mapping with "mean", "sd" or both.
+
+        Examples
+        --------
+        >>> asia().model.set("cancer", {"smoker": "yes"}, {"yes": 0.2}).table("cancer").values[0]
+        array([0.2, 0.8])
+        """
+        variables, given = self._variables, given_labels(given)
+        if self._is_bayesian:
+            return self.replace(
+                with_row(
+                    self.factors[self._graph.table_of(variables.position(name))], variables, given, values
+                )
+            )
+        places = self._graph.factors_over(variables.positions([*given, name], "set"))
+        if len(places) != 1:
+            raise ModelError(
+                f"the model has {len(places)} factors over ({listing([*given, name])}), and set needs one"
+            )
+        return self.replace(with_weights(self.factors[places[0]], name, variables, given, values))
 
     def add(
         self, variables: Declared, factors: Factor | Iterable[Factor] = (), normalize: bool = False

@@ -146,6 +146,11 @@ class Tables(NamedTuple):
         with np.errstate(divide="ignore", invalid="ignore"):  # Entries of no factor may be anything.
             return np.log(self.values, out=self.values.copy(), where=is_plain)
 
+    def plain_values(self) -> Floats:
+        """The entries of tables that lie end to end, with none as a log."""
+        with np.errstate(under="ignore", over="ignore"):
+            return np.exp(self.values, where=np.repeat(self.is_log, self.sizes), out=self.values.copy())
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, tuple(self)
 

@@ -23,6 +23,7 @@ from sepset.model.model import (
     arrays_of,
     outline_of,
 )
+from sepset.model.rows import given_labels, with_row
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.memory import parse_bytes, require_for_answer
 from sepset.runtime.progress import Progress
@@ -143,6 +144,15 @@ class DynamicModel(HasAnnotations, Compound):
         edited = DynamicModel(self.variables, [tables[at] for at in sources], self.static, normalize)
         annotated(edited._programs.template.network, self._annotations._asdict())
         return edited
+
+    def set(self, name: Name, given: Mapping[Name, Label] | None, values: Any) -> "DynamicModel":
+        """A copy with one row changed, as by `Model.set`, in the table whose parents are `given`."""
+        template = self._programs.template
+        tables = [self.factors[at] for at in template.tables_of(template.variables.position(name))]
+        table = next(
+            (each for each in tables if {*each.scope[:-1]} == given_labels(given).keys()), self.table(name)
+        )
+        return self.replace(with_row(table, template.network.variables, given, values))
 
     def rename(
         self,

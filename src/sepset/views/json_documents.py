@@ -31,7 +31,7 @@ def marginals_fields(marginals: Marginals) -> dict[Name, dict[Label, float]]:
 
 def z_json(log_z: float) -> str:
     """JSON has no -inf, so the logs of zero are null."""
-    return dump(log_z=_finite(log_z), log10_z=_finite(log_z / math.log(10)))
+    return dump(log_z=finite(log_z), log10_z=finite(log_z / math.log(10)))
 
 
 def joint_json(joint: Factor) -> str:
@@ -45,7 +45,7 @@ def max_marginals_json(tables: Mapping[Name, Factor]) -> str:
         name: zip(table.labels[0], table.log_values.tolist(), strict=True) for name, table in tables.items()
     }
     return dump(
-        log_scores={name: {label: _finite(log) for label, log in pairs} for name, pairs in scores.items()}
+        log_scores={name: {label: finite(log) for label, log in pairs} for name, pairs in scores.items()}
     )
 
 
@@ -56,27 +56,28 @@ def impacts_json(impacts: Sequence[Impact]) -> str:
 
 def impact_fields(impact: Impact) -> dict[str, Any]:
     """An impact with the target's probabilities by label, and with null for infinite log-odds."""
-    return impact._asdict() | {"without": impact.without.to_dict(), "log_odds": _finite(impact.log_odds)}
+    return impact._asdict() | {"without": impact.without.to_dict(), "log_odds": finite(impact.log_odds)}
 
 
 def sensitivity_json(probability: float, entries: Sequence[Influence]) -> str:
     """The most influential entries."""
     return dump(
         probability=probability,
-        entries=[found._asdict() | {"derivative": _finite(found.derivative)} for found in entries],
+        entries=[found._asdict() | {"derivative": finite(found.derivative)} for found in entries],
     )
 
 
 def rows_json(key: str, items: Sequence[Any]) -> str:
     """A list of named tuples as objects, with null for a number that is not finite."""
     rows = [
-        {name: _finite(cell) if isinstance(cell, float) else cell for name, cell in item._asdict().items()}
+        {name: finite(cell) if isinstance(cell, float) else cell for name, cell in item._asdict().items()}
         for item in items
     ]
     return dump(**{key: rows})
 
 
-def _finite(value: float) -> float | None:
+def finite(value: float) -> float | None:
+    """JSON has only finite numbers, so any other is null."""
     return value if math.isfinite(value) else None
 
 

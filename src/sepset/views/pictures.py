@@ -18,6 +18,8 @@ from sepset.runtime.files import PathLike, replacing
 from sepset.temporal.dynamic_model import DynamicModel
 
 if TYPE_CHECKING:
+    from sepset.inference.tornado import Tornado
+    from sepset.learning.differences import Comparison
     from sepset.views.excerpts import Focus
     from sepset.views.graphviz import Dot
 
@@ -76,7 +78,7 @@ def check_extension(path: PathLike, known: tuple[str, ...] = _EXTENSIONS) -> str
 
 
 def draw(
-    subject: Subject,
+    subject: "Subject | Tornado | Comparison",
     kind: str | None = None,
     *,
     groups: Groups | None = None,
@@ -84,7 +86,9 @@ def draw(
     around: Iterable[Name] = (),
     limit: int = MOST_NODES,
 ) -> Picture:
-    """Draw a model, a posterior, a junction tree or an elimination. This needs the `plot` extra.
+    """Draw a model, a posterior, a junction tree, an elimination, a tornado or a comparison.
+
+    This needs the `plot` extra.
 
     Parameters
     ----------
@@ -113,9 +117,7 @@ def draw(
 
     require_graphviz()
     if not isinstance(subject, Subject):
-        raise ModelError(
-            f"expected a model, posterior, junction tree or elimination, not a {type(subject).__name__}"
-        )
+        return _review(subject, kind is None and groups is None and strengths is None and not around, limit)
     is_directed = isinstance(subject, DecisionNetwork | DynamicModel) or (
         isinstance(subject, Model) and subject.is_bayesian
     )
@@ -135,6 +137,23 @@ def draw(
     if kind == "directed" and not model.is_bayesian:
         raise ModelError("only a Bayesian network has a directed graph; try 'undirected' or 'factor-graph'")
     return Picture(str(_drawing(subject, model, kind, groups, focus_on(model, around, limit))))
+
+
+def _review(subject: Any, is_plain: bool, limit: int) -> Picture:
+    from sepset.inference.tornado import Tornado
+    from sepset.learning.differences import Comparison
+    from sepset.views import reviews
+
+    if not isinstance(subject, Tornado | Comparison):
+        kinds = "a model, posterior, junction tree, elimination, tornado or comparison"
+        raise ModelError(f"expected {kinds}, not a {type(subject).__name__}")
+    if not (is_plain and check_count(limit, "limit")):
+        raise ModelError(
+            "a tornado or a comparison has one picture, whose only option is a limit of at least 1"
+        )
+    if isinstance(subject, Comparison):
+        return Picture(str(reviews.comparison_picture(subject, limit)))
+    return Picture(str(reviews.tornado_picture(subject, subject[: min(limit, reviews.MOST_SWINGS)])))
 
 
 def _arcs(network: Any, strengths: Any, around: Iterable[Name], limit: int) -> Picture:

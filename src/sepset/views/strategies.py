@@ -7,7 +7,7 @@ from sepset.decisions.network import DecisionNetwork
 from sepset.decisions.policy import Policy, Rule, always_best, possible_rules
 from sepset.decisions.strategy import Strategy
 from sepset.model.printing import joined, printable
-from sepset.model.variables import Name
+from sepset.model.variables import Label, Name
 from sepset.runtime.memory import RAISE_MEMORY, require_for_answer
 from sepset.views.json_documents import dump, with_text_keys
 from sepset.views.terminal import align
@@ -49,7 +49,9 @@ def require_room_to_list(strategy: Strategy, most_rows: float, memory: int | Non
     require_for_answer(needed, memory, "Listing the policies", advice)
 
 
-def show_strategy(strategy: Strategy, worth: Mapping[Name, float], most_rows: int) -> str:
+def show_strategy(
+    strategy: Strategy, worth: Mapping[Name, float], shares: Mapping[Label, float], most_rows: int
+) -> str:
     """The first action and its options, each open decision's policy, and the `worth` of some variables."""
     parts = [f"Expected utility: {strategy.expected_utility:.10g}"]
     if (first := strategy.next_decision) is not None:
@@ -62,6 +64,12 @@ def show_strategy(strategy: Strategy, worth: Mapping[Name, float], most_rows: in
         heading = "expected utility" + " if always taken" * bool(policy.observations)
         rows = [[printable(option), f"{value:.10g}"] for option, value in strategy.options(first).items()]
         parts.append(align([[printable(first), heading], *rows]))
+    if shares:
+        rows = [[printable(option), f"{share:.1%}"] for option, share in shares.items()]
+        parts.append(align([[printable(first), "draws in which it is best"], *rows]))
+    if len(own := strategy.expected_utilities) > 1:
+        rows = [[printable(name), f"{value:.10g}"] for name, value in islice(own.items(), most_rows)]
+        parts.append(align([["utility", "expected value"], *rows]))
     for name in strategy.open_decisions:
         if (policy := strategy.policy[name]).observations or name != first:
             table = policy_table(policy, most_rows)
@@ -73,8 +81,8 @@ def show_strategy(strategy: Strategy, worth: Mapping[Name, float], most_rows: in
     return "\n\n".join(parts)
 
 
-def strategy_json(strategy: Strategy, worth: Mapping[Name, float]) -> str:
-    """The same, with every rule that can arise. Names and options are keys, so they become text."""
+def strategy_json(strategy: Strategy, worth: Mapping[Name, float], shares: Mapping[Label, float]) -> str:
+    """A strategy with every rule that can arise. Names and options are keys, so they become text."""
     first = strategy.next_decision
     options = {} if first is None else strategy.options(first)
     policies = {
@@ -86,6 +94,8 @@ def strategy_json(strategy: Strategy, worth: Mapping[Name, float]) -> str:
     }
     return dump(
         expected_utility=strategy.expected_utility,
+        expected_utilities=with_text_keys(strategy.expected_utilities),
+        acceptability=with_text_keys(shares),
         decision=first,
         best=[] if first is None else always_best(strategy.policy[first]),
         options=with_text_keys(options),

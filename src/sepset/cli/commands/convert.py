@@ -14,7 +14,7 @@ from sepset.runtime.errors import ModelError
 def convert(
     source: ModelFile,
     output: Annotated[
-        Path, Argument(metavar="OUT", help="A BIF, XMLBIF, NET, XDSL, DNE, UAI, FG, GR or JSON file.")
+        Path, Argument(metavar="OUT", help="A BIF, XMLBIF, NET, XDSL, DNE, UAI, FG, GR, JSON or XLSX file.")
     ],
     do: Interventions = None,
     unroll: Annotated[

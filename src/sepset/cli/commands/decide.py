@@ -8,6 +8,7 @@ from typer import BadParameter, Option
 
 from sepset.cli.options import (
     AsJson,
+    Confidence,
     Plot,
 )
 from sepset.cli.query import Query
@@ -34,6 +35,8 @@ def decide(
             "--output", "-o", metavar="OUT", help="A file for the Bayesian network under the best policy."
         ),
     ] = None,
+    confidence: Confidence = None,
+    seed: Annotated[int, Option(metavar="NUMBER", help="Chooses the draws of the tables.")] = 0,
     plot: Plot = None,
     as_json: AsJson = False,
 ) -> None:
@@ -51,8 +54,11 @@ def decide(
         name: network.value_of_information(name, decision, query.findings, query.likelihoods, **limits)
         for name in names_of(query.named, value_of or ())
     }
+    shares = {} if confidence is None else strategy.acceptability(confidence, seed)
     if output:
         save(strategy.model, output)
     if plot:
         draw(network).save(plot)
-    print(strategy_json(strategy, worth) if as_json else show_strategy(strategy, worth, limit))
+    print(
+        strategy_json(strategy, worth, shares) if as_json else show_strategy(strategy, worth, shares, limit)
+    )

@@ -1,22 +1,25 @@
 """The command `sepset marginals`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import BadParameter
+from typer import BadParameter, Option
 
 from sepset.cli.approximating import Approximate, print_approximation
-from sepset.cli.options import SEVERAL_TARGETS, AsJson, Plot, Style, Styled
+from sepset.cli.options import SEVERAL_TARGETS, AsJson, Confidence, Plot, Style, Styled
 from sepset.cli.query import Query
 from sepset.cli.streams import has_unicode
 from sepset.cli.typed_names import names_of
-from sepset.model.model import scopes_of
+from sepset.model.model import case_counts_of, scopes_of
+from sepset.model.printing import format_probability, printable
 from sepset.model.variables import Name
 from sepset.views import competition, json_documents, terminal
 from sepset.views.pictures import draw
 
 if TYPE_CHECKING:
     from sepset.inference.approximation.result import Approximation
+
+_NOTABLE_SHARE = 0.01
 
 
 def marginals(
@@ -26,11 +29,20 @@ def marginals(
     style: Styled = Style.TEXT,
     plot: Plot = None,
     approximate: Approximate = None,
+    interval: Annotated[
+        float | None, Option(metavar="LEVEL", help="Also give credible intervals, such as 0.9 for 90%.")
+    ] = None,
+    confidence: Confidence = None,
+    seed: Annotated[int, Option(metavar="NUMBER", help="Chooses the draws of the tables.")] = 0,
 ) -> None:
     """The posterior probability of each label of each variable, and the mean of each real one."""
     if targets and style == Style.UAI:
         raise BadParameter("a UAI result lists every variable, so it takes no --target")
     names, style = names_of(query.model, targets or ()), Style.JSON if as_json else style
+    if interval is None and confidence is not None:
+        raise BadParameter("--confidence says how wide the intervals are, so it needs --interval")
+    if interval is not None and (approximate is not None or style == Style.UAI or query.best_policy):
+        raise BadParameter("--interval cannot go with --approximate, a UAI result, or a network of decisions")
     if approximate is not None:
         if plot:
             raise BadParameter("a picture has no place for errors, so --plot cannot go with --approximate")
@@ -40,18 +52,39 @@ def marginals(
     variables = scopes_of(query.model).variables
     found = posterior.marginals([name for name in names if variables[name] is not float] if names else None)
     means = json_documents.means_fields(posterior, names or variables.named(variables.real))
+    ends, unsupported = {}, {}
+    if interval is not None:
+        ends = dict(
+            zip(("low", "high"), posterior.interval(list(found), interval, confidence, seed), strict=True)
+        )
+        unsupported = {name: posterior.unsupported(name) for name in found if case_counts_of(query.model)}
     if plot:
         draw(posterior, around=names).save(plot)
     if style == Style.JSON:
-        fields = {"marginals": json_documents.marginals_fields(found), **({"means": means} if means else {})}
+        fields: dict[str, Any] = {
+            "marginals": json_documents.marginals_fields(found),
+            **({"means": means} if means else {}),
+        }
+        fields |= {key: json_documents.marginals_fields(end) for key, end in ends.items()}
+        fields |= {"unsupported": unsupported} if unsupported else {}
         print(json_documents.dump(log_z=posterior.log_z, **fields))
     elif style == Style.UAI:
         variables.refuse_real("a UAI result")
         print(competition.mar(found))
     else:
-        table = terminal.marginals_table(found, query.informed, has_unicode()) if found or not means else ""
+        columns = [[key, *map(format_probability, end.columns()[1])] for key, end in ends.items()]
+        table = (
+            terminal.marginals_table(found, query.informed, has_unicode(), columns)
+            if found or not means
+            else ""
+        )
         print(terminal.means_table(means, query.informed) + table, end="")
         print(f"log Z = {terminal.format_log(posterior.log_z)}")
+        for name, share in unsupported.items():
+            if share >= _NOTABLE_SHARE:
+                print(
+                    f"{share:.0%} of the answer for {printable(name)} comes from rows that no case reached."
+                )
 
 
 def _show_estimates(query: Query, names: list[Name], style: Style, found: "Approximation") -> str:

@@ -191,7 +191,7 @@ def _sections(source: Source) -> tuple[bool, Variables, list[Any], dict[str, Any
     if kind not in _KINDS or not isinstance(entries, list):
         raise source.error(0, f'"kind" must be one of {listing(_KINDS)}, and "factors" must be a list')
     try:
-        return kind == "bayesian", _variables(declared), entries, document
+        return kind == "bayesian", declared_variables(declared), entries, document
     except (TypeError, ValueError, RecursionError) as error:
         cause = (
             error
@@ -201,7 +201,7 @@ def _sections(source: Source) -> tuple[bool, Variables, list[Any], dict[str, Any
         raise source.error(source.text.find('"variables"'), str(cause)) from None
 
 
-def _variables(declared: Any) -> Variables:
+def declared_variables(declared: Any) -> Variables:
     """The declared variables. Label lists with equal reprs are shared, so 1, 1.0 and true stay distinct."""
     pairs = list(declared.items() if isinstance(declared, dict) else declared)
     names = Index(tuple(values_of(name for name, _ in pairs)))

@@ -1,6 +1,7 @@
 """The counts of a fitted Bayesian network in sepset's JSON: a table for each child that has some."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ from sepset.model.variables import Name
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError
 
-KEYS = ("counts", "case_counts", "auto_prior")
+KEYS = ("counts", "case_counts", "auto_prior", "tied")
 
 
 def count_sections(model: Model) -> dict[str, Any]:
@@ -31,7 +32,14 @@ def count_sections(model: Model) -> dict[str, Any]:
 
     cases = case_counts_of(model)
     automatic = variables.named(tables.scope(number)[-1] for number in sorted(cases) if cases[number].is_auto)
-    sections = by_child(counts_of(model)), by_child({at: own.counts for at, own in cases.items()}), automatic
+    groups = defaultdict(list)
+    for number, counts in sorted(counts_of(model).items()):
+        groups[id(counts)].append(variables.names[tables.scope(number)[-1]])
+    tied, of_cases = (
+        [names for names in groups.values() if len(names) > 1],
+        {at: own.counts for at, own in cases.items()},
+    )
+    sections = by_child(counts_of(model)), by_child(of_cases), automatic, tied
     return {key: section for key, section in zip(KEYS, sections, strict=True) if section}
 
 
@@ -65,6 +73,11 @@ def read_counts(model: Model, document: Mapping[str, Any]) -> None:
             if counts.shape != model.factors[number].values.shape or np.isnan(counts).any():
                 raise ModelError(f'the "case_counts" of {name!r} must be numbers, in the shape of its table')
             of_cases[number] = CaseCounts(counts.ravel(), variables.position(name) in automatic)
+    for names in value_of(document.get("tied", [])):
+        first, *rest = (table_of[at] for at in variables.positions(names, '"tied"'))
+        for number in found.keys() & rest if first in found else ():
+            if np.array_equal(found[number], found[first], equal_nan=True):
+                found[number] = found[first]
     with_counts(model, found, of_cases)
 
 

@@ -40,7 +40,7 @@ def read_workbook(
         with CalamineWorkbook.from_path(path) as book:
             if wanted not in (None, *(titles := book.sheet_names)):
                 raise FormatError(f"{name}: has no sheet {wanted!r}; its sheets are {listing(titles)}")
-            sheets = {title: _cells_of(book, title) for title in titles if wanted in (None, title)}
+            sheets = {title: cells_of(book, title) for title in titles if wanted in (None, title)}
     except CalamineError as error:
         raise FormatError(f"{name}: cannot be read as a workbook: {error}") from None
     headers = {
@@ -82,7 +82,7 @@ def read_workbook(
     return Table(layout.names, batches, place)
 
 
-def _cells_of(book: CalamineWorkbook, title: str) -> tuple[list[list[Any]], list[Any]]:
+def cells_of(book: CalamineWorkbook, title: str) -> tuple[list[list[Any]], list[Any]]:
     """The rows, in which every cell of a merged range has the range's value, and those ranges."""
     sheet = book.get_sheet_by_name(title, load_merged_cells=True)
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
@@ -117,13 +117,13 @@ def _rows(
 ) -> Iterator[Row]:
     for number, cells in enumerate(rows, rows_before + 1):
         texts = [
-            cell if type(cell) is str else _text(cell, readers.get(at), adds_zero)
+            cell if type(cell) is str else cell_text(cell, readers.get(at), adds_zero)
             for at, cell in enumerate(cells)
         ]
         yield Row(number, number, texts)
 
 
-def _text(cell: Any, reader: CellReader | None, adds_zero: bool) -> str:
+def cell_text(cell: Any, reader: CellReader | None = None, adds_zero: bool = False) -> str:
     """A cell as text. A number that equals a label becomes that label, whose zeros the cell has lost."""
     if isinstance(cell, bool):
         return str(cell).upper()
