@@ -22,7 +22,7 @@ import sepset
 from benchmarks.models import data, random_evidence
 from benchmarks.report import Section, duration
 
-_TARGETS = {"alarm": 0.1, "munin": 0.3}
+_TARGETS = {"alarm": 0.1, "munin": 0.1}
 _CLICKS, _CLIENTS, _ROUNDS = 10, 20, 20
 # The allocator's own drift, in megabytes.
 _STEADY = 5

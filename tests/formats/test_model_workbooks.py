@@ -84,10 +84,12 @@ def test_rows_and_columns_may_be_moved_and_notes_added(tmp_path):
         for row in (
             ["Reviewed"],
             [],
-            ["Smoker", "no", "yes"],
-            ["NO ", 0.99, 0.01],
+            [None, "no", "Smoker", "yes"],
+            [None, 0.99, "NO ", 0.01],
             [],
-            ["yes", "0.8", 0.2, None, "up"],
+            [None, "0.8", "yes", 0.2, None, "up"],
+            [],
+            [None, "Source: a survey"],
         ):
             sheet.append(row)
         book.create_sheet("Notes").append(["anything"])
@@ -114,7 +116,7 @@ def test_all_mistakes_are_listed_with_their_cells(tmp_path):
         "sheet 'cancer', cells B4:C4: the probabilities sum to 1.2",
         "sheet 'xray', cell A5: either has no label 'nope'",
         "sheet 'asia', cell B4: 'most' is not a number",
-        "sheet 'smoker', cell A3: the heading 'yse'",
+        "sheet 'smoker', cell A3: the heading 'yse' is not the table's; expected 'yes'",
         "sheet 'dyspnoea', cell A5: the row for",
         "the sheet 'either' is missing",
     ):
@@ -133,3 +135,17 @@ def test_another_workbook_is_refused(tmp_path):
     openpyxl.Workbook().save(tmp_path / "cases.xlsx")
     with pytest.raises(FormatError, match="not a model that sepset saved"):
         sepset.load(tmp_path / "cases.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("name", "sheet", "cell", "value", "message"),
+    [
+        ("markov", "1", "B5", None, "cell B5: is empty"),
+        ("blank", "a", "A4", "=1/3", "cell A4: is a formula with no saved value"),
+        ("asia.bif", "smoker", "A4", 0.49, "sum to 0.99"),
+        ("real", "x", "C4", 0, "cell C4: a standard deviation"),
+    ],
+)
+def test_no_slip_passes_in_silence(name, sheet, cell, value, message, tmp_path):
+    with pytest.raises(FormatError, match=message):
+        edited(models()[name], tmp_path / "model.xlsx", lambda book: book[sheet].__setitem__(cell, value))

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -220,3 +221,21 @@ def test_the_commands_give_what_the_library_does(command, tmp_path):
     assert document("decide", "examples/oil.xdsl", "--confidence", 30)["acceptability"] == oil.acceptability(
         30
     )
+
+
+def test_setting_one_row_keeps_the_counts_of_the_others(tmp_path):
+    model = Model.bayesian({"a": 2, "b": 2}, [Factor.blank(["a"]), Factor.blank(["a", "b"])])
+    fitted = sepset.fit(model, pd.DataFrame({"a": [0] * 20, "b": [0, 1] * 10}), prior=1)
+    sepset.save(fitted.set("b", {"a": 0}, [0.75, 0.25]), tmp_path / "edited.json")
+    edited = sepset.load(tmp_path / "edited.json")
+    assert edited.counts("b").values.tolist() == [[16.5, 5.5], [1, 1]]
+    assert sepset.infer(edited, {"a": 1}).unsupported("b") == 1
+
+
+def test_any_change_breaks_a_tie():
+    utility = Utility(["a", "d"], [[10, 0], [0, 10]])
+    found = (
+        DecisionNetwork({"a": 2, "d": 2}, [Factor(["a"], [0.5, 0.5])], {"d": []}, [utility]).solve().tornado()
+    )
+    frame = pickle.loads(pickle.dumps(found))[:].to_frame()
+    assert frame.threshold.tolist() == pytest.approx(frame.value.tolist())

@@ -113,3 +113,17 @@ def test_the_command_lists_edges_and_rows(command, tmp_path):
     found = json.loads(command("compare", "examples/asia.bif", tmp_path / "new.json", "--json")[1])
     assert (found["removed"], found["rows"][0]["given"]) == ([["smoker", "cancer"]], {"smoker": "no"})
     assert "removed  smoker -> cancer" in command("compare", "examples/asia.bif", tmp_path / "new.json")[1]
+
+
+def test_no_change_of_meaning_goes_unreported():
+    pair, root = Factor(["a", "b"], [[1, 2], [3, 4]]), Factor(["a"], [0.3, 0.7])
+    assert (
+        len(sepset.compare(Model({"a": 2, "b": 2}, [root, pair]), Model({"a": 2, "b": 2}, [pair])).rows) == 2
+    )
+    huge = (Model({"a": 2}, [Factor.from_log(["a"], logs)]) for logs in ([-800, 900], [-900, 900]))
+    assert [row.given for row in sepset.compare(*huge).rows] == [{"a": 0}]
+    cut = (Model.bayesian({"a": sepset.Intervals([0, at, 5], ["low", "high"])}, [root]) for at in (1, 4))
+    assert sepset.compare(*cut).not_compared == ["a"]
+    chain = sepset.load("examples/umbrella.json")
+    memoryless = sepset.DynamicModel(chain.variables, [chain.table("rain", step=0), chain.table("umbrella")])
+    assert len(sepset.compare(chain, memoryless).rows) == 2

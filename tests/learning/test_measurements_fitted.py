@@ -104,3 +104,24 @@ def test_imputed_numbers_beat_the_columns_mean():
     known, held = frame[:1000], frame[1000:]
     filled = sepset.JunctionTree(sepset.learn(known)).impute(held.assign(weight=np.nan), as_numbers=True)
     assert (filled.weight - held.weight).abs().mean() < 0.6 * (known.weight.mean() - held.weight).abs().mean()
+
+
+def test_a_row_with_one_case_gets_the_pooled_sd_under_em_too():
+    frame = pd.DataFrame({"x": [1, 2, 5, 7, 20, 1.5], "state": [0, 0, 1, 1, 2, None]})
+    assert sepset.fit(blank_mixture(3), frame).table("x").sd[2] > 0.5
+    lagged = blank_chain(2).replace(Gaussian([Lag("state"), "state"], "x"))
+    assert sepset.fit(lagged, {"x": chain_and_values(400)[1]}).table("x", step=0).sd.min() > 0.5
+
+
+def test_a_start_far_from_the_data_is_reported():
+    given = blank_mixture(2).replace(Gaussian(["state"], "x", [0, 1], 1))
+    with pytest.warns(UserWarning, match="no case fits"):
+        sepset.fit(given, pd.DataFrame({"x": 1e4 + np.arange(50.0)}))
+
+
+def test_the_command_fits_a_blank_gaussian(tmp_path, command):
+    sepset.save(blank_mixture(2), tmp_path / "blank.json")
+    pd.DataFrame({"x": [1, 2, 3, 11, 12, 13]}).to_csv(tmp_path / "x.csv", index=False)
+    assert command("fit", tmp_path / "blank.json", tmp_path / "x.csv", "-o", tmp_path / "out.json")[0] == 0
+    assert sorted(sepset.load(tmp_path / "out.json").table("x").mean) == pytest.approx([2, 12])
+    assert "real variable" in command("decode", tmp_path / "out.json", "--format", "uai")[2]

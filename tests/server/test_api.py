@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from oracle import grid
-from serving import ask, served
+from serving import ask, proxied, served
 
 import sepset
 from sepset.server import application, listening
@@ -227,7 +227,9 @@ def test_an_impact_in_a_decision_network_is_what_clearing_the_finding_undoes():
             for findings in ({"oil": "wet"}, {"test": "no", "result": "none"})
         )
     # Without the finding one tests, and drills unless the result is diffuse.
-    assert wet["impacts"] == [{"variable": "oil", "without": pytest.approx(1 - 0.41), "log_odds": None}]
+    assert wet["impacts"] == [
+        {"variable": "oil", "without": pytest.approx(1 - 0.41), "log_odds": None, "alone": 1}
+    ]
     assert [(each["without"], each["log_odds"]) for each in untested["impacts"]] == [(1, 0), (None, None)]
 
 
@@ -261,3 +263,16 @@ def test_of_many_open_decisions_only_the_first_have_their_options_valued():
     ) as address:
         options = ask(address, "/api/marginals", {"evidence": {"d0": "0"}})[1]["options"]
     assert options == {"d0": {"0": 100}, "d1": {"0": 99, "1": 100}, "d2": {"0": 99, "1": 100}}
+
+
+def test_a_proxy_forwards_its_host_name_and_the_token():
+    token, name = "a-token-for-the-tests", "models.example"
+    with served(ASIA, token, [name]) as address, proxied(address) as front:
+        sent = {"Host": name, "Origin": f"https://{name}", "Authorization": f"Bearer {token}"}
+        status, answer = ask(front, "/api/marginals", {"evidence": {"xray": "yes"}}, **sent)
+        assert (status, answer["marginals"]["cancer"]["yes"]) == (200, pytest.approx(0.488711, abs=1e-6))
+        assert ask(front, f"/?token={token}", Host=name)[0] == 200
+        assert ask(front, "/api/model", Host=name)[0] == 401
+        assert ask(front, "/api/model", **sent | {"Host": "other.example"})[0] == 403
+    with served(ASIA) as address, proxied(address) as front:
+        assert ask(front, "/api/model")[0] == 403

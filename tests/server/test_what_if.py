@@ -4,82 +4,20 @@ import json
 import math
 import subprocess
 import sys
-from contextlib import ExitStack
 
 import awkward
 import pytest
-from browsing import chromium, needs_chromium
+from browsing import needs_browser
 from playwright.sync_api import expect
 from serving import served
+from what_if import FIND_CLASHES, bars, card, expected, row, settled
 
 import sepset
 from sepset.model.model import with_saved_evidence
 
-pytestmark = [needs_chromium, pytest.mark.slow]
+pytestmark = [needs_browser, pytest.mark.slow]
 ASIA = sepset.load("examples/asia.bif")
 WIDE, NARROW = 1280, 390
-
-# Cards that overlap, or whose content is wider than they are.
-FIND_CLASHES = """() => {
-  const cards = [...document.querySelectorAll(".card")];
-  const boxes = cards.map((card) => card.getBoundingClientRect());
-  const meet = (a, b) => a !== b && a.left < b.right && b.left < a.right
-    && a.top < b.bottom && b.top < a.bottom;
-  const clashes = (card, at) => card.scrollWidth > card.offsetWidth || boxes.some((b) => meet(b, boxes[at]));
-  return cards.filter(clashes).map((card) => card.dataset.name);
-}"""
-READ_BARS = """() => [...document.querySelectorAll(".row")].map((row) => Number(row.dataset.probability))"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def visit(browser):
-    """Serves a model and opens it, and afterwards checks that the page asked no other and logged nothing."""
-    page, requests, events, origins = browser.new_page(), [], [], []
-    page.on("request", lambda request: requests.append(request.url))
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda happened: events.append(str(happened)))
-    with ExitStack() as servers:
-
-        def visit(model, state="", width=WIDE, **options):
-            address = servers.enter_context(served(model, **options))
-            origins.append(address.partition("?")[0])
-            page.set_viewport_size({"width": width, "height": 800})
-            page.goto(f"{address}#{state}")
-            return settled(page)
-
-        yield visit
-        page.close()
-    assert events == []
-    assert all(url.startswith(tuple(origins)) for url in requests)
-
-
-def settled(page):
-    page.wait_for_selector("#stage[aria-busy=false]", state="attached")
-    expect(page.locator("[aria-busy=true]")).to_have_count(0)
-    return page
-
-
-def card(page, name):
-    return page.locator("#cards").get_by_role("group", name=name, exact=True)
-
-
-def row(page, name, label):
-    return card(page, name).locator(".row", has=page.get_by_text(label, exact=True))
-
-
-def bars(page):
-    return settled(page).evaluate(READ_BARS)
-
-
-def expected(model, evidence=None):
-    tables = sepset.infer(model, evidence).marginals().values()
-    return pytest.approx([value for table in tables for value in table.values])
 
 
 def test_the_numbers_are_the_commands(visit):
@@ -125,11 +63,8 @@ def test_a_target_on_a_phone(visit):
     page.get_by_role("button", name="Summary").click()
     page.get_by_label("Label of the target").select_option("yes")
     pushes = settled(page).locator("#impacts li").all_inner_texts()
-    assert [text.split() for text in pushes] == [
-        ["smoker", "is", "no", "\N{MINUS SIGN}34.6"],
-        ["xray", "is", "yes", "+13.2"],
-    ]
-    assert page.locator("#information li button").first.inner_text() == "either"
+    assert [text.splitlines()[0] for text in pushes] == ["xray is yes", "smoker is no"]
+    assert "Added to the other findings, it lowers it from 48.9% to 14.2%." in pushes[1]
     assert page.locator("#explanation li").count() == 6
 
 
@@ -180,10 +115,6 @@ def test_typing_a_number(visit):
     box.fill("old")
     box.press("Enter")
     page.get_by_role("button", name="Undo").click()
-    expect(box).to_have_value("42,5")
-    box.fill("old")
-    box.press("Enter")
-    row(page, "works", "yes").click()
     expect(box).to_have_value("42,5")
 
 

@@ -2,14 +2,14 @@
 
 import awkward
 import pytest
-from browsing import chromium, needs_chromium
+from browsing import launched_browser, needs_browser
 from oracle import Case, grid
 from playwright.sync_api import expect
 from student import ORDER, STUDENT
 
 import sepset
 
-pytestmark = needs_chromium
+pytestmark = needs_browser
 
 # Nodes whose text leaves their outline, or that overlap another.
 FIND_CLASHES = """() => [...document.querySelectorAll("svg")].flatMap((svg) => {
@@ -26,7 +26,7 @@ FIND_CLASHES = """() => [...document.querySelectorAll("svg")].flatMap((svg) => {
 
 @pytest.fixture(scope="module")
 def browser():
-    with chromium() as launched:
+    with launched_browser() as launched:
         yield launched
 
 
@@ -36,11 +36,11 @@ def visit(browser, tmp_path):
     page, path, events = browser.new_page(), tmp_path / "page.html", []
     page.on("request", lambda request: events.append(request.url))
     for event in ("console", "pageerror", "dialog"):
-        page.on(event, events.append)
+        page.on(event, lambda happened: events.append(happened))
 
-    def visit(html, width=1280):
+    def visit(html, width=1280, height=800):
         path.write_text(html, "utf-8")
-        page.set_viewport_size({"width": width, "height": 800})
+        page.set_viewport_size({"width": width, "height": height})
         page.goto(path.as_uri())
         return page
 
@@ -182,3 +182,23 @@ def test_whole_pictures_are_printed(visit):
     assert page.evaluate(
         "[...document.querySelectorAll('.frame')].every((f) => f.scrollWidth <= f.clientWidth)"
     )
+
+
+@pytest.mark.parametrize("size", [(390, 664), (375, 553)])
+def test_a_phone_shows_the_whole_graph_and_the_cluster(visit, size):
+    page = visit(sepset.explain(sepset.load("examples/asia.bif")).html(), *size)
+    for _ in range(16):
+        page.keyboard.press("ArrowRight")
+        expect(page.locator("#graph svg")).to_be_in_viewport(ratio=0.99)
+        expect(page.locator("#clusters .current")).to_be_in_viewport(ratio=0.99)
+        expect(page.locator("h2:visible")).to_be_in_viewport()
+    expect(page.locator("#clusters figcaption")).to_contain_text("scroll for more", use_inner_text=True)
+
+
+def test_a_large_model_is_named_and_builds_only_the_scene_that_is_shown(visit):
+    page = visit(sepset.explain(grid(7, 7).annotate(title="A <grid>")).html())
+    assert "A <grid>" in page.title()
+    expect(page.locator("h2")).to_have_text(["The model: A <grid>"])
+    step = (link := page.locator("td a").first).inner_text()
+    link.click()
+    assert page.locator("h2:visible").inner_text().startswith(f"Step {step}:")

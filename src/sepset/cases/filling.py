@@ -64,11 +64,12 @@ def numbers_to_fill(labels: Index) -> Floats:
 
 
 def _number_cells(schema: Schema, at: int, column: Column, numbers: Floats) -> list[Any]:
-    """Numbers as a column holds them. One that holds only integers gets the nearest."""
+    """Numbers as a column holds them. Integers that stand for intervals get the nearest."""
     cells: list[Any] = [float(f"{number:.12g}") for number in numbers.tolist()]
-    if (integers := _integer_range(column)) or (at in schema.decimals.integers and at in schema.evidence):
+    integers = _integer_range(column)
+    if at in schema.evidence and (integers or at in schema.decimals.integers):
         cells = [*map(round, cells)]
-    if integers and (wrong := [cell for cell in cells if cell not in integers]):
+    if integers and (wrong := [cell for cell in cells if cell % 1 or int(cell) not in integers]):
         raise EvidenceError(f"the column {column.name!r} cannot hold {wrong[0]}. Make it a column of floats")
     if _type_name(column).startswith("decimal"):
         return [Decimal(str(cell)) for cell in cells]

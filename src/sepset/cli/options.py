@@ -41,6 +41,12 @@ Confidence = Annotated[
     Option(metavar="CASES", help="Draw each row of the tables as if it came from so many cases."),
 ]
 
+DrawSeed = Annotated[int, Option("--seed", metavar="NUMBER", help="Chooses the draws of the tables.")]
+
+MissionTime = Annotated[
+    float | None, Option(metavar="HOURS", help="For the failure rates of an Open-PSA fault tree.")
+]
+
 Count = Annotated[int, Option("--count", "-k", help="How many to list.")]
 
 Output = Annotated[

@@ -14,6 +14,7 @@ from typer import Argument, Context, Option
 from sepset.cli import typed_names
 from sepset.cli.case_options import CasesFile, Encoding
 from sepset.cli.limits import Memory, Threads, WorkLimit, planning_option
+from sepset.cli.options import MissionTime
 from sepset.decisions.best_policy import BestPolicy
 from sepset.decisions.network import DecisionNetwork, chance_model_of
 from sepset.engine.job import WORK_LIMIT
@@ -73,9 +74,7 @@ class ModelFile:
             bool,
             Option("--recall", help="Let decisions in XMLBIF and NET files know what earlier ones knew."),
         ] = False,
-        mission_time: Annotated[
-            float | None, Option(metavar="HOURS", help="For the failure rates of an Open-PSA fault tree.")
-        ] = None,
+        mission_time: MissionTime = None,
     ) -> None:
         self.path, self.context, self.encoding = model, context, encoding
         if context.params.get("saved_evidence"):

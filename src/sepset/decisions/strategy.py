@@ -32,7 +32,7 @@ from sepset.runtime.pickles import Pickled
 from sepset.runtime.properties import cached_property
 
 if TYPE_CHECKING:
-    from sepset.decisions.variation import Variations
+    from sepset.decisions.variation import Outcome, Variations
     from sepset.inference.sampling import Seed
     from sepset.inference.tornado import Tornado
 
@@ -182,27 +182,25 @@ class Strategy(Displayed, Pickled):
         return ResultDict(zip(options, shares.tolist(), strict=True), ("option", "share"))
 
     def _variations(self) -> "Variations":
-        from sepset.decisions.variation import Outcome, Variations
+        from sepset.decisions.variation import Variations
 
-        def solve(problem: Problem) -> Outcome:
-            solved = Strategy(problem, self._evidence, self._planner.settings)
-            log_z = solved._given.log_z if self._evidence.variables() else 0.0
-            if not solved._choices:
-                return Outcome(
-                    solved.expected_utility, log_z, np.ones(1), np.zeros((1, 1, 2)), np.ones((1, 1), np.bool_)
-                )
-            decision, choice = next(iter(solved._choices.items()))
-            chances, allowed = (
-                solved._situations(choice.observations).probabilities().ravel(),
-                self._allowed(decision),
-            )
-            totals, is_best = choice.totals[..., allowed, :], choice.regrets()[..., allowed] == 0
-            shape = len(chances), len(allowed)
-            return Outcome(
-                solved.expected_utility, log_z, chances, totals.reshape(*shape, 2), is_best.reshape(shape)
-            )
+        return Variations(self._problem, self._outcome_of, self._planner.settings)
 
-        return Variations(self._problem, solve, self._planner.settings)
+    def _outcome_of(self, problem: Problem) -> "Outcome":
+        """The solution of the problem with other numbers, under the same evidence."""
+        from sepset.decisions.variation import Outcome
+
+        solved = Strategy(problem, self._evidence, self._planner.settings)
+        value, log_z = solved.expected_utility, solved._given.log_z if self._evidence.variables() else 0.0
+        if not solved._choices:
+            return Outcome(value, log_z, np.ones(1), np.zeros((1, 1, 2)), np.ones((1, 1), np.bool_))
+        decision, choice = next(iter(solved._choices.items()))
+        chances = solved._situations(choice.observations).probabilities().ravel()
+        allowed = self._allowed(decision)
+        totals = choice.totals[..., allowed, :].reshape(len(chances), -1, 2)
+        return Outcome(
+            value, log_z, chances, totals, choice.regrets()[..., allowed].reshape(len(chances), -1) == 0
+        )
 
     @property
     def evidence(self) -> dict[Name, Label]:

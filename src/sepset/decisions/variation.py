@@ -20,7 +20,7 @@ from sepset.inference.uncertainty import TableDraws
 from sepset.model.bayesian import children_of, row_lengths
 from sepset.model.entries import Entries
 from sepset.model.model import scopes_of, with_tables
-from sepset.model.results import Row, Tabular, entry_text
+from sepset.model.results import Row, Tabular
 from sepset.model.tables import runs
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Flags, Floats, starts_of
@@ -99,7 +99,8 @@ def acceptability(variations: Variations, confidence: Any, random: np.random.Gen
     variations.require_time(_DRAWS)
     shares = []
     for block in draws.blocks(_DRAWS, random):
-        for values[places] in block:
+        for drawn in block:
+            values[places] = drawn
             if found := variations.with_values(values):
                 shares.append(found.chances @ (found.is_best / found.is_best.sum(axis=1, keepdims=True)))
     return np.asarray(np.mean(shares, axis=0))
@@ -144,7 +145,7 @@ class DecisionTornado(Tornado):
         return Swing(*own.about, value, low, high, self._thresholds[number])
 
     def _rows(self) -> Iterable[Row]:
-        return ((each.variable, entry_text(each.given.items()), *each[2:]) for each in self)
+        return (each._row() for each in self)
 
     to_frame = Tabular.to_frame
 
@@ -170,39 +171,46 @@ def _payoffs(variations: Variations) -> Iterable[_Number]:
                 yield _Number(about, float(payoff), -most, most, solve)
 
 
+class _Worths(NamedTuple):
+    """By situation, times its weight: the worth of the chosen option, of the best other, and a scale."""
+
+    chosen: Floats
+    rival: Floats
+    size: Floats
+
+
 def _threshold(number: _Number, base: Outcome) -> float:
-    """The nearest value at which another option is better, in some situation, than all that are best now."""
-    if base.is_best.all():
+    """The nearest value beyond which, in some situation, another option is better than the one now chosen."""
+    if (options := base.is_best.shape[1]) == 1:
         return math.nan
-    is_open = ~base.is_best.all(axis=1) & (base.chances > 0)
+    is_chosen, is_possible = base.is_best.argmax(axis=1)[:, None] == np.arange(options), base.chances > 0
 
-    def sides(found: Outcome | None) -> Floats:
-        """By situation, its weight times the worth of the best options, of the rest, and of all payoffs."""
+    def worths(found: Outcome | None) -> _Worths:
         if found is None:
-            return np.zeros((3, is_open.sum()))
+            return _Worths(*np.zeros((3, len(is_chosen))))
         worth = found.totals[..., 0] - found.totals[..., 1]
-        best, rest = (np.where(own, worth, -np.inf).max(axis=1) for own in (base.is_best, ~base.is_best))
-        weights = found.chances * math.exp(found.log_z - base.log_z)
-        return np.compress(is_open, weights * [best, rest, found.totals.max(axis=(1, 2))], axis=1)
+        weights = is_possible * found.chances * math.exp(found.log_z - base.log_z)
+        rivals = np.where(is_chosen, -np.inf, worth).max(axis=1)
+        return _Worths(*(weights * [worth[is_chosen], rivals, found.totals.max(axis=(1, 2))]))
 
-    def crossing(near: float, at_near: Floats, far: float, at_far: Floats, halvings: int) -> float:
-        """Both sides are convex, so the middle shows how far each can lie below its chord."""
-        at_middle = sides(number.solve(middle := (near + far) / 2))
-        sags = (at_near[:2] + at_far[:2]) / 2 - at_middle[:2]
-        rounding = _ROUNDING * np.maximum(at_near[2], at_far[2])
-        near_leads, far_leads = at_near[0] - at_near[1], at_far[0] - at_far[1]
-        if (np.minimum(near_leads, far_leads) - 2 * sags[0] >= -3 * rounding).all():
+    def crossing(near: float, at_near: _Worths, far: float, at_far: _Worths, halvings: int) -> float:
+        """A weighted worth is convex, so it is below its chord by at most twice as much as midway."""
+        at_middle = worths(number.solve(middle := (near + far) / 2))
+        below_chord = _Worths(*(np.add(at_near, at_far) / 2 - at_middle))
+        rounding = _ROUNDING * np.maximum(at_near.size, at_far.size)
+        near_leads, far_leads = at_near.chosen - at_near.rival, at_far.chosen - at_far.rival
+        if (np.minimum(near_leads, far_leads) - 2 * below_chord.chosen >= -rounding).all():
             return math.nan
-        if (sags <= rounding).all() or not halvings:
+        if (np.maximum(below_chord.chosen, below_chord.rival) <= rounding).all() or not halvings:
             is_lost = far_leads < -rounding
             shares = near_leads[is_lost] / (near_leads - far_leads)[is_lost]
             return near + (far - near) * float(shares.min()) if is_lost.any() else math.nan
         first = crossing(near, at_near, middle, at_middle, halvings - 1)
         return crossing(middle, at_middle, far, at_far, halvings - 1) if math.isnan(first) else first
 
+    ends = number.least, number.most
     found = [
-        crossing(number.value, sides(base), end, sides(number.solve(end)), _MOST_HALVINGS)
-        for end in (number.least, number.most)
+        crossing(number.value, worths(base), end, worths(number.solve(end)), _MOST_HALVINGS) for end in ends
     ]
     return min(
         (at for at in found if not math.isnan(at)), key=lambda at: abs(at - number.value), default=math.nan

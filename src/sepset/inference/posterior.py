@@ -442,13 +442,12 @@ class Posterior(Pickled, Displayed):
         >>> low["yes"] < asia(xray="yes")["cancer"]["yes"] < high["yes"]
         True
         """
-        from sepset.inference.sampling import generator
-        from sepset.inference.uncertainty import credible_intervals, warn_of_held
+        from sepset.inference.uncertainty import warn_of_held
 
-        targets = self._discrete(target if isinstance(target, list) else [target], "the list of targets")
-        ends, held = credible_intervals(self._given, targets, level, confidence, generator(seed))
+        low, high, held = intervals_of(
+            self, target if isinstance(target, list) else [target], level, confidence, seed
+        )
         warn_of_held(held)
-        low, high = (Marginals(self._variables.select(targets), end) for end in ends)
         return (low, high) if isinstance(target, list) else (low[target], high[target])
 
     def unsupported(self, target: Name) -> float:
@@ -506,3 +505,16 @@ class Posterior(Pickled, Displayed):
 
     def __repr__(self) -> str:
         return f"<Posterior: {self._given.evidence.describe(self._variables) or 'no evidence'}>"
+
+
+def intervals_of(
+    posterior: Posterior, names: list[Name], level: float, confidence: float | None, seed: Seed
+) -> tuple[Marginals, Marginals, list[Name]]:
+    """The ends of some variables' intervals, and the variables whose tables were taken as exact."""
+    from sepset.inference.sampling import generator
+    from sepset.inference.uncertainty import credible_intervals
+
+    targets = posterior._discrete(names, "the list of targets")
+    ends, held = credible_intervals(posterior._given, targets, level, confidence, generator(seed))
+    low, high = (Marginals(posterior._variables.select(targets), end) for end in ends)
+    return low, high, held

@@ -12,7 +12,7 @@ from sepset.model.entries import Entries
 from sepset.model.frames import library_named
 from sepset.model.intervals import is_number
 from sepset.model.model import gates_of
-from sepset.model.results import Row, Tabular
+from sepset.model.results import ResultList, Row, Tabular, entry_text
 from sepset.model.tables import OnDemand
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats, Ints
@@ -20,6 +20,7 @@ from sepset.runtime.errors import ModelError
 
 # If less than this share of Z is left at one end, the evidence is impossible there.
 _LEAST_SHARE = 1e-12
+_ROUNDING = 1e-14
 
 
 class Swing(NamedTuple):
@@ -35,6 +36,9 @@ class Swing(NamedTuple):
     low: float
     high: float
     threshold: float = math.nan
+
+    def _row(self) -> Row:
+        return self.variable, entry_text(self.given.items()), *self[2:]
 
 
 class Tornado(OnDemand[Swing], Tabular):
@@ -58,6 +62,10 @@ class Tornado(OnDemand[Swing], Tabular):
     def __len__(self) -> int:
         return len(self._varied)
 
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return ResultList(found, self._headings) if isinstance(index, slice) else found
+
     def _make(self, number: int) -> Swing:
         *given, (variable, label) = self._entries.labels_at(self._varied.item(number)) or [(None, None)]
         return Swing(variable, dict(given), label, *self._ends[:, number].tolist())
@@ -78,18 +86,21 @@ class Tornado(OnDemand[Swing], Tabular):
 
 def check_share(by: Any) -> float:
     if not (is_number(by) and 0 < by <= 1):
-        raise ModelError(f"by= must be above 0 and at most 1, such as 0.2 for 20%, and not {by!r}")
+        raise ModelError(f"the share by= must be above 0 and at most 1, such as 0.2 for 20%, and not {by!r}")
     return float(by)
 
 
 def tornado(given: Conditioned, target: int, state: int, by: float) -> Tornado:
     """The weight of the label and Z are both linear in an entry, so their slopes give the ends exactly."""
     entries, probability, (slopes, z_slopes) = slopes_of(given, target, state)
+    slopes[entries.values == 0] = 0  # That by a zero may be infinite.
     model, values = entries.model, entries.values
     is_conditional = np.full(len(entries), model.is_bayesian)
     for number in gates_of(model):
         is_conditional[entries.of_factor(number)] = True
-    varied = np.flatnonzero((values > 0) & (slopes != 0) & ~(is_conditional & (values >= 1)))
+    varied = np.flatnonzero(
+        (values > 0) & (abs(slopes * values) > _ROUNDING * probability) & ~(is_conditional & (values >= 1))
+    )
     values, most = values[varied], np.where(is_conditional[varied], 1, np.inf)
     steps = np.array([-by * values, np.minimum(by * values, most - values)])
     shares = 1 + steps * z_slopes[varied]

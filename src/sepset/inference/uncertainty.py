@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,12 @@ from sepset.runtime.arrays import Floats, Ints, starts_of
 from sepset.runtime.errors import ModelError, listing
 
 # A few entries get many draws, and many entries get fewer, for about so many numbers in all.
-_FEWEST_DRAWS, _MOST_DRAWS, _NUMBERS_DRAWN = 400, 4000, 100_000
+_NUMBERS_DRAWN = 100_000
+_FEWEST_DRAWS = 400
+_MOST_DRAWS = 4000
 _ENTRIES_AT_ONCE = 1 << 21
 # No entry is drawn below this share of its mean. That changes no quantile, and keeps the runs out of logs.
-_LEAST_SHARE = 1e-20
+_FLOOR = 1e-20
 # A row with a weight under this many cases has none.
 _HALF_A_CASE = 0.5
 
@@ -37,14 +39,7 @@ class TableDraws:
     """
 
     def __init__(self, entries: Entries, wanted: Ints, confidence: Any) -> None:
-        counts = counts_of(entries.model)
-        if confidence is None and not counts:
-            raise ModelError(
-                "the model has no counts, which come from a fit. Say how many cases each row is worth with "
-                "confidence="
-            )
-        if not (confidence is None or (is_number(confidence) and 0 < confidence < math.inf)):
-            raise ModelError(f"confidence= must be a number of cases above 0, not {confidence!r}")
+        _check_confidence(confidence, counts := counts_of(entries.model))
         variables, tables = scopes_of(entries.plain)
         self.tables = tables = tables.take(wanted).end_to_end()
         self._means, self._lengths = tables.plain_values(), row_lengths(variables, tables)
@@ -63,13 +58,7 @@ class TableDraws:
                         counts[number], variables.cardinalities[children[place]]
                     )
                     is_held[place] = False
-        gate_of = {
-            at: number
-            for number, (_, own) in entries.gate_places.items()
-            for at in range(own.start, own.stop)
-        }
-        owners = [gate_of.get(number, number) for number in wanted[is_held].tolist()]
-        self.held = [entries.model.factors[number].scope[-1] for number in dict.fromkeys(owners)]
+        self.held = _owners(entries, wanted[is_held])
 
     def blocks(self, count: int, random: np.random.Generator) -> Iterator[Floats]:
         """`count` rows in all, each with every entry."""
@@ -80,8 +69,27 @@ class TableDraws:
         for first in range(0, count, size):
             block = np.repeat(self._means[:, None], min(size, count - first), axis=1)
             rows = _dirichlet(self._counts[drawn], lengths[lengths > 1], block.shape[1], random)
-            block[drawn] = np.maximum(rows, _LEAST_SHARE * self._means[drawn, None])
+            block[drawn] = np.maximum(rows, _FLOOR * self._means[drawn, None])
             yield block[self._sources].T
+
+
+def _check_confidence(confidence: Any, counts: Mapping[int, Floats]) -> None:
+    if confidence is None and not counts:
+        raise ModelError(
+            "the model has no counts, which only a static Bayesian network keeps from its fit. Say how many "
+            "cases each row is worth with confidence="
+        )
+    if not (confidence is None or (is_number(confidence) and 0 < confidence < math.inf)):
+        raise ModelError(f"the value of confidence= must be a number of cases above 0, not {confidence!r}")
+
+
+def _owners(entries: Entries, numbers: Ints) -> list[Any]:
+    """The variables whose tables or gates some plain tables are, or are part of."""
+    gate_of = {
+        at: number for number, (_, own) in entries.gate_places.items() for at in range(own.start, own.stop)
+    }
+    owners = dict.fromkeys(gate_of.get(number, number) for number in numbers.tolist())
+    return [entries.model.factors[number].scope[-1] for number in owners]
 
 
 def _dirichlet(counts: Floats, lengths: Ints, draws: int, random: np.random.Generator) -> Floats:
@@ -116,6 +124,8 @@ def credible_intervals(
     """Two rows with the ends for each state of each target, and the variables whose tables were held."""
     if not (is_number(level) and 0 < level < 1):
         raise ModelError(f"the level of an interval must be between 0 and 1, such as 0.9, not {level!r}")
+    if not targets:
+        raise ModelError("an interval needs a target that has labels")
     entries, wanted = _requisite(given, targets)
     draws, found = TableDraws(entries, wanted, confidence), []
     logs = draws.tables._replace(
@@ -143,6 +153,7 @@ def unsupported(given: Conditioned, target: int) -> float:
         raise ModelError("the model has no counts of cases, which it gets from fit or learn")
     variables, tables = scopes_of(entries.plain)
     tables = tables.take(wanted).end_to_end()
+    warn_of_held(_owners(entries, wanted[is_random(tables) & ~np.isin(wanted, list(cases))]))
     logs, lengths = tables.log_values(), row_lengths(variables, tables)
     counts = [
         cases[at].counts if at in cases else np.ones(size)

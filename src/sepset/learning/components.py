@@ -1,6 +1,7 @@
 """Fit the means and standard deviations of real variables, from each row's weight on each component."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
@@ -23,6 +24,7 @@ _HIGHEST_FLOOR = 0.01
 _CONSTANT_FLOOR = 1e-6
 # A component with less weight than this is left as it is.
 _LEAST_WEIGHT = 1e-100
+_NO_CASES = 1e-6
 
 # Each measured variable's means and sds.
 Normals: TypeAlias = Mapping[int, tuple[Floats, Floats]]
@@ -117,28 +119,43 @@ class ComponentFit:
         shifts, squares = np.divide(
             (firsts, seconds), weights, out=np.outer((0.0, 1.0), np.ones(len(sds))), where=is_moved
         )
-        better = np.maximum(sds * np.sqrt(np.maximum(squares - shifts**2, 0)), self._floors)
+        spreads = sds * np.sqrt(np.maximum(squares - shifts**2, 0))
+        better = np.where(is_moved, np.maximum(spreads, self._least_sds(spreads, weights)), sds)
         widening = np.where(
-            sds <= self._floors * (1 + 1e-9), np.maximum(seconds - weights, 0), seconds - weights
+            better > spreads, np.maximum(weights, 1) * np.log(better / sds), seconds - weights
         )
         return np.append(firsts * is_moved, widening * is_moved), self.vector(means + sds * shifts, better)
+
+    def _least_sds(self, sds: Floats, weights: Floats) -> Floats:
+        """One case shows no spread, so it gets the pooled sd. That floor falls to 0 at two cases."""
+        starts, trusted = [*self.starts.values()], weights * (weights - 1).clip(0, 1)
+        totals, squares = (np.add.reduceat(each, starts) for each in (trusted, trusted * sds**2))
+        pooled = np.sqrt(np.divide(squares, totals, out=self._scales[starts] ** 2, where=totals > 0))
+        floors = pooled.repeat(np.diff([*starts, len(sds)])) * (2 - weights).clip(0, 1)
+        return np.asarray(np.maximum(floors, self._floors))
 
     def counted(self, moments_at: Callable[[Normals], Moments]) -> tuple[Floats, float]:
         """The best vector and its log-likelihood, if every row observes the parents.
 
-        A second step wins back any digits that the first lost. A row of a table with under two cases shows no
-        spread, so it takes its table's pooled sd.
+        A second step wins back any digits that the first lost. A component with no case keeps given numbers.
         """
         vector = self.vector(*np.where(self.is_free, np.nan, self._given))
         for _ in range(2):
             _, vector = self.step(vector, moments := moments_at(self.normals(vector)))
-        (means, sds), weights = self.arrays(vector), self._sums(moments)[0]
-        for own in self.places.values():
-            is_thin = weights[own] < 2
-            pooled = np.nan if is_thin.all() else np.average(sds[own] ** 2, weights=weights[own] * ~is_thin)
-            sds[own] = np.where(is_thin, np.sqrt(pooled), sds[own])
-        vector = self.vector(*np.where((weights == 0) & ~self.is_blank, self._given, (means, sds)))
+        is_kept = (self._sums(moments)[0] == 0) & ~self.is_blank
+        vector = self.vector(*np.where(is_kept, self._given, self.arrays(vector)))
         return vector, moments_at(self.normals(vector)).log_likelihood
+
+    def warn_of_unused(self, moments: Moments) -> None:
+        """A start that is far from the data leaves a hidden state with no cases."""
+        is_unused = self.is_free & ~self.is_blank & (self._sums(moments)[0] < _NO_CASES)
+        for at, start in self.starts.items():
+            if is_unused[start:][: self.variables.cardinalities[at]].any():
+                warnings.warn(
+                    f"no case fits some rows of the Gaussian of {self.variables.names[at]!r}, so they "
+                    "keep their numbers. Leave out mean and sd to start from the data",
+                    stacklevel=8,
+                )
 
     def fitted(self, variables: Variables, vector: Floats) -> Variables:
         """Some variables, which start with the model's own, with the components of a vector."""

@@ -91,6 +91,8 @@ class EMFit:
         elif not history.is_over():
             vector = method.optimise(vector, history)
         logs, components = np.split(vector, [size])
+        if self._components and self._data.hidden and not self._components.is_blank.all():
+            self._components.warn_of_unused(self._moments(logs, self._components.normals(components)))
         estimate = Estimate(parameters.tables_at(logs), components=components)
         if isinstance(self._data, SequenceData):
             return estimate, history

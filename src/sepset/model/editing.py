@@ -15,7 +15,7 @@ from sepset.model.gates import Gate
 from sepset.model.gaussian import as_discrete
 from sepset.model.graph import HasGraph
 from sepset.model.intervals import as_intervals, intervals_between
-from sepset.model.rows import given_labels, with_row, with_weights
+from sepset.model.rows import counts_under, given_labels, with_row, with_weights
 from sepset.model.supernodes import SuperNodes
 from sepset.model.tables import flatten, gates_among, require_factor
 from sepset.model.undefined import Undefined, undefined_among, with_placeholders
@@ -97,11 +97,14 @@ class Editable(HasGraph, HasAnnotations):
         """
         variables, given = self._variables, given_labels(given)
         if self._is_bayesian:
-            return self.replace(
-                with_row(
-                    self.factors[self._graph.table_of(variables.position(name))], variables, given, values
-                )
-            )
+            number = self._graph.table_of(variables.position(name))
+            edited = self.replace(with_row(self.factors[number], variables, given, values))
+            if number in self._counts:
+                counts = counts_under(self._counts[number], edited.factors[number].values)
+                edited._counts = {**edited._counts, number: counts}
+            if cases := self._case_counts.get(number):  # Choosing the prior again would undo the edit.
+                edited._case_counts = {**edited._case_counts, number: cases._replace(is_auto=False)}
+            return edited
         places = self._graph.factors_over(variables.positions([*given, name], "set"))
         if len(places) != 1:
             raise ModelError(

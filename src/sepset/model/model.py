@@ -16,14 +16,14 @@ from sepset.model.evidence import Findings, resolve, states_of
 from sepset.model.factor import FIT_FIRST, Factor
 from sepset.model.fit_report import CaseCounts, FitReport, Iteration
 from sepset.model.gates import Gate
-from sepset.model.gaussian import as_discrete
+from sepset.model.gaussian import as_discrete, with_components
 from sepset.model.graph import Graph
 from sepset.model.pairwise import pairwise_tables
 from sepset.model.results import ResultTuple
 from sepset.model.supernodes import SuperNodes
 from sepset.model.tables import Factors, Tables, components_of, flatten, gates_among, labelled
 from sepset.model.undefined import Undefined, undefined_among, without_placeholders
-from sepset.model.variables import Declared, Label, Name, Variables
+from sepset.model.variables import Components, Declared, Label, Name, Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.collector import collector_paused
 from sepset.runtime.errors import ModelError, listing
@@ -346,8 +346,17 @@ def with_variables(model: Model, variables: Variables) -> Model:
 
 def as_structure(model: Model) -> Model:
     """The model with uniform tables in place of any blank ones, for work that looks at no numbers."""
-    tables = outline_of(model).tables
-    return with_tables(model, tables) if model._blanks else model
+    variables, tables = outline_of(model)
+    if not model._blanks:
+        return model
+    components = {at: variables.components(at) for at in variables.real}
+    filled = {
+        at: Components(np.nan_to_num(own.means), np.nan_to_num(own.sds, nan=1))
+        for at, own in components.items()
+    }
+    return with_variables(
+        with_tables(model, tables), with_components(variables, filled) if filled else variables
+    )
 
 
 def gates_of(model: Model) -> Mapping[int, Gate]:

@@ -1,6 +1,6 @@
 """Change one row of one table, for `set`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,12 @@ from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, listing
 
 _ROUNDING = 1e-9
+# A row that a person types may be this far from 1, as three times 0.333 is.
+SUM_TOLERANCE = 0.001001
+
+
+def is_one(total: float) -> bool:
+    return abs(total - 1) <= SUM_TOLERANCE
 
 
 def given_labels(given: Any) -> Mapping[Name, Label]:
@@ -52,9 +58,21 @@ def with_row(table: Factor, variables: Mapping[Name, Any], given: Any, values: A
             arrays[key][index] = value
         return Gaussian(parents, name, **arrays)
     changes = _changes(name, Index(variables[name]), values)
-    row = _rescaled(name, table.values[index], changes) if len(changes) < len(variables[name]) else None
-    changed = _with_entries(table, index, changes if row is None else dict(enumerate(row.tolist())))
+    if len(changes) < len(variables[name]):
+        changes = dict(enumerate(_rescaled(name, table.values[index], changes).tolist()))
+    if not is_one(total := sum(changes.values())):
+        raise ModelError(f"the probabilities given for {name!r} sum to {total:.6g}, not 1")
+    total = 1 if abs(total - 1) < 1e-14 else total
+    changed = _with_entries(table, index, {state: value / total for state, value in changes.items()})
     return PartialFactor(changed, table.can_arise) if isinstance(table, PartialFactor) else changed
+
+
+def counts_under(counts: Floats, table: Floats) -> Floats:
+    """A table's counts after an edit. Each row keeps its total, and a new zero has NaN."""
+    counts = counts.reshape(table.shape)
+    edited = np.nansum(counts, axis=-1, keepdims=True) * table
+    is_same = np.isclose(np.nan_to_num(counts), edited, rtol=1e-9, atol=0).all(axis=-1, keepdims=True)
+    return np.where(is_same, counts, np.where(table > 0, edited, np.nan)).ravel()
 
 
 def with_weights(
@@ -80,7 +98,7 @@ def _changes(name: Name, labels: Index, values: Any) -> dict[int, float]:
     """New numbers by state, from a mapping by label or from a whole row."""
     if hasattr(values, "items"):
         changes = {state_of(name, labels, label): value for label, value in values.items()}
-    elif np.ndim(values) == 1 and len(values) == len(labels.values):
+    elif isinstance(values, Collection) and len(values) == len(labels.values):
         changes = dict(enumerate(values))
     else:
         raise ModelError(

@@ -86,8 +86,7 @@ class Components(Index):
 
     def fault(self, name: Name, cell: Any) -> str:
         """Why a cell is not a measurement."""
-        span = f"from {self.low:.3g} to {self.high:.3g}"
-        return f"{name!r} is real, so it needs one number, {span}, and not {cell!r}"
+        return f"{name!r} is real, so it needs one number within 10^12 sds of its means, and not {cell!r}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Components, (self.means, self.sds)

@@ -1,15 +1,20 @@
 """The API's questions, each put to the engine and returned as a JSON document."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from operator import eq, ne
 from typing import Any, Unpack
 
 from sepset.decisions.best_policy import BestPolicy
 from sepset.decisions.network import DecisionNetwork, chance_model_of
+from sepset.decisions.policy import always_best
 from sepset.inference.junction_tree import JunctionTree
-from sepset.inference.posterior import Posterior, infer
+from sepset.inference.posterior import Posterior, infer, intervals_of
 from sepset.inference.settings import Limits
-from sepset.model.model import Model, scopes_of
+from sepset.model.model import Model, case_counts_of, scopes_of
+from sepset.model.variables import Name
 from sepset.runtime.errors import ImpossibleEvidenceError, TooWideError
 from sepset.server.description import findings_as_text
 from sepset.server.requests import ApiQuery
@@ -19,6 +24,8 @@ Document = dict[str, Any]
 
 # Each option of a later decision takes a solution of all the open ones. Of many, only the first are valued.
 _MOST_DECISIONS_SOLVED = 200
+# Each of these takes a query.
+_MOST_ALONE, _MOST_UNSUPPORTED = 50, 200
 
 
 class Answers:
@@ -45,14 +52,14 @@ class Answers:
         return document if solved is None else document | _decisions(solved)
 
     def impacts(self, query: ApiQuery) -> Document:
-        """How each finding moves a label of the target, by default its likeliest."""
+        """How each finding moves a label of the target, by default its likeliest: alone, and added last."""
         posterior, solved = self._posterior(query)
         target = posterior[query.target]
         label = target.likeliest() if query.label is None else query.label
         found, essential = (
             solved.impacts(query.target, label) if solved else (posterior.impacts(query.target, label), [])
         )
-        impacts = [
+        impacts: list[Document] = [
             {
                 "variable": str(each["variable"]),
                 "without": each["without"][each["label"]],
@@ -60,13 +67,46 @@ class Answers:
             }
             for each in map(impact_fields, found)
         ] + [{"variable": str(name), "without": None, "log_odds": None} for name in essential]
-        return {"label": str(label), "probability": float(target[label]), "impacts": impacts}
+
+        def probability(is_kept: Callable[[Name], bool]) -> float | None:
+            with suppress(ImpossibleEvidenceError, TooWideError):
+                return float(self._solved(_only(query, is_kept))[0][query.target][label])
+            return None
+
+        interventions: list[Document] = [
+            {"variable": str(name), "without": probability(partial(ne, name))} for name in query.do
+        ]
+        names = {str(name): name for name in (*query.evidence, *query.likelihoods, *query.do)}
+        for at, each in enumerate([*interventions, *impacts]):
+            each["alone"] = probability(partial(eq, names[each["variable"]])) if at < _MOST_ALONE else None
+        document = {"label": str(label), "probability": float(target[label]), "impacts": impacts}
+        return document | {"interventions": interventions, "baseline": probability(lambda _: False)}
 
     def information(self, query: ApiQuery) -> Document:
         """The unobserved chance variables, by their mutual information with the target."""
         posterior, solved = self._posterior(query)
         ranked = (solved or posterior).information(query.target).items()
-        return {"information": [{"variable": str(name), "nats": nats} for name, nats in ranked]}
+        entropy = -sum(share * math.log(share) for share in posterior[query.target].values.tolist() if share)
+        return {
+            "information": [{"variable": str(name), "nats": nats} for name, nats in ranked],
+            "entropy": entropy,
+        }
+
+    def intervals(self, query: ApiQuery) -> Document:
+        """Every variable's 90% interval and, unless there are many, the share that rests on no cases."""
+        posterior, _ = self._posterior(query)
+        names = [name for name in self.model.variables if name not in self._real]
+        low, high, held = intervals_of(posterior, names, 0.9, None, 0)
+        is_listed = case_counts_of(posterior.model) and len(names) <= _MOST_UNSUPPORTED
+        shares = {name: posterior.unsupported(name) for name in names if is_listed}
+        return with_text_keys(
+            {
+                "low": marginals_fields(low),
+                "high": marginals_fields(high),
+                "unsupported": shares,
+                "held": [*map(str, held)],
+            }
+        )
 
     def decode(self, query: ApiQuery) -> Document:
         """A most probable assignment."""
@@ -96,6 +136,28 @@ class Answers:
                     self._tree.infer(finding, {name: [0] * len(labels)}).marginals()
 
     def _posterior(self, query: ApiQuery) -> tuple[Posterior, BestPolicy | None]:
+        """The model under a query. A conflict also names the interventions that it needs."""
+        try:
+            posterior, solved = self._solved(query)
+            if query.do and posterior.log_z == -math.inf:
+                posterior.marginals()  # This raises the error that names the findings.
+        except ImpossibleEvidenceError as error:
+            needed = {*error.conflict, *query.do}
+            for name in query.do:
+                if name not in error.conflict and not self._is_possible(
+                    _only(query, (needed - {name}).__contains__)
+                ):
+                    needed.remove(name)
+            causes = [name for name in query.do if name in needed and name not in error.conflict]
+            raise ImpossibleEvidenceError(str(error), (*causes, *error.conflict)) from None
+        return posterior, solved
+
+    def _is_possible(self, query: ApiQuery) -> bool:
+        with suppress(ImpossibleEvidenceError):
+            return self._solved(query)[0].log_z > -math.inf
+        return False
+
+    def _solved(self, query: ApiQuery) -> tuple[Posterior, BestPolicy | None]:
         subject = self._subject.do(query.do) if query.do else self._subject
         if isinstance(subject, DecisionNetwork):
             solved = BestPolicy(subject, query.evidence, query.likelihoods, **self._limits)
@@ -103,6 +165,12 @@ class Answers:
         if subject is self.model:
             return self._tree.infer(query.evidence, query.likelihoods), None
         return infer(subject, query.evidence, query.likelihoods, **self._limits), None
+
+
+def _only(query: ApiQuery, is_kept: Callable[[Name], bool]) -> ApiQuery:
+    """A query with only the findings on some variables."""
+    evidence, likelihoods, do = ({name: part[name] for name in part if is_kept(name)} for part in query[:3])
+    return ApiQuery(evidence, likelihoods, do)
 
 
 def _decisions(solved: BestPolicy) -> Document:
@@ -115,5 +183,11 @@ def _decisions(solved: BestPolicy) -> Document:
         "options": with_text_keys(
             {name: strategy.options(name) for name in strategy.policy if name not in distant}
         ),
+        "best": {
+            str(name): [*map(str, always_best(strategy.policy[name]))]
+            for name in waiting
+            if name not in distant
+        },
+        "expected_utilities": with_text_keys(strategy.expected_utilities),
         "not_yet_known": list(map(str, solved.outcomes)),
     }

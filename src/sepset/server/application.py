@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import secrets
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from html import escape
 from importlib.resources import files
 from pathlib import PurePath
 
@@ -13,10 +15,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from sepset.model.model import scopes_of
 from sepset.runtime.errors import FormatError, ImpossibleEvidenceError, SepsetError, TooWideError
 from sepset.server.api import Answers, Document
 from sepset.server.guards import Access
-from sepset.server.requests import SCENARIO_FIELDS, ApiQuery, QueryReader
+from sepset.server.requests import SCENARIO_FIELDS, ApiQuery, FindingError, QueryReader
 
 MOST_BYTES, MOST_WAITING = 2**20, 100
 _AT_ONCE = 2
@@ -29,6 +32,15 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_NO_TOKEN = (
+    "This link lacks the key that opens the page, or the key is out of date. Ask whoever shared it for the "
+    "whole address, which has “?token=” in it."
+)
+_REFUSAL_PAGE = (
+    '<!DOCTYPE html><html lang="en"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta name="color-scheme" content="light dark"><title>What if</title>'
+    "<h1>This page cannot be opened</h1><p>{}</p></html>"
+)
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
@@ -55,14 +67,16 @@ class _Queue:
 
 def application(answers: Answers, description: Document, access: Access) -> Starlette:
     """Every file is read now, so no request names a path on the disk."""
-    reader = QueryReader(answers.model.variables)
+    reader = QueryReader(scopes_of(answers.model).variables)
+    # By this, a page that is still open can tell that the server was started again.
+    instance = {"Sepset-Instance": secrets.token_hex(8)}
 
     def fixed(content: bytes, media_type: str, is_public: bool = False) -> Endpoint:
         async def endpoint(request: Request) -> Response:
             access.check_site(request)
             if not is_public:
                 access.check_token(request)
-            return Response(content, headers=_HEADERS, media_type=media_type)
+            return Response(content, headers=_HEADERS | instance, media_type=media_type)
 
         return endpoint
 
@@ -74,6 +88,7 @@ def application(answers: Answers, description: Document, access: Access) -> Star
             response = await queue.run(request, lambda: _answer(lambda: question(reader.read(body, allowed))))
             if request.headers.get("prefer") == "status=200":
                 response.status_code = 200
+            response.headers.update(instance)
             return response
 
         return Route(f"/api/{question.__name__}", endpoint, methods=["POST"])
@@ -89,6 +104,7 @@ def application(answers: Answers, description: Document, access: Access) -> Star
         asking(answers.impacts, others, "target", "label"),
         asking(answers.information, others, "target"),
         asking(answers.decode, others),
+        asking(answers.intervals, others),
         *(
             Route(f"/static/{asset.name}", fixed(asset.read_bytes(), media_type, is_public=True))
             for asset in assets
@@ -114,6 +130,8 @@ def _answer(ask: Callable[[], Document]) -> Response:
         return _json(ask())
     except ImpossibleEvidenceError as error:
         return _json({"error": str(error), "conflict": list(map(str, error.conflict))}, 409)
+    except FindingError as error:
+        return _json({"error": str(error), "variable": str(error.variable)}, 422)
     except (TooWideError, MemoryError) as error:
         return _json({"error": str(error) or "out of memory", "too_wide": True}, 422)
     except (SepsetError, OverflowError) as error:
@@ -124,7 +142,12 @@ async def _refusal(request: Request, error: Exception) -> Response:
     if not isinstance(error, HTTPException):
         return _json({"error": "the request was cut short"}, 400)
     causes = {404: "there is nothing at this path", 405: f"this path does not take {request.method}"}
-    response = _json({"error": causes.get(error.status_code, error.detail)}, error.status_code)
+    cause = causes.get(error.status_code, error.detail)
+    if "text/html" in request.headers.get("accept", ""):  # A person has followed a link.
+        cause = _NO_TOKEN if error.status_code == 401 else f"{cause[0].upper()}{cause[1:]}."
+        response = Response(_REFUSAL_PAGE.format(escape(cause)), error.status_code, _HEADERS, "text/html")
+    else:
+        response = _json({"error": cause}, error.status_code)
     response.headers.update(error.headers or {})
     return response
 

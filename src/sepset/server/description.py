@@ -8,13 +8,16 @@ from typing import Any
 from sepset.decisions.network import DecisionNetwork, chance_model_of, skeleton_of
 from sepset.model.annotations import Pair
 from sepset.model.arcs import arcs_only
-from sepset.model.model import Model, gates_of, scopes_of
-from sepset.model.variables import Name
+from sepset.model.intervals import spans_of
+from sepset.model.model import Model, counts_of, gates_of, scopes_of
+from sepset.model.variables import Components, Index, Name
+from sepset.views.json_documents import finite
 
 Layout = Callable[[Model], Mapping[Name, Pair]]
 
 # A larger model is shown only as a list.
 MOST_DRAWN = 2_000
+_USUAL_SDS = 4
 
 
 def describe(subject: Model | DecisionNetwork, untitled: str, layout: Layout) -> dict[str, Any]:
@@ -41,6 +44,8 @@ def describe(subject: Model | DecisionNetwork, untitled: str, layout: Layout) ->
                 "comment": comments.get(name, ""),
                 "labels": [] if labels is None or labels.is_real else list(map(str, labels.values)),
                 "takes_numbers": labels is not None and labels.takes_numbers,
+                "ranges": [] if labels is None else _ranges(labels),
+                "extent": None if labels is None else _extent(labels),
                 "position": positions.get(name),
             }
         )
@@ -48,10 +53,35 @@ def describe(subject: Model | DecisionNetwork, untitled: str, layout: Layout) ->
         "title": subject.title or untitled,
         "comment": subject.comment,
         "kind": kind,
+        "has_counts": isinstance(subject, Model) and bool(counts_of(subject)),
         "nodes": nodes,
         "edges": [(names[tail], names[head]) for tail, head in edges],
         "saved_evidence": findings_as_text(subject.saved_evidence),
     }
+
+
+def _ranges(labels: Index) -> list[dict[str, Any]]:
+    """The numbers that each label stands for. It `is_unnamed` if it only spells them."""
+    return [
+        {
+            "label": str(label := labels.values[span.state]),
+            "low": finite(span.low),
+            "high": finite(span.high),
+            "has_low": span.has_low,
+            "has_high": span.has_high,
+            "is_unnamed": label == str(span) or hasattr(label, "closed"),
+        }
+        for span in (spans_of(labels.values) if labels.bins else ())
+    ]
+
+
+def _extent(labels: Index) -> tuple[float, ...] | None:
+    """The lowest and the highest number in the data, or to be expected of a real variable."""
+    if isinstance(labels, Components):
+        return float((labels.means - _USUAL_SDS * labels.sds).min()), float(
+            (labels.means + _USUAL_SDS * labels.sds).max()
+        )
+    return getattr(labels.values, "extent", None)
 
 
 def findings_as_text(findings: Mapping[Name, Any]) -> dict[str, str | list[str]]:

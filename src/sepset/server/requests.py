@@ -1,13 +1,20 @@
 """The JSON body of a request, checked and turned into a model's own names and labels."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from sepset.model.variables import Label, Name
-from sepset.runtime.errors import EvidenceError, FormatError, ModelError, listing
+from sepset.model.evidence import resolve
+from sepset.model.variables import Label, Name, Variables
+from sepset.runtime.errors import EvidenceError, FormatError, ModelError, SepsetError, listing
 
 SCENARIO_FIELDS = ("evidence", "likelihoods", "do")
+
+
+class FindingError(EvidenceError):
+    """A finding that the model cannot take, on some `variable`."""
+
+    variable: Name = None
 
 
 class ApiQuery(NamedTuple):
@@ -23,14 +30,15 @@ class ApiQuery(NamedTuple):
 class QueryReader:
     """JSON's keys are text, so each name and label is known by how it prints."""
 
-    def __init__(self, variables: Mapping[Name, Any]) -> None:
-        self._variables = {name: labels for name, labels in variables.items() if labels is not float}
+    def __init__(self, variables: Variables) -> None:
+        self._declared = variables
+        self._variables = {name: variables[name] for name in variables if variables[name] is not float}
         self._names = _by_text(variables, "variables")
         for name, labels in self._variables.items():
             _by_text(labels, f"labels of {name!r}")
 
     def read(self, body: bytes, fields: Collection[str]) -> ApiQuery:
-        """Raises `FormatError` for the wrong shape. The engine reports unknown names and labels."""
+        """Raises `FormatError` for the wrong shape, and `FindingError` for an unknown name or label."""
         document = _parsed(body)
         if unknown := [field for field in document if field not in fields]:
             raise FormatError(f"there is no field {unknown[0]!r}; the fields are {listing(fields)}")
@@ -60,6 +68,12 @@ class QueryReader:
                 raise EvidenceError(f"the list for {name!r} has more entries than the variable has labels")
             else:
                 findings[name] = {self._label(name, each) for each in value}
+            try:
+                resolve(self._declared, {name: findings[name]})
+            except SepsetError as cause:
+                error = FindingError(str(cause))
+                error.variable = name
+                raise error from None
         return findings
 
     def _name(self, text: str | int) -> Name:

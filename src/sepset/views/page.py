@@ -3,6 +3,7 @@
 from html import escape
 from importlib.util import find_spec
 
+from sepset.model.printing import printable
 from sepset.runtime.extras import require_extra
 from sepset.views.cluster_pictures import cluster_tree, filled_graph
 from sepset.views.graphviz import Dot, has_graphviz, render_svg
@@ -28,6 +29,7 @@ def page(story: Story, scenes: list[Scene]) -> str:
     sideways = Dot([], {"id": "tree", "rankdir": "LR", "ranksep": 0.15, "nodesep": 0.15})
     tree = cluster_tree(story.outline, story.clusters, sideways)
     return templates.get_template("page.html").render(
+        name=printable(story.posterior.model.title) if story.posterior.model.title else "",
         scenes=scenes,
         is_large=len(story.graph.part.nodes) > _MOST_IN_A_SMALL_FRAME,
         figures=[

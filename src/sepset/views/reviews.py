@@ -6,9 +6,11 @@ from itertools import chain
 from typing import Any
 
 from sepset.inference.tornado import Swing, Tornado
-from sepset.learning.differences import Comparison, edges_of, is_undirected, nodes_of
+from sepset.learning.differences import Comparison, edges_of, nodes_of
+from sepset.learning.row_changes import is_undirected
 from sepset.model.printing import joined, printable, short
 from sepset.model.results import ResultList, entry_text
+from sepset.temporal.template import Lag
 from sepset.views.graphviz import BLUE, GREY, LINE, ORANGE, PALE_ORANGE, Dot, aside, escaped, smaller
 from sepset.views.json_documents import dump, finite, with_text_keys
 from sepset.views.terminal import align, show_rows
@@ -61,20 +63,13 @@ def tornado_picture(tornado: Tornado, swings: Sequence[Swing]) -> Dot:
     scale, rows = _BAR_POINTS / (max(ends) - min(ends) or 1), []
     room = (answer - min(ends)) * scale, (max(ends) - answer) * scale
     for each in swings:
-        left, right = sorted(
-            [
-                (answer if math.isnan(end) else end, colour)
-                for end, colour in ((each.low, BLUE), (each.high, ORANGE))
-            ]
+        lengths = [((answer if math.isnan(end) else end) - answer) * scale for end in (each.low, each.high)]
+        left, right = (
+            _bar_parts([sign * length for length in lengths], own)
+            for sign, own in zip((-1, 1), room, strict=True)
         )
-        before, after = max(0, answer - left[0]) * scale, max(0, right[0] - answer) * scale
-        parts = (
-            (room[0] - before, "white"),
-            (before, left[1]),
-            (1, GREY),
-            (after, right[1]),
-            (room[1] - after, "white"),
-        )
+        parts = *left[::-1], (1, GREY), *right
+        least, most = (pick(answer, each.low, each.high) for pick in (min, max))
         cells = "".join(
             f'<td width="{round(width)}" height="14" fixedsize="true" bgcolor="{fill}"></td>'
             for width, fill in parts
@@ -82,9 +77,9 @@ def tornado_picture(tornado: Tornado, swings: Sequence[Swing]) -> Dot:
         )
         rows.append(
             f'<tr><td align="right">{smaller(escaped(_cut(_entry(each))))}</td>'
-            f'<td align="right">{aside(f"{left[0]:.4g}")}</td>'
+            f'<td align="right">{aside(f"{least:.4g}")}</td>'
             f'<td><table border="0" cellspacing="0" cellpadding="0"><tr>{cells}</tr></table></td>'
-            f'<td align="left">{aside(f"{right[0]:.4g}")}</td></tr>'
+            f'<td align="left">{aside(f"{most:.4g}")}</td></tr>'
         )
     heading = f"<b>{escaped(_cut(tornado.title))} = {answer:.6g}</b>"
     share = f"{tornado.by * 100:g}%"
@@ -97,6 +92,14 @@ def tornado_picture(tornado: Tornado, swings: Sequence[Swing]) -> Dot:
         "tornado", f'<table border="0" cellspacing="3">{top}{"".join(rows)}</table>', shape="plain", style=""
     )
     return dot
+
+
+def _bar_parts(lengths: list[float], room: float) -> list[tuple[float, str]]:
+    """The widths and colours from the middle outwards. Both ends may be on one side."""
+    (near, first), (far, second) = sorted(
+        zip((max(0, length) for length in lengths), (BLUE, ORANGE), strict=True)
+    )
+    return [(near, first), (far - near, second), (room - far, "white")]
 
 
 def _cut(text: str, most: int = 70) -> str:
@@ -130,7 +133,7 @@ def show_comparison(found: Comparison, count: int) -> str:
 def comparison_json(found: Comparison, count: int) -> str:
     """A lag in an edge is text, such as "rain (t-1)"."""
     edges = {
-        kind: [[str(tail) if hasattr(tail, "steps") else tail, head] for tail, head in getattr(found, kind)]
+        kind: [[str(tail) if isinstance(tail, Lag) else tail, head] for tail, head in getattr(found, kind)]
         for kind in ("added", "removed", "reversed")
     }
     rest = {

@@ -88,7 +88,10 @@ def _cost_table(story: Story) -> TextTable:
         bucket, names = story.outline.buckets[index], story.notation.names
         size = entries(story.outline.sizes[index])
         rows.append([str(index + 1), names([bucket.variable]), str(len(bucket.cluster)), size])
-    return TextTable(["step", "removes", "variables", "size"], rows, 2)
+    links = [
+        f"#step=forward-{index + 1}" if index in story.clusters.nodes else "" for index in story.costliest
+    ]
+    return TextTable(["step", "removes", "variables", "size"], rows, 2, links=links)
 
 
 def _forward(story: Story, index: int) -> Scene:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from html import escape
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ class TextTable(NamedTuple):
     """Cells of printable text. The first `keys` columns say what a row is, and the rest are its numbers.
 
     `across` is a heading over those numbers, `marked` is a row to point out, and `bars`, if given, has a
-    probability for each row.
+    probability for each row. `links`, if given, has an address for the keys of each row, or else "".
     """
 
     header: list[str]
@@ -33,10 +33,13 @@ class TextTable(NamedTuple):
     across: str | None = None
     marked: int | None = None
     bars: Sequence[float] = ()
+    links: Sequence[str] = ()
 
     def html(self) -> str:
         """What style it needs is inline, since a notebook has no style sheet of ours."""
-        rows = [self._cells("td", row) for row in self.rows]
+        rows = [
+            self._cells("td", row, link) for row, link in zip_longest(self.rows, self.links, fillvalue="")
+        ]
         for at, probability in enumerate(self.bars):
             style = f"display:block;height:.8em;width:{probability * _BAR_PIXELS:.1f}px;background:#2f6fb3"
             rows[at] += f'<td style="min-width:{_BAR_PIXELS}px"><span style="{style}"></span></td>'
@@ -51,9 +54,12 @@ class TextTable(NamedTuple):
         footer = f"<p><small>{escape(self.footer)}</small></p>" if self.footer else ""
         return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{footer}"
 
-    def _cells(self, tag: str, row: list[str]) -> str:
+    def _cells(self, tag: str, row: Sequence[str], link: str = "") -> str:
+        key = f'<a href="{link}">{{}}</a>' if link else "{}"
         return "".join(
-            f'<{tag} style="text-align:{"left" if at < self.keys else "right"}">{escape(cell)}</{tag}>'
+            f'<{tag} style="text-align:left">{key.format(escape(cell))}</{tag}>'
+            if at < self.keys
+            else f'<{tag} style="text-align:right">{escape(cell)}</{tag}>'
             for at, cell in enumerate(row)
         )
 

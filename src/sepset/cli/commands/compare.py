@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from sepset.cli.case_options import Encoding
-from sepset.cli.options import AsJson, Count, Plot
+from sepset.cli.options import AsJson, Count, MissionTime, Plot
 from sepset.formats import load
 from sepset.inference.settings import check_count
 from sepset.learning import differences
@@ -20,10 +20,13 @@ def compare(
     count: Count = 10,
     plot: Plot = None,
     encoding: Encoding = None,
+    mission_time: MissionTime = None,
     as_json: AsJson = False,
 ) -> None:
     """The edges that differ between two models, and the rows of their tables that moved most."""
-    found = differences.compare(load(old, encoding=encoding), load(new, encoding=encoding))
+    found = differences.compare(
+        *(load(path, encoding=encoding, mission_time=mission_time) for path in (old, new))
+    )
     if plot:
         draw(found).save(plot)
     show = reviews.comparison_json if as_json else reviews.show_comparison

@@ -9,6 +9,7 @@ from typer import BadParameter, Option
 from sepset.cli.options import (
     AsJson,
     Confidence,
+    DrawSeed,
     Plot,
 )
 from sepset.cli.query import Query
@@ -36,7 +37,7 @@ def decide(
         ),
     ] = None,
     confidence: Confidence = None,
-    seed: Annotated[int, Option(metavar="NUMBER", help="Chooses the draws of the tables.")] = 0,
+    seed: DrawSeed = 0,
     plot: Plot = None,
     as_json: AsJson = False,
 ) -> None:

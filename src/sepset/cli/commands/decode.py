@@ -15,6 +15,7 @@ from sepset.cli.options import (
 from sepset.cli.query import Query
 from sepset.inference.decoding.assignments import Decoding, SearchInterrupt
 from sepset.inference.decoding.methods import METHODS
+from sepset.model.model import scopes_of
 from sepset.views import competition, decodings
 
 Method = Annotated[
@@ -52,6 +53,8 @@ def decode(
 
 def print_decoding(query: Query, decoding: Decoding, style: Style, as_uai: Callable[[Decoding], str]) -> None:
     as_text = partial(decodings.show_decoding, observed=query.informed)
+    if style == Style.UAI and as_uai is competition.map_:
+        scopes_of(query.model).variables.refuse_real("a UAI result")
     views: dict[Style, Callable[[Decoding], str]] = {
         Style.TEXT: as_text,
         Style.JSON: decodings.decoding_json,

@@ -26,7 +26,7 @@ def explain(
     if output:
         pictures.check_extension(output, explanation.PAGE_EXTENSIONS)
     steps = explanation.explain(
-        query.model,
+        query.model.annotate(title=query.model.title or query.file.path.name),
         evidence=query.findings,
         likelihoods=query.likelihoods,
         maximize=maximize,

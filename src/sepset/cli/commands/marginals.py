@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import BadParameter, Option
 
 from sepset.cli.approximating import Approximate, print_approximation
-from sepset.cli.options import SEVERAL_TARGETS, AsJson, Confidence, Plot, Style, Styled
+from sepset.cli.options import SEVERAL_TARGETS, AsJson, Confidence, DrawSeed, Plot, Style, Styled
 from sepset.cli.query import Query
 from sepset.cli.streams import has_unicode
 from sepset.cli.typed_names import names_of
@@ -33,12 +33,15 @@ def marginals(
         float | None, Option(metavar="LEVEL", help="Also give credible intervals, such as 0.9 for 90%.")
     ] = None,
     confidence: Confidence = None,
-    seed: Annotated[int, Option(metavar="NUMBER", help="Chooses the draws of the tables.")] = 0,
+    seed: DrawSeed = 0,
 ) -> None:
     """The posterior probability of each label of each variable, and the mean of each real one."""
     if targets and style == Style.UAI:
         raise BadParameter("a UAI result lists every variable, so it takes no --target")
     names, style = names_of(query.model, targets or ()), Style.JSON if as_json else style
+    variables = scopes_of(query.model).variables
+    if style == Style.UAI:
+        variables.refuse_real("a UAI result")
     if interval is None and confidence is not None:
         raise BadParameter("--confidence says how wide the intervals are, so it needs --interval")
     if interval is not None and (approximate is not None or style == Style.UAI or query.best_policy):
@@ -49,7 +52,6 @@ def marginals(
         print_approximation(query, approximate, style, partial(_show_estimates, query, names, style))
         return
     posterior = query.posterior()
-    variables = scopes_of(query.model).variables
     found = posterior.marginals([name for name in names if variables[name] is not float] if names else None)
     means = json_documents.means_fields(posterior, names or variables.named(variables.real))
     ends, unsupported = {}, {}
@@ -69,7 +71,6 @@ def marginals(
         fields |= {"unsupported": unsupported} if unsupported else {}
         print(json_documents.dump(log_z=posterior.log_z, **fields))
     elif style == Style.UAI:
-        variables.refuse_real("a UAI result")
         print(competition.mar(found))
     else:
         columns = [[key, *map(format_probability, end.columns()[1])] for key, end in ends.items()]

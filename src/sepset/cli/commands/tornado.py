@@ -1,5 +1,6 @@
 """The command `sepset tornado`."""
 
+import sys
 from itertools import islice
 from typing import Annotated
 
@@ -31,6 +32,8 @@ def tornado(
     if target:
         ((name, label),) = findings_of(query.model, (), [target], ()).items()
         found = query.posterior().tornado(name, label, by)
+        if query.best_policy:
+            print("sepset: that policy is held fixed while the entries vary", file=sys.stderr)
     elif query.network:
         found = query.network.solve(query.findings, query.likelihoods, **query.limits).tornado(by)
     else:

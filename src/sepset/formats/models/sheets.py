@@ -19,7 +19,9 @@ from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Floats
 from sepset.temporal.template import unlagged
 
-CONTENTS, STRUCTURE = "Contents", "Structure"
+CONTENTS = "Contents"
+STRUCTURE = "Structure"
+HEADER_ROW = 2
 _LEAK = "(leak)"
 _LONGEST_NAME = 27
 
@@ -76,6 +78,8 @@ class Sheet(NamedTuple):
         numbers = np.stack([np.array(part, float) for part in parts], axis=-1).reshape(self.length, -1)
         if self.kind == "probabilities":
             numbers[~numbers.any(axis=1)] = np.nan
+        elif self.kind == "log weights":
+            numbers[np.isnan(numbers)] = -np.inf
         if np.isnan(numbers).any():
             entry["gaps"] = True
         return numbers
@@ -88,7 +92,12 @@ class Sheet(NamedTuple):
             entry.pop(note, None)
         if entry.pop("blank", False) and is_empty.all():
             return
-        cells = np.where(is_empty, np.array(0 if self.kind == "probabilities" else None), numbers)
+        if self.sums_to_one:  # A row that is off by rounding alone keeps its digits.
+            totals = numbers.sum(axis=1, keepdims=True)
+            numbers = numbers / np.where(abs(totals - 1) < 1e-14, 1, totals)
+        cells = np.where(
+            is_empty | (numbers == -np.inf), np.array(0 if self.kind == "probabilities" else None), numbers
+        )
         shape = [*map(len, self.axes)]
         if self.kind == "noisy_or":
             parts = [cells[:-1, 0].tolist(), cells[-1, 0]]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
+from zipfile import BadZipFile
 
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook
@@ -13,16 +14,20 @@ from xlsxwriter.utility import xl_range
 
 from sepset.formats.models.diagrams import Network
 from sepset.formats.models.json import read_json
-from sepset.formats.models.sheets import STRUCTURE, Sheet, sheets_of
+from sepset.formats.models.sheets import HEADER_ROW, STRUCTURE, Kind, Sheet, sheets_of
 from sepset.formats.source import Source
-from sepset.formats.tables.workbook import cell_text, cells_of
+from sepset.formats.tables.workbook import cell_text, cells_of, formulas_with_no_value
 from sepset.model.printing import counted, printable
-from sepset.model.rounding import misses_one
+from sepset.model.results import entry_text
+from sepset.model.rows import is_one
 from sepset.runtime.errors import FormatError, listing
 from sepset.runtime.files import cause_of
 from sepset.temporal.dynamic_model import DynamicModel
 
-_MOST_LISTED, _ROWS_ABOVE_HEADER = 200, 20
+_MOST_LISTED = 200
+_ROWS_ABOVE_HEADER = 20
+_UNSAVED = object()
+_NOTES = "notes go after an empty column"
 
 
 def read_xlsx(path: Path, normalize: bool) -> Network | DynamicModel:
@@ -31,11 +36,12 @@ def read_xlsx(path: Path, normalize: bool) -> Network | DynamicModel:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             pages = {title: cells_of(book, title)[0] for title in book.sheet_names}
+        unsaved = dict(zip(pages, formulas_with_no_value(path, range(len(pages))), strict=True))
         document = json.loads("".join(row[0] for row in pages[STRUCTURE]))
         sheets = [(sheet, str(sheet.entry["sheet"])) for sheet in sheets_of(document)]
     except OSError as error:
         raise FormatError(f"{name}: cannot be read: {cause_of(error)}") from None
-    except CalamineError as error:
+    except (CalamineError, BadZipFile) as error:
         raise FormatError(f"{name}: cannot be read as a workbook: {error}") from None
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
         raise FormatError(
@@ -46,8 +52,10 @@ def read_xlsx(path: Path, normalize: bool) -> Network | DynamicModel:
             faults.append(f"the sheet {title!r} is missing")
             continue
         page = _Page(sheet, pages[title], normalize)
-        faults += [f"sheet {title!r}, {fault}" for fault in page.faults()]
-        sheet.put_numbers(page.numbers)
+        own = [(row - 1, column) for _, column, row in unsaved[title]]
+        faults += [f"sheet {title!r}, {fault}" for fault in page.faults(own)]
+        if not faults:
+            sheet.put_numbers(page.numbers)
     if faults:
         more = [f"and {len(faults) - _MOST_LISTED:,} more"] if len(faults) > _MOST_LISTED else []
         raise FormatError(
@@ -77,95 +85,113 @@ class _Page:
     """The cells of one sheet. Its `numbers` are filled in as its `faults` are listed."""
 
     def __init__(self, sheet: Sheet, cells: list[list[Any]], normalize: bool) -> None:
-        self._sheet, self._normalize, self._first = sheet, normalize, len(sheet.keys)
-        self._width = width = self._first + len(sheet.columns)
-        self._cells = [[*row, *[""] * (width + 1 - len(row))] for row in cells or [[]]]
+        self._sheet, self._normalize = sheet, normalize
+        self._headings = [_Labels(sheet.keys), _Labels(sheet.columns)]
+        width = max(map(len, cells), default=0) + len(sheet.keys) + len(sheet.columns)
+        self._cells = [[*row, *[""] * (width - len(row))] for row in cells or [[]]]
         self.numbers = np.full((sheet.length, len(sheet.columns)), np.nan)
 
-    def faults(self) -> Iterator[str]:
-        sheet, first, width = self._sheet, self._first, self._width
-        headings = [_Labels(sheet.keys)] * first + [_Labels(sheet.columns)] * len(sheet.columns)
-        found = [[*map(_Labels.find, headings, row)] for row in self._cells[:_ROWS_ABOVE_HEADER]]
-        is_filled = [sum(cell != "" for cell in row[:width]) for row in self._cells[: len(found)]]
-        top = max(range(len(found)), key=lambda row: (width - found[row].count(None), is_filled[row]))
-        keys, columns, is_sound = found[top][:first], found[top][first:], True
-        for column, (heading, labels) in enumerate(zip(found[top], headings, strict=True)):
-            if heading is None or heading in found[top][0 if column < first else first : column]:
-                cell, is_sound = cell_text(self._cells[top][column]), False
-                cause = "is given twice" if heading else f"is not one of {listing(labels.texts)}"
-                yield f"{_place(top, column)}: the heading {cell!r} {cause}"
-        if (extra := self._cells[top][width]) != "":
-            advice = "notes go after an empty one"
-            yield f"{_place(top, width)}: the table has no column {cell_text(extra)!r}; {advice}"
-        key_columns = [*map(keys.index, sheet.keys)] if is_sound else range(first)
-        order = [*map(columns.index, sheet.columns)] if is_sound else range(len(columns))
-        yield from self._row_faults(top + 1, [*key_columns], [first + at for at in order])
+    def faults(self, unsaved: list[tuple[int, int]]) -> Iterator[str]:
+        """`unsaved` has the row and the column of each formula that has no saved value."""
+        sheet = self._sheet
+        found = [self._columns_in(row) for row in self._cells[:_ROWS_ABOVE_HEADER]]
+        top = max(range(len(found)), key=lambda row: (len(found[row]), row == HEADER_ROW))
+        columns, header = found[top], self._cells[top]
+        # The table reaches as far to each side as its headings go on.
+        left, right = min(columns.values(), default=0), max(columns.values(), default=-1) + 1
+        while left and header[left - 1] != "":
+            left -= 1
+        while header[right] != "":
+            right += 1
+        others = [at for at in range(left, right) if at not in columns.values() and header[at] != ""]
+        wanted = [*((0, key) for key in sheet.keys), *((1, label) for label in sheet.columns)]
+        lacking = [heading for heading in wanted if heading not in columns]
+        for at in others:
+            advice = f"expected {listing([text for _, text in lacking])}" if lacking else _NOTES
+            yield f"{_place(top, at)}: the heading {cell_text(header[at])!r} is not the table's; {advice}"
+        if len(lacking) > len(others):
+            yield f"{_place(top, right)}: a column is missing, of {listing([text for _, text in lacking])}"
+            return
+        columns |= dict(zip(lacking, others, strict=False))
+        for row, column in unsaved:
+            if row > top and column in columns.values():
+                self._cells += ([""] * len(header) for _ in range(row + 1 - len(self._cells)))
+                self._cells[row][column] = _UNSAVED
+        places = [columns[heading] for heading in wanted]
+        yield from self._row_faults(top + 1, places[: len(sheet.keys)], places[len(sheet.keys) :])
 
-    def _row_faults(self, top: int, key_columns: list[int], columns: list[int]) -> Iterator[str]:
+    def _columns_in(self, row: list[Any]) -> dict[tuple[int, str], int]:
+        """The column of each heading in a row, by whether it is a key (0) or is over numbers (1)."""
+        columns: dict[tuple[int, str], int] = {}
+        for at, cell in enumerate(row):
+            headings = ((kind, labels.find(cell)) for kind, labels in enumerate(self._headings))
+            for kind, text in headings:
+                if text is not None and columns.setdefault((kind, text), at) == at:
+                    break
+        return columns
+
+    def _row_faults(self, top: int, keys: list[int], columns: list[int]) -> Iterator[str]:
         sheet, axes = self._sheet, [*map(_Labels, self._sheet.axes)]
-        wanted, rows, has_unknown = (
-            {labels: at for at, labels in enumerate(sheet.rows())},
-            dict[int, int](),
-            False,
-        )
+        wanted = {labels: at for at, labels in enumerate(sheet.rows())}
+        may_be_empty, rows = bool(sheet.entry.get("blank") or sheet.entry.get("gaps")), dict[int, int]()
+        is_past_a_gap = False
         for row, cells in enumerate(self._cells[top:], top):
-            if all(cell == "" for cell in cells[: self._width]):
-                continue
-            labels = tuple(axis.find(cells[column]) for axis, column in zip(axes, key_columns, strict=True))
-            for key, axis, column, label in zip(sheet.keys, axes, key_columns, labels, strict=True):
-                if label is None:
-                    has_unknown, cell = True, cell_text(cells[column])
-                    known = listing(axis.texts)
-                    yield f"{_place(row, column)}: {key} has no label {cell!r}; its labels are {known}"
+            labels = tuple(axis.find(cells[column]) for axis, column in zip(axes, keys, strict=True))
             numbers = [_number(cells[column]) for column in columns]
-            if not (self._may_be_empty() and all(cells[column] == "" for column in columns)):
+            is_empty = all(cells[column] == "" for column in (*keys, *columns))
+            is_note = is_past_a_gap and all(map(math.isnan, numbers)) and (None in labels or () in wanted)
+            if is_empty or is_note:
+                is_past_a_gap = True
+                continue
+            for key, axis, column, label in zip(sheet.keys, axes, keys, labels, strict=True):
+                if label is None:
+                    cause = f"has no label {cell_text(cells[column])!r}; its labels are {listing(axis.texts)}"
+                    yield f"{_place(row, column)}: {key} {cause}"
+            if not (may_be_empty and all(cells[column] == "" for column in columns)):
                 yield from self._number_faults(row, columns, numbers)
             if (at := wanted.get(cast(tuple[str, ...], labels))) is None:
-                yield from [f"{_place(row, 0)}: the table has no such row"] if None not in labels else ()
+                yield from (
+                    [f"{_place(row, keys[0])}: the table has no such row"] if None not in labels else ()
+                )
             elif rows.setdefault(at, row) != row:
-                yield f"{_place(row, 0)}: repeats row {rows[at] + 1}"
+                yield f"{_place(row, min([*keys, *columns]))}: repeats row {rows[at] + 1}"
             else:
                 self.numbers[at] = numbers
-        for labels, at in wanted.items() if sheet.keys or not self._may_be_empty() else ():
+        for labels, at in wanted.items() if keys or not may_be_empty else ():
             if at not in rows:
-                given = ", ".join(map("=".join, zip(sheet.keys, labels, strict=True)))
-                hint = ", unless its label is misspelt above" if has_unknown else ""
-                which = f"for {given}" if given else "of numbers"
-                yield f"{_place(top + at, 0)}: the row {which} is missing{hint}"
+                which = f"for {entry_text(zip(sheet.keys, labels, strict=True))}" if keys else "of numbers"
+                yield f"{_place(top + at, min([*keys, *columns]))}: the row {which} is missing"
         if sheet.entry.get("blank") and not np.isnan(self.numbers).all():
             for at in rows.keys() & np.flatnonzero(np.isnan(self.numbers).all(axis=1)).tolist():
-                yield f"{_place(rows[at], self._first)}: is empty, though other rows are filled in"
-
-    def _may_be_empty(self) -> bool:
-        return bool(
-            self._sheet.entry.get("blank")
-            or self._sheet.entry.get("gaps")
-            or self._sheet.kind == "log weights"
-        )
+                yield f"{_place(rows[at], columns[0])}: is empty, though other rows are filled in"
 
     def _number_faults(self, row: int, columns: list[int], numbers: list[float]) -> Iterator[str]:
         sheet, is_sound = self._sheet, True
-        is_signed, most = (
-            sheet.kind in ("log weights", "payoffs", "Gaussian"),
-            1 if sheet.kind == "noisy_or" else math.inf,
-        )
         for heading, column, number in zip(sheet.columns, columns, numbers, strict=True):
-            if not math.isfinite(number):
-                cell = cell_text(self._cells[row][column])
-                cause = f"{cell!r} is not a number" if cell else "is empty, or a formula with no saved value"
-            elif not (is_signed or 0 <= number <= most) or (
-                sheet.kind == "Gaussian" and heading == "sd" and number <= 0
-            ):
-                cause = f"{number:g} is {'over 1' if number > most else 'negative' if number else 'no sd'}"
-            else:
-                continue
-            is_sound = False
-            yield f"{_place(row, column)}: {cause}"
-        if is_sound and sheet.sums_to_one and not abs((total := math.fsum(numbers)) - 1) < 1e-9:
-            is_divided = self._normalize and total > 0 and sheet.kind == "probabilities"
-            if not is_divided and misses_one(np.array(numbers), np.array([len(numbers)]))[0]:
-                place = _place(row, self._first, self._width - 1)
-                yield f"{place}: the probabilities sum to {total:.6g}, not 1"
+            if cause := _cell_fault(sheet.kind, heading, self._cells[row][column], number):
+                is_sound = False
+                yield f"{_place(row, column)}: {cause}"
+        if (
+            is_sound
+            and sheet.sums_to_one
+            and not is_one(total := math.fsum(numbers))
+            and not (self._normalize and total)
+        ):
+            yield f"{_place(row, min(columns), max(columns))}: the probabilities sum to {total:.6g}, not 1"
+
+
+def _cell_fault(kind: Kind, heading: str, cell: Any, number: float) -> str | None:
+    if cell in ("", _UNSAVED):
+        return (
+            "is empty" if cell == "" else "is a formula with no saved value; save it in a spreadsheet program"
+        )
+    if not (math.isfinite(number) or (kind == "log weights" and number == -math.inf)):
+        return f"{cell_text(cell)!r} is not a number"
+    if kind == "Gaussian":
+        return "a standard deviation must be above 0" if heading == "sd" and number <= 0 else None
+    if number < 0 and kind not in ("log weights", "payoffs"):
+        return f"{number:g} is negative"
+    return f"{number:g} is over 1" if kind == "noisy_or" and number > 1 else None
 
 
 def _number(cell: Any) -> float:

@@ -10,17 +10,21 @@ from xlsxwriter.utility import quote_sheetname, xl_range, xl_rowcol_to_cell
 
 from sepset.formats.models.diagrams import Network, drawing_of
 from sepset.formats.models.json import write_json
-from sepset.formats.models.sheets import CONTENTS, STRUCTURE, Sheet, sheet_name, sheets_of
+from sepset.formats.models.sheets import CONTENTS, HEADER_ROW, STRUCTURE, Sheet, sheet_name, sheets_of
 from sepset.model.printing import printable
+from sepset.model.rows import SUM_TOLERANCE
 from sepset.model.variables import Index
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import FormatError
 from sepset.temporal.dynamic_model import DynamicModel
 
-_MOST_SHEETS, _MOST_NUMBERS = 5000, 5_000_000
+_MOST_SHEETS = 5000
+_MOST_NUMBERS = 5_000_000
 # A spreadsheet's own limits, less room for the headings.
-_MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_000, 16_000, 30_000
-_HEADER_ROW, _WIDEST = 2, 40
+_MOST_ROWS = 1_048_000
+_MOST_COLUMNS = 16_000
+_LONGEST_TEXT = 30_000
+_WIDEST = 40
 _ADVICE = (
     "Change the numbers on the other sheets. Keep their names, headings and labels. Rows may be sorted.",
     "A row of probabilities turns red if it does not add up to 1. Notes go after an empty column.",
@@ -77,17 +81,19 @@ def _require_room(sheets: list[Sheet]) -> None:
 
 
 def _write_table(page: Any, sheet: Sheet, numbers: Floats, looks: dict[str, Any]) -> None:
-    first, top = len(sheet.keys), _HEADER_ROW + 1
+    first, top = len(sheet.keys), HEADER_ROW + 1
     page.write_string(0, 0, sheet.title[:_LONGEST_TEXT], looks["title"])
     for column, heading in enumerate([*sheet.keys, *sheet.columns]):
-        page.write_string(_HEADER_ROW, column, heading, looks["heading"])
+        page.write_string(HEADER_ROW, column, heading, looks["heading"])
         longest = max(map(len, [heading, *(sheet.axes[column] if column < first else ())]))
         page.set_column(column, column, min(_WIDEST, max(12, longest + 2)))
     for row, (labels, own) in enumerate(zip(sheet.rows(), numbers.tolist(), strict=True), top):
         for column, label in enumerate(labels):
             page.write_string(row, column, label, looks["label"])
         for column, number in enumerate(own, first):
-            if not math.isnan(number):
+            if number == -math.inf:
+                page.write_string(row, column, "-inf")
+            elif not math.isnan(number):
                 page.write_number(row, column, number)
     page.freeze_panes(top, first)
     if sheet.sums_to_one:
@@ -95,7 +101,7 @@ def _write_table(page: Any, sheet: Sheet, numbers: Floats, looks: dict[str, Any]
         cells = ":".join(xl_rowcol_to_cell(top, column, col_abs=True) for column in (first, last))
         rule = {
             "type": "formula",
-            "criteria": f"=COUNT({cells})*ABS(SUM({cells})-1)>0.001",
+            "criteria": f"=AND(COUNT({cells})>0,ABS(SUM({cells})-1)>{SUM_TOLERANCE})",
             "format": looks["fault"],
         }
         page.conditional_format(xl_range(top, first, top + sheet.length - 1, last), rule)

@@ -1,9 +1,10 @@
 """Read a table from a sheet of a workbook."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import fromstring
@@ -62,7 +63,7 @@ def read_workbook(
 
     header, cells = headers[title], sheets[title][0]
     layout = TableExtent(header, options, place)
-    for cell, column, row in _formulas_with_no_value(path, titles.index(title)):
+    for cell, column, row in chain(*formulas_with_no_value(path, [titles.index(title)])):
         if row >= header.row.last_line and set(options.ignored).isdisjoint(header.cells[column : column + 1]):
             raise FormatError(
                 f"{name}: the formula in cell {cell} of {title!r} has no saved value; recalculate the "
@@ -138,18 +139,28 @@ def cell_text(cell: Any, reader: CellReader | None = None, adds_zero: bool = Fal
     return f"{cell!r}0" if adds_zero and AMBIGUOUS_NUMBER.fullmatch(repr(cell)) else repr(cell)
 
 
-def _formulas_with_no_value(path: Path, sheet: int) -> Iterator[tuple[str, int, int]]:
-    """Name, column from 0 and row from 1 of each formula with no saved value. Calamine gives "" or 0."""
+def formulas_with_no_value(path: Path, sheets: Iterable[int]) -> Iterator[list[tuple[str, int, int]]]:
+    """For each of some sheets, the name, column from 0 and row from 1 of each formula with no saved value.
+
+    Calamine gives "" or 0 for those.
+    """
     with ZipFile(path) as archive:
         book, links = (
             fromstring(archive.read(f"xl/{part}")) for part in ("workbook.xml", "_rels/workbook.xml.rels")
         )
-        ids = book.findall("{*}sheets/{*}sheet")[sheet].attrib.values()
-        part = next(link.attrib["Target"] for link in links if link.get("Id") in ids)
-        text = archive.read(part[1:] if part.startswith("/") else f"xl/{part}")
-    # A program that cannot compute formulas asks for this, and saves a 0 for each.
-    has_placeholders = any(own.get("fullCalcOnLoad") in ("1", "true") for own in book.findall("{*}calcPr"))
-    for letters, row, attributes, value in _FORMULA_CELL.findall(text):
-        if (has_placeholders and value in (b"", b"0")) or not (value or b'"str"' in attributes):
-            column = sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1])) - 1
-            yield (letters + row).decode(), column, int(row)
+        parts, listed = (
+            {link.get("Id"): link.attrib["Target"] for link in links},
+            book.findall("{*}sheets/{*}sheet"),
+        )
+        # A program that cannot compute formulas asks for this, and saves a 0 for each.
+        has_placeholders = any(
+            own.get("fullCalcOnLoad") in ("1", "true") for own in book.findall("{*}calcPr")
+        )
+        for sheet in sheets:
+            part = next(parts[key] for name, key in listed[sheet].attrib.items() if name.endswith("}id"))
+            text, found = archive.read(part[1:] if part.startswith("/") else f"xl/{part}"), []
+            for letters, row, attributes, value in _FORMULA_CELL.findall(text):
+                if (has_placeholders and value in (b"", b"0")) or not (value or b'"str"' in attributes):
+                    column = sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1])) - 1
+                    found.append(((letters + row).decode(), column, int(row)))
+            yield found

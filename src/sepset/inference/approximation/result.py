@@ -36,8 +36,8 @@ class Approximation(Tabular):
             if variables.real
             else variables
         )
-        self._marginals = Marginals(variables, estimates.probabilities[:own]).discrete()
-        self._errors = Marginals(variables, estimates.errors[:own]).discrete()
+        self._marginals = Marginals(variables, estimates.probabilities[:own])
+        self._errors = Marginals(variables, estimates.errors[:own])
         self.exact = exact
         self.reliable = estimates.is_reliable
         self.log_z = estimates.log_z
@@ -53,8 +53,10 @@ class Approximation(Tabular):
     def marginals(self, variables: Iterable[Name] | None = None) -> Marginals:
         """The estimated marginal of every variable, or of those named."""
         if variables is None:
-            return self._marginals
-        return self._marginals.only(self._variables.positions(variables, "the list of targets"))
+            return self._marginals.discrete()
+        return self._marginals.only(
+            [*map(self._variables.discrete, self._variables.positions(variables, "the list of targets"))]
+        )
 
     def error(self, name: Name) -> Factor:
         """For each label of a variable, the half-width of a 95% interval around its probability."""

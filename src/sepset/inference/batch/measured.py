@@ -19,7 +19,7 @@ _DENSITIES_AT_ONCE = 1 << 22
 
 
 class MeasuredRows:
-    """The `planner` for rows that measure some `real` variables, and are about some `others` too.
+    """A `planner` for rows in which the `real` variables are measured, and `others` observed or asked for.
 
     Its tables are the leaves, which have `own` entries, and then the `is_shared` ones of the given planner.
     With no real variables, it is the given planner.

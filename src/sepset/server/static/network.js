@@ -6,7 +6,8 @@ const [GAP_X, GAP_Y, MARGIN, ARROW] = [26, 38, 24, 9];
 const [LEAST_SCALE, LEGIBLE_SCALE, MOST_FITTED, MOST_SCALE] = [0.02, 0.8, 1.15, 2.5];
 // Nodes nearer than this in height are side by side in the file's drawing.
 const SAME_ROW = 24;
-const [MOST_ROUTED, FAR_SCALE] = [150, 0.5];
+const [MOST_ROUTED, FAR_SCALE] = [150, 0.6];
+const LEAST_LEGIBLE = 0.72;
 const BENDS = [0, ...[40, 80, 130, 180, 240, 300, 380, 460].flatMap((offset) => [offset, -offset])];
 const [stage, canvas] = [byId("stage"), byId("canvas")];
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
@@ -17,15 +18,21 @@ let camera = { x: 0, y: 0, scale: 1 };
 let isFitted = true;
 const isShown = () => document.body.dataset.view === "network";
 
+// Lay the cards out, once. Says whether the whole network can be read on this screen.
 export function arrange(cards, model) {
-  if (boxes.size) return;
+  if (!boxes.size) place(cards, model);
+  if (isFitted) fit();
+  return camera.scale >= LEAST_LEGIBLE;
+}
+
+function place(cards, model) {
   const measured = cards.map(({ node, element }) => {
     const [x, y] = node.position;
     return { name: node.name, element, x, y, width: element.offsetWidth, height: element.offsetHeight };
   });
   spread(measured);
   for (const { element, left, top, height } of measured) {
-    element.style.cssText = `left: ${left}px; top: ${top}px; --height: ${height}px`;
+    element.style.cssText = `--left: ${left}px; --top: ${top}px; --height: ${height}px`;
   }
   boxes = new Map(measured.map((box) => [box.name, box]));
   size = {
@@ -33,7 +40,6 @@ export function arrange(cards, model) {
     height: Math.max(...measured.map((box) => box.top + box.height)),
   };
   drawEdges(model);
-  fit();
 }
 
 // Cards are larger than an editor's nodes. The drawing is stretched until neighbours in a row are clear of
@@ -51,10 +57,14 @@ function spread(all) {
   const leftmost = Math.min(...all.map((box) => box.x));
   for (const box of all) box.left = Math.round((box.x - leftmost) * stretch);
   const placed = [];
-  const floor = (box) => placed.reduce(
-    (lowest, other) => (Math.abs(other.left - box.left) < pitch - GAP_X / 2 ? Math.max(lowest, other.top + other.height + GAP_Y) : lowest),
-    0,
-  );
+  const floor = (box) =>
+    placed.reduce(
+      (lowest, other) =>
+        Math.abs(other.left - box.left) < pitch - GAP_X / 2
+          ? Math.max(lowest, other.top + other.height + GAP_Y)
+          : lowest,
+      0,
+    );
   let [top, y] = [0, sorted[0].y];
   for (const [rowY, row] of Map.groupBy(sorted, (box) => box.y)) {
     [top, y] = [Math.max(top + rowY - y, ...row.map(floor)), rowY];
@@ -84,10 +94,14 @@ const centre = (box) => [box.left + box.width / 2, box.top + box.height / 2];
 function route(tail, head) {
   const [[x, y], [farX, farY]] = [centre(tail), centre(head)];
   const length = Math.hypot(farX - x, farY - y);
-  const others = boxes.size > MOST_ROUTED ? [] : [...boxes.values()].filter((box) => box !== tail && box !== head);
+  const others =
+    boxes.size > MOST_ROUTED ? [] : [...boxes.values()].filter((box) => box !== tail && box !== head);
   let best = { met: Infinity };
   for (const offset of BENDS) {
-    const bend = [(x + farX) / 2 + (offset * (y - farY)) / length, (y + farY) / 2 + (offset * (farX - x)) / length];
+    const bend = [
+      (x + farX) / 2 + (offset * (y - farY)) / length,
+      (y + farY) / 2 + (offset * (farX - x)) / length,
+    ];
     const curve = [border(tail, bend), bend, border(head, bend)];
     const samples = others.length ? Array.from({ length: 40 }, (_, at) => along(curve, (at + 0.5) / 40)) : [];
     const met = others.filter((box) => samples.some((point) => isNear(box, point))).length;
@@ -97,8 +111,10 @@ function route(tail, head) {
   return best.curve;
 }
 
-const along = ([from, bend, to], t) => [0, 1].map((axis) => (1 - t) ** 2 * from[axis] + 2 * t * (1 - t) * bend[axis] + t * t * to[axis]);
-const isNear = (box, [x, y]) => x > box.left - 4 && x < box.left + box.width + 4 && y > box.top - 4 && y < box.top + box.height + 4;
+const along = ([from, bend, to], t) =>
+  [0, 1].map((axis) => (1 - t) ** 2 * from[axis] + 2 * t * (1 - t) * bend[axis] + t * t * to[axis]);
+const isNear = (box, [x, y]) =>
+  x > box.left - 4 && x < box.left + box.width + 4 && y > box.top - 4 && y < box.top + box.height + 4;
 
 // Where the line from a box's centre to a point leaves the box.
 function border(box, [farX, farY]) {
@@ -112,6 +128,7 @@ function look(x, y, scale) {
   isFitted = false;
   canvas.classList.toggle("far", scale < FAR_SCALE);
   canvas.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+  canvas.style.setProperty("--pixel", scale < FAR_SCALE ? `${1 / scale}px` : "1px");
 }
 
 function centreOn([x, y], scale) {
@@ -119,7 +136,10 @@ function centreOn([x, y], scale) {
 }
 
 function fit() {
-  const scales = [(stage.clientWidth - 2 * MARGIN) / size.width, (stage.clientHeight - 2 * MARGIN) / size.height];
+  const scales = [
+    (stage.clientWidth - 2 * MARGIN) / size.width,
+    (stage.clientHeight - 2 * MARGIN) / size.height,
+  ];
   centreOn([size.width / 2, size.height / 2], clamp(Math.min(...scales), LEAST_SCALE, MOST_FITTED));
   isFitted = true;
 }
@@ -140,22 +160,34 @@ function zoomAt(factor, { clientX, clientY }) {
   zoom(factor, clientX - frame.x, clientY - frame.y);
 }
 
+stage.addEventListener("click", ({ target }) => {
+  if (target.closest(".gist")) bringIntoView(target.closest(".card").dataset.name);
+});
+
 const ZOOMS = { in: () => zoom(1.3), out: () => zoom(1 / 1.3), fit };
 byId("zoom").onclick = (event) => ZOOMS[event.target.value]?.();
-addEventListener("resize", () => isShown() && isFitted && fit());
+new ResizeObserver(() => isShown() && isFitted && fit()).observe(stage);
 
-stage.addEventListener("wheel", (event) => {
-  const rows = event.target.closest(".rows");
-  if (!isShown() || (rows && rows.scrollHeight > rows.clientHeight)) return;
-  event.preventDefault();
-  zoomAt(Math.exp(-clamp(event.deltaY * (event.ctrlKey || event.deltaMode ? 5 : 1), -120, 120) / 500), event);
-}, { passive: false });
+stage.addEventListener(
+  "wheel",
+  (event) => {
+    const rows = event.target.closest(".rows");
+    if (!isShown() || (rows && rows.scrollHeight > rows.clientHeight)) return;
+    event.preventDefault();
+    zoomAt(
+      Math.exp(-clamp(event.deltaY * (event.ctrlKey || event.deltaMode ? 5 : 1), -120, 120) / 500),
+      event,
+    );
+  },
+  { passive: false },
+);
 
 // One pointer drags, and two pinch. A press that hardly moves is still a click.
 const pointers = new Map();
 const distance = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
 stage.addEventListener("pointerdown", (event) => {
-  if (isShown() && !event.button && !event.target.closest("input, #zoom")) pointers.set(event.pointerId, event);
+  if (isShown() && !event.button && !event.target.closest("input, #zoom"))
+    pointers.set(event.pointerId, event);
 });
 stage.addEventListener("pointermove", (event) => {
   const last = pointers.get(event.pointerId);
@@ -166,7 +198,8 @@ stage.addEventListener("pointermove", (event) => {
   else pan(event.clientX - last.clientX, event.clientY - last.clientY);
   pointers.set(event.pointerId, event);
 });
-for (const type of ["pointerup", "pointercancel"]) addEventListener(type, (event) => pointers.delete(event.pointerId));
+for (const type of ["pointerup", "pointercancel"])
+  addEventListener(type, (event) => pointers.delete(event.pointerId));
 
 stage.addEventListener("keydown", (event) => {
   if (!isShown() || event.defaultPrevented || event.target.matches("input")) return;
@@ -179,6 +212,10 @@ stage.addEventListener("focusin", ({ target }) => {
   const card = target.closest(".card");
   if (!isShown() || !card || !target.matches(":focus-visible")) return;
   const [inner, frame] = [card, stage].map((each) => each.getBoundingClientRect());
-  const isInside = inner.left >= frame.left && inner.right <= frame.right && inner.top >= frame.top && inner.bottom <= frame.bottom;
+  const isInside =
+    inner.left >= frame.left &&
+    inner.right <= frame.right &&
+    inner.top >= frame.top &&
+    inner.bottom <= frame.bottom;
   if (!isInside || camera.scale < LEGIBLE_SCALE / 2) bringIntoView(card.dataset.name);
 });

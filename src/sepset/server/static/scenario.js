@@ -25,7 +25,12 @@ export function withFinding(state, name, kind, values = []) {
 export function afterClick(state, name, label, action) {
   const { kind, values = [] } = findingsOf(state).get(name) ?? {};
   if (kind !== "number" && values.includes(label) && (kind === action || action === "is")) {
-    return withFinding(state, name, kind, values.filter((value) => value !== label));
+    return withFinding(
+      state,
+      name,
+      kind,
+      values.filter((value) => value !== label),
+    );
   }
   return withFinding(state, name, action, action === "not" && kind === "not" ? [...values, label] : [label]);
 }
@@ -39,17 +44,36 @@ export function requestOf(findings, nodes) {
       const unknown = values.find((value) => !labels.includes(value));
       evidence.push([name, unknown ?? labels.filter((label) => !values.includes(label))]);
     } else {
-      const value = kind === "number" ? (numberIn(values[0]) ?? values[0]) : values[0];
+      const value = kind === "number" ? (readNumber(values[0]).number ?? values[0]) : values[0];
       (kind === "do" ? interventions : evidence).push([name, value]);
     }
   }
   return { evidence: Object.fromEntries(evidence), do: Object.fromEntries(interventions) };
 }
 
-// A comma is a decimal point, except in the likes of 1,500, which people read in two ways.
-export function numberIn(typed) {
+// A comma is a decimal point, unless it can only separate thousands. People read 1,500 in both ways.
+export function readNumber(typed) {
   const text = typed.trim().replace("−", "-");
-  const isPlain = /^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i.test(text) && !/^[-+]?[1-9]\d{0,2},\d{3}$/.test(text);
-  const number = Number(text.replace(",", "."));
-  return isPlain && Number.isFinite(number) ? number : null;
+  if (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(text)) {
+    const [whole, decimal] = [text.replace(",", ""), Number(text.replace(",", "."))];
+    return { fault: `${text} can be read in two ways. Type ${whole} or ${decimal}.` };
+  }
+  const isGrouped = /^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/.test(text);
+  const plain = isGrouped ? text.replaceAll(",", "") : text.replace(",", ".");
+  const isNumber = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(plain) && Number.isFinite(Number(plain));
+  return isNumber ? { number: Number(plain) } : { fault: "Type a number, such as 1500 or 1.5." };
+}
+
+// The label whose range has a number.
+export function labelFor(node, number) {
+  const has = ({ low, high, has_low, has_high }) =>
+    (low === null || low < number || (has_low && low === number)) &&
+    (high === null || number < high || (has_high && high === number));
+  return node.ranges.find(has)?.label;
+}
+
+// The finding to take back after an error: the latest of those at fault.
+export function offender(findings, { conflict = [], variable }) {
+  const names = [...findings.keys()];
+  return names.findLast((name) => name === variable || conflict.includes(name)) ?? names.at(-1);
 }

@@ -1,12 +1,22 @@
-// The side panel: findings, decisions, the target, and the likeliest explanation.
+// The parts of the side panel. Each function turns a reply into elements.
 
-import { amount, byId, chance, counted, element, percent, points, printable, titleOf } from "./text.js";
+import { canBeObserved, model, nodes, optionsOf, title, words } from "./model.js";
+import { state } from "./state.js";
+import { amount, chance, counted, digitsFor, element, labelText, percent, points } from "./text.js";
 
-const [MOST_TESTS, MOST_EXPLAINED] = [6, 10];
+const [MOST_TESTS, MOST_MOVERS, MOST_EXPLAINED] = [6, 6, 10];
 const ROUNDING = 1e-12;
-const RELATIONS = { is: "is", number: "is", not: "is not", do: "is set to" };
 
 export const note = (text) => element("p", { class: "note" }, text);
+
+// The page acts on a click on any button that has `data-act`.
+const button = (act, name, attributes, ...children) =>
+  element("button", { "data-act": act, "data-name": name, ...attributes }, ...children);
+
+const link = (name, ...after) =>
+  element("span", { class: "label" }, button("reveal", name, { class: "link" }, title(name)), ...after);
+
+const said = (name, label) => `${title(name)} is ${labelText(nodes.get(name), label)}`;
 
 function meter(name, value, share, tone = "") {
   const fill = element("span", { class: "fill" });
@@ -15,113 +25,178 @@ function meter(name, value, share, tone = "") {
   return element("li", { class: `meter ${tone}` }, name, element("span", { class: "value" }, value), bar);
 }
 
-export class Summary {
-  // `on` has what to call: reveal(name) and clear(name).
-  constructor(nodes, on) {
-    Object.assign(this, { nodes, on });
-  }
+export function chips(conflict) {
+  return [...state.findings].map(([name, finding]) => {
+    const clear = button("clear", name, { class: "clear", "aria-label": `Clear ${title(name)}` }, "×");
+    const tone = conflict.includes(name) ? "conflict" : finding.kind;
+    return element("li", { class: tone }, link(name, words(name, finding)), clear);
+  });
+}
 
-  title(name) {
-    return titleOf(this.nodes.get(name) ?? { name, title: "" });
-  }
+export function findingsNote(answer) {
+  if (!state.findings.size)
+    return "None yet. Click a label to say that it is so, and click it again to take that back.";
+  const seen = Object.keys(answer?.evidence ?? {});
+  // Any one measurement has no chance at all, and a decision is not seen but taken.
+  const hasChance = seen.length && seen.every((name) => nodes.get(name).labels.length) && !answer.options;
+  return hasChance && answer.log_evidence !== null
+    ? `Chance of seeing this: ${chance(Math.exp(answer.log_evidence))}`
+    : "";
+}
 
-  link(name, ...after) {
-    const button = element("button", { class: "link" }, this.title(name));
-    button.onclick = () => this.nodes.has(name) && this.on.reveal(name);
-    return element("span", { class: "label" }, button, ...after);
-  }
+// What the next decision still waits for, in words.
+function awaited(name, { evidence, not_yet_known, findings }) {
+  const isKnown = (from) =>
+    findings.get(from)?.kind === "do" ||
+    (typeof evidence[from] === "string" && !not_yet_known.includes(from));
+  const unseen = model.edges.filter(([from, to]) => to === name && !isKnown(from));
+  return unseen.map(([from]) => title(from)).join(", ") || "what happens first";
+}
 
-  words({ kind, values }) {
-    return ` ${RELATIONS[kind]} ${values.map(printable).join(" or ")}`;
-  }
+export function advice(answer) {
+  const name = answer?.next_decision ?? null;
+  if (name === null) return "";
+  const best = answer.best[name].map((label) => labelText(nodes.get(name), label));
+  if (best.length) return `Best action: ${title(name)} = ${best.join(" or ")}`;
+  return `The best choice of ${title(name)} depends on ${awaited(name, answer)}.`;
+}
 
-  findings({ findings, conflict, answer, isCurrent }) {
-    const items = [...findings].map(([name, finding]) => {
-      const clear = element("button", { class: "clear", "aria-label": `Clear ${this.title(name)}` }, "×");
-      clear.onclick = () => this.on.clear(name);
-      const tone = conflict.includes(name) ? "conflict" : finding.kind;
-      return element("li", { class: tone }, this.link(name, this.words(finding)), clear);
+export function decisions(answer) {
+  const { expected_utility, options, next_decision, not_yet_known, best } = answer;
+  const digits = digitsFor(Object.values(options).flatMap(Object.values));
+  const parts = [
+    element("p", { class: "advice" }, advice(answer)),
+    element(
+      "p",
+      { class: "figure" },
+      element("strong", {}, amount(expected_utility, digits)),
+      " expected utility",
+    ),
+  ];
+  if (not_yet_known.length) {
+    const names = not_yet_known.map(title).join(", ");
+    parts.push(
+      note(
+        `These utilities leave out ${names}, which cannot be known yet. Click the option taken for ${title(next_decision)} first.`,
+      ),
+    );
+  }
+  for (const name of Object.keys(options)) {
+    let stage = `if chosen without knowing ${awaited(name, answer)}`;
+    if (!Object.hasOwn(best, name)) stage = "taken";
+    else if (best[name].length) stage = name === next_decision ? "to decide now" : "to decide later";
+    const rows = optionsOf(name, answer).map(({ label, text, share, isBest }) => {
+      const option = labelText(nodes.get(name), label);
+      const heading = element("span", { class: "label" }, option, isBest ? element("em", {}, "best") : "");
+      return meter(heading, text, share, isBest ? "best" : "");
     });
-    const buttons = () => [...byId("findings").querySelectorAll("#clear, li button")];
-    const focused = buttons().indexOf(document.activeElement);
-    byId("findings").querySelector("ul").replaceChildren(...items);
-    byId("clear").hidden = !items.length;
-    // The keyboard keeps its place, though its button is gone.
-    if (focused >= 0) (items.length ? buttons()[focused] ?? buttons().at(-1) : byId("findings")).focus({ preventScroll: true });
-    const isObserved = isCurrent && !answer.options && Object.keys(answer.evidence).length && answer.log_evidence !== null;
-    byId("findings").querySelector(".note").textContent = !items.length
-      ? "None yet. Click a label to say that it is so, and click it again to take that back."
-      : isObserved ? `Chance of seeing this: ${chance(Math.exp(answer.log_evidence))}` : "";
+    parts.push(element("h3", {}, `${title(name)}: ${stage}`), element("ul", {}, ...rows));
   }
+  return parts;
+}
 
-  decisions({ expected_utility, options, next_decision, not_yet_known, evidence }, findings, edges) {
-    const parts = [element("p", { class: "figure" }, element("strong", {}, amount(expected_utility)), " expected utility")];
-    if (not_yet_known.length) {
-      const names = not_yet_known.map((name) => this.title(name)).join(", ");
-      parts.push(note(`These utilities leave out ${names}, which cannot be known yet. Click the option taken for ${this.title(next_decision)} first.`));
-    }
-    const isKnown = (name) => findings.get(name)?.kind === "do" || (typeof evidence[name] === "string" && !not_yet_known.includes(name));
-    for (const [name, values] of Object.entries(options)) {
-      const labels = this.nodes.get(name).labels.filter((label) => Object.hasOwn(values, label));
-      const best = Math.max(...Object.values(values));
-      const largest = Math.max(...Object.values(values).map(Math.abs)) || 1;
-      const isTaken = Object.hasOwn(evidence, name) && labels.length === 1;
-      const unseen = edges.filter(([from, to]) => to === name && !isKnown(from)).map(([from]) => this.title(from));
-      const isDue = name === next_decision && !unseen.length;
-      const stage = isTaken ? "taken" : isDue ? "to decide now" : `if chosen without knowing ${unseen.join(", ") || "more"}`;
-      const rows = labels.map((label) => {
-        const isBest = isDue && values[label] === best;
-        const text = element("span", { class: "label" }, printable(label), isBest ? element("em", {}, "best") : "");
-        return meter(text, amount(values[label]), Math.abs(values[label]) / largest, values[label] < 0 ? "down" : isBest ? "up" : "");
-      });
-      parts.push(element("h3", {}, `${this.title(name)}: ${stage}`), element("ul", {}, ...rows));
-    }
-    return parts;
-  }
+export function moved(movers) {
+  if (!movers.length) return [note("Nothing has moved.")];
+  const rows = movers.slice(0, MOST_MOVERS).map(({ name, label, change, probability }) => {
+    const heading = link(name, ` is ${labelText(nodes.get(name), label)}`);
+    return meter(heading, `${percent(probability - change)} → ${percent(probability)}`, Math.abs(change));
+  });
+  return [element("ul", {}, ...rows)];
+}
 
-  impacts({ label, probability, impacts }, findings) {
-    const figure = element("p", { class: "figure" }, element("strong", {}, percent(probability)), ` ${printable(label)}`);
-    if (!impacts.length) return [figure];
-    const size = ({ without }) => Math.abs(probability - (without ?? probability));
-    const largest = Math.max(0.0005, ...impacts.map(size));
-    const rows = impacts.toSorted((a, b) => size(b) - size(a)).map(({ variable, without }) => {
-      const change = probability - without;
-      const name = this.link(variable, this.words(findings.get(variable)));
-      if (without === null) return meter(name, "the others need it", 0, "push");
-      const text = points(change) || (Math.abs(change) < ROUNDING ? "no effect" : `${change > 0 ? "+" : "−"}<0.1`);
-      const row = meter(name, text, Math.abs(change) / largest / 2, `push ${Math.abs(change) < ROUNDING ? "" : change > 0 ? "up" : "down"}`);
-      row.title = `Without this finding: ${percent(without)}`;
-      return row;
+function effect(from, to) {
+  if (Math.abs(to - from) < ROUNDING) return "changes nothing";
+  const verb = to > from ? "raises" : "lowers";
+  return points(to - from)
+    ? `${verb} it from ${percent(from)} to ${percent(to)}`
+    : `${verb} it very slightly`;
+}
+
+export function impacts({ label, probability, baseline, impacts, interventions }, findings, name) {
+  const figure = element(
+    "p",
+    { class: "figure" },
+    element("strong", {}, percent(probability)),
+    ` chance that ${said(name, label)}`,
+  );
+  const all = [...impacts, ...interventions];
+  const size = ({ without, alone }) =>
+    Math.max(Math.abs(probability - (without ?? probability)), Math.abs((alone ?? baseline) - baseline));
+  const rows = all
+    .toSorted((a, b) => size(b) - size(a))
+    .map(({ variable, without, alone }) => {
+      const withOthers = without === null ? "the others need it" : `it ${effect(without, probability)}`;
+      const lines = [
+        alone === null ? "" : `On its own, it ${effect(baseline, alone)}.`,
+        all.length > 1 || alone === null ? `Added to the other findings, ${withOthers}.` : "",
+      ];
+      return element(
+        "li",
+        { class: "effect" },
+        link(variable, words(variable, findings.get(variable))),
+        note(lines.filter(Boolean).join("\n")),
+      );
     });
-    return [figure, element("h3", {}, "What pushes it, in percentage points"), element("ul", {}, ...rows)];
-  }
+  return rows.length
+    ? [figure, element("h3", {}, "What each finding does to that chance"), element("ul", {}, ...rows)]
+    : [figure];
+}
 
-  information({ information }) {
-    const useful = information.filter(({ nats }) => nats > ROUNDING).slice(0, MOST_TESTS);
-    const rows = useful.map(({ variable, nats }) => {
-      return meter(this.link(variable), `${nats < 0.001 ? "<0.001" : nats.toFixed(3)} nats`, nats / useful[0].nats);
-    });
-    const body = rows.length ? element("ul", {}, ...rows) : note("No other observation would tell you more.");
-    return [element("h3", {}, "What to observe next"), body];
-  }
+export function information({ information, entropy }) {
+  const useful = information.filter(({ variable, nats }) => nats > ROUNDING && canBeObserved(variable));
+  const rows = useful.slice(0, MOST_TESTS).map(({ variable, nats }) => {
+    const attributes = { class: "link skip", "aria-label": `${title(variable)} cannot be observed` };
+    return meter(
+      link(variable, button("skip", variable, attributes, "leave out")),
+      percent(nats / entropy),
+      nats / entropy,
+    );
+  });
+  const skipped = state.address.getAll("skip").length;
+  return [
+    note(
+      rows.length
+        ? "The share of the doubt about the target that each would remove, on average."
+        : "None of these would tell you more.",
+    ),
+    element("ul", {}, ...rows),
+    skipped ? button("unskip", "", { class: "link more" }, `Bring back ${counted(skipped, "variable")}`) : "",
+  ];
+}
 
-  // Variables that the findings have switched come first, since they are what does the explaining.
-  explanation({ assignment, probability }, findings, prior) {
-    const open = [...this.nodes.keys()].filter((name) => Object.hasOwn(assignment, name) && (findings.get(name)?.kind ?? "not") === "not");
-    const isUnusual = (name) => prior && prior.marginals[name][assignment[name]] < Math.max(...Object.values(prior.marginals[name])) - 1e-9;
-    const { true: unusual = [], false: usual = [] } = Object.groupBy(open, (name) => Boolean(isUnusual(name)));
-    const names = [...unusual, ...usual];
-    const list = (some) => element("ul", {}, ...some.map((name) => element(
-      "li", { class: "meter" }, this.link(name), element(isUnusual(name) ? "mark" : "span", {}, printable(assignment[name])),
-    )));
-    const odds = probability === null ? "" : ` Its chance is ${chance(probability)}.`;
-    const parts = [note(`The single likeliest combination.${odds}${unusual.length ? " Marked labels are not the usual ones." : ""}`)];
-    parts.push(list(names.slice(0, MOST_EXPLAINED)));
-    if (names.length > MOST_EXPLAINED) {
-      const more = element("details", {}, element("summary", {}, counted(names.length - MOST_EXPLAINED, "more variable")));
-      more.addEventListener("toggle", () => more.append(list(names.slice(MOST_EXPLAINED))), { once: true });
-      parts.push(more);
-    }
-    return parts;
+// Variables that the findings have switched come first, since they are what does the explaining.
+export function explanation({ assignment, probability }, findings) {
+  const isOpen = ({ name, labels }) => labels.length && (findings.get(name)?.kind ?? "not") === "not";
+  const open = model.nodes.filter(isOpen).map(({ name }) => name);
+  const isUnusual = (name) => {
+    const table = state.prior?.marginals[name];
+    return Boolean(table) && table[assignment[name]] < Math.max(...Object.values(table)) - 1e-9;
+  };
+  const { true: unusual = [], false: usual = [] } = Object.groupBy(open, isUnusual);
+  const names = [...unusual, ...usual];
+  const row = (name) => {
+    const label = element(
+      isUnusual(name) ? "mark" : "span",
+      {},
+      labelText(nodes.get(name), assignment[name]),
+    );
+    return element("li", { class: "meter" }, link(name), label);
+  };
+  const list = (some) => element("ul", {}, ...some.map(row));
+  const odds = probability === null ? "" : ` Its chance is ${chance(probability)}.`;
+  const marks = unusual.length ? " Marked labels are not the usual ones." : "";
+  const parts = [
+    note(`The single likeliest combination.${odds}${marks}`),
+    list(names.slice(0, MOST_EXPLAINED)),
+  ];
+  if (names.length > MOST_EXPLAINED) {
+    const more = element(
+      "details",
+      {},
+      element("summary", {}, counted(names.length - MOST_EXPLAINED, "more variable")),
+    );
+    more.addEventListener("toggle", () => more.append(list(names.slice(MOST_EXPLAINED))), { once: true });
+    parts.push(more);
   }
+  return parts;
 }

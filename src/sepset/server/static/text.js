@@ -32,8 +32,7 @@ export function percent(probability) {
 
 export function chance(probability) {
   if (probability >= 0.001) return percent(probability);
-  if (probability < 1e-300) return "less than 1e-300";
-  return probability < 1e-9 ? probability.toExponential(1) : `1 in ${amount(1 / probability, 3)}`;
+  return probability < 1e-9 ? "less than 1 in a billion" : `1 in ${amount(1 / probability, 3)}`;
 }
 
 export const points = (change) =>
@@ -43,3 +42,28 @@ export const amount = (value, digits = 6) =>
   (value + 0).toLocaleString("en", { maximumSignificantDigits: digits }).replace("-", "−");
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+// Enough digits to tell some numbers apart.
+export function digitsFor(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  const gaps = sorted.slice(1).map((value, at) => value - sorted[at]);
+  const largest = Math.max(...values.map(Math.abs));
+  const least = Math.min(...gaps.filter((gap) => gap > largest * 1e-13));
+  return Math.min(15, Math.max(6, Math.ceil(Math.log10(largest / least)) + 2 || 0));
+}
+
+export const sentence = (error) =>
+  error[0].toUpperCase() + printable(error.slice(1)) + (error.endsWith("?") ? "" : ".");
+
+// A label that only spells a range is put into words.
+export function labelText(node, label) {
+  const range = node?.ranges?.find((each) => each.label === label && each.is_unnamed);
+  if (!range || (range.low === null && range.high === null)) return range ? "any number" : printable(label);
+  const [low, high] = [range.low, range.high].map((end) => amount(end ?? 0, 15));
+  if (range.low === null) return range.has_high ? `${high} or less` : `under ${high}`;
+  if (range.high === null) return range.has_low ? `${low} or more` : `over ${low}`;
+  return `${range.has_low ? "" : "over "}${low} to ${high}`;
+}
+
+// For searching, which ignores letter case and accents.
+export const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();

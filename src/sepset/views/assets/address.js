@@ -1,7 +1,6 @@
-"use strict";
-
 // A page's state is the part of its address after #, so that reload, Back and a shared link all work.
 // `show` is called with it now, and whenever it changes. The function that is returned changes it.
+// biome-ignore lint/correctness/noUnusedVariables: Both pages' scripts call it.
 function followAddress(show) {
   const read = () => new URLSearchParams(location.hash.slice(1));
   addEventListener("popstate", () => show(read()));
