@@ -126,10 +126,10 @@ class Row {
   }
 
   draw(numbers) {
-    const key = JSON.stringify(numbers);
+    const { mark, now, before, low, high, option } = numbers;
+    const key = `${mark} ${now} ${before} ${low} ${high} ${JSON.stringify(option)}`;
     if (key === this.key) return; // Most of a large model does not move.
     this.key = key;
-    const { mark, now, before, low, high, option } = numbers;
     const { button, value, change, fill, tick, range } = this;
     button.dataset.mark = mark;
     button.ariaPressed = mark !== "";

@@ -28,6 +28,7 @@ function change(entries) {
 }
 
 function setDraft(name, draft) {
+  if (!draft && !state.drafts.has(name)) return;
   const drafts = new Map(state.drafts);
   if (draft) drafts.set(name, draft);
   else drafts.delete(name);
@@ -46,7 +47,7 @@ function enter(node, address) {
     return update({ notice: `One label of ${titleOf(node)} has to remain.` });
   }
   // A search that has done its job would go on dimming the rest of the network.
-  if (viewOf() === "network") update({ search: "" });
+  if (state.search && viewOf() === "network") update({ search: "" });
   setDraft(node.name);
   go(address);
 }

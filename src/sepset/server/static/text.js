@@ -38,10 +38,15 @@ export function chance(probability) {
 export const points = (change) =>
   Math.abs(change) < 0.0005 ? "" : `${change > 0 ? "+" : "−"}${Math.abs(100 * change).toFixed(1)}`;
 
-export const amount = (value, digits = 6) =>
-  (value + 0).toLocaleString("en", { maximumSignificantDigits: digits }).replace("-", "−");
+// By number of digits. Making a format takes far longer than using one.
+const formats = [];
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export function amount(value, digits = 6) {
+  formats[digits] ??= new Intl.NumberFormat("en", { maximumSignificantDigits: digits });
+  return formats[digits].format(value + 0).replace("-", "−");
+}
+
+export const counted = (count, noun) => `${amount(count, 15)} ${noun}${count === 1 ? "" : "s"}`;
 
 // Enough digits to tell some numbers apart.
 export function digitsFor(values) {
