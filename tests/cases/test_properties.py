@@ -121,7 +121,7 @@ def test_whatever_a_command_writes_is_read_back_unchanged(run, saved, learned, t
     assert run("impute", file, saved(as_text(frame)), "--as-numbers", "-o", filled).status == 0
     assert run("impute", file, filled, "-o", again).status == 0
     assert run("impute", file, again).out == run("impute", file, filled).out
-    expected = tree.score(tree.impute(frame))["log_evidence"].tolist()
+    expected = tree.score(tree.impute(frame, as_numbers=True))["log_evidence"].tolist()
     assert run("score", file, filled).numbers("log_evidence") == expected
     relearned = learned(filled, "--structure", "tree").variables
     for name in labelled.drop("key"):

@@ -87,7 +87,9 @@ def likelihood_of(model, states, weights, leaders=None):
     options = check_settings(variables, None)
     logs = parameters.tables.values[parameters.entries]
     table = Table([], list)
-    data = CaseData(model, Reading(Schema(variables, [], Decimals(USUAL), {}, {}), table), cases, 0, options)
+    data = CaseData(
+        model, Reading(Schema(variables, [], Decimals(USUAL), {}, {}), table), cases, 0, {}, options
+    )
     data.is_relevant[:] = data.is_informed[:] = True
     return data.likelihood(parameters), logs
 

@@ -44,12 +44,14 @@ def python(*arguments, **environment):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_properties_hold_uncompiled():
     slow = "not terrible and not annealing"
     python("-m", "pytest", "-qx", "-k", slow, *PROPERTY_TESTS, SEPSET_COMPILE="never", SEPSET_EXAMPLES="50")
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_properties_hold_with_bounds_checked_and_vectors_of_the_other_length(tmp_path):
     # A folder of its own, or unchecked machine code would be loaded from the cache.
     more = ["tests/engine/execution/test_slices.py", "tests/planning/test_treewidth.py"]

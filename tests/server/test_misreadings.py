@@ -223,6 +223,9 @@ def test_measurements_intervals_and_rows_with_no_cases(show):
     model = ASIA.add({"weight": float}, sepset.Gaussian(["smoker"], "weight", [70, 76], 4))
     page = show(model)
     expect(card(page, "weight")).to_contain_text("about 73, give or take 5")
+    row(page, "smoker", "no").click()
+    expect(page.locator("#movers")).to_contain_text("73 → 76")
+    row(page, "smoker", "no").click()
     typed(page, "weight", "68.5")
     assert bars(page) == expected(model, {"weight": 68.5})
     blank = Model.bayesian({"a": 2, "b": 2}, [Factor.blank(["a"]), Factor.blank(["a", "b"])])
@@ -230,3 +233,22 @@ def test_measurements_intervals_and_rows_with_no_cases(show):
     low, high = sepset.infer(fitted, {"a": 1}).interval(["a", "b"])
     assert f"between {low['b'][0]:.1%} and {high['b'][0]:.1%}" in row(page, "b", "0").get_attribute("title")
     expect(page.locator("#remarks")).to_contain_text("the data never had: b (100%)")
+
+
+def test_a_press_that_leaves_a_number_box_counts_and_so_does_the_number(show, loans):
+    page = show(loans, "view=list")
+    page.get_by_label("Value of income").fill("60000")
+    row(page, "debt_ratio", "under 0.19").click(delay=150)
+    expect(page.locator("#findings li")).to_have_count(2)
+    assert bars(page) == expected(loans, {"income": 60000, "debt_ratio": 0.1})
+
+
+def test_a_test_result_and_a_column_of_the_data_can_be_observed(show, loans):
+    expect(summary(show(OIL, "target=oil&is.test=yes")).locator("#information li")).to_contain_text(
+        ["result"]
+    )
+    expect(summary(show(loans, "target=defaulted")).locator("#information")).to_contain_text("income")
+
+
+def test_no_click_is_invented_after_a_reload(show):
+    expect(summary(show(ASIA, "since=last&is.xray=yes")).locator("#movers")).to_contain_text("no click yet")

@@ -71,11 +71,10 @@ def _number_cells(schema: Schema, at: int, column: Column, numbers: Floats) -> l
         cells = [*map(round, cells)]
     if integers and (wrong := [cell for cell in cells if cell % 1 or int(cell) not in integers]):
         raise EvidenceError(f"the column {column.name!r} cannot hold {wrong[0]}. Make it a column of floats")
-    if _type_name(column).startswith("decimal"):
+    is_untyped = column.typed_numbers is None
+    if _type_name(column).startswith("decimal") or (is_untyped and Decimal in map(type, column.coded[0][:1])):
         return [Decimal(str(cell)) for cell in cells]
-    if column.typed_numbers is None and (
-        "str" in _type_name(column) or str in map(type, column.coded[0][:1])
-    ):
+    if is_untyped and ("str" in _type_name(column) or str in map(type, column.coded[0][:1])):
         return [str(plain(cell)).replace(".", schema.notation.decimal or ".") for cell in cells]
     return cells
 

@@ -1,7 +1,7 @@
 """How far an answer moves when each entry of the tables is varied on its own."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +61,9 @@ class Tornado(OnDemand[Swing], Tabular):
 
     def __len__(self) -> int:
         return len(self._varied)
+
+    def __iter__(self) -> Iterator[Swing]:
+        return map(self._make, range(len(self)))
 
     def __getitem__(self, index: Any) -> Any:
         found = super().__getitem__(index)

@@ -40,8 +40,8 @@ class Gaussian(Factor):
     Examples
     --------
     >>> Gaussian(["state"], "x", mean=[0, 10], sd=[1, 3])
-    state  x
-    0      0 ± 1
+    state       x
+    0       0 ± 1
     1      10 ± 3
     """
 

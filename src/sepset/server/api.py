@@ -1,10 +1,8 @@
 """The API's questions, each put to the engine and returned as a JSON document."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Set
 from contextlib import suppress
-from functools import partial
-from operator import eq, ne
 from typing import Any, Unpack
 
 from sepset.decisions.best_policy import BestPolicy
@@ -25,7 +23,8 @@ Document = dict[str, Any]
 # Each option of a later decision takes a solution of all the open ones. Of many, only the first are valued.
 _MOST_DECISIONS_SOLVED = 200
 # Each of these takes a query.
-_MOST_ALONE, _MOST_UNSUPPORTED = 50, 200
+_MOST_ALONE = 50
+_MOST_UNSUPPORTED = 200
 
 
 class Answers:
@@ -68,19 +67,26 @@ class Answers:
             for each in map(impact_fields, found)
         ] + [{"variable": str(name), "without": None, "log_odds": None} for name in essential]
 
-        def probability(is_kept: Callable[[Name], bool]) -> float | None:
+        informed = {*query.evidence, *query.likelihoods, *query.do}
+
+        def probability(kept: Set[Name]) -> float | None:
             with suppress(ImpossibleEvidenceError, TooWideError):
-                return float(self._solved(_only(query, is_kept))[0][query.target][label])
+                return float(self._solved(_only(query, kept))[0][query.target][label])
             return None
 
         interventions: list[Document] = [
-            {"variable": str(name), "without": probability(partial(ne, name))} for name in query.do
+            {"variable": str(name), "without": probability(informed - {name})} for name in query.do
         ]
-        names = {str(name): name for name in (*query.evidence, *query.likelihoods, *query.do)}
+        names = {str(name): name for name in informed}
         for at, each in enumerate([*interventions, *impacts]):
-            each["alone"] = probability(partial(eq, names[each["variable"]])) if at < _MOST_ALONE else None
-        document = {"label": str(label), "probability": float(target[label]), "impacts": impacts}
-        return document | {"interventions": interventions, "baseline": probability(lambda _: False)}
+            each["alone"] = probability({names[each["variable"]]}) if at < _MOST_ALONE else None
+        return {
+            "label": str(label),
+            "probability": float(target[label]),
+            "baseline": probability(set()),
+            "interventions": interventions,
+            "impacts": impacts,
+        }
 
     def information(self, query: ApiQuery) -> Document:
         """The unobserved chance variables, by their mutual information with the target."""
@@ -144,9 +150,7 @@ class Answers:
         except ImpossibleEvidenceError as error:
             needed = {*error.conflict, *query.do}
             for name in query.do:
-                if name not in error.conflict and not self._is_possible(
-                    _only(query, (needed - {name}).__contains__)
-                ):
+                if name not in error.conflict and not self._is_possible(_only(query, needed - {name})):
                     needed.remove(name)
             causes = [name for name in query.do if name in needed and name not in error.conflict]
             raise ImpossibleEvidenceError(str(error), (*causes, *error.conflict)) from None
@@ -167,9 +171,10 @@ class Answers:
         return infer(subject, query.evidence, query.likelihoods, **self._limits), None
 
 
-def _only(query: ApiQuery, is_kept: Callable[[Name], bool]) -> ApiQuery:
+def _only(query: ApiQuery, kept: Set[Name]) -> ApiQuery:
     """A query with only the findings on some variables."""
-    evidence, likelihoods, do = ({name: part[name] for name in part if is_kept(name)} for part in query[:3])
+    parts = query.evidence, query.likelihoods, query.do
+    evidence, likelihoods, do = ({name: part[name] for name in part if name in kept} for part in parts)
     return ApiQuery(evidence, likelihoods, do)
 
 

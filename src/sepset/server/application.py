@@ -19,7 +19,7 @@ from sepset.model.model import scopes_of
 from sepset.runtime.errors import FormatError, ImpossibleEvidenceError, SepsetError, TooWideError
 from sepset.server.api import Answers, Document
 from sepset.server.guards import Access
-from sepset.server.requests import SCENARIO_FIELDS, ApiQuery, FindingError, QueryReader
+from sepset.server.requests import SCENARIO_FIELDS, ApiQuery, BadFinding, QueryReader
 
 MOST_BYTES, MOST_WAITING = 2**20, 100
 _AT_ONCE = 2
@@ -130,7 +130,7 @@ def _answer(ask: Callable[[], Document]) -> Response:
         return _json(ask())
     except ImpossibleEvidenceError as error:
         return _json({"error": str(error), "conflict": list(map(str, error.conflict))}, 409)
-    except FindingError as error:
+    except BadFinding as error:
         return _json({"error": str(error), "variable": str(error.variable)}, 422)
     except (TooWideError, MemoryError) as error:
         return _json({"error": str(error) or "out of memory", "too_wide": True}, 422)

@@ -11,10 +11,12 @@ from sepset.runtime.errors import EvidenceError, FormatError, ModelError, Sepset
 SCENARIO_FIELDS = ("evidence", "likelihoods", "do")
 
 
-class FindingError(EvidenceError):
-    """A finding that the model cannot take, on some `variable`."""
+class BadFinding(Exception):
+    """The `cause` for which the model cannot take the finding on a `variable`. It never leaves the server."""
 
-    variable: Name = None
+    def __init__(self, variable: Name, cause: SepsetError) -> None:
+        super().__init__(str(cause))
+        self.variable = variable
 
 
 class ApiQuery(NamedTuple):
@@ -38,7 +40,7 @@ class QueryReader:
             _by_text(labels, f"labels of {name!r}")
 
     def read(self, body: bytes, fields: Collection[str]) -> ApiQuery:
-        """Raises `FormatError` for the wrong shape, and `FindingError` for an unknown name or label."""
+        """Raises `FormatError` for the wrong shape, and `BadFinding` for an unknown name or label."""
         document = _parsed(body)
         if unknown := [field for field in document if field not in fields]:
             raise FormatError(f"there is no field {unknown[0]!r}; the fields are {listing(fields)}")
@@ -71,9 +73,7 @@ class QueryReader:
             try:
                 resolve(self._declared, {name: findings[name]})
             except SepsetError as cause:
-                error = FindingError(str(cause))
-                error.variable = name
-                raise error from None
+                raise BadFinding(name, cause) from None
         return findings
 
     def _name(self, text: str | int) -> Name:

@@ -50,7 +50,11 @@ def require_room_to_list(strategy: Strategy, most_rows: float, memory: int | Non
 
 
 def show_strategy(
-    strategy: Strategy, worth: Mapping[Name, float], shares: Mapping[Label, float], most_rows: int
+    strategy: Strategy,
+    worth: Mapping[Name, float],
+    shares: Mapping[Label, float],
+    own: Mapping[Name, float],
+    most_rows: int,
 ) -> str:
     """The first action and its options, each open decision's policy, and the `worth` of some variables."""
     parts = [f"Expected utility: {strategy.expected_utility:.10g}"]
@@ -67,8 +71,8 @@ def show_strategy(
     if shares:
         rows = [[printable(option), f"{share:.1%}"] for option, share in shares.items()]
         parts.append(align([[printable(first), "draws in which it is best"], *rows]))
-    if len(own := strategy.expected_utilities) > 1:
-        rows = [[printable(name), f"{value:.10g}"] for name, value in islice(own.items(), most_rows)]
+    if own:
+        rows = [[printable(name), f"{value:.10g}"] for name, value in own.items()]
         parts.append(align([["utility", "expected value"], *rows]))
     for name in strategy.open_decisions:
         if (policy := strategy.policy[name]).observations or name != first:

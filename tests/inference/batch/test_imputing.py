@@ -29,6 +29,9 @@ MIXED = Model.bayesian(
     ],
 )
 
+# The midpoints, and the finite end of the last interval.
+AGES = np.array([9, 41.5, 65])
+
 
 def cells_of(frame):
     return (
@@ -75,7 +78,7 @@ def test_given_cells_stay_as_they_were_and_columns_keep_their_types(convert):
         "ill": [True, True, False],
         "grade": [2, 2, 1],
         "ward": [" NORTH", "south", "north"],
-        "age": [70.25, 65, 41.5],
+        "age": [70.25, pytest.approx(AGES @ [0.1, 0.1, 0.8]), pytest.approx(AGES @ [0.1, 0.8, 0.1])],
     }
     assert list(filled.schema if convert is pa.table else filled.dtypes) == list(
         frame.schema if convert is pa.table else frame.dtypes
@@ -87,7 +90,7 @@ def test_empty_columns_are_widened_and_whole_numbers_stay_whole(convert):
     frame = convert({"ill": [False, False], "ward": [None, None], "grade": [np.nan] * 2, "age": [3, None]})
     filled = cells_of(JunctionTree(MIXED).impute(frame, as_numbers=True))
     assert (filled["ward"], filled["grade"]) == (["north"] * 2, [1, 1])
-    assert filled["age"] == [3, 41.5 if convert is pd.DataFrame else 42]
+    assert filled["age"] == [3, 40.6 if convert is pd.DataFrame else 41]
 
 
 @pytest.mark.parametrize("ages", [[3, None], [3.5, None], [np.nan, np.nan], [Decimal("3.5"), None]])
@@ -102,7 +105,7 @@ def test_no_number_is_made_up_unless_asked_for(ages):
 @pytest.mark.parametrize("convert", LIBRARIES)
 @pytest.mark.parametrize(
     ("given", "middle"),
-    [("1,5", "0,15"), ("1.5", "0.15"), (Decimal("12345678901234567.1"), Decimal("0.15")), (1.5, 0.15)],
+    [("1,5", "0,155"), ("1.5", "0.155"), (Decimal("12345678901234567.1"), Decimal("0.155")), (1.5, 0.155)],
 )
 def test_a_number_is_written_as_the_others_in_its_column(convert, given, middle):
     model = Model.bayesian({"x": Intervals([0.1, 0.2, math.inf])}, [Factor(["x"], [0.9, 0.1])])
@@ -121,7 +124,7 @@ def test_an_empty_column_of_integers_stays_one():
     frame = pl.DataFrame({"age": [None]}, schema={"age": pl.Int32})
     for table in (frame, frame.to_arrow()):
         filled = pl.DataFrame(JunctionTree(MIXED).impute(table, as_numbers=True))
-        assert (filled.schema, filled["age"].to_list()) == (frame.schema, [42])
+        assert (filled.schema, filled["age"].to_list()) == (frame.schema, [round(AGES @ [0.1, 0.52, 0.38])])
 
 
 def test_rows_are_shared_among_an_executors_workers():
@@ -174,18 +177,16 @@ def test_scores_can_have_each_targets_likeliest_label(convert):
 @pytest.mark.parametrize("convert", [lambda frame: frame, pl.from_pandas, pa.table])
 def test_a_column_of_integers_is_never_widened(convert):
     def filled(edges):
-        model = Model.bayesian({"x": Intervals([0, *edges, 2000])}, [Factor(["x"], [0.1, 0.8, 0.1])])
-        frame = convert(pd.DataFrame({"x": pd.array([1, None], "Int8")}))
+        model = Model.bayesian({"x": Intervals([0, *edges, 2000])}, [Factor(["x"], [0, 1, 0])])
+        frame = convert(pd.DataFrame({"x": pd.array([edges[0], None], "Int8")}))
         return pl.DataFrame(JunctionTree(model).impute(frame, as_numbers=True))["x"]
 
-    for edges, expected in (([3, 4], 3), ([100, 1000], 127)):
-        assert (filled(edges).dtype, filled(edges).to_list()) == (pl.Int8, [1, expected])
-    for edges in ([2.2, 2.8], [200, 300]):
-        with pytest.raises(EvidenceError, match="'x' is of integers"):
-            filled(edges)
+    assert (filled([3, 5]).dtype, filled([3, 5]).to_list()) == (pl.Int8, [3, 4])
+    with pytest.raises(EvidenceError, match="'x' cannot hold 550"):
+        filled([100, 1000])
 
 
-@pytest.mark.parametrize(("ages", "middle"), [(["3", "NA", "70"], "42"), (["3", "NA", "70.5"], "41.5")])
+@pytest.mark.parametrize(("ages", "middle"), [(["3", "NA", "70"], "41"), (["3", "NA", "70.5"], "40.6")])
 def test_text_gets_a_whole_number_if_all_its_numbers_are_whole(ages, middle):
     frame = pl.DataFrame({"ill": [False] * 3, "age": ages})
     assert JunctionTree(MIXED).impute(frame, as_numbers=True)["age"][1] == middle
@@ -193,8 +194,8 @@ def test_text_gets_a_whole_number_if_all_its_numbers_are_whole(ages, middle):
 
 @pytest.mark.parametrize(("cut", "filled"), [(1.69, 1.68), (0.14, 0.13), (18, 17), (1e-7, 0)])
 def test_the_lowest_interval_is_filled_just_below_its_bound(cut, filled):
-    model = Model({"x": Intervals([-np.inf, cut, np.inf])}, [Factor(["x"], [9, 1])])
-    assert JunctionTree(model).impute(pd.DataFrame({"x": [0.5, None]}), as_numbers=True)["x"][1] == filled
+    model = Model({"x": Intervals([-np.inf, cut, np.inf])}, [Factor(["x"], [1, 0])])
+    assert JunctionTree(model).impute(pd.DataFrame({"x": [-0.5, None]}), as_numbers=True)["x"][1] == filled
 
 
 def test_progress_ends_at_one():

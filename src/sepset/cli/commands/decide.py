@@ -15,6 +15,7 @@ from sepset.cli.options import (
 from sepset.cli.query import Query
 from sepset.cli.typed_names import name_of, names_of
 from sepset.formats import save
+from sepset.model.variables import Name
 from sepset.runtime.errors import ModelError
 from sepset.runtime.memory import parse_bytes
 from sepset.views.pictures import draw
@@ -36,6 +37,9 @@ def decide(
             "--output", "-o", metavar="OUT", help="A file for the Bayesian network under the best policy."
         ),
     ] = None,
+    utilities: Annotated[
+        bool, Option("--utilities", help="Also print each utility's own expected value.")
+    ] = False,
     confidence: Confidence = None,
     seed: DrawSeed = 0,
     plot: Plot = None,
@@ -56,10 +60,13 @@ def decide(
         for name in names_of(query.named, value_of or ())
     }
     shares = {} if confidence is None else strategy.acceptability(confidence, seed)
+    own = strategy.expected_utilities if utilities else dict[Name, float]()
     if output:
         save(strategy.model, output)
     if plot:
         draw(network).save(plot)
     print(
-        strategy_json(strategy, worth, shares) if as_json else show_strategy(strategy, worth, shares, limit)
+        strategy_json(strategy, worth, shares)
+        if as_json
+        else show_strategy(strategy, worth, shares, own, limit)
     )

@@ -2,7 +2,7 @@
 
 import { baseline, optionsOf, outsideRemark, words } from "./model.js";
 import { state } from "./state.js";
-import { amount, chance, element, labelText, percent, points, printable, titleOf } from "./text.js";
+import { amount, chance, element, labelText, percent, points, printable, titleOf, within } from "./text.js";
 
 const STATES = { is: "observed", number: "observed", not: "ruled out", do: "set" };
 // A card stands out if a probability moved this far.
@@ -40,7 +40,12 @@ export class Card {
         placeholder: "Type a number",
         "aria-label": `Value of ${title}`,
       });
-      this.input.onchange = () => on.number(node, this.input.value.trim());
+      this.input.onchange = () => {
+        this.typed = this.input.value.trim();
+        on.number(node, this.typed);
+      };
+      // Enter must also apply another action to a number that is there already.
+      this.input.onkeydown = ({ key }) => key === "Enter" && this.input.onchange();
       this.element.append(this.input);
     }
     this.element.append(this.remark, this.gist);
@@ -56,7 +61,7 @@ export class Card {
     this.element.classList.toggle("target", name === target);
     this.element.classList.toggle("moved", Math.abs(move?.change ?? 0) >= BIG_MOVE);
     if (this.aim) this.aim.ariaPressed = name === target;
-    const moved = move ? `${labelText(this.node, move.label)} ${points(move.change)}` : "";
+    const moved = move ? (move.text ?? `${labelText(this.node, move.label)} ${points(move.change)}`) : "";
     setData(this.gist, "news", finding ? words(name, finding) : moved);
     setText(this.figure, this.caption(latest));
     this.drawNumber(kind === "number" ? values[0] : "");
@@ -74,7 +79,7 @@ export class Card {
       row.draw({
         mark: marked.includes(row.label) ? kind : "",
         now,
-        before: before ?? now,
+        before: role === "decision" ? now : (before ?? now),
         low,
         high,
         option,
@@ -88,7 +93,9 @@ export class Card {
     if (!latest || this.rows.length) return "";
     if (kind === "utility") return `${amount(latest.expected_utilities[name], 10)} expected`;
     const { mean, sd } = latest.means[name];
-    return sd ? `about ${amount(mean, 4)}, give or take ${amount(sd, 2)}` : `measured as ${amount(mean, 15)}`;
+    return sd
+      ? `about ${within(mean, sd)}, give or take ${amount(sd, 2)}`
+      : `measured as ${amount(mean, 15)}`;
   }
 
   // Text that cannot be used stays in the box, with the reason beside it.

@@ -7,6 +7,7 @@ import {
   model,
   movers,
   nodes,
+  observable,
   outsideRemark,
   target,
   targets,
@@ -14,20 +15,19 @@ import {
   words,
 } from "./model.js";
 import { arrange } from "./network.js";
-import { keepAsking } from "./questions.js";
-import { offender, requestOf } from "./scenario.js";
+import { offender } from "./scenario.js";
 import { state } from "./state.js";
 import * as summary from "./summary.js";
 import { byId, counted, element, labelText, percent, sentence, titleOf } from "./text.js";
 
-export const PAGE = 60;
+export const CARDS_PER_PAGE = 60;
 // An answer gets a remark if this share of it comes from rows with no cases.
 const NOTABLE = 0.05;
 const MOST_NAMED = 3;
 
 export const narrow = matchMedia("(max-width: 800px), (max-height: 500px)");
 export const cards = new Map();
-export const isDrawn = Boolean(model.nodes?.[0]?.position);
+export const hasLayout = Boolean(model.nodes?.[0]?.position);
 
 const drawnFrom = new Map();
 function whenChanged(part, inputs, drawPart) {
@@ -41,19 +41,18 @@ const fill = (part, inputs, make) => whenChanged(part, inputs, () => part.replac
 export function viewOf() {
   const wide = state.fitsLegibly ? ["network", "list"] : ["list", "network"];
   const views = (narrow.matches ? ["list", "summary", "network"] : wide).filter(
-    (view) => isDrawn || view !== "network",
+    (view) => hasLayout || view !== "network",
   );
   return views.includes(state.address.get("view")) ? state.address.get("view") : views[0];
 }
 
 export function draw(on) {
   const chosen = target();
-  askAll(chosen);
   const { marginals, intervals } = state.questions;
   const fault = marginals.isCurrent && marginals.reply.error ? marginals.reply : undefined;
   const conflict = fault?.conflict ?? (fault?.variable === undefined ? [] : [fault.variable]);
   const ranges = intervals.isCurrent && !intervals.reply.error ? intervals.reply : undefined;
-  whenChanged(movers, [state.latest, baseline()], () => drawMovers(movers()));
+  whenChanged(byId("movers"), [state.latest, baseline()], () => drawMovers(movers()));
   drawCards(on, { conflict, target: chosen?.name, intervals: ranges });
   drawControls(chosen);
   drawFindings(conflict, marginals.isCurrent && !fault);
@@ -62,19 +61,7 @@ export function draw(on) {
   drawSidePanel(chosen);
 }
 
-// The other questions wait for the bars, which matter most.
-function askAll(chosen) {
-  const request = requestOf(state.findings, nodes);
-  keepAsking("marginals", request);
-  const { isBusy: wait, isCurrent, reply } = state.questions.marginals;
-  const body = (more) => (more && !(isCurrent && reply.error) ? { ...request, ...more } : undefined);
-  const about = chosen && { target: chosen.name, label: chosen.label };
-  keepAsking("impacts", body(about), { wait, subject: JSON.stringify(about) });
-  keepAsking("information", body(chosen && { target: chosen.name }), { wait, subject: chosen?.name });
-  keepAsking("decode", body({}), { wait });
-  keepAsking("intervals", body(model.has_counts && {}), { wait });
-}
-
+// The latest `movers`, by name.
 let moves = new Map();
 function drawMovers(found) {
   moves = new Map(found.map((move) => [move.name, move]));
@@ -88,7 +75,9 @@ function drawCards(on, shared) {
   whenChanged(byId("cards"), [view, state.search, state.pages], (list) => {
     document.body.dataset.view = view;
     const found = new Set(matching(state.search, model.nodes));
-    shown = (view === "network" ? model.nodes : [...found].slice(0, state.pages * PAGE)).map(cardOf);
+    shown = (view === "network" ? model.nodes : [...found].slice(0, state.pages * CARDS_PER_PAGE)).map(
+      cardOf,
+    );
     // Moving a card would take the focus from it, and lose a click that is under way.
     if (
       shown.length !== list.children.length ||
@@ -121,7 +110,7 @@ function drawControls(chosen) {
   const values = {
     search: state.search,
     baseline: state.address.get("since") === "last" ? "last" : "prior",
-    observable: state.address.get("observe") ?? "ends",
+    observable: observable(),
   };
   for (const [id, value] of Object.entries(values)) if (byId(id).value !== value) byId(id).value = value;
   const node = nodes.get(chosen?.name);

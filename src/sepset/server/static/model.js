@@ -3,18 +3,19 @@
 import { ask } from "./questions.js";
 import { readNumber } from "./scenario.js";
 import { state } from "./state.js";
-import { amount, digitsFor, folded, labelText, printable, titleOf } from "./text.js";
+import { amount, digitsFor, folded, labelText, printable, titleOf, within } from "./text.js";
 
-const RELATIONS = { is: "is", number: "is", not: "is not", do: "is set to" };
+const RELATIONS = { is: "is", number: "is", not: "is anything but", do: "is set to" };
 // A number is far from the data if it is beyond them by this share of their range.
 const FAR = 0.1;
 
-export const [model, first] = await Promise.all([ask("model"), ask("marginals", {})]);
+export const [model, priorReply] = await Promise.all([ask("model"), ask("marginals", {})]);
 export const nodes = new Map(model.nodes?.map((node) => [node.name, node]));
 export const targets = [...nodes.values()]
   .filter((node) => node.labels.length)
   .sort((a, b) => titleOf(a).localeCompare(titleOf(b), "en", { numeric: true }));
-const [causes, effects] = [0, 1].map((end) => new Set(model.edges?.map((edge) => edge[end])));
+const chanceEdges = model.edges?.filter(([, child]) => nodes.get(child).kind === "chance");
+const [causes, effects] = [0, 1].map((end) => new Set(chanceEdges?.map((edge) => edge[end])));
 
 export const title = (name) => titleOf(nodes.get(name) ?? { name, title: "" });
 
@@ -66,12 +67,23 @@ export function movers() {
     }
     if (Math.abs(most.change) >= 0.0005) found.push(most);
   }
+  for (const [name, { mean }] of now && before ? Object.entries(now.means) : []) {
+    const { mean: from, sd } = before.means[name];
+    // A shift of two standard deviations counts as a whole move.
+    const change = Math.max(-1, Math.min(1, (mean - from) / (2 * sd) || 0));
+    const [old, current] = [from, mean].map((value) => within(value, sd || mean - from));
+    if (!now.findings.has(name) && Math.abs(change) >= 0.005)
+      found.push({ name, change, text: `${old} → ${current}` });
+  }
   return found.sort((a, b) => Math.abs(b.change) - Math.abs(a.change));
 }
 
-export function canBeObserved(name) {
-  if (state.address.getAll("skip").includes(name)) return false;
-  const among = model.kind === "markov" ? "all" : (state.address.get("observe") ?? "ends");
+// Every column of a model's data was observed. In another directed model, inner variables are often hidden.
+export const observable = () =>
+  state.address.get("observe") ?? (model.has_counts || model.kind === "markov" ? "all" : "ends");
+
+export function isObservable(name) {
+  const among = observable();
   return among === "all" || !causes.has(name) || (among === "ends" && !effects.has(name));
 }
 
@@ -91,14 +103,17 @@ export function optionsOf(name, answer) {
     }));
 }
 
-// A sentence if a typed number lies outside what the model has seen.
+// A sentence if a variable's finding is a number that lies outside what the model has seen.
 export function outsideRemark(name) {
-  const [{ kind, values } = {}, node] = [state.findings.get(name), nodes.get(name)];
-  const number = kind === "number" ? readNumber(values[0]).number : undefined;
+  const { kind, values } = state.findings.get(name) ?? {};
+  return kind === "number" ? remarkOn(nodes.get(name), readNumber(values[0]).number) : "";
+}
+
+export function remarkOn(node, number) {
   if (number === undefined || !node?.extent) return "";
   const [low, high] = node.extent;
   if (low <= number && number <= high) return "";
   const isFar = Math.max(low - number, number - high) > FAR * (high - low) || (low > 0 && number < low / 2);
   const seen = node.labels.length ? "the data, which run" : "what the model expects, which runs";
-  return `${amount(number, 15)} is ${isFar ? "far " : ""}outside ${seen} from ${amount(low, 4)} to ${amount(high, 4)}.`;
+  return `${amount(number, 15)} is ${isFar ? "far " : ""}outside ${seen} from ${within(low, (high - low) / 100)} to ${within(high, (high - low) / 100)}.`;
 }

@@ -92,7 +92,8 @@ const centre = (box) => [box.left + box.width / 2, box.top + box.height / 2];
 
 // An edge that passes behind a card seems to come from it, so it takes the least bend that meets the fewest.
 function route(tail, head) {
-  const [[x, y], [farX, farY]] = [centre(tail), centre(head)];
+  // The middle of the two centres might lie inside a tall card.
+  const [[x, y], [farX, farY]] = [border(tail, centre(head)), border(head, centre(tail))];
   const length = Math.hypot(farX - x, farY - y);
   const others =
     boxes.size > MOST_ROUTED ? [] : [...boxes.values()].filter((box) => box !== tail && box !== head);

@@ -1,10 +1,11 @@
 // The what-if page: what each control does to the state.
 
-import { cards, draw, isDrawn, narrow, PAGE, showMessage, viewOf } from "./drawing.js";
-import { first, matching, model, nodes, targets } from "./model.js";
+import { askAll } from "./asking.js";
+import { CARDS_PER_PAGE, cards, draw, hasLayout, narrow, showMessage, viewOf } from "./drawing.js";
+import { matching, model, nodes, priorReply, remarkOn, targets } from "./model.js";
 import { arrange, bringIntoView } from "./network.js";
 import { afterClick, findingsOf, labelFor, readNumber, withFinding } from "./scenario.js";
-import { drawWith, state, update } from "./state.js";
+import { onUpdate, state, update } from "./state.js";
 import { byId, counted, printable, sentence, titleOf } from "./text.js";
 
 // A model with more nodes than the first opens as a list, and one with more than the second has still bars.
@@ -41,7 +42,7 @@ function replaceFindings(findings) {
   go(findings.reduce((each, [name, kind, values]) => withFinding(each, name, kind, values), cleared));
 }
 
-function enter(node, address) {
+function setFinding(node, address) {
   const after = findingsOf(address).get(node.name);
   if (after?.kind === "not" && after.values.length >= node.labels.length) {
     return update({ notice: `One label of ${titleOf(node)} has to remain.` });
@@ -53,22 +54,14 @@ function enter(node, address) {
 }
 
 const on = {
-  click(node, label) {
-    const { kind } = state.findings.get(node.name) ?? {};
-    const isTyped = kind === "number" && state.action === "is" && state.latest?.evidence[node.name] === label;
-    enter(
-      node,
-      isTyped
-        ? withFinding(state.address, node.name)
-        : afterClick(state.address, node.name, label, state.action),
-    );
-  },
+  click: (node, label) => setFinding(node, afterClick(state.address, node.name, label, state.action)),
   number(node, text) {
     const { action, address } = state;
-    if (!text) return enter(node, withFinding(address, node.name));
+    const { kind, values } = state.findings.get(node.name) ?? {};
+    if (!text) return kind === "number" ? on.clear(node.name) : setDraft(node.name);
     const { number, fault } = readNumber(text);
     if (fault) return setDraft(node.name, { text, fault });
-    if (action === "is") return enter(node, withFinding(address, node.name, "number", [text]));
+    if (action === "is") return setFinding(node, withFinding(address, node.name, "number", [text]));
     const label = labelFor(node, number);
     if (label === undefined) {
       const reason = node.labels.length
@@ -76,10 +69,9 @@ const on = {
         : "A measurement can only be observed.";
       return setDraft(node.name, { text, fault: reason });
     }
-    const { kind, values } = state.findings.get(node.name) ?? {};
     const labels = new Set([...(action === "not" && kind === "not" ? values : []), label]);
-    cards.get(node.name).input.value = "";
-    enter(node, withFinding(address, node.name, action, labels));
+    setFinding(node, withFinding(address, node.name, action, labels));
+    update({ notice: remarkOn(node, number) });
   },
   target: ({ name }) => change({ target: name === state.address.get("target") ? null : name, label: null }),
   clear(name) {
@@ -124,7 +116,7 @@ byId("about").hidden = !model.comment;
 byId("about").lastChild.textContent = model.comment;
 byId("decisions").hidden = model.kind !== "decision";
 byId("legend").hidden = !model.has_counts;
-byId("views").querySelector("[value=network]").hidden = !isDrawn;
+byId("views").querySelector("[value=network]").hidden = !hasLayout;
 byId("actions").querySelector("[value=do]").hidden = byId("observable").parentNode.hidden =
   model.kind === "markov";
 byId("saved").hidden = !Object.keys(model.saved_evidence).length;
@@ -147,7 +139,7 @@ byId("target-name").onchange = ({ target }) =>
 byId("target-label").onchange = ({ target }) => change({ label: target.value });
 byId("rest").lastChild.onclick = () => {
   update({ pages: state.pages + 1 });
-  byId("cards").children[(state.pages - 1) * PAGE].querySelector("button, input")?.focus();
+  byId("cards").children[(state.pages - 1) * CARDS_PER_PAGE].querySelector("button, input")?.focus();
 };
 byId("search").oninput = ({ target }) => {
   update({ search: target.value, pages: 1 });
@@ -182,9 +174,21 @@ byId("theme").onclick = () => {
   storage?.setItem("theme", root.dataset.theme);
 };
 
-const prior = first.error ? undefined : { ...first, findings: new Map() };
-update({ prior, latest: prior, previous: prior, fitsLegibly: nodes.size <= MOST_FOR_NETWORK });
-drawWith(() => draw(on));
+const prior = priorReply.error ? undefined : { ...priorReply, findings: new Map() };
+update({ prior, latest: prior, search: byId("search").value, fitsLegibly: nodes.size <= MOST_FOR_NETWORK });
+// A press that leaves a number box enters its number. Drawing that at once could move what is being clicked.
+addEventListener("pointerdown", ({ target }) => {
+  if (document.activeElement.matches(".card input") && target !== document.activeElement)
+    update({ isPressing: true });
+});
+for (const type of ["pointerup", "pointercancel"]) {
+  addEventListener(type, () => state.isPressing && setTimeout(update, 0, { isPressing: false }));
+}
+onUpdate(() => {
+  if (state.isPressing) return;
+  askAll();
+  draw(on);
+});
 const go = followAddress((address) => update({ address, notice: "" }));
 // Only the laid-out network shows whether it can be read.
 queueMicrotask(() => {

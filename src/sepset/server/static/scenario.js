@@ -3,9 +3,9 @@
 const KINDS = ["is", "number", "not", "do"];
 
 // A map from each variable that has a finding to its kind and values.
-export function findingsOf(state) {
+export function findingsOf(address) {
   const findings = new Map();
-  for (const [key, value] of state) {
+  for (const [key, value] of address) {
     const [, kind, name] = key.match(/^(\w+)\.(.*)$/s) ?? [];
     if (!KINDS.includes(kind)) continue;
     const earlier = kind === "not" && findings.get(name)?.kind === kind ? findings.get(name).values : [];
@@ -14,25 +14,30 @@ export function findingsOf(state) {
   return findings;
 }
 
-export function withFinding(state, name, kind, values = []) {
-  const changed = new URLSearchParams(state);
+export function withFinding(address, name, kind, values = []) {
+  const changed = new URLSearchParams(address);
   for (const each of KINDS) changed.delete(`${each}.${name}`);
   for (const value of values) changed.append(`${kind}.${name}`, value);
   return changed;
 }
 
 // A click on a label that is already marked clears the mark, whatever the action.
-export function afterClick(state, name, label, action) {
-  const { kind, values = [] } = findingsOf(state).get(name) ?? {};
+export function afterClick(address, name, label, action) {
+  const { kind, values = [] } = findingsOf(address).get(name) ?? {};
   if (kind !== "number" && values.includes(label) && (kind === action || action === "is")) {
     return withFinding(
-      state,
+      address,
       name,
       kind,
       values.filter((value) => value !== label),
     );
   }
-  return withFinding(state, name, action, action === "not" && kind === "not" ? [...values, label] : [label]);
+  return withFinding(
+    address,
+    name,
+    action,
+    action === "not" && kind === "not" ? [...values, label] : [label],
+  );
 }
 
 export function requestOf(findings, nodes) {

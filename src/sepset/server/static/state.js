@@ -1,4 +1,5 @@
-// All that the page knows is in `state`. Only `update` changes it, and then draws the page from it.
+// All that the page knows is in `state`. After each `update`, `askAll` brings its `questions` into line
+// with the rest, and `draw` draws the page from it.
 
 import { findingsOf } from "./scenario.js";
 
@@ -18,6 +19,8 @@ export const state = {
   drafts: new Map(),
   // A passing message, which never hides a problem with the findings.
   notice: "",
+  // Whether a press is under way, during which the page must hold still.
+  isPressing: false,
   // By question: the `key` of what was asked, whether it `isBusy`, and the `reply`, with the `findings` it is for.
   questions: {},
   // Good replies for the bars: with no findings, the latest, and the one before that.
@@ -26,14 +29,14 @@ export const state = {
   previous: undefined,
 };
 
-let draw = () => {};
+let react = () => {};
 
-export function drawWith(drawing) {
-  draw = drawing;
+export function onUpdate(reaction) {
+  react = reaction;
 }
 
 export function update(changes) {
   Object.assign(state, changes);
   if (changes.address) state.findings = findingsOf(changes.address);
-  draw();
+  react();
 }

@@ -1,10 +1,12 @@
 // The parts of the side panel. Each function turns a reply into elements.
 
-import { canBeObserved, model, nodes, optionsOf, title, words } from "./model.js";
+import { baseline, isObservable, model, nodes, optionsOf, title, words } from "./model.js";
 import { state } from "./state.js";
 import { amount, chance, counted, digitsFor, element, labelText, percent, points } from "./text.js";
 
-const [MOST_TESTS, MOST_MOVERS, MOST_EXPLAINED] = [6, 6, 10];
+const MOST_TESTS = 6;
+const MOST_MOVERS = 6;
+const MOST_EXPLAINED = 10;
 const ROUNDING = 1e-12;
 
 export const note = (text) => element("p", { class: "note" }, text);
@@ -37,8 +39,9 @@ export function findingsNote(answer) {
   if (!state.findings.size)
     return "None yet. Click a label to say that it is so, and click it again to take that back.";
   const seen = Object.keys(answer?.evidence ?? {});
-  // Any one measurement has no chance at all, and a decision is not seen but taken.
-  const hasChance = seen.length && seen.every((name) => nodes.get(name).labels.length) && !answer.options;
+  // Any one number has no chance at all, and a decision is not seen but taken.
+  const hasChance =
+    seen.length && seen.every((name) => answer.findings.get(name)?.kind !== "number") && !answer.options;
   return hasChance && answer.log_evidence !== null
     ? `Chance of seeing this: ${chance(Math.exp(answer.log_evidence))}`
     : "";
@@ -96,8 +99,10 @@ export function decisions(answer) {
 }
 
 export function moved(movers) {
-  if (!movers.length) return [note("Nothing has moved.")];
-  const rows = movers.slice(0, MOST_MOVERS).map(({ name, label, change, probability }) => {
+  if (!movers.length)
+    return [note(baseline() || !state.prior ? "Nothing has moved." : "There has been no click yet.")];
+  const rows = movers.slice(0, MOST_MOVERS).map(({ name, label, change, probability, text }) => {
+    if (text) return meter(link(name, ", on average"), text, Math.abs(change));
     const heading = link(name, ` is ${labelText(nodes.get(name), label)}`);
     return meter(heading, `${percent(probability - change)} → ${percent(probability)}`, Math.abs(change));
   });
@@ -143,7 +148,12 @@ export function impacts({ label, probability, baseline, impacts, interventions }
 }
 
 export function information({ information, entropy }) {
-  const useful = information.filter(({ variable, nats }) => nats > ROUNDING && canBeObserved(variable));
+  const skipped = state.address.getAll("skip");
+  const informative = information.filter(
+    ({ variable, nats }) => nats > ROUNDING && !skipped.includes(variable),
+  );
+  const useful = informative.filter(({ variable }) => isObservable(variable));
+  const hidden = informative[0] === useful[0] ? undefined : informative[0].variable;
   const rows = useful.slice(0, MOST_TESTS).map(({ variable, nats }) => {
     const attributes = { class: "link skip", "aria-label": `${title(variable)} cannot be observed` };
     return meter(
@@ -152,7 +162,6 @@ export function information({ information, entropy }) {
       nats / entropy,
     );
   });
-  const skipped = state.address.getAll("skip").length;
   return [
     note(
       rows.length
@@ -160,7 +169,10 @@ export function information({ information, entropy }) {
         : "None of these would tell you more.",
     ),
     element("ul", {}, ...rows),
-    skipped ? button("unskip", "", { class: "link more" }, `Bring back ${counted(skipped, "variable")}`) : "",
+    hidden === undefined ? "" : note(`If it can be observed, ${title(hidden)} would tell you most.`),
+    skipped.length
+      ? button("unskip", "", { class: "link more" }, `Bring back ${counted(skipped.length, "variable")}`)
+      : "",
   ];
 }
 

@@ -46,6 +46,12 @@ export function amount(value, digits = 6) {
   return formats[digits].format(value + 0).replace("-", "−");
 }
 
+// A number to the second digit of some `spread`.
+export function within(value, spread) {
+  const digits = Math.floor(Math.log10(Math.abs(value))) - Math.floor(Math.log10(Math.abs(spread))) + 2;
+  return amount(digits < 1 ? 0 : value, Math.max(1, Math.min(15, digits || 1)));
+}
+
 export const counted = (count, noun) => `${amount(count, 15)} ${noun}${count === 1 ? "" : "s"}`;
 
 // Enough digits to tell some numbers apart.

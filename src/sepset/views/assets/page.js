@@ -74,7 +74,7 @@ function arrange(figure) {
   const target = (picture.querySelector(".current") ?? last ?? picture).getBoundingClientRect();
   frame.style.minHeight = last ? `${target.height + 24}px` : "";
   const isCut = frame.scrollWidth > frame.clientWidth + 1 || frame.scrollHeight > frame.clientHeight + 1;
-  figure.querySelector("em").hidden = !isCut;
+  figure.querySelector("em").hidden = !isCut || !picture.querySelector(".node:not(.unborn)");
   const view = frame.getBoundingClientRect();
   // What is drawn is not pushed out of view to show the room that later steps will fill.
   const drawn = [...picture.querySelectorAll(".node:not(.unborn)")].map(
