@@ -111,7 +111,7 @@ def _batches(
 def _are_whole_rows(lines: list[str], layout: TableExtent, lines_before: int, separator: str) -> bool:
     """Whether each line is a whole row in standard CSV, and is neither blank nor a header."""
     is_small = max(layout.width, len(layout.header_words)) <= _WIDEST_PATTERN
-    if not (lines and is_small and layout.width > 1 and layout.units_line <= lines_before):
+    if not (lines and is_small and layout.units_line <= lines_before):
         return False
     cell, between = f'(?:"(?:[^"]|"")*"|[^"\r\n{separator}]*)', f"[{separator}]"
     row = between.join("" if at in layout.empty_columns else cell for at in range(layout.width))
