@@ -15,7 +15,8 @@ from sepset.inference.batch.runner import Batch
 from sepset.inference.batch.scoring import row_scorer
 from sepset.inference.planner import REUSED, Planner
 from sepset.inference.settings import check_settings
-from sepset.learning.learn import learn
+from sepset.learning.learn import learn_from
+from sepset.learning.raw_table import LearnOptions, read_raw_table
 from sepset.model.cells import UNKNOWN, UNOBSERVED
 from sepset.model.frames import library_of
 from sepset.model.intervals import Intervals
@@ -124,12 +125,13 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_ = np.unique(y)
         if sample_weight is not None:
             sample_weight = _as_counts(sample_weight, len(y))
-        options = self.get_params(deep=False)
-        del options["handle_unknown"]
-        options["score"] = options.pop("score_name")
-        options["labels"] = {**(self.labels or {}), self.target_: self.classes_.tolist()}
+        given = self.get_params(deep=False)
+        del given["handle_unknown"]
+        given["score"] = given.pop("score_name")
+        given["labels"] = {**(self.labels or {}), self.target_: self.classes_.tolist()}
+        options = LearnOptions(target=self.target_, weights=sample_weight, **given)
         whole = table.with_column(self.target_, y.tolist())
-        self.model_ = learn(whole, target=self.target_, weights=sample_weight, _keeps_numbers=True, **options)
+        self.model_ = learn_from(*read_raw_table(whole, options, keeps_numbers=True), options)
         # The notation is that of these rows, so that no row to predict changes the answer of another.
         numeric = [
             at

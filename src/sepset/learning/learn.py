@@ -49,7 +49,6 @@ def learn(
     memory: Memory = None,
     threads: int | None = None,
     work_limit: float = WORK_LIMIT,
-    _keeps_numbers: bool = False,
 ) -> Any:
     """Learn a Bayesian network from a raw table: its variables, its edges and its tables.
 
@@ -104,7 +103,7 @@ def learn(
     """
     arguments = locals()
     options = LearnOptions(*map(arguments.__getitem__, LearnOptions._fields))
-    return learn_from(*read_raw_table(frame, options, _keeps_numbers), options)
+    return learn_from(*read_raw_table(frame, options), options)
 
 
 def learn_from(reading: Reading, wanted: Structure, options: LearnOptions) -> Model | DynamicModel:
