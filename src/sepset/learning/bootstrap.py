@@ -100,7 +100,7 @@ def strengths_in(
     if not structure.is_dynamic:
         cases, _, _ = observations_in(reading)
     else:
-        panel = Panel(reading, structure.edges)
+        panel = Panel(reading, structure.given_parents)
         variables, cases, rules = panel.variables, panel.transitions, panel.rules(structure)
     require_counts_of_cases(cases)
     total = float(cases.weights.sum())

@@ -112,7 +112,7 @@ def learn_from(reading: Reading, wanted: Structure, options: LearnOptions) -> Mo
     limits = Limits(memory=memory, threads=options.threads, work_limit=options.work_limit)
     random = np.random.default_rng(0)
     if wanted.is_dynamic:
-        panel = Panel(reading, wanted.edges)
+        panel = Panel(reading, wanted.given_parents)
         fitter = Fitter(panel.blank_model(wanted, random), Options(prior=prior), None, **limits)
         return fitter.fit_sequences(panel.sequences, None)
     variables, (cases, rows, _) = reading.schema.variables, observations_in(reading)

@@ -1,5 +1,6 @@
 """Learn the structure of a dynamic model, from each step together with the step before."""
 
+from collections.abc import Mapping
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from sepset.cases.observations import Observations
 from sepset.cases.reading import LOGGER, Reading
 from sepset.learning.parent_sets import Rules
-from sepset.learning.structures import Edges, Structure
+from sepset.learning.structures import Structure
 from sepset.model.factor import Factor
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import SmallInts
@@ -20,10 +21,10 @@ from sepset.temporal.template import Lag, Template, unlagged
 class Panel:
     """Some `sequences`, and their `transitions`, which are cases over the `variables` and then their lags.
 
-    A column that never changes within a sequence is static, unless the given `edges` need it to vary.
+    A column that never changes within a sequence is static, unless the given `parents` need it to vary.
     """
 
-    def __init__(self, reading: Reading, edges: Edges) -> None:
+    def __init__(self, reading: Reading, parents: Mapping[Name, list[Name]]) -> None:
         own, (cases,) = reading.schema.variables, reading.faultless()
         roots = [Factor.blank([name]) for name in own]
         steps = sequences_of(Template(own, roots, (), False), reading, cases)
@@ -32,7 +33,7 @@ class Panel:
             raise EvidenceError("no sequence has a second step, so there is nothing to learn about change")
         latest = np.repeat(np.maximum.reduceat(states, starts), np.diff(steps.starts), axis=0)
         is_static = ((states == latest) | (states < 0)).all(axis=0)
-        for name in TopologicalSorter(parents := _parents_by_child(edges)).static_order():
+        for name in TopologicalSorter(parents).static_order():
             if isinstance(name, Lag) or any(
                 isinstance(each, Lag) or not is_static[own.position(each)] for each in parents.get(name, ())
             ):
@@ -72,13 +73,6 @@ class Panel:
         families = [*enumerate(first), *((child, later[child]) for child in np.flatnonzero(has_lag).tolist())]
         blanks = [Factor.blank(self.variables.named([*parents, child])) for child, parents in families]
         return DynamicModel(self._own, blanks, self._static)
-
-
-def _parents_by_child(edges: Edges) -> dict[Name, list[Name]]:
-    parents: dict[Name, list[Name]] = {}
-    for parent, child in edges:
-        parents.setdefault(child, []).append(parent)
-    return parents
 
 
 def _distinct(states: SmallInts) -> Observations:

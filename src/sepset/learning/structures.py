@@ -71,27 +71,27 @@ class Structure:
         self._most_parents = self._width if most_parents is None else check_count(most_parents, "max_parents")
         lags = [*map(Lag, names)] if is_dynamic else []
         role, edges = ("required", required) if self.kind else ("structure", kind)
-        self.edges, self._forbidden = (
-            _edges(edges, role, names, lags),
-            _edges(forbidden, "forbidden", names, lags),
-        )
+        self._edges = _edges(edges, role, names, lags)
+        self._forbidden = _edges(forbidden, "forbidden", names, lags)
         self._tiers = _tiers(tiers, names)
-        for parent, child in self.edges:
+        self.given_parents: dict[Name, list[Name]] = {}
+        for parent, child in self._edges:
             if (parent, child) in self._forbidden:
                 raise ModelError(f"the edge {parent!r} -> {child!r} is both required and forbidden")
             if self._tiers.get(parent, -1) > self._tiers.get(child, math.inf):
                 raise ModelError(
                     f"the edge {parent!r} -> {child!r} is required, but leads to an earlier tier"
                 )
-        _refuse_cycles(self.edges)
-        self.needed = {unlagged(name) for edge in self.edges for name in edge}
+            self.given_parents.setdefault(child, []).append(parent)
+        _refuse_cycles(self.given_parents)
+        self.needed = {unlagged(name) for edge in self._edges for name in edge}
         self._has_warned = False
 
     def rules(self, variables: Variables) -> Rules:
         """The options as matrices over some variables."""
         tiers = np.array([self._tiers.get(name, np.nan) for name in variables])
         forbidden = _matrix(variables, self._forbidden) | (tiers[:, None] < tiers)
-        return Rules(_matrix(variables, self.edges), forbidden, min(self._most_parents, self._width))
+        return Rules(_matrix(variables, self._edges), forbidden, min(self._most_parents, self._width))
 
     def parents(
         self,
@@ -102,50 +102,33 @@ class Structure:
     ) -> Parents:
         """Each variable's parents. A search keeps to any `rules` in place of its own."""
         target = 0 if self._target is None else variables.position(self._target)
-        if self.kind == "auto":
-            return self._best_predictor(variables, cases, target, random)
-        return self._parents_by_kind(
-            self.kind, variables, cases, target, random, rules or self.rules(variables)
-        )
+        match self.kind:
+            case "search":
+                return self._search(variables, cases, random, rules or self.rules(variables))
+            case "auto":
+                return self._best_predictor(variables, cases, target, random)
+            case "tree":
+                return spanning_tree(Gains(variables.cardinalities, cases), target)
+            case "tan":
+                return tree_augmented(Gains(variables.cardinalities, cases), target)
+            case "naive":
+                return naive_bayes(len(variables), target)
+        # At the first step of a sequence, the lags are not among the variables.
+        given = (self.given_parents.get(child, ()) for child in variables)
+        return [tuple(variables.position(name) for name in own if name in variables) for own in given]
 
     def _best_predictor(
         self, variables: Variables, cases: Observations, target: int, random: np.random.Generator
     ) -> Parents:
-        rules = self.rules(variables)
         structures = {
-            kind: self._parents_by_kind(kind, variables, cases, target, random, rules)
-            for kind in ("naive", "tan", "search")
+            "naive": naive_bayes(len(variables), target),
+            "tan": tree_augmented(Gains(variables.cardinalities, cases), target),
+            "search": self._search(variables, cases, random, self.rules(variables)),
         }
         if (cases := cases.take(cases.states[:, target] >= 0)).states.min() < 0:
             # Gaps are filled without regard to the other cells, which favours no structure.
             cases = Completion(variables.cardinalities, cases, random).under([()] * len(variables))
         return best_predictor(CrossValidation(variables, cases, target, random), structures)
-
-    def _parents_by_kind(
-        self,
-        kind: str | None,
-        variables: Variables,
-        cases: Observations,
-        target: int,
-        random: np.random.Generator,
-        rules: Rules,
-    ) -> Parents:
-        match kind:
-            case "search":
-                return self._search(variables, cases, random, rules)
-            case "tree":
-                edges = spanning_tree(Gains(variables.cardinalities, cases), target)
-            case "tan":
-                edges = tree_augmented(Gains(variables.cardinalities, cases), target)
-            case "naive":
-                edges = naive_bayes(len(variables), target)
-            case _:
-                known = [edge for edge in self.edges if edge[0] in variables]
-                edges = [(variables.position(tail), variables.position(head)) for tail, head in known]
-        parents: Parents = [()] * len(variables)
-        for parent, child in edges:
-            parents[child] += (parent,)
-        return parents
 
     def _search(
         self, variables: Variables, cases: Observations, random: np.random.Generator, rules: Rules
@@ -169,10 +152,8 @@ class Structure:
         if cases.states.min() >= 0:
             parents, was_limited = search(gains_in(cases), rules, limit, random)
         else:
-            completion, parents = (
-                Completion(cardinalities, cases, random),
-                self._parents_by_kind("tree", variables, cases, 0, random, rules),
-            )
+            completion = Completion(cardinalities, cases, random)
+            parents = spanning_tree(Gains(cardinalities, cases), 0)
             for _ in range(_COMPLETIONS):
                 parents, was_limited = search(gains_in(completion.under(parents)), rules, limit, random)
             parents = _supported(parents, gains_in(cases), rules)
@@ -237,12 +218,9 @@ def _tiers(given: Any, names: Sequence[Any]) -> dict[Name, int]:
     return tiers
 
 
-def _refuse_cycles(edges: Edges) -> None:
-    sorter: TopologicalSorter[Name] = TopologicalSorter()
-    for parent, child in edges:
-        sorter.add(child, parent)
+def _refuse_cycles(parents: Mapping[Name, list[Name]]) -> None:
     try:
-        sorter.prepare()
+        TopologicalSorter(parents).prepare()
     except CycleError as error:
         raise ModelError(f"the edges make a cycle: {' -> '.join(map(repr, error.args[1]))}") from None
 
