@@ -23,7 +23,7 @@ from sepset.learning.gate_tables import GatesAsTables
 from sepset.learning.optimizers import History, PenalisedLikelihood, StoppingRule, best_of_starts
 from sepset.learning.options import PENALTY, SHARES_TOTAL, Options
 from sepset.learning.parameters import Constraints, Parameters
-from sepset.learning.priors import Prior, require_counts, require_use
+from sepset.learning.priors import Prior, check_update
 from sepset.learning.sequence_likelihood import SequenceData, numbered_factors, tied_by_lag
 from sepset.learning.starts import starting_points
 from sepset.model.fit_report import FitReport, Iteration
@@ -106,10 +106,8 @@ class Fitter:
         self._require_memory("counting" if is_bayesian else "L-BFGS")
         if confidence is not None:
             confidence = _check_amount(confidence, "confidence")
-        elif update:
-            require_counts(model, constraints)
         if update:
-            require_use(model, constraints, options)
+            check_update(model, constraints, options)
         earlier, smoothing = model if update else None, None if prior is None else self._smoothing
         self._given, self._prior = (
             model,

@@ -15,26 +15,20 @@ from sepset.runtime.errors import ModelError
 _UNSEEN = float(np.finfo(float).tiny)
 
 
-def require_counts(model: Model, constraints: Constraints) -> None:
-    """Raise `ModelError` if a free table has numbers but no counts, since an update would discard them."""
-    known, gates = counts_of(model), gates_of(model)
-    for number in np.flatnonzero(~constraints.is_fixed).tolist():
-        has_numbers = gates[number].is_noisy if number in gates else number not in constraints.blanks
-        if has_numbers and number not in known:
-            raise ModelError(
-                f"{constraints.describe(number)} has no counts to add to: a table has them from a fit, until "
-                "it is replaced or saved in another format than JSON. Weigh it with confidence=, or keep it "
-                "with fixed="
-            )
-
-
-def require_use(model: Model, constraints: Constraints, options: Options) -> None:
-    """Raise `ModelError` for `confidence` or `prior` in an update where every table has counts already."""
+def check_update(model: Model, constraints: Constraints, options: Options) -> None:
+    """Raise `ModelError` if an update would discard a table's numbers, or ignore `confidence` or `prior`."""
     known, gates = counts_of(model), gates_of(model)
     free = [
         at for at in np.flatnonzero(~constraints.is_fixed).tolist() if at not in gates or gates[at].is_noisy
     ]
-    if not free or not all(at in known for at in free):
+    uncounted = [at for at in free if at not in known]
+    if options.confidence is None and (discarded := set(uncounted) - constraints.blanks):
+        raise ModelError(
+            f"{constraints.describe(min(discarded))} has no counts to add to: a table has them from a fit, "
+            "until it is replaced or saved in another format than JSON. Weigh it with confidence=, or keep "
+            "it with fixed="
+        )
+    if uncounted or not free:
         return
     if options.confidence is not None:
         raise ModelError(
