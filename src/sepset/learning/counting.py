@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sepset.cases.observations import Observations
+from sepset.learning.parameters import Constraints
 from sepset.learning.priors import Prior
 from sepset.model.bayesian import row_lengths
 from sepset.model.fit_report import Iteration
@@ -56,16 +57,21 @@ def _count(
 
 
 def relative_frequencies(
-    variables: Variables, given: Tables, counts: Floats, is_free: Flags, tied_to: Ints, prior: Prior
+    variables: Variables,
+    given: Tables,
+    counts: Floats,
+    is_free: Flags,
+    constraints: Constraints,
+    prior: Prior,
 ) -> tuple[Tables, Floats, Floats, Iteration]:
     """Estimate the free tables from `counts`, pooled over each group of tied factors. Zeros stay zeros.
 
     Also returns the pooled counts with the prior's, where each zero has NaN, and without, and the iteration.
     """
-    starts, values = starts_of(given.sizes), counts.copy()
+    starts, values, tied_to = starts_of(given.sizes), counts.copy(), constraints.tied_to
     tied = [
         (slice(*starts[number : number + 2]), slice(*starts[tied_to[number] : tied_to[number] + 2]))
-        for number in np.flatnonzero(tied_to != np.arange(len(tied_to))).tolist()
+        for number in np.flatnonzero(~constraints.is_owner).tolist()
     ]
     for own, shared in tied:
         values[shared] += values[own]
@@ -80,7 +86,7 @@ def relative_frequencies(
     np.copyto(values, prior.fallback, where=is_unreached & is_live)
     values /= np.repeat(np.add.reduceat(values, row_starts), lengths)
 
-    is_parameter = is_live & np.repeat(is_free & (tied_to == np.arange(len(tied_to))), given.sizes)
+    is_parameter = is_live & np.repeat(is_free & constraints.is_owner, given.sizes)
     smallest = np.finfo(float).smallest_subnormal  # A tiny prior's share may have underflowed.
     log_prior = float((prior_counts * np.log(np.maximum(values, smallest))).sum(where=is_parameter))
     for own, shared in tied:

@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from sepset.learning.parameters import Constraints
 from sepset.model.bayesian import row_lengths
 from sepset.model.tables import Tables
 from sepset.model.variables import Variables
@@ -13,17 +14,19 @@ from sepset.runtime.arrays import Flags, Ints, starts_of
 
 
 def count_parameters(
-    variables: Variables, given: Tables, is_free: Flags, tied_to: Ints, is_bayesian: bool
+    variables: Variables, given: Tables, is_free: Flags, constraints: Constraints, is_bayesian: bool
 ) -> int:
     """Tied factors count once. Fixed factors, and entries that were `given` as zero, do not count."""
-    owners = np.flatnonzero(is_free & (tied_to == np.arange(len(tied_to))))
+    owners = np.flatnonzero(is_free & constraints.is_owner)
     if not len(owners):
         return 0
     tables = given.take(owners).end_to_end()
     is_live = tables.values > np.repeat(np.where(tables.is_log, -np.inf, 0), tables.sizes)
     lengths = row_lengths(variables, tables) if is_bayesian else tables.sizes
     entries = int(np.maximum(np.add.reduceat(is_live, starts_of(lengths)[:-1], dtype=np.int64) - 1, 0).sum())
-    return entries if is_bayesian else min(entries, _count_interactions(variables, given, is_free, tied_to))
+    if is_bayesian:
+        return entries
+    return min(entries, _count_interactions(variables, given, is_free, constraints.tied_to))
 
 
 def _count_interactions(variables: Variables, tables: Tables, is_free: Flags, tied_to: Ints) -> int:

@@ -171,9 +171,7 @@ class Fitter:
             if not converged:
                 warnings.warn(history.shortfall(), stacklevel=5)
         steps = ResultTuple(iterations, Iteration._fields)
-        size += count_parameters(
-            self._variables, self._tables, is_free, self._constraints.tied_to, self._is_bayesian
-        )
+        size += count_parameters(self._variables, self._tables, is_free, self._constraints, self._is_bayesian)
         bic = -2 * steps[-1].log_likelihood + size * math.log(data.total) if data.total >= 1 else None
         report = FitReport(method, converged, steps, data.rows, data.hidden, data.unused_columns, size, bic)
         fitted = self._gates.fitted(self._prior.settled(estimate.tables, is_free), report)
@@ -191,12 +189,7 @@ class Fitter:
     ) -> tuple[Estimate, Iteration]:
         given = self._constraints.with_shared_numbers(self._tables)
         tables, counts, cases, iteration = relative_frequencies(
-            self._variables,
-            given,
-            data.complete_counts(given),
-            is_free,
-            self._constraints.tied_to,
-            self._prior,
+            self._variables, given, data.complete_counts(given), is_free, self._constraints, self._prior
         )
         if not components:
             return Estimate(tables, counts, cases), iteration
@@ -228,7 +221,7 @@ class Fitter:
 def _check_gaussians(model: Model, constraints: Constraints, needs_counts: bool) -> None:
     variables, tables = outline_of(model)
     for number in np.flatnonzero(tables.touching(np.isin(range(len(variables)), variables.real))).tolist():
-        if np.count_nonzero(constraints.tied_to == constraints.tied_to[number]) > 1:
+        if constraints.is_tied[number]:
             raise ModelError(f"{constraints.describe(number)} is a Gaussian, and so cannot be tied")
         if needs_counts and not constraints.is_fixed[number]:
             raise ModelError(

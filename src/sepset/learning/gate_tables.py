@@ -17,10 +17,10 @@ class GatesAsTables:
         if not (gates := gates_of(given)):
             return
         self.model, (_, tables, self._places, _) = decomposed_with_noise(given)
-        tied_to, own = constraints.tied_to, np.arange(len(constraints.tied_to))
-        is_fixed = np.append(constraints.is_fixed, np.ones(len(tables.sizes) - len(own), np.bool_))
+        tied_to, is_tied = constraints.tied_to, constraints.is_tied
+        is_fixed = np.append(constraints.is_fixed, np.ones(len(tables.sizes) - len(tied_to), np.bool_))
         for number, gate in gates.items():
-            if np.count_nonzero(tied_to == tied_to[number]) > 1:
+            if is_tied[number]:
                 raise ModelError(f"{constraints.describe(number)} is a gate, and so cannot be tied")
             if gate.is_noisy and not is_fixed[number]:
                 if not given.is_bayesian:
@@ -28,7 +28,7 @@ class GatesAsTables:
                     raise ModelError(f"{constraints.describe(number)} {cause}")
                 is_fixed[self._places[number].factors.start :][: 1 + len(gate.cardinalities)] = False
             is_fixed[number] = True
-        tied = [np.flatnonzero(tied_to == owner).tolist() for owner in np.unique(tied_to[tied_to != own])]
+        tied = [np.flatnonzero(tied_to == owner).tolist() for owner in np.unique(tied_to[is_tied])]
         self.constraints = Constraints(self.model, np.flatnonzero(is_fixed).tolist(), tied)
 
     def fitted(self, tables: Tables, report: FitReport) -> Model:

@@ -11,7 +11,7 @@ import numpy as np
 from sepset.learning.options import FactorName
 from sepset.model.bayesian import row_lengths
 from sepset.model.model import Model, blanks_of, outline_of
-from sepset.model.tables import Tables
+from sepset.model.tables import Tables, runs
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
 from sepset.runtime.errors import EvidenceError, ModelError, listing
@@ -20,7 +20,7 @@ from sepset.runtime.properties import cached_property
 
 
 class Constraints:
-    """Which factors are fixed or tied. Factor f shares the table of `tied_to[f]`, which is usually f."""
+    """Which factors are fixed or tied. Factor f shares the table of `tied_to[f]`, or else `is_owner`."""
 
     def __init__(
         self, model: Model, fixed: Iterable[FactorName], tied: Iterable[Iterable[FactorName]]
@@ -43,10 +43,12 @@ class Constraints:
             for number in members:
                 self._check_tie(owner, number)
             self.tied_to[members], is_taken[members] = owner, True
+        self.is_tied = is_taken & ~self.is_fixed
+        self.is_owner = self.tied_to == np.arange(len(self.tied_to))
 
     def with_shared_numbers(self, tables: Tables) -> Tables:
         """The tables end to end, each with the entries, and so the zeros, of the one that it is tied to."""
-        if (self.tied_to == np.arange(len(self.tied_to))).all():
+        if self.is_owner.all():
             return tables
         shared = tables._replace(
             value_starts=tables.value_starts[self.tied_to], is_log=tables.is_log[self.tied_to]
@@ -130,7 +132,7 @@ class Parameters:
     def __init__(self, given: Tables, is_free: Flags, tied_to: Ints) -> None:
         self._given, self._is_free = given.end_to_end(), is_free
         starts, sizes = self._given.value_starts, given.sizes
-        sources = np.arange(sizes.sum()) + np.repeat(starts[tied_to] - starts, sizes)
+        sources = runs(starts[tied_to], sizes)
         logs = self._given.log_values()[sources]
         self.tables = self._given._replace(is_log=np.ones(len(sizes), np.bool_), values=logs)
         self._free = np.flatnonzero(np.repeat(is_free, sizes) & (logs > -np.inf))

@@ -58,8 +58,7 @@ class Prior:
         smoothing: float | None,
     ) -> None:
         self._variables, self.tables = outline_of(model)
-        self._tied_to = constraints.tied_to
-        self._is_owner = constraints.tied_to == np.arange(len(constraints.tied_to))
+        self._constraints = constraints
         self._earlier_cases = case_counts_of(earlier) if earlier else {}
         self.is_auto = np.full(len(self.tables.sizes), smoothing is None)
         self.counts: Floats | float = smoothing or 0.0
@@ -87,7 +86,7 @@ class Prior:
 
     def borrowing(self, cases: Floats, is_live: Flags, is_free: Flags) -> Floats | float:
         """The counts, with those that the free tables borrow, given each entry's count of new `cases`."""
-        if not (is_chosen := self.is_auto & is_free & self._is_owner).any():
+        if not (is_chosen := self.is_auto & is_free & self._constraints.is_owner).any():
             return self.counts
         counts, entries = self.counts + np.zeros(len(cases)), np.repeat(is_chosen, self.tables.sizes)
         chosen = self.tables.select(is_chosen)
@@ -99,7 +98,7 @@ class Prior:
     def _require_shared(self, constraints: Constraints, counts: Floats) -> None:
         """Raise `ModelError` if tied tables have different priors, since only one can be used."""
         starts, tied_to = starts_of(self.tables.sizes), constraints.tied_to
-        for number in np.flatnonzero(tied_to != np.arange(len(tied_to))).tolist():
+        for number in np.flatnonzero(~constraints.is_owner).tolist():
             own, shared = (counts[starts[at] : starts[at + 1]] for at in (number, tied_to[number]))
             if number not in constraints.blanks and not np.allclose(own, shared, rtol=1e-9, atol=0):
                 raise ModelError(
@@ -126,5 +125,5 @@ class Prior:
                 own = cases[entries] + earlier.counts if earlier else cases[entries]
                 of_cases[number] = CaseCounts(own, bool(self.is_auto[number]))
         # Tied tables share one array, so that a draw of one is a draw of all.
-        totals |= {number: totals[self._tied_to[number]] for number in totals if is_free[number]}
+        totals |= {number: totals[self._constraints.tied_to[number]] for number in totals if is_free[number]}
         with_counts(fitted, totals, of_cases)
