@@ -77,9 +77,7 @@ class EMFit:
         vector, history = best = best_of_starts(method.optimise, starts, rough if is_staged else rule)
         if is_staged and len(starts) > 1 and not self._components:
             moves = SplitMerge(self._variables, parameters, self._data.hidden, seed)
-            vector, history = moves.improved(
-                method, lambda at: method.expect(at).counts, best, rough, len(starts)
-            )
+            vector, history = moves.improved(method, best, rough, len(starts))
         history.rule, last = rule, history.iterations[-1]
         if is_staged and will_borrow.any():
             expected = parameters.spread_counts(method.expect(vector).counts)

@@ -1,6 +1,6 @@
 """Escape the usual local optimum of EM, in which two hidden states share one job and a third has two."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -30,15 +30,10 @@ class SplitMerge:
         self._hidden = {name for name in hidden if 2 < len(variables[name]) <= _MOST_STATES}
 
     def improved(
-        self,
-        method: ExpectationMaximisation,
-        counts_at: Callable[[Floats], Floats],
-        best: tuple[Floats, History],
-        rule: StoppingRule,
-        tries: int,
+        self, method: ExpectationMaximisation, best: tuple[Floats, History], rule: StoppingRule, tries: int
     ) -> tuple[Floats, History]:
         """Go on from the `best` fit, in rounds of so many `tries`, for as long as one gains."""
-        while starts := self._starts(self._parameters.spread_counts(counts_at(best[0])), tries):
+        while starts := self._starts(self._parameters.spread_counts(method.expect(best[0]).counts), tries):
             found = best_of_starts(method.optimise, starts, rule)
             if found[1].iterations[-1].objective < best[1].iterations[-1].objective + _LEAST_GAIN:
                 break

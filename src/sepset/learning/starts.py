@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Collection
-from typing import Protocol
 
 import numpy as np
 
+from sepset.learning.case_likelihood import Likelihood
 from sepset.learning.parameters import Parameters
+from sepset.learning.sequence_likelihood import SequenceLikelihood
 from sepset.model.tables import table_shape
 from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Flags, Floats
@@ -24,17 +25,10 @@ _PERSISTENCE = 30
 _QUIET_NOISE = 0.2
 
 
-class Counted(Protocol):
-    """Flags for the variables with gaps, and each parameter's count in cases that observe its scope."""
-
-    has_gaps: Flags
-    seen: Floats
-
-
 def starting_points(
     variables: Variables,
     parameters: Parameters,
-    likelihood: Counted,
+    likelihood: Likelihood | SequenceLikelihood,
     most: int,
     seed: int,
     told_apart: Collection[Name] = (),
@@ -43,11 +37,14 @@ def starting_points(
 
     The states of the variables that are `told_apart` by measurements need no noise.
     """
-    random = np.random.default_rng(seed)
+    random, tables = np.random.default_rng(seed), parameters.tables
+    is_guessed = np.zeros(len(tables.values), np.bool_)
+    is_guessed[parameters.entries] = likelihood.seen == 0
+    is_guessed &= np.repeat(tables.touching(likelihood.has_gaps), tables.sizes)
     has_lags = any(isinstance(name, Lag) for name in variables)
     may_be_symmetric = likelihood.has_gaps & [unlagged(name) not in told_apart for name in variables]
     starts = [
-        _guess(variables, parameters, likelihood, may_be_symmetric, random, has_lags and number % 4 != 3)
+        _guess(variables, parameters, is_guessed, may_be_symmetric, random, has_lags and number % 4 != 3)
         for number in range(most)
     ]
     return starts[:1] if np.allclose(starts[0], starts[-1], rtol=0, atol=2 * _NUDGE) else starts
@@ -56,16 +53,13 @@ def starting_points(
 def _guess(
     variables: Variables,
     parameters: Parameters,
-    likelihood: Counted,
+    is_guessed: Flags,
     may_be_symmetric: Flags,
     random: np.random.Generator,
     persists: bool,
 ) -> Floats:
     """A log for each parameter. It is 0 where the cases have a count, or leave nothing to guess."""
     tables = parameters.tables
-    is_guessed = np.zeros(len(tables.values), np.bool_)
-    is_guessed[parameters.entries] = likelihood.seen == 0
-    is_guessed &= np.repeat(tables.touching(likelihood.has_gaps), tables.sizes)
     logs = np.zeros(len(tables.values))
     for factor in np.flatnonzero(np.logical_or.reduceat(is_guessed, tables.value_starts)).tolist():
         scope, start = tables.scope(factor), tables.value_starts[factor]
