@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sepset.cases.cases import Cases
-from sepset.cases.schema import Schema
+from sepset.cases.schema import MOST_LISTED, Schema
 from sepset.cases.table import Batch, Table
 from sepset.runtime.errors import EvidenceError, listing
 
@@ -16,7 +16,6 @@ from sepset.runtime.errors import EvidenceError, listing
 LOGGER = logging.getLogger("sepset.cases")
 # The labels that pandas.read_csv turns into nulls by default.
 _NULL_TO_PANDAS = ("None", "NA", "N/A", "n/a", "<NA>", "#NA", "#N/A", "NULL", "null", "NaN", "nan")
-_MOST_LISTED = 200
 
 
 class Reading:
@@ -79,7 +78,7 @@ class Reading:
                 f"{schema.names[at]!r} {missing[at, None]:,}"
                 + (f" ({', '.join(markers[at])})" if at in markers else "")
                 for at in gappy
-                if at in markers or len(gappy) <= _MOST_LISTED
+                if at in markers or len(gappy) <= MOST_LISTED
             ]
             advice = ". Choose the markers with missing=" if level == logging.WARNING else ""
             LOGGER.log(

@@ -28,7 +28,8 @@ TOTAL_HEADING = r"\s*(?:(?:grand |sub-?)?totals?|sum|average)(?: ?\(.*\))?:?\s*"
 _UNIT = "\\s*(?:[-\N{EN DASH}\N{EM DASH}]+|[(\\[][^0-9]*[)\\]])\\s*"
 # Weights are added up and multiplied by logs, and beyond this the result could overflow.
 _HEAVIEST = 1e200
-_MOST_LISTED = 200
+# A note on how a table was read lists at most this many columns.
+MOST_LISTED = 200
 
 
 @dataclass(frozen=True)
@@ -95,10 +96,10 @@ class Schema:
     def __str__(self) -> str:
         roles = {"weights": self.weights, "sequence": self.sequence, "time": self.time}
         parts = [
-            f"evidence columns: {listing([self.names[at] for at in self.observed], _MOST_LISTED) or 'none'}"
+            f"evidence columns: {listing([self.names[at] for at in self.observed], MOST_LISTED) or 'none'}"
         ]
         parts += [f"{role}: {self.names[at]!r}" for role, at in roles.items() if at is not None]
-        parts.append(f"not evidence: {listing(self.unused, _MOST_LISTED) or 'none'}")
+        parts.append(f"not evidence: {listing(self.unused, MOST_LISTED) or 'none'}")
         if self.notation.decimal == ",":
             parts.append("decimal mark: ','")
         return "; ".join(parts)

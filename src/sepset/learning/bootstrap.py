@@ -114,11 +114,10 @@ def strengths_in(
     for parents in in_waves(resampled, streams, threads, 4 * threads, progress):
         met.update((parent, child) for child, own in enumerate(parents) for parent in own)
     edges = [edge for edge in met if (met[edge], edge[1]) > (met[edge[::-1]], edge[0])]
-    edges.sort(key=lambda edge: (-met[edge] - met[edge[::-1]], edge))
+    joined = Counter({edge: met[edge] + met[edge[::-1]] for edge in sorted(edges)})
     names = variables.names
-    joined = {edge: met[edge] + met[edge[::-1]] for edge in edges}
     rows = (
-        EdgeStrength(names[edge[0]], names[edge[1]], count / resamples, met[edge] / count)
-        for edge, count in joined.items()
+        EdgeStrength(names[parent], names[child], count / resamples, met[parent, child] / count)
+        for (parent, child), count in joined.most_common()
     )
     return ResultList(rows, EdgeStrength._fields)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepset.model.bayesian import row_lengths
 from sepset.model.intervals import Intervals
 from sepset.model.tables import Tables
 from sepset.model.variables import Variables
@@ -108,7 +109,7 @@ def _standardised(ranks: Ints, counts: Ints) -> Floats:
 def borrowed_counts(tables: Tables, variables: Variables, counts: Floats, is_live: Flags) -> Floats:
     """The pseudo-count of each entry of some tables that lie end to end, given the cases' `counts`."""
     regressions = _Regressions(tables, variables)
-    lengths = np.repeat(regressions.states, tables.sizes // regressions.states)
+    lengths = row_lengths(variables, tables)
     row_starts = starts_of(lengths)[:-1]
     entries = np.flatnonzero(is_live & np.repeat(np.add.reduceat(counts, row_starts) > 0, lengths))
     rows = np.unique(row_starts.searchsorted(entries, "right"), return_inverse=True)[1]

@@ -11,7 +11,7 @@ from sepset.cases.cases import TOTAL
 from sepset.cases.decimals import survey_decimals
 from sepset.cases.matching import TableOptions, columns_of_times
 from sepset.cases.reading import LOGGER
-from sepset.cases.schema import TOTAL_HEADING, Schema, read_states, weights_in
+from sepset.cases.schema import MOST_LISTED, TOTAL_HEADING, Schema, read_states, weights_in
 from sepset.cases.table import Table
 from sepset.learning.bins import (
     Histogram,
@@ -36,7 +36,6 @@ Binning: TypeAlias = int | Iterable[float]
 
 # Whole numbers with no more values than this are counts, grades or codes, and each keeps a state.
 _FEW_VALUES = 10
-_MOST_LISTED = 200
 
 
 class ColumnOptions(NamedTuple):
@@ -138,7 +137,7 @@ def _choose_labels(
             classes = np.empty(len(weights), np.int32)
             read_states(contents.column, CellReader(declare_labels(name, chosen[at]), notation), classes)
     for rule, names in by_rule.items():
-        LOGGER.info("%s: %s", rule, listing(names, _MOST_LISTED))
+        LOGGER.info("%s: %s", rule, listing(names, MOST_LISTED))
     return chosen
 
 

@@ -75,13 +75,12 @@ class ComponentFit:
         # The components of each free factor, within the vector's first half.
         self.places: dict[int, slice] = {}
         self.is_free = np.zeros(counts.sum(), np.bool_)
-        is_real = np.isin(range(len(variables)), list(values))
-        for number in np.flatnonzero(is_free & tables.touching(is_real)).tolist():
+        is_measured = tables.touching(np.isin(range(len(variables)), list(values)))
+        for number in np.flatnonzero(is_free & is_measured).tolist():
             own, start = components_of(variables, tables, number), self.starts[tables.scope(number)[-1]]
             self.places[number] = slice(start + own.start, start + own.stop)
             self.is_free[self.places[number]] = True
         # The variables whose states the measurements tell apart.
-        is_measured = tables.touching(is_real)
         self.parents = {
             unlagged(name) for name in variables.named(tables.select(is_measured).scopes.tolist())
         }

@@ -16,7 +16,7 @@ from sepset.cases.observations import Observations
 from sepset.cases.reading import LOGGER
 from sepset.learning.borrowing import borrowed_counts
 from sepset.learning.parent_sets import Parents
-from sepset.model.tables import Tables
+from sepset.model.tables import Tables, table_shape
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import listing
@@ -61,7 +61,7 @@ def best_predictor(validation: "CrossValidation", structures: dict[str, Parents]
     ]
     own: Family = (target,)
     for (*_, feature), _ in islice(validation.greedily(own, families["naive"]), _MOST_TRIED):
-        if math.prod(validation.shape(wider := (feature, *own))) <= _MOST_ENTRIES:
+        if math.prod(table_shape(validation.variables, wider := (feature, *own))) <= _MOST_ENTRIES:
             own = min(own, wider, key=lambda family: validation.loss([family]))
     choices += [
         _selection(validation, first, families["naive"] + families["tan"]) for first in ((target,), own)
@@ -100,9 +100,6 @@ class CrossValidation:
         self._weights = dealt[which[kept], self._folds]
         self._terms: dict[Family, Floats] = {}
 
-    def shape(self, family: Family) -> list[int]:
-        return [*map(self.variables.cardinalities.item, family)]
-
     def loss(self, families: list[Family]) -> float:
         """The log loss, in nats, of the structure in which these families hold the target."""
         return self._loss(sum(map(self._term, families), np.zeros(1)))
@@ -134,7 +131,7 @@ class CrossValidation:
     def _term(self, family: Family) -> Floats:
         """By class and then by case, the log of the family's entry, as fitted to the other folds."""
         if family not in self._terms:
-            size, axis = math.prod(shape := self.shape(family)), family.index(self.target)
+            size, axis = math.prod(shape := table_shape(self.variables, family)), family.index(self.target)
             entries = np.ravel_multi_index(tuple(self._states[:, family].T), shape) + self._folds * size
             held_out = np.bincount(entries, self._weights, _FOLDS * size).reshape(_FOLDS, size)
             counts = np.maximum(held_out.sum(axis=0) - held_out, 0)

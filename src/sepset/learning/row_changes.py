@@ -9,7 +9,7 @@ import numpy as np
 
 from sepset.decisions.network import DecisionNetwork
 from sepset.model.factor import GateFactor, gate_in
-from sepset.model.gates import MOST_WRITTEN_OUT, Gate
+from sepset.model.gates import MOST_WRITTEN_OUT
 from sepset.model.gaussian import Gaussian
 from sepset.model.intervals import Intervals
 from sepset.model.model import Model
@@ -161,9 +161,7 @@ def _is_same_gate(old: Any, new: Any) -> bool:
         and (old.scope, old.labels) == (new.scope, new.labels)
     ):
         return False
-    return all(
-        np.array_equal(getattr(gate_in(old), part), getattr(gate_in(new), part)) for part in Gate._fields
-    )
+    return all(map(np.array_equal, gate_in(old), gate_in(new)))
 
 
 def _spread(table: _Table, axes: Mapping[Name, Any]) -> Floats:
