@@ -138,10 +138,8 @@ def label_order(variables: Variables, variable: int, headings: list[Any]) -> lis
 
 def _label_columns(variables: Variables, variable: int, headings: list[Any], names: list[Any]) -> list[int]:
     """The column of each label's log-likelihood: by name if the headings are the labels, or else in order."""
-    place, labels = (
-        f"the log-likelihoods of {variables.names[variable]!r}",
-        variables.labels[variables.discrete(variable)].values,
-    )
+    place = f"the log-likelihoods of {variables.names[variable]!r}"
+    labels = variables.labels[variables.discrete(variable)].values
     columns = [names.index(column_named(heading, names)) for heading in headings]
     if len(set(columns)) != len(columns) or len(columns) != len(labels):
         raise EvidenceError(f"{place} need a column for each of {listing(labels)}")

@@ -52,11 +52,8 @@ class _Regressions:
     """
 
     def __init__(self, tables: Tables, variables: Variables) -> None:
-        self._tables, self._arities, children = (
-            tables,
-            np.diff(tables.scope_starts),
-            tables.scope_starts[1:] - 1,
-        )
+        self._tables, self._arities = tables, np.diff(tables.scope_starts)
+        children = tables.scope_starts[1:] - 1
         self._levels = variables.cardinalities[tables.scopes]
         self.states = self._levels[children]
         is_binned = [isinstance(variables.labels[at].values, Intervals) for at in tables.scopes.tolist()]

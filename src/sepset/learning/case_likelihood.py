@@ -76,10 +76,8 @@ class CaseData:
     def moments(self, tables: Tables, normals: Normals) -> Moments:
         """One pass over the cases and their measurements, under some tables that lie end to end."""
         measured, runner, states = self._measured
-        is_shared, sums = (
-            np.repeat(measured.is_shared, tables.sizes),
-            dict.fromkeys(normals, np.zeros((3, 1))),
-        )
+        is_shared = np.repeat(measured.is_shared, tables.sizes)
+        sums = dict.fromkeys(normals, np.zeros((3, 1)))
         batch = Batch(states, shared_logs=tables.log_values()[is_shared], weights=self.cases.weights)
         log_likelihood, counts = 0.0, np.zeros(len(tables.values))
         leaves = [

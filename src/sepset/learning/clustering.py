@@ -86,10 +86,8 @@ def _k_means(points: Floats, count: int, random: np.random.Generator) -> tuple[f
     for _ in range(_ROUNDS):
         if np.array_equal(clusters, clusters := distances(centres).argmin(axis=0)):
             break
-        sizes, sums = (
-            np.bincount(clusters, minlength=count),
-            [np.bincount(clusters, own, count) for own in points.T],
-        )
+        sizes = np.bincount(clusters, minlength=count)
+        sums = [np.bincount(clusters, own, count) for own in points.T]
         np.divide(sums, sizes, out=centres.T, where=sizes > 0)
     return float(f"{((points - centres[clusters]) ** 2).sum():.3g}"), clusters
 

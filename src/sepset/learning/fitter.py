@@ -92,10 +92,8 @@ class Fitter:
             ("prior", prior, 0.0) if is_bayesian else ("penalty", penalty, PENALTY)
         )
         self._smoothing = _check_amount(default if given is None else given, self._smoothing_name)
-        self._tolerance, self._seed = (
-            _check_amount(options.tolerance, "tolerance"),
-            check_count(options.seed, "seed"),
-        )
+        self._tolerance = _check_amount(options.tolerance, "tolerance")
+        self._seed = check_count(options.seed, "seed")
         self._max_iterations = check_count(options.max_iterations, "max_iterations")
         self._starts = check_count(options.starts, "starts")
         if not (self._max_iterations and self._starts):
@@ -109,10 +107,8 @@ class Fitter:
         if update:
             check_update(model, constraints, options)
         earlier, smoothing = model if update else None, None if prior is None else self._smoothing
-        self._given, self._prior = (
-            model,
-            Prior(self._model, self._constraints, earlier, confidence, smoothing),
-        )
+        self._given = model
+        self._prior = Prior(self._model, self._constraints, earlier, confidence, smoothing)
         self._tables = self._prior.tables
 
     def fit(self, frame: Any, given: TableOptions, progress: _Progress) -> Model | DynamicModel:

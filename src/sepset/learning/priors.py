@@ -113,11 +113,8 @@ class Prior:
 
     def keep_counts(self, given: Model, fitted: Model, counts: Floats, cases: Floats, is_free: Flags) -> None:
         """Give the `fitted` model its `counts`, and those of the `cases`. Other tables keep theirs."""
-        starts, totals, of_cases = (
-            starts_of(self.tables.sizes).tolist(),
-            {**counts_of(given)},
-            {**case_counts_of(given)},
-        )
+        starts = starts_of(self.tables.sizes).tolist()
+        totals, of_cases = {**counts_of(given)}, {**case_counts_of(given)}
         for number in np.flatnonzero(is_free[: len(outline_of(given).tables.sizes)]).tolist():
             entries, earlier = slice(starts[number], starts[number + 1]), self._earlier_cases.get(number)
             totals[number] = counts[entries]

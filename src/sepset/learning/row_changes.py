@@ -94,10 +94,8 @@ def _by_node(model: AnyModel) -> dict[Name, dict[int, _Table]]:
         for each in getattr(model, "utilities", ())
     }
     for factor in model.factors:
-        lag, child = (
-            max(each.steps if isinstance(each, Lag) else 0 for each in factor.scope),
-            factor.scope[-1],
-        )
+        lag = max(each.steps if isinstance(each, Lag) else 0 for each in factor.scope)
+        child = factor.scope[-1]
         tables.setdefault(child, {})[lag] = _Table(model, child, factor.scope[:-1], [factor])
     return tables
 
@@ -108,13 +106,8 @@ def _shared_labels(old: _Table, new: _Table) -> dict[Name, Any] | None:
     for name in [*old.given, *new.given, *([old.name] if old.name in old.model.variables else [])]:
         found: list[Any] = [table.model.variables.get(unlagged(name)) for table in (old, new)]
         kinds = [("mean", "sd") if own is float else own for own in found if own is not None]
-        meanings = {(frozenset(own), getattr(own, "bounds", None)) for own in kinds}
-        if (
-            len(
-                meanings if all(isinstance(own, Intervals) for own in kinds) else {own for own, _ in meanings}
-            )
-            > 1
-        ):
+        have_bounds = all(isinstance(own, Intervals) for own in kinds)
+        if len({(frozenset(own), own.bounds if have_bounds else None) for own in kinds}) > 1:
             return None
         labels[name] = kinds[0]
     return labels
@@ -129,10 +122,8 @@ def _changes(old: _Table, new: _Table) -> list[RowChange] | None:
         return [] if repr(old.factors) == repr(new.factors) else None
     if math.prod(map(len, labels.values())) > MOST_WRITTEN_OUT:
         return [] if len(old.factors) == len(new.factors) == 1 and _is_same_gate(*factors) else None
-    given, columns = (
-        {name: own for name, own in labels.items() if name != old.name},
-        labels.get(old.name, [None]),
-    )
+    given = {name: own for name, own in labels.items() if name != old.name}
+    columns = labels.get(old.name, [None])
     before, after = (_spread(table, labels).reshape(-1, len(columns)) for table in (old, new))
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         distances, moved = _distances(old, before, after), abs(after - before).argmax(axis=1)

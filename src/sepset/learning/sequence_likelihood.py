@@ -39,10 +39,8 @@ class SequenceData:
         self.values = {at: own for at, own in sequences.values.items() if not np.isnan(own).all()}
         if not (seen := {*self.values, *(at for at in columns if sequences.states_of(at).max() >= 0)}):
             raise EvidenceError("the table has only rows that are empty, so there is nothing to fit to")
-        relevant, complete = (
-            template.ancestors(seen),
-            {at for at in seen if at in self.values or sequences.states_of(at).min() >= 0},
-        )
+        relevant = template.ancestors(seen)
+        complete = {at for at in seen if at in self.values or sequences.states_of(at).min() >= 0}
         is_used = np.any(
             [(sequences.states >= 0).any(axis=1), *(~np.isnan(own) for own in self.values.values())], axis=0
         )
@@ -53,10 +51,8 @@ class SequenceData:
         self.irrelevant = variables.named(at for at in every if at not in relevant)
         originals = (name if name in variables else name.name for name in template.network.variables)
         self.is_incomplete = np.array([variables.position(name) not in complete for name in originals])
-        self.counts, self._query = (
-            _complete_counts(template, sequences),
-            programs.query(sequences, Goal.COUNT),
-        )
+        self.counts = _complete_counts(template, sequences)
+        self._query = programs.query(sequences, Goal.COUNT)
 
     def complete_counts(self, tables: Tables) -> Floats:
         """How many steps pick each entry. A step that picks a zero is an error."""

@@ -92,8 +92,6 @@ class SplitMerge:
         variables, tables = self._variables, self._parameters.tables
         is_over = tables.touching(np.array([unlagged(each) == name for each in variables]))
         for factor in np.flatnonzero(is_over).tolist():
-            scope, entries = (
-                tables.scope(factor),
-                counts[tables.value_starts[factor] :][: tables.sizes[factor]],
-            )
+            scope = tables.scope(factor)
+            entries = counts[tables.value_starts[factor] :][: tables.sizes[factor]]
             yield entries.reshape(table_shape(variables, scope)), variables.named(scope)

@@ -148,10 +148,8 @@ def formulas_with_no_value(path: Path, sheets: Iterable[int]) -> Iterator[list[t
         book, links = (
             fromstring(archive.read(f"xl/{part}")) for part in ("workbook.xml", "_rels/workbook.xml.rels")
         )
-        parts, listed = (
-            {link.get("Id"): link.attrib["Target"] for link in links},
-            book.findall("{*}sheets/{*}sheet"),
-        )
+        parts = {link.get("Id"): link.attrib["Target"] for link in links}
+        listed = book.findall("{*}sheets/{*}sheet")
         # A program that cannot compute formulas asks for this, and saves a 0 for each.
         has_placeholders = any(
             own.get("fullCalcOnLoad") in ("1", "true") for own in book.findall("{*}calcPr")
