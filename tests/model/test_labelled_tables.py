@@ -69,6 +69,20 @@ def test_labels_that_do_not_fit_are_refused(scope, table, cause):
         table_in_model(scope, table)
 
 
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ([pd.Series({"no": 1, "yes": 2})] * 2, "list of labelled rows"),
+        (np.ma.masked_equal([[1, 2], [3, -999]], -999), "masked entries"),
+    ],
+)
+def test_payoffs_and_means_refuse_labels_and_masks_that_would_be_lost(table, cause):
+    with pytest.raises(sepset.ModelError, match=cause):
+        sepset.Utility(["rain", "wet"], table)
+    with pytest.raises(sepset.ModelError, match=cause):
+        sepset.Gaussian(["rain", "wet"], "x", mean=table, sd=1)
+
+
 def test_arrays_read_by_position_refuse_labels_in_another_order():
     with pytest.raises(sepset.ModelError, match="labelled 1, 0"):
         Model.pairwise(pd.DataFrame({1: [1, 2], 0: [3, 4]}), [(0, 1)], np.ones((2, 2)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sepset.model.factor import Factor, aligned, view
+from sepset.model.factor import Factor, aligned, real_array, view
 from sepset.model.labelled_arrays import by_scope, has_labels
 from sepset.model.printing import format_table
 from sepset.model.tables import labelled, table_shape
@@ -123,13 +123,7 @@ def with_undefined_values(utility: Utility, is_undefined: Flags) -> Utility:
 
 
 def _real(values: ArrayLike, place: str) -> Floats:
-    try:
-        given = np.asarray(values)
-        if given.dtype.kind not in "biufO" or np.ma.is_masked(values):
-            raise TypeError(f"it holds {'masked entries' if given.dtype.kind in 'biuf' else given.dtype}")
-        table = np.array(given, np.float64, order="C")
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ModelError(f"{place} must be a rectangular array of real numbers: {error}") from None
+    table = real_array(values, place)
     if not (is_valid := abs(table) < _LARGEST).all():
         raise ModelError(
             f"{place} has {table.flat[is_valid.argmin()]}; it must be finite, within ±{_LARGEST}"

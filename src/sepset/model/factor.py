@@ -463,19 +463,24 @@ class _Place(tuple[Name, ...]):
         return f"the factor over ({listing(self)})"
 
 
-def checked_table(values: ArrayLike, is_log: bool, place: object, copy: bool = True) -> Floats:
-    """`values` as doubles, once they are known to be weights or logs of weights."""
+def real_array(values: ArrayLike, place: object, copy: bool = True) -> Floats:
+    """`values` as doubles of any sign, read by position."""
     try:
         given = np.asarray(values)
         _refuse_labels(values, given.ndim, place)
         is_masked = hasattr(values, "filled") and np.ma.is_masked(values)  # np.ma is slow to import.
         if given.dtype.kind not in "biufO" or is_masked:
             raise TypeError(f"it holds {'masked entries' if given.dtype.kind in 'biuf' else given.dtype}")
-        table = np.array(given, np.float64, order="C", copy=copy or None)
+        return np.array(given, np.float64, order="C", copy=copy or None)
     except ModelError:
         raise
     except (TypeError, ValueError, OverflowError) as error:
         raise ModelError(f"{place} must be a rectangular array of real numbers: {error}") from None
+
+
+def checked_table(values: ArrayLike, is_log: bool, place: object, copy: bool = True) -> Floats:
+    """`values` as doubles, once they are known to be weights or logs of weights."""
+    table = real_array(values, place, copy)
     if (index := first_invalid(table, is_log)) >= 0:
         entry = [int(at) for at in np.unravel_index(index, table.shape)]
         rule = f"logs must be -inf (for zero) or within ±{_LARGEST_LOG}" if is_log else WEIGHT_RULE

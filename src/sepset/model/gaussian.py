@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sepset.model.factor import FIT_FIRST, Factor, aligned, view
+from sepset.model.factor import FIT_FIRST, Factor, aligned, real_array, view
 from sepset.model.labelled_arrays import by_scope, has_labels
 from sepset.model.printing import format_mean, format_table
 from sepset.model.variables import LARGEST_REAL, Components, Index, Name, Variables
@@ -66,10 +66,7 @@ class Gaussian(Factor):
     def _checked(self, given: Any, role: str, least: float) -> Factor:
         place, parents = f"the {role} of {self._scope[-1]!r}", self._scope[:-1]
         given, labels = by_scope(given, parents, place) if has_labels(given) else (given, None)
-        try:
-            numbers = np.array(given, np.float64)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise ModelError(f"{place} must be a rectangular array of real numbers: {error}") from None
+        numbers = real_array(given, place)
         if numbers.ndim not in (0, len(parents)):
             raise ModelError(f"{place} needs one axis for each parent, but has shape {numbers.shape}")
         if len(wrong := numbers[~((numbers >= least) & (numbers <= LARGEST_REAL))]):
