@@ -92,43 +92,35 @@ class DecisionNetwork(HasAnnotations, Compound):
         _refuse_tables_of(decisions, tables)
         for name in decisions:
             tables.append(Factor([name], np.full(options := len(variables[name]), 1 / options)))
-        self._utilities = _named(_listed(utilities, Utility, "utilities"), variables)
-        scopes = [variables.positions(utility.scope, "a utility") for utility in self._utilities]
+        named = _named(_listed(utilities, Utility, "utilities"), variables)
+        scopes = [variables.positions(utility.scope, "a utility") for utility in named]
         terms = [
             Term.of(scope, utility.weight * np.nan_to_num(utility.values))
-            for scope, utility in zip(scopes, self._utilities, strict=True)
+            for scope, utility in zip(scopes, named, strict=True)
         ]
         model = Model.bayesian(variables, tables, normalize)
-        for utility in self._utilities:
+        for utility in named:
             _refuse_undefined_in_use(model, utility)
-        self._problem, self._annotations = (
-            Problem(Diagram(model, scopes), schedule, terms, named=self._utilities),
-            Annotations(),
-        )
+        self._problem = Problem(Diagram(model, scopes), schedule, terms, named=named)
 
     def _state(self) -> dict[str, Any]:
-        return {
-            "problem": self._problem.state(),
-            "utilities": self._utilities,
-            "annotations": self._annotations,
-        }
+        return {"problem": self._problem.state(), "annotations": self._annotations}
 
     def _restore(self, **state: Any) -> None:
-        self._problem = Problem.restored(**state["problem"] | {"named": state["utilities"]})
-        self._utilities, self._annotations = state["utilities"], state["annotations"]
+        self._problem, self._annotations = Problem.restored(**state["problem"]), state["annotations"]
 
     @staticmethod
     def _released_state(attributes: dict[str, Any]) -> dict[str, Any]:
         # Version 0.2.0 kept numbers in place of undefined ones, and their flags apart.
         gaps, problem = attributes.get("_gaps", {}), attributes["_problem"].state()
-        utilities = tuple(
+        problem["named"] = tuple(
             with_undefined_values(each, gaps.get(each.name, False)) for each in attributes["_utilities"]
         )
         for name in gaps.keys() & problem["model"].variables.keys():
             table = problem["model"].table(name)
             emptied = Factor(table.scope, table.values * ~gaps[name][..., None])
             problem["model"] = problem["model"].replace(with_undefined_rows(emptied))
-        return {"problem": problem, "utilities": utilities, "annotations": attributes["_annotations"]}
+        return {"problem": problem, "annotations": attributes["_annotations"]}
 
     @property
     def variables(self) -> Mapping[Name, tuple[Label, ...]]:
@@ -150,7 +142,7 @@ class DecisionNetwork(HasAnnotations, Compound):
     @property
     def utilities(self) -> tuple[Utility, ...]:
         """The utilities, each with its name."""
-        return self._utilities
+        return self._problem.named
 
     @property
     def saved_evidence(self) -> dict[Name, Label]:
@@ -163,7 +155,7 @@ class DecisionNetwork(HasAnnotations, Compound):
     def table(self, name: Name) -> Factor | Utility:
         """A chance variable's conditional table, with its parents first, or the `Utility` of that name."""
         if (number := outline_of(self._arcs).variables.position(name) - len(self.variables)) >= 0:
-            return self._utilities[number]
+            return self.utilities[number]
         if name in self.decisions:
             raise ModelError(f"{name!r} is a decision, so it has no table; solve().policy has its policy")
         return chance_model_of(self).table(name)
@@ -194,7 +186,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         given = list(factors) if isinstance(factors, Iterable) else [factors]
         tables = listed_factors(each for each in given if not isinstance(each, Utility))
         _refuse_tables_of(self.decisions, tables)
-        model, utilities = chance_model_of(self).replace(tables, normalize), list(self._utilities)
+        model, utilities = chance_model_of(self).replace(tables, normalize), list(self.utilities)
         added = [each for each in given if isinstance(each, Utility)]
         require_distinct(places := [*map(self._place_of, added)], "utilities")
         for place, utility in zip(places, added, strict=True):
@@ -230,7 +222,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         utilities = [
             relabelled(utility, labelled(variables, scope, utility.values, False), name)
             for utility, scope, name in zip(
-                self._utilities, diagram.scopes, new_names[len(variables) :], strict=True
+                self.utilities, diagram.scopes, new_names[len(variables) :], strict=True
             )
         ]
         return self._rebuilt(model, decisions, utilities, annotations_of(nodes))
@@ -242,12 +234,12 @@ class DecisionNetwork(HasAnnotations, Compound):
     def _place_of(self, utility: Utility) -> int:
         """The position of the utility that a new one replaces."""
         if utility.name is None:
-            places = [at for at, own in enumerate(self._utilities) if {*own.scope} == {*utility.scope}]
+            places = [at for at, own in enumerate(self.utilities) if {*own.scope} == {*utility.scope}]
         else:
-            places = [at for at, own in enumerate(self._utilities) if own.name == utility.name]
+            places = [at for at, own in enumerate(self.utilities) if own.name == utility.name]
         if len(places) != 1:
             wanted = f"over ({listing(utility.scope)})" if utility.name is None else f"named {utility.name!r}"
-            known = listing([own.name for own in self._utilities]) or "none"
+            known = listing([own.name for own in self.utilities]) or "none"
             raise ModelError(
                 f"the network has {len(places)} utilities {wanted}; name the one to replace, from {known}"
             )
@@ -286,7 +278,7 @@ class DecisionNetwork(HasAnnotations, Compound):
             remembered += known
             if name not in settings:
                 decisions[name], remembered = list(dict.fromkeys(remembered)), []
-        return self._rebuilt(model, decisions, self._utilities, self._annotations)
+        return self._rebuilt(model, decisions, self.utilities, self._annotations)
 
     def solve(
         self,
@@ -367,7 +359,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         decisions = len(self._problem.schedule)
         return (
             f"<Decision network: {counted(len(self.variables) - decisions, 'chance variable')}, "
-            f"{counted(decisions, 'decision')}, {counted(len(self._utilities), 'utility', 'utilities')}>"
+            f"{counted(decisions, 'decision')}, {counted(len(self.utilities), 'utility', 'utilities')}>"
         )
 
 
@@ -385,11 +377,9 @@ def from_arcs(
     """
     network = DecisionNetwork.__new__(DecisionNetwork)
     network._build(variables, factors, decisions, utilities, normalize)
-    diagram, schedule, terms, *_ = network._problem
+    diagram, schedule, terms, _, _, named = network._problem
     schedule, order_is_open = in_order(diagram, schedule, recall=recall)
-    network._problem = Problem(
-        diagram, schedule, terms, order_is_open, None if recall else schedule, network._utilities
-    )
+    network._problem = Problem(diagram, schedule, terms, order_is_open, None if recall else schedule, named)
     return network
 
 
