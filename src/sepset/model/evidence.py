@@ -1,6 +1,5 @@
 """Findings and likelihoods, checked against a model and turned into positions."""
 
-import math
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
@@ -11,8 +10,7 @@ from numpy.typing import ArrayLike
 from sepset.model.cells import UNOBSERVED, reader_of, state_observed
 from sepset.model.factor import checked_table
 from sepset.model.gaussian import log_densities
-from sepset.model.intervals import is_number
-from sepset.model.notation import USUAL, is_null
+from sepset.model.notation import USUAL
 from sepset.model.tables import Tables
 from sepset.model.variables import Index, Label, Name, Variables, state_of
 from sepset.runtime.arrays import Floats, Ints
@@ -126,7 +124,7 @@ def resolve(
             ):
                 evidence.observed[variable] = state
             elif labels.is_real:
-                if not (allows_missing and (is_null(label) or USUAL.is_marker(label))):
+                if not (allows_missing and USUAL.is_marker(label)):
                     evidence = _with_measurement(variables, evidence, variable, label)
             elif label is None and allows_missing:
                 continue
@@ -158,8 +156,7 @@ def resolve(
 
 def _with_measurement(variables: Variables, evidence: Evidence, variable: int, finding: Any) -> Evidence:
     components, name = variables.components(variable), variables.names[variable]
-    value = USUAL.number(finding) if isinstance(finding, str) or is_number(finding) else math.nan
-    if not components.low <= value <= components.high:
+    if not components.low <= (value := USUAL.number(finding)) <= components.high:
         raise ModelError(components.fault(name, finding))
     evidence.likelihoods[variable] = log_densities(np.array([value]), components.means, components.sds)[0]
     return evidence._replace(
