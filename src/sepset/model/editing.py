@@ -193,8 +193,8 @@ class Editable(HasGraph, HasAnnotations):
         >>> asia().model.rename({"xray": "scan"}, labels={"xray": {"yes": "shadow"}}).variables["scan"]
         ('shadow', 'no')
         """
-        old, names = self._variables, {} if names is None else names
-        edited = self._over(new := _renamed(old, names, {} if labels is None else labels))
+        old = self._variables
+        edited = self._over(new := renamed_variables(old, names, labels))
         saved = resolve(old, self._saved_evidence)
         edited._saved_evidence = {
             **{new.names[at]: new.labels[at].values[state] for at, state in saved.observed.items()},
@@ -204,7 +204,7 @@ class Editable(HasGraph, HasAnnotations):
                 for at, states in saved.one_of.items()
             },
         }
-        edited._annotations = self._annotations.carried(new, dict(names))
+        edited._annotations = self._annotations.carried(new, {} if names is None else dict(names))
         return edited
 
     def do(self, settings: Findings) -> Self:
@@ -304,11 +304,12 @@ def listed_factors(factors: Factor | Iterable[Factor]) -> list[Factor]:
     return listed
 
 
-def _renamed(
-    old: Variables, names: Mapping[Name, Name], labels: Mapping[Name, Mapping[Label, Label]]
+def renamed_variables(
+    old: Variables, names: Mapping[Name, Name] | None, labels: Mapping[Name, Mapping[Label, Label]] | None
 ) -> Variables:
+    """The variables with new names or labels, given as for `Model.rename`."""
     new_names, new_labels = list(old.names), list(old.labels)
-    for name, new in _changes(names, "names"):
+    for name, new in _changes({} if names is None else names, "names"):
         new_names[old.position(name)] = new
     try:
         index = Index(tuple(new_names))
@@ -316,7 +317,7 @@ def _renamed(
         raise ModelError(f"a name must be hashable: {error}") from None
     if repeated := index.repeated():
         raise ModelError(f"two variables would be named {repeated[0]!r}")
-    for name, changes in _changes(labels, "labels"):
+    for name, changes in _changes({} if labels is None else labels, "labels"):
         at = index.find(name) if name not in old and index.find(name) >= 0 else old.position(name)
         if new_labels[old.discrete(at)] is not old.labels[at]:
             raise ModelError(f"labels has {old.names[at]!r} under both its old name and its new one")

@@ -12,17 +12,10 @@ from sepset.inference.answers import Samples, with_drawn_values
 from sepset.inference.sampling import generator
 from sepset.inference.settings import Memory, check_count, check_settings
 from sepset.model.annotations import Annotations, HasAnnotations
-from sepset.model.editing import listed_factors
+from sepset.model.editing import listed_factors, renamed_variables
 from sepset.model.factor import Factor
 from sepset.model.fit_report import FitReport
-from sepset.model.model import (
-    Compound,
-    Model,
-    annotated,
-    annotations_of,
-    arrays_of,
-    outline_of,
-)
+from sepset.model.model import Compound, Model, annotated, annotations_of, arrays_of
 from sepset.model.rows import given_labels, with_row
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.memory import parse_bytes, require_for_answer
@@ -161,7 +154,7 @@ class DynamicModel(HasAnnotations, Compound):
     ) -> "DynamicModel":
         """A copy of the model with new names or labels, as by `Model.rename`. Each `Lag` follows suit."""
         template, edited = self._programs.template, copy(self)
-        old, new = template.variables, outline_of(Model(self.variables, []).rename(names, labels)).variables
+        old, new = template.variables, renamed_variables(template.variables, names, labels)
         all_names, all_labels = {}, {}
         for name in template.network.variables:
             at = old.position(unlagged(name))
@@ -269,8 +262,7 @@ class DynamicModel(HasAnnotations, Compound):
         """
         from sepset.temporal.unrolling import unroll
 
-        steps = check_count(steps, "steps")
-        return unroll(self._programs.template.within(steps), steps)
+        return unroll(self._programs.template, check_count(steps, "steps"))
 
     def _annotated(self, changes: Mapping[str, Any]) -> "DynamicModel":
         template = self._programs.template

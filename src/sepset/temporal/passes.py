@@ -36,9 +36,7 @@ class StepEntries:
 
     def __init__(self, tables: Tables) -> None:
         logs = tables.log_values()
-        with np.errstate(under="ignore"):
-            plain = np.where(np.repeat(tables.is_log, tables.sizes), np.exp(logs), tables.values)
-        self.plain, self.logs = np.append(plain, [0.0, 1.0]), np.append(logs, [-np.inf, 0.0])
+        self.plain, self.logs = np.append(tables.plain_values(), [0.0, 1.0]), np.append(logs, [-np.inf, 0.0])
         self._least_logs = np.minimum.reduceat(np.where(logs > -np.inf, logs, 0), tables.value_starts)
 
     def floors(self, layout: ProgramLayout) -> Floats:

@@ -7,7 +7,6 @@ import numpy as np
 from sepset.model.model import arrays_of
 from sepset.runtime.arrays import Floats, Ints, SmallInts, starts_of
 from sepset.runtime.kernels import kernel_with
-from sepset.temporal.passes import StepEntries
 from sepset.temporal.template import Template
 
 _STEPS_AT_ONCE = 1 << 16
@@ -17,7 +16,7 @@ def simulate(template: Template, steps: int, random: np.random.Generator) -> Sma
     """A row of states for each step."""
     tables, extents = arrays_of(template.network).tables, template.variables.cardinalities
     ends, rows = starts_of(tables.sizes)[1:-1], [extents[family[-1].variable] for family in template.families]
-    parts = zip(np.split(StepEntries(tables).plain[:-2], ends), rows, strict=True)
+    parts = zip(np.split(tables.plain_values(), ends), rows, strict=True)
     totals = np.concatenate([part.reshape(-1, length).cumsum(axis=1) for part, length in parts], axis=None)
     turns = np.array([_parents_first(template, step) for step in range(template.order + 1)])
     families = np.array([node for family in template.families for node in family])

@@ -11,9 +11,8 @@ import numpy as np
 from sepset.model.editing import require_distinct
 from sepset.model.factor import Factor, GateFactor
 from sepset.model.model import Model, outline_of
-from sepset.model.tables import labelled
+from sepset.model.tables import labelled, require_factor
 from sepset.model.variables import Index, Name, Variables
-from sepset.runtime.arrays import Ints
 from sepset.runtime.errors import ModelError
 
 
@@ -103,7 +102,7 @@ class Template:
         """A variable's tables, in order of their longest lags."""
         return [number for _, number in sorted(self._tables_of[variable].items())]
 
-    def sources_after(self, added: list[Factor]) -> Ints:
+    def sources_after(self, added: list[Factor]) -> list[int]:
         """The tables that are left once some are replaced, by position among its own and then the `added`."""
         families = [self._family(number, factor) for number, factor in enumerate(added)]
         labels = {
@@ -120,7 +119,7 @@ class Template:
             for longer in (own for own in self._tables_of[child] if own > order):
                 sources.pop((child, longer), None)
         sources |= {slot: number for number, slot in enumerate(slots, count)}
-        return np.array(list(sources.values()))
+        return list(sources.values())
 
     def carrier(self, real: int) -> int:
         """Where a real variable's densities can go as a likelihood: on a lone parent, or else on itself."""
@@ -157,8 +156,7 @@ class Template:
         return frozenset(Node(variable, time - (variable not in self.static)) for variable, time in nodes)
 
     def _family(self, number: int, factor: Factor) -> tuple[Node, ...]:
-        if not isinstance(factor, Factor):
-            raise ModelError(f"factor {number} is a {type(factor).__name__}, not a sepset.Factor")
+        require_factor(factor, number)
         if not factor.scope or isinstance(factor.scope[-1], Lag):
             raise ModelError(f"factor {number} needs its child last in its scope, and a child has no Lag")
         family = []
