@@ -67,21 +67,13 @@ def sequences_of(template: Template, reading: Reading, cases: Cases, for_fit: bo
 
     A fit works out the densities of the measurements itself.
     """
-    schema, states, logs, ids, times = (
-        reading.schema,
-        cases.states,
-        cases.log_likelihoods,
-        cases.ids,
-        cases.times,
-    )
-    lines, index, values = cases.lines, reading.table.pandas_index, cases.values
+    schema, index = reading.schema, reading.table.pandas_index
+    states, logs, values = cases.states, cases.log_likelihoods, cases.values
+    lines, ids, times = cases.lines, cases.ids, dict(cases.times)
     for level in range(0 if index is None or schema.time is not None else index.nlevels):
         own = index.get_level_values(level)
         if holds_times(own.name, own[:1], False):
-            times = {
-                **times,
-                own.name or "the index": times_in(Column(None, own.to_series()), schema.notation),
-            }
+            times[own.name or "the index"] = times_in(Column(None, own.to_series()), schema.notation)
     if (has_fault := cases.faults.status > 0).any():
         kept = cases.faults.are_cases()
         states, lines = np.where(has_fault, UNOBSERVED, states)[:, kept], np.asarray(lines)[kept]
@@ -96,18 +88,13 @@ def sequences_of(template: Template, reading: Reading, cases: Cases, for_fit: bo
 
     order = by_sequence(ids, len(lines), place)
     if schema.time is not None:
-        times = dict(times)
         order = by_time(order, name := schema.names[schema.time], times.pop(name), place)
     require_rising(order, times, place, may_repeat=schema.time is not None)
     columns = dict(zip(schema.evidence.values(), states, strict=True))
     for at, own in () if for_fit else values.items():
         components = template.variables.components(at)
         logs = {**logs, at: log_densities(own, components.means, components.sds)}
-    sequences = group(template, columns, logs, *order)
-    rows = slice(None) if sequences.order is None else sequences.order
-    return sequences._replace(
-        unused_columns=schema.unused, values={at: own[rows] for at, own in values.items()}
-    )
+    return group(template, columns, logs, values, *order)._replace(unused_columns=schema.unused)
 
 
 def _table_of_lists(

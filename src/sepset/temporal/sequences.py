@@ -121,6 +121,7 @@ def group(
     template: Template,
     states: Mapping[int, SmallInts],
     logs: Mapping[int, Floats],
+    values: Mapping[int, Floats],
     starts: Ints,
     ids: tuple[Any, ...] | None,
     order: Ints | None,
@@ -131,7 +132,8 @@ def group(
     for column, variable in enumerate(observed):
         table[:, column] = states[variable][rows]
     weights = np.hstack([np.empty((starts[-1], 0)), *(logs[variable][rows] for variable in soft)])
-    sequences = Sequences(Columns(observed, soft), starts, table, weights, ids, order)
+    measured = {variable: own[rows] for variable, own in values.items()}
+    sequences = Sequences(Columns(observed, soft), starts, table, weights, ids, order, values=measured)
     not_yet_seen = {
         column: _spread_static(sequences, column, template.variables.names[variable])
         for column, variable in enumerate(observed)
