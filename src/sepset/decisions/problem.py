@@ -61,11 +61,9 @@ class Problem(NamedTuple):
         for *parents, child in map(tables.scope, sorted(blanks)):
             remedy = "a table" if parents else "a table, or give its label as evidence"
             raise ModelError(f"{variables.names[child]!r} has no probabilities; give it {remedy}")
-        return (
-            self
-            if model is self.diagram.model
-            else self._replace(diagram=Diagram(model, self.diagram.scopes))
-        )
+        if model is self.diagram.model:
+            return self
+        return self._replace(diagram=Diagram(model, self.diagram.scopes))
 
     def decision(self, name: Name) -> int:
         """The position of a variable that must be a decision."""

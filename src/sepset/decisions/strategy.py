@@ -134,10 +134,8 @@ class Strategy(Displayed, Pickled):
         """
         planner, named = Planner(self.model, self._planner.settings), self._problem.named
         scopes = {at: scope for at, scope in enumerate(self._problem.diagram.scopes) if scope}
-        logs, posterior = (
-            small_log_joints(scopes, len(scopes), planner, self._evidence),
-            Posterior(planner, self._evidence),
-        )
+        logs = small_log_joints(scopes, len(scopes), planner, self._evidence)
+        posterior = Posterior(planner, self._evidence)
         means = []
         for at, each in enumerate(named):
             if at in logs:

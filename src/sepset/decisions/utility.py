@@ -54,11 +54,8 @@ class Utility:
         if scale.ndim or not float(abs(table).max(initial=0)) * abs(float(scale)) < _LARGEST:
             raise ModelError(f"the weight of {place} must be one number that keeps it within ±{_LARGEST}")
         # A factor's labels and look-ups, around entries that no model would take.
-        self._table, self._name, self._weight = (
-            view(names, labels, read_only(table), False),
-            name,
-            float(scale),
-        )
+        self._table = view(names, labels, read_only(table), False)
+        self._name, self._weight = name, float(scale)
 
     @property
     def scope(self) -> tuple[Name, ...]:

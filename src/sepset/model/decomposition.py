@@ -171,10 +171,8 @@ def with_helper_variables(variables: Variables, counts: list[int]) -> Variables:
 
 def _shared_links(gate: Gate, chain: Chain) -> tuple[Floats, list[int]]:
     """A counting gate's distinct links, and where each input's starts. A link has about k^2 entries."""
-    kinds, rows = (
-        list(zip(gate.cardinalities.tolist(), gate.on.tolist(), strict=True)),
-        starts_of(gate.cardinalities),
-    )
+    kinds = list(zip(gate.cardinalities.tolist(), gate.on.tolist(), strict=True))
+    rows = starts_of(gate.cardinalities)
     examples = {kind: chain.effects[rows[at] : rows[at + 1]] for at, kind in enumerate(kinds)}
     sizes = [len(effects) * len(chain.start) ** 2 for effects in examples.values()]
     starts = dict(zip(examples, accumulate(sizes, initial=0), strict=False))

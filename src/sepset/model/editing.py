@@ -132,10 +132,8 @@ class Editable(HasGraph, HasAnnotations):
         >>> asia().model.add({"cough": ["yes", "no"]}, [cough])
         <Bayesian network: 9 variables, 9 factors>
         """
-        added, edited = (
-            listed_factors(factors),
-            self._over(self._variables.extend(Variables.declare(variables))),
-        )
+        added = listed_factors(factors)
+        edited = self._over(self._variables.extend(Variables.declare(variables)))
         return edited._rebuild(added, np.arange(len(self._tables.sizes) + len(added)), normalize)
 
     def remove(self, names: Name) -> Self:
@@ -259,10 +257,8 @@ class Editable(HasGraph, HasAnnotations):
         blanks = [*self._blanks, *(count + at for at, factor in enumerate(added) if factor.is_blank)]
         self._blanks = frozenset(np.flatnonzero(np.isin(sources, blanks)).tolist())
         self._gates = _carried({**self._gates, **gates_among(variables, added, count)}, sources)
-        self._counts, self._case_counts = (
-            _carried(self._counts, sources),
-            _carried(self._case_counts, sources),
-        )
+        self._counts = _carried(self._counts, sources)
+        self._case_counts = _carried(self._case_counts, sources)
         if self._is_bayesian:
             undefined = undefined_among(variables, new, added, count)
             self._check_as_bayesian(_carried({**self._undefined, **undefined}, sources), normalize)

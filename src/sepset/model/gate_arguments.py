@@ -71,11 +71,8 @@ def gate_over(
     gate = _certain_gate(kind, cardinalities, tuple(on), child_on, int(threshold or 0))
     if kind != "noisy_or":
         return gate
-    effects, chances, leak = (
-        gate.effects.copy(),
-        np.array(arguments["probabilities"], float),
-        arguments["leak"],
-    )
+    chances, leak = np.array(arguments["probabilities"], float), arguments["leak"]
+    effects = gate.effects.copy()
     effects[gate.effects[:, 1] > 0] = np.array([1 - chances, chances]).T
     return gate._replace(effects=effects, leak=np.array([1 - float(leak), leak], float))
 

@@ -232,10 +232,8 @@ class Bins:
     def fault(self, name: Any, number: Any, state: int) -> str:
         """Why a number has no state, given what `states` said of it."""
         if state == OUTSIDE:
-            first, last = (
-                min(self._spans, key=lambda span: span.low),
-                max(self._spans, key=lambda span: span.high),
-            )
+            first = min(self._spans, key=lambda span: span.low)
+            last = max(self._spans, key=lambda span: span.high)
             extent = first._replace(high=last.high, has_high=last.has_high)
             return f"{plain(number)!s} is outside every interval of {name!r}, which span {extent}"
         value = type(number) if type(number) is np.float32 else as_float

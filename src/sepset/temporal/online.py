@@ -108,16 +108,12 @@ class Filter(Pickled):
 
     def mean(self, name: Name) -> float:
         """A variable's mean at the latest step, as for `Posterior.mean`."""
-        variables, measured = (
-            self._programs.template.variables,
-            self._evidence.measured if self._evidence else {},
-        )
-        value = measured.get(variable := variables.position(name), math.nan)
-        return (
-            float(mean_of(name, variables.labels[variable], self._marginal(variable)))
-            if math.isnan(value)
-            else value
-        )
+        variables = self._programs.template.variables
+        variable = variables.position(name)
+        value = self._evidence.measured.get(variable, math.nan) if self._evidence else math.nan
+        if not math.isnan(value):
+            return value
+        return float(mean_of(name, variables.labels[variable], self._marginal(variable)))
 
     def _marginal(self, variable: int) -> Floats:
         evidence = self._evidence or self._no_evidence()

@@ -198,11 +198,8 @@ class Track(Pickled):
         If the sequences have ids, there is such an array for each: (sequences, steps, labels). A real
         variable has its mean in place of the last axis.
         """
-        template, sequences, variable = (
-            self._programs.template,
-            self._sequences,
-            self._variables.position(name),
-        )
+        template, sequences = self._programs.template, self._sequences
+        variable = self._variables.position(name)
         count, steps = len(sequences.starts) - 1, check_count(steps, "steps")
         needed = 8 * count * steps * self._variables.cardinalities.item(variable)
         require_for_answer(needed, None, f"A forecast of {steps:,} steps", "Ask for fewer.")
@@ -283,13 +280,8 @@ def probability_columns(
     variables: Variables, targets: list[int], found: Floats, values: Mapping[int, Floats]
 ) -> dict[str, Floats]:
     """The marginals of some variables, which lie side by side, by the heading of each label's column."""
-    return dict(
-        zip(
-            probability_headings(variables, targets),
-            with_means(variables, targets, found, values).T,
-            strict=True,
-        )
-    )
+    columns = with_means(variables, targets, found, values).T
+    return dict(zip(probability_headings(variables, targets), columns, strict=True))
 
 
 def values_on_path(variables: Variables, variable: int, states: Ints, values: Mapping[int, Floats]) -> Floats:
