@@ -43,10 +43,6 @@ Confidence = Annotated[
 
 DrawSeed = Annotated[int, Option("--seed", metavar="NUMBER", help="Chooses the draws of the tables.")]
 
-MissionTime = Annotated[
-    float | None, Option(metavar="HOURS", help="For the failure rates of an Open-PSA fault tree.")
-]
-
 Count = Annotated[int, Option("--count", "-k", help="How many to list.")]
 
 Output = Annotated[

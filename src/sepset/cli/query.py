@@ -14,7 +14,6 @@ from typer import Argument, Context, Option
 from sepset.cli import typed_names
 from sepset.cli.case_options import CasesFile, Encoding
 from sepset.cli.limits import Memory, Threads, WorkLimit, planning_option
-from sepset.cli.options import MissionTime
 from sepset.decisions.best_policy import BestPolicy
 from sepset.decisions.network import DecisionNetwork, chance_model_of
 from sepset.engine.job import WORK_LIMIT
@@ -48,8 +47,37 @@ Interventions = Annotated[
 ]
 
 
+class LoadOptions:
+    """The options that say how to read a model's file. Its signature is where Typer finds them."""
+
+    def __init__(
+        self,
+        normalize: Annotated[
+            bool, Option("--normalize", help="Divide each row by its sum, as for counts.")
+        ] = False,
+        parent_order: Annotated[
+            ParentOrder | None, Option(help="For UAI BAYES and XDSL files. aGrUM writes them reversed.")
+        ] = None,
+        encoding: Encoding = None,
+        recall: Annotated[
+            bool,
+            Option("--recall", help="Let decisions in XMLBIF and NET files know what earlier ones knew."),
+        ] = False,
+        mission_time: Annotated[
+            float | None, Option(metavar="HOURS", help="For the failure rates of an Open-PSA fault tree.")
+        ] = None,
+    ) -> None:
+        self.keywords: dict[str, Any] = {
+            "normalize": normalize,
+            "parent_order": parent_order.value if parent_order else None,
+            "encoding": encoding,
+            "recall": recall,
+            "mission_time": mission_time,
+        }
+
+
 class ModelFile:
-    """The arguments of every command that reads a model. Its signature is where Typer finds them.
+    """The arguments of every command that reads one model.
 
     For a decision `network`, `model` is the one under the best policy, and `named` serves to look names up.
     """
@@ -63,31 +91,14 @@ class ModelFile:
             ),
         ],
         context: Context,
-        normalize: Annotated[
-            bool, Option("--normalize", help="Divide each row by its sum, as for counts.")
-        ] = False,
-        parent_order: Annotated[
-            ParentOrder | None, Option(help="For UAI BAYES and XDSL files. aGrUM writes them reversed.")
-        ] = None,
-        encoding: Encoding = None,
-        recall: Annotated[
-            bool,
-            Option("--recall", help="Let decisions in XMLBIF and NET files know what earlier ones knew."),
-        ] = False,
-        mission_time: MissionTime = None,
+        options: LoadOptions,
     ) -> None:
-        self.path, self.context, self.encoding = model, context, encoding
+        self.path, self.context, self.encoding = model, context, options.keywords["encoding"]
         if context.params.get("saved_evidence"):
             warnings.filterwarnings("ignore", ".*findings were saved on")
-        loaded = load(
-            model,
-            normalize=normalize,
-            recall=recall,
-            mission_time=mission_time,
-            parent_order=parent_order.value if parent_order else None,
-            # A command that reads a table takes the encoding for that.
-            encoding=None if "cases" in context.params else encoding,
-        )
+        if "cases" in context.params:  # A command that reads a table takes the encoding for that.
+            options.keywords["encoding"] = None
+        loaded = load(model, **options.keywords)
         self.dynamic = loaded if isinstance(loaded, DynamicModel) else None
         loaded = programs_of(loaded).template.network if isinstance(loaded, DynamicModel) else loaded
         self.network = loaded if isinstance(loaded, DecisionNetwork) else None
@@ -221,7 +232,7 @@ class Query:
         return {*self.findings, *self.likelihoods}
 
 
-_GROUPS = (Query, PlannedModel, ModelFile, CasesFile)
+_GROUPS = (Query, PlannedModel, ModelFile, LoadOptions, CasesFile)
 
 
 def _announced(
@@ -250,11 +261,10 @@ def with_shared_arguments(command: Callable[..., Any]) -> Callable[..., Any]:
             arguments[name] = make(**{part: arguments.pop(part) for part in shared[name]})
         return command(**arguments)
 
-    # Each group's first parameter is its file, and its options follow the command's own.
-    files, options = [], []
-    for first, *rest in (parameters.values() for parameters in shared.values()):
-        files.append(first)
-        options += rest
+    # The groups' files come first, and their options follow the command's own.
+    added = [each for parameters in shared.values() for each in parameters.values()]
+    files = [each for each in added if each.default is each.empty]
+    options = [each for each in added if each.default is not each.empty]
     listed = [*files, *(each for each in own if each.name not in groups), *options]
     run.__name__, run.__doc__ = command.__name__, command.__doc__
     named = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in listed]

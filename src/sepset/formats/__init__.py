@@ -132,6 +132,11 @@ def load(
     return with_recall(loaded) if isinstance(loaded, DecisionNetwork) else loaded
 
 
+def options_of(path: PathLike) -> set[str]:
+    """Of the options of `load` that only some formats have, those of a file's format."""
+    return set(_FORMATS[kind].options) if (kind := extension(path)) in _FORMATS else set()
+
+
 def save(model: "Network | DynamicModel", path: PathLike) -> None:
     """Write a model: BIF, XMLBIF, NET, XDSL, DNE, UAI, FG or JSON, by the extension, with `.gz` to gzip it.
 
