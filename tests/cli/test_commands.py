@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 import sepset
+from sepset.cli.app import application
 
 ASIA, STUDENT = "examples/asia.bif", "examples/student.uai"
 AWKWARD = """
@@ -209,3 +211,13 @@ def test_a_missing_argument_is_named(run):
 def test_convert_will_not_overwrite_its_input(run, tmp_path):
     path = shutil.copy(ASIA, tmp_path)
     assert "is the input too" in run("convert", path, path, status=2)
+
+
+def test_the_help_names_the_value_of_every_option():
+    unnamed = [
+        (name, option.opts)
+        for name, command in get_command(application()).commands.items()
+        for option in command.params
+        if not (option.metavar or option.is_flag or hasattr(option.type, "choices"))
+    ]
+    assert not unnamed

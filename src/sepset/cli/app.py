@@ -34,7 +34,8 @@ _PANELS = {
     "Sequences": ["track"],
     "Structure": ["plan", "treewidth"],
     "Showing the work": ["serve", "explain", "draw"],
-    "Files": ["score", "impute", "fit", "sample", "convert", "learn", "denoise"],
+    "Tables of cases": ["score", "impute", "fit", "learn"],
+    "Files": ["sample", "convert", "denoise"],
     "Setting up": ["compile"],
 }
 

@@ -38,12 +38,12 @@ FailedLabel = Annotated[
 
 Confidence = Annotated[
     float | None,
-    Option(metavar="CASES", help="Draw each row of the tables as if it came from so many cases."),
+    Option(metavar="COUNT", help="Draw each row of the tables as if it came from so many cases."),
 ]
 
 DrawSeed = Annotated[int, Option("--seed", metavar="NUMBER", help="Chooses the draws of the tables.")]
 
-Count = Annotated[int, Option("--count", "-k", help="How many to list.")]
+Count = Annotated[int, Option("--count", "-k", metavar="COUNT", help="How many to list.")]
 
 Output = Annotated[
     Path | None, Option("--output", "-o", metavar="OUT", help="A file, in place of CSV on standard output.")

@@ -20,11 +20,18 @@ from sepset.views import competition, decodings
 
 Method = Annotated[
     str | None,
-    Option(help=f"One of: {', '.join(METHODS)}. The last two are not exact, and never the default."),
+    Option(
+        "--method",
+        metavar="METHOD",
+        help=f"One of: {', '.join(METHODS)}. The last two are not exact, and never the default.",
+    ),
 ]
 
 
-Seconds = Annotated[float | None, Option(help="Print the best found in this time, proven or not.")]
+Seconds = Annotated[
+    float | None,
+    Option("--seconds", metavar="SECONDS", help="Print the best found in this time, proven or not."),
+]
 
 
 _UNPROVEN = "this is the best assignment found, and it is not proven best"

@@ -15,7 +15,7 @@ def denoise(
         Path, Option("--output", "-o", metavar="OUT", help="Where to write the clean picture.")
     ],
     smoothness: Annotated[
-        float, Option(help="The log-reward for equal neighbours. More removes more.")
+        float, Option(metavar="WEIGHT", help="The log-reward for equal neighbours. More removes more.")
     ] = DEFAULT_SMOOTHNESS,
 ) -> None:
     """Clean a two-tone picture by a graph cut."""

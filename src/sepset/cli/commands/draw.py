@@ -34,7 +34,9 @@ def draw(
             help="An SVG, PNG or DOT file, in place of DOT on standard output.",
         ),
     ] = None,
-    kind: Annotated[str | None, Option(help=f"One of: {', '.join(pictures.KINDS)}.")] = None,
+    kind: Annotated[
+        str | None, Option("--kind", metavar="KIND", help=f"One of: {', '.join(pictures.KINDS)}.")
+    ] = None,
     group: Annotated[
         list[str] | None, Option(metavar="VAR,VAR,...", help="The members of a super node. May be repeated.")
     ] = None,

@@ -13,8 +13,8 @@ from sepset.formats.tables.results import write_samples
 
 def sample(
     query: Query,
-    count: Annotated[int, Option("--count", "-n", help="How many samples.")] = 1000,
-    seed: Annotated[int | None, Option(help="Makes the samples repeat.")] = None,
+    count: Annotated[int, Option("--count", "-n", metavar="COUNT", help="How many samples.")] = 1000,
+    seed: Annotated[int | None, Option(metavar="NUMBER", help="Makes the samples repeat.")] = None,
     output: Output = None,
 ) -> None:
     """Exact, independent samples, as a table of labels."""

@@ -18,7 +18,12 @@ from sepset.views import json_documents, widths
 def treewidth(
     source: ModelFile,
     seconds: Annotated[
-        float, Option(help="How long to search. With inf, until there is a proof or you press Ctrl-C.")
+        float,
+        Option(
+            "--seconds",
+            metavar="SECONDS",
+            help="How long to search. With inf, until there is a proof or you press Ctrl-C.",
+        ),
     ] = DEFAULT_SECONDS,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="OUT", help="A PACE .td file for the decomposition.")
