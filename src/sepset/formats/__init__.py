@@ -159,16 +159,18 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
         return
     if isinstance(model, DynamicModel):
         if chosen is not _JSON:
-            raise FormatError(f"{path}: the format holds no dynamic model; use .json, or unroll it first")
+            raise FormatError(
+                f"{path}: the format holds no dynamic model; use .json or .xlsx, or unroll it first"
+            )
         _write_text(chosen.function("write")(model), path)
         return
     variables = outline_of(_probabilities_of(model)).variables
     if variables.real and chosen.name not in ("json", "gr"):
         name = variables.names[variables.real[0]]
-        raise FormatError(f"{path}: the format cannot hold the real variable {name!r}; use .json")
+        raise FormatError(f"{path}: the format cannot hold the real variable {name!r}; use .json or .xlsx")
     if not (isinstance(model, Model) or chosen.holds_decisions):
         raise FormatError(
-            f"{path}: the format holds no decisions or utilities; use .xdsl, .net, .xml, .dne or .json"
+            f"{path}: the format holds no decisions or utilities; use .xdsl, .net, .xml, .dne, .json or .xlsx"
         )
     if isinstance(model, DecisionNetwork) and chosen.assumes_recall and chosen is not _JSON:
         refuse_if_recall_matters(model)

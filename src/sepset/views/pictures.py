@@ -146,7 +146,7 @@ def _review(subject: Any, is_plain: bool, limit: int) -> Picture:
 
     if not isinstance(subject, Tornado | Comparison):
         kinds = "a model, posterior, junction tree, elimination, tornado or comparison"
-        raise ModelError(f"expected {kinds}, not a {type(subject).__name__}")
+        raise ModelError(f"expected {kinds}, not an object of type {type(subject).__name__}")
     if not (is_plain and check_count(limit, "limit")):
         raise ModelError(
             "a tornado or a comparison has one picture, whose only option is a limit of at least 1"
