@@ -221,3 +221,16 @@ def test_the_help_names_the_value_of_every_option():
         if not (option.metavar or option.is_flag or hasattr(option.type, "choices"))
     ]
     assert not unnamed
+
+
+def test_json_has_text_for_names_and_labels_that_it_cannot_hold(run, tmp_path):
+    pd = pytest.importorskip("pandas")
+    variables = {("a", 1): [False, True], "b": [pd.Interval(0, 1), pd.Interval(1, 2)]}
+    factors = [sepset.Factor([("a", 1)], [0.25, 0.75]), sepset.Factor([("a", 1), "b"], [[1, 0], [0, 1]])]
+    sepset.save(sepset.Model.bayesian(variables, factors), path := tmp_path / "m.json")
+    assert run("marginals", path, "--json")["marginals"] == {
+        "('a', 1)": pytest.approx({"false": 0.25, "true": 0.75}),
+        "b": pytest.approx({"(0, 1]": 0.25, "(1, 2]": 0.75}),
+    }
+    assert run("top", path, "--json")["top"][0]["assignment"] == {"('a', 1)": True, "b": "(1, 2]"}
+    assert run("joint", path, "-t", "b", "--json")["labels"] == [["(0, 1]", "(1, 2]"]]

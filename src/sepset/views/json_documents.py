@@ -108,5 +108,17 @@ def with_text_keys(fields: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def dump(**fields: object) -> str:
-    """One object, on one line."""
-    return json.dumps(fields, allow_nan=False)
+    """One object, on one line. A name or a label that JSON has no form for is given as Python prints it."""
+    try:
+        return json.dumps(fields, allow_nan=False, default=str)
+    except TypeError:  # Few documents have such a key, and looking for one is slow.
+        return json.dumps(_with_legal_keys(fields), allow_nan=False, default=str)
+
+
+def _with_legal_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key if isinstance(key, int | float) else str(key): _with_legal_keys(each)
+            for key, each in value.items()
+        }
+    return [*map(_with_legal_keys, value)] if isinstance(value, list | tuple) else value
