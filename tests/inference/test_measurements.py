@@ -171,3 +171,21 @@ def test_commands_take_and_give_numbers(tmp_path, command):
     assert sepset.load(tmp_path / "fitted.json").table("x").mean == pytest.approx(
         cases.groupby("state")["x"].mean()
     )
+
+
+def test_an_approximation_finds_its_targets_after_a_real_variable():
+    factors = [Gaussian(["a"], "x", [0, 1], 1), Factor(["a"], [0.1, 0.9]), Factor(["b"], [0.3, 0.7])]
+    rough = sepset.infer(Model.bayesian({"x": float, "a": 2, "b": 2}, factors)).approximate(seconds=1)
+    found = rough.marginals(["b"])
+    assert list(found) == ["b"]
+    np.testing.assert_allclose(found["b"].values, [0.3, 0.7])
+    assert rough.to_frame()["variable"].tolist() == ["a", "a", "b", "b"]
+    with pytest.raises(ModelError, match="'x' is real"):
+        rough.marginals(["x"])
+
+
+@pytest.mark.parametrize("question", ["importance", "cut_sets"])
+def test_a_real_variable_is_no_top_event(question):
+    factors = [Factor(["a"], [0.1, 0.9]), Gaussian(["a"], "x", [0, 1], 1)]
+    with pytest.raises(ModelError, match="'x' is real"):
+        getattr(sepset.infer(Model.bayesian({"a": 2, "x": float}, factors)), question)("x")

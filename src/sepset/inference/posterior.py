@@ -436,7 +436,7 @@ class Posterior(Pickled, Displayed):
         """The two ends of a credible interval for each label of a target, from draws of the tables.
 
         Each row is drawn from the Dirichlet distribution of its counts, or with `confidence` as if it came
-        from that many cases. The ends are two `Factor`s or, for a list of targets, two mappings of them.
+        from that many cases. The ends are two factors or, for a list of targets, two mappings of them.
 
         >>> low, high = asia(xray="yes").interval("cancer", confidence=500)
         >>> low["yes"] < asia(xray="yes")["cancer"]["yes"] < high["yes"]

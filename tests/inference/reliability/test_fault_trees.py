@@ -163,7 +163,7 @@ def test_other_labels_need_on():
 
 def test_what_is_no_fault_tree_is_refused():
     model = small_tree(a=0.1, b=0.1, c=0.1)
-    with pytest.raises(sepset.ModelError, match="'both' is random"):
+    with pytest.raises(sepset.ModelError, match="unlike 'both'"):
         sepset.infer(model.replace([Factor.noisy_or("both", {"a": 0.5})])).cut_sets("top")
     with pytest.raises(sepset.ModelError, match="must be a Bayesian network"):
         sepset.infer(Model(model.variables, model.factors)).importance("top")

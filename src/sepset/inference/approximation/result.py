@@ -31,11 +31,7 @@ class Approximation(Tabular):
 
     def __init__(self, variables: Variables, estimates: Estimates, exact: bool) -> None:
         own = variables.state_starts[-1]  # The helper variables of gates follow.
-        self._variables = (
-            variables.select([at for at, own in enumerate(variables.labels) if not own.is_real])
-            if variables.real
-            else variables
-        )
+        self._variables = variables
         self._marginals = Marginals(variables, estimates.probabilities[:own])
         self._errors = Marginals(variables, estimates.errors[:own])
         self.exact = exact
@@ -63,8 +59,9 @@ class Approximation(Tabular):
         return self._errors[name]
 
     def _rows(self) -> Iterator[Row]:
-        for name, labels in self._variables.items():
-            for row in zip(labels, self[name].values.tolist(), self.error(name).values.tolist(), strict=True):
+        for name, marginal in self.marginals().items():
+            errors = self.error(name).values.tolist()
+            for row in zip(self._variables[name], marginal.values.tolist(), errors, strict=True):
                 yield name, *row
 
     def __repr__(self) -> str:

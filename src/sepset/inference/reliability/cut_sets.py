@@ -95,7 +95,7 @@ def _require_logic(given: Conditioned, top: int) -> None:
     is_root = np.diff(tables.scope_starts) == 1
     if wrong := children_of(tables)[is_needed & np.where(is_root, tables.sizes != 2, is_uncertain)].tolist():
         raise ModelError(
-            f"cut sets need gates that follow from their inputs, and basic events with two labels, but "
-            f"{listing(variables.named(wrong))} is random, has a likelihood or has other labels. Give each "
-            "random cause a basic event of its own"
+            "cut sets need gates that follow from their inputs and basic events with two labels, with no "
+            f"likelihood on a gate, unlike {listing(variables.named(wrong))}. Give each random cause a "
+            "basic event of its own"
         )

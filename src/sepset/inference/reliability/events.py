@@ -41,7 +41,7 @@ def events_of(given: Conditioned, top: int, others: list[int], on: Label) -> Eve
 
 
 def _failed_state(variables: Variables, variable: int, on: Label) -> int:
-    name, labels = variables.names[variable], variables.labels[variable]
+    name, labels = variables.names[variable], variables.labels[variables.discrete(variable)]
     if (label := on.get(name) if hasattr(on, "keys") else on) is not None:
         return state_of(name, labels, label)
     reader = reader_of(variables, variable)  # It knows False and True as numbers and as text.
