@@ -3,7 +3,7 @@
 from sepset.model.display import Displayed as _Displayed
 from sepset.released import register_moved_modules as _register_moved_modules
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each public name is imported on first use, so that the command is ready for Ctrl-C before NumPy loads.
 TYPE_CHECKING = False  # Type checkers know this name, and importing `typing` for it takes time.

@@ -1,7 +1,7 @@
 """A scikit-learn classifier that learns a Bayesian network from a raw table."""
 
 import warnings
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from sepset.learning.raw_table import LearnOptions, read_raw_table
 from sepset.model.cells import UNKNOWN, UNOBSERVED
 from sepset.model.frames import library_of
 from sepset.model.intervals import Intervals
-from sepset.model.model import arrays_of
+from sepset.model.model import Model, arrays_of
 from sepset.model.notation import USUAL
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import EvidenceError, ModelError, listing
@@ -131,7 +131,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         given["labels"] = {**(self.labels or {}), self.target_: self.classes_.tolist()}
         options = LearnOptions(target=self.target_, weights=sample_weight, **given)
         whole = table.with_column(self.target_, y.tolist())
-        self.model_ = learn_from(*read_raw_table(whole, options, keeps_numbers=True), options)
+        self.model_ = cast(Model, learn_from(*read_raw_table(whole, options, keeps_numbers=True), options))
         # The notation is that of these rows, so that no row to predict changes the answer of another.
         numeric = [
             at

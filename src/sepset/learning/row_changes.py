@@ -1,7 +1,7 @@
 """The rows of tables that differ between two models of one kind."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import compress, product
 from typing import Any, NamedTuple
 
@@ -105,7 +105,7 @@ def _shared_labels(old: _Table, new: _Table) -> dict[Name, Any] | None:
     labels: dict[Name, Any] = {}
     for name in [*old.given, *new.given, *([old.name] if old.name in old.model.variables else [])]:
         found: list[Any] = [table.model.variables.get(unlagged(name)) for table in (old, new)]
-        kinds = [("mean", "sd") if own is float else own for own in found if own is not None]
+        kinds: list[Any] = [("mean", "sd") if own is float else own for own in found if own is not None]
         have_bounds = all(isinstance(own, Intervals) for own in kinds)
         if len({(frozenset(own), own.bounds if have_bounds else None) for own in kinds}) > 1:
             return None
@@ -152,7 +152,8 @@ def _is_same_gate(old: Any, new: Any) -> bool:
         and (old.scope, old.labels) == (new.scope, new.labels)
     ):
         return False
-    return all(map(np.array_equal, gate_in(old), gate_in(new)))
+    parts: Iterable[tuple[Any, Any]] = zip(gate_in(old), gate_in(new), strict=True)
+    return all(np.array_equal(*pair) for pair in parts)
 
 
 def _spread(table: _Table, axes: Mapping[Name, Any]) -> Floats:

@@ -1,4 +1,8 @@
-"""PACE graphs, and what PACE's tree decompositions share with them."""
+"""PACE graphs, and what PACE's tree decompositions share with them.
+
+A graph is the line `p tw VERTICES EDGES`, and then a line for each edge. Loops are dropped. In both formats a
+line that starts with `c` is a comment, and written files give the variables' names in such lines.
+"""
 
 import re
 from collections.abc import Iterator

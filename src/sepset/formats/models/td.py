@@ -1,4 +1,8 @@
-"""PACE tree decompositions, as elimination orders. Vertex i is the model's i-th variable."""
+"""PACE tree decompositions, as elimination orders. Vertex i is the model's i-th variable.
+
+A file is the line `s td BAGS LARGEST VERTICES`, a line `b NUMBER VERTEX...` for each bag, and a line for each
+edge of the tree.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""The format of the UAI inference competitions: models, and evidence in its three forms."""
+"""The format of the UAI inference competitions: models, and evidence in its three forms.
+
+Evidence of 2008 is a count, and then a `variable state` pair on each line. That of 2010 is a count of
+samples, and then a line `count variable state ...` for each. That of 2014 is one such line alone.
+"""
 
 import math
 import re
