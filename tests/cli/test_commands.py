@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -213,14 +214,11 @@ def test_convert_will_not_overwrite_its_input(run, tmp_path):
     assert "is the input too" in run("convert", path, path, status=2)
 
 
-def test_the_help_names_the_value_of_every_option():
-    unnamed = [
-        (name, option.opts)
-        for name, command in get_command(application()).commands.items()
-        for option in command.params
-        if not (option.metavar or option.is_flag or hasattr(option.type, "choices"))
-    ]
-    assert not unnamed
+def test_the_help_names_the_value_of_every_option(run):
+    helps = {name: run(name, "--help") for name in get_command(application()).commands}
+    assert "SECONDS" in helps["decode"]
+    unnamed = re.compile(r"\b(?:INTEGER|FLOAT|TEXT)\b|<(?:int|float|str)\b")
+    assert not [name for name, text in helps.items() if unnamed.search(text)]
 
 
 def test_json_has_text_for_names_and_labels_that_it_cannot_hold(run, tmp_path):

@@ -189,3 +189,11 @@ def test_a_real_variable_is_no_top_event(question):
     factors = [Factor(["a"], [0.1, 0.9]), Gaussian(["a"], "x", [0, 1], 1)]
     with pytest.raises(ModelError, match="'x' is real"):
         getattr(sepset.infer(Model.bayesian({"a": 2, "x": float}, factors)), question)("x")
+
+
+def test_cut_sets_name_a_measurement_that_they_cannot_take():
+    factors = [Factor(["a"], [0.1, 0.9]), Gaussian(["a"], "x", [0, 1], 1), Factor.any_of("top", ["a"])]
+    model = Model.bayesian({"a": 2, "x": float, "top": 2}, factors)
+    assert [each.events for each in sepset.infer(model).cut_sets("top")] == [("a",)]
+    with pytest.raises(ModelError, match="no measurement, such as that of 'x'"):
+        sepset.infer(model, {"x": 0.3}).cut_sets("top")

@@ -70,6 +70,11 @@ def test_a_target_and_the_likeliest_explanation(asia):
     assert best["probability"] == pytest.approx(weight / sum(pair[1] for pair in states))
 
 
+def test_null_is_no_finding(asia):
+    answer = ask(asia, "/api/marginals", {"evidence": {"xray": "yes", "smoker": None}})[1]
+    assert answer["marginals"]["cancer"]["yes"] == pytest.approx(chance("cancer", xray="yes"))
+
+
 def test_twenty_clients_get_their_own_answers(asia):
     names = ["asia", "smoker", "xray", "dyspnoea", "bronchitis"]
     cases = [dict(zip(names, labels, strict=True)) for labels in product(["yes", "no"], repeat=5)][:20]
@@ -98,7 +103,7 @@ def test_impossible_evidence_names_the_conflict(asia):
         ("marginals", {"evidance": {}}, 400, "no field 'evidance'"),
         ("marginals", {"evidence": ["xray"]}, 400, "must be an object"),
         ("marginals", {"evidence": {"xray": [["yes"]]}}, 400, "text or a number"),
-        ("marginals", {"evidence": {"xray": None}}, 400, "text or a number"),
+        ("marginals", {"evidence": {"xray": [None]}}, 400, "text or a number"),
         ("marginals", {"likelihoods": {"xray": "ab"}}, 400, "list of numbers"),
         ("marginals", {"likelihoods": {"xray": [1, 10**400]}}, 422, ""),
         ("marginals", {"evidence": {"xrays": "yes"}}, 422, "no variable 'xrays'"),

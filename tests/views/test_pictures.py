@@ -173,7 +173,7 @@ def test_each_extension_gives_its_format(asia, tmp_path):
 @pytest.mark.parametrize(
     ("attempt", "cause"),
     [
-        (lambda: sepset.draw("asia.bif"), "not a str"),
+        (lambda: sepset.draw("asia.bif"), "not an object of type str"),
         (lambda: sepset.draw(STUDENT, "pie"), "kind must be one of"),
         (lambda: sepset.draw(STUDENT, "directed"), "only a Bayesian network"),
         (lambda: sepset.draw(STUDENT, "fill-in", groups={}), "only in the kind 'super-nodes'"),

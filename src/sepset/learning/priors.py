@@ -25,8 +25,8 @@ def check_update(model: Model, constraints: Constraints, options: Options) -> No
     if options.confidence is None and (discarded := set(uncounted) - constraints.blanks):
         raise ModelError(
             f"{constraints.describe(min(discarded))} has no counts to add to: a table has them from a fit, "
-            "until it is replaced or saved in another format than JSON. Weigh it with confidence=, or keep "
-            "it with fixed="
+            "until it is replaced, or saved other than as JSON or a workbook. Weigh it with confidence=, or "
+            "keep it with fixed="
         )
     if uncounted or not free:
         return

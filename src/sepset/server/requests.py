@@ -64,6 +64,8 @@ class QueryReader:
     def _findings(self, given: dict[Name, Any]) -> dict[Name, Label]:
         findings: dict[Name, Label] = {}
         for name, value in given.items():
+            if value is None and name in self._declared:
+                continue
             if not isinstance(value, list):
                 findings[name] = self._label(name, value)
             elif len(value) > len(self._variables.get(name, value)):

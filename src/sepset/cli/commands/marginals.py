@@ -49,6 +49,8 @@ def marginals(
     if approximate is not None:
         if plot:
             raise BadParameter("a picture has no place for errors, so --plot cannot go with --approximate")
+        if real := [name for name in names if variables[name] is float]:
+            raise BadParameter(f"--approximate gives no means, and {real[0]!r} is real")
         print_approximation(query, approximate, style, partial(_show_estimates, query, names, style))
         return
     posterior = query.posterior()

@@ -88,6 +88,11 @@ def _family_of_cut_sets(given: Conditioned, events: Events, logs: Floats) -> Dia
 
 def _require_logic(given: Conditioned, top: int) -> None:
     variables, tables = scopes_of(given.planner.model)
+    if measured := variables.named(given.evidence.measured):
+        raise ModelError(
+            f"cut sets take no measurement, such as that of {measured[0]!r}; give its densities as a "
+            "likelihood on the basic event"
+        )
     is_uncertain = is_random(tables)
     is_uncertain[list(given.planner.gates)] = [gate.is_noisy for gate in given.planner.gates.values()]
     is_uncertain |= np.isin(children_of(tables), list(given.evidence.likelihoods))
