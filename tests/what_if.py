@@ -38,3 +38,10 @@ def bars(page):
 def expected(model, evidence=None):
     tables = sepset.infer(model, evidence).marginals().values()
     return pytest.approx([value for table in tables for value in table.values])
+
+
+def type_over(box, text):
+    """Key by key, as a person does. Playwright's `fill` would get past a handler that swallows keys."""
+    box.press("ControlOrMeta+a")
+    box.press("Backspace")
+    box.press_sequentially(text)

@@ -8,7 +8,7 @@ import pytest
 from browsing import needs_browser
 from playwright.sync_api import expect
 from serving import served
-from what_if import bars, card, expected, row, settled
+from what_if import bars, card, expected, row, settled, type_over
 
 import sepset
 from sepset import Factor, Model
@@ -40,7 +40,7 @@ def summary(page):
 
 
 def typed(page, name, text):
-    page.get_by_label(f"Value of {name}").fill(text)
+    type_over(page.get_by_label(f"Value of {name}"), text)
     page.get_by_label(f"Value of {name}").blur()
     return card(settled(page), name)
 
@@ -60,7 +60,7 @@ def test_a_large_network_is_legible_and_its_movers_are_marked_and_listed(show):
     page.get_by_role("button", name="Network").click()
     assert page.evaluate(SMALLEST_NAME) >= 9
     assert page.locator(".card.moved").count() == 7
-    page.get_by_role("searchbox").fill("n35")
+    type_over(page.get_by_role("searchbox"), "n35")
     row(page, "n35", "no").click()
     expect(page.locator(".faint")).to_have_count(0)
     assert summary(page).locator("#movers li").first.inner_text().split() == [
@@ -176,11 +176,11 @@ def test_what_to_observe_is_limited_to_what_can_be(show):
 def test_search_ignores_accents_and_order_and_the_menu_is_sorted(show):
     page = show(ladder().rename({"n1": "Dyspnée", "n2": "R_APB_FORCE"}))
     for text, name in (("dyspnee", "Dyspnée"), ("force apb", "R_APB_FORCE")):
-        page.get_by_role("searchbox").fill(text)
+        type_over(page.get_by_role("searchbox"), text)
         expect(page.locator(".card h3")).to_have_text([name])
     options = summary(page).locator("#target-name option")
     assert options.all_inner_texts()[1:5] == ["Dyspnée", "n0", "n3", "n4"]
-    page.get_by_label("Narrow the menu").fill("apb")
+    type_over(page.get_by_label("Narrow the menu"), "apb")
     expect(options).to_have_text(["Choose a variable…", "R_APB_FORCE"])
 
 
@@ -237,7 +237,7 @@ def test_measurements_intervals_and_rows_with_no_cases(show):
 
 def test_a_press_that_leaves_a_number_box_counts_and_so_does_the_number(show, loans):
     page = show(loans, "view=list")
-    page.get_by_label("Value of income").fill("60000")
+    type_over(page.get_by_label("Value of income"), "60000")
     row(page, "debt_ratio", "under 0.19").click(delay=150)
     expect(page.locator("#findings li")).to_have_count(2)
     assert bars(page) == expected(loans, {"income": 60000, "debt_ratio": 0.1})

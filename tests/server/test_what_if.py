@@ -10,7 +10,7 @@ import pytest
 from browsing import needs_browser
 from playwright.sync_api import expect
 from serving import served
-from what_if import FIND_CLASHES, bars, card, expected, row, settled
+from what_if import FIND_CLASHES, bars, card, expected, row, settled, type_over
 
 import sepset
 from sepset.model.model import with_saved_evidence
@@ -108,11 +108,11 @@ def test_typing_a_number(visit):
     page = visit(model)
     box = page.get_by_label("Value of age")
     for typed in ("42,5", "1,500", "-3"):  # The second is ambiguous, and the third is in no interval.
-        box.fill(typed)
+        type_over(box, typed)
         box.press("Enter")
         assert bars(page) == pytest.approx([0, 1, 0, 0.8, 0.2])
     assert "-3" in page.get_by_role("alert").inner_text()
-    box.fill("old")
+    type_over(box, "old")
     box.press("Enter")
     page.get_by_role("button", name="Undo").click()
     expect(box).to_have_value("42,5")
@@ -158,7 +158,7 @@ def test_positions_pan_zoom_and_search(visit):
 def test_a_large_model_is_a_list_that_can_be_filtered(visit):
     page = visit(sepset.Model(dict.fromkeys(range(120), 2), []))
     assert page.locator(".card").count() == 60
-    page.get_by_role("searchbox").fill("x11")
+    type_over(page.get_by_role("searchbox"), "x11")
     expect(page.locator(".card h3")).to_have_text(["x11", *(f"x11{digit}" for digit in range(10))])
 
 

@@ -1,8 +1,10 @@
 """The page, in a real browser."""
 
+from functools import partial
+
 import awkward
 import pytest
-from browsing import launched_browser, needs_browser
+from browsing import NAME, launched_browser, needs_browser
 from oracle import Case, grid
 from playwright.sync_api import expect
 from student import ORDER, STUDENT
@@ -46,7 +48,7 @@ def visit(browser, tmp_path):
 
     yield visit
     page.close()
-    assert set(events) == {path.as_uri()}
+    assert set(events) <= {path.as_uri()}  # Firefox reports no request for a file.
 
 
 def rows(page, title):
@@ -112,7 +114,7 @@ def test_names_stay_text_and_a_narrow_page_does_not_spill(visit):
         page.keyboard.press("ArrowRight")
         assert page.locator("h2:visible").inner_text().endswith(f"sum out {shown}")
         assert page.locator("#graph .current text").first.text_content() == shown
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.locator("img, b").count() == 0
 
 
@@ -135,11 +137,12 @@ def test_reload_and_history_keep_the_step(visit):
     page = visit(sepset.explain(STUDENT, ORDER).html())
     page.get_by_role("combobox").select_option("Step 3: sum out I")
     page.get_by_role("button", name="Next").click()
+    back, forward = (partial(page.evaluate, f"history.go({steps})") for steps in (-1, 1))
     for move, title in [
         (page.reload, "Step 4: sum out H"),
-        (page.go_back, "Step 3: sum out I"),
-        (page.go_back, "The model"),
-        (page.go_forward, "Step 3: sum out I"),
+        (back, "Step 3: sum out I"),
+        (back, "The model"),
+        (forward, "Step 3: sum out I"),
     ]:
         move()
         expect(page.locator("h2:visible")).to_have_text(title)
@@ -175,6 +178,7 @@ def test_arrow_keys_scroll_a_wide_table(visit):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif("firefox" in NAME, reason="Playwright cannot make a stock Firefox emulate printing")
 def test_whole_pictures_are_printed(visit):
     page = visit(sepset.explain(grid(4, 4)).html())
     page.emulate_media(media="print")

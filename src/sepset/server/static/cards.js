@@ -45,7 +45,9 @@ export class Card {
         on.number(node, this.typed);
       };
       // Enter must also apply another action to a number that is there already.
-      this.input.onkeydown = ({ key }) => key === "Enter" && this.input.onchange();
+      this.input.onkeydown = ({ key }) => {
+        if (key === "Enter") this.input.onchange();
+      };
       this.element.append(this.input);
     }
     this.element.append(this.remark, this.gist);
