@@ -2,11 +2,13 @@
 
 import io
 import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import xlsxwriter
 from numpy.testing import assert_allclose
@@ -401,3 +403,10 @@ def test_imputed_parquet_keeps_its_types_in_batches_with_only_gaps(run, saved, t
     pl.DataFrame({"ill": [False] * 2 + [None] * 4, "n": 0}).write_parquet(path := tmp_path / "in.parquet")
     assert run("impute", saved(model), path, "-o", tmp_path / "out.parquet").status == 0
     assert pl.read_parquet(tmp_path / "out.parquet")["ill"].to_list() == [False] * 2 + [True] * 4
+
+
+@pytest.mark.parametrize("frame", [partial(pd.DataFrame, dtype=object), pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("space", [" ", "\t", "\N{NO-BREAK SPACE}", "\N{THIN SPACE}"])
+def test_every_library_sees_a_decimal_comma_beside_any_space(frame, space):
+    model = sepset.learn(frame({"x": [f"0,5{space}", "1,250", "1,250"]}), cuts={"x": [1, 2]}, prior=0)
+    assert model.table("x").values.tolist() == pytest.approx([1 / 3, 2 / 3, 0])

@@ -46,7 +46,7 @@ def survey_decimals(table: Table, columns: Collection[int], notation: Notation, 
         if not (texts := [at for at in columns if batch.columns[at].typed_numbers is None]):
             break
         for at in texts:
-            column, found = batch.columns[at], clues[at]
+            column, found = batch.columns[at].without_repeats(), clues[at]
             found |= {clue for clue in _CLUES.keys() - found if column.matches(_CLUES[clue]).any()}
     every = set().union(*clues.values())
     shown = every & {".", ","}

@@ -25,6 +25,8 @@ from sepset.runtime.properties import cached_property
 Numbers = NDArray[np.floating[Any]]
 # Patterns that `Column.matches` takes are in the syntax that Python, Polars and Arrow share.
 _PLAIN_NUMBER = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:e[+-]?[0-9]{1,2})?"
+# Python's `\s`, spelled out. Arrow's is only ASCII, so pandas would run a pattern with it cell by cell.
+_SPACE = "[\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
 POINT_MAY_BE_THOUSANDS = r"\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*"
 
 
@@ -77,10 +79,14 @@ class Column:
         is_wide = series.dtype in (nw.Int128, nw.UInt128)  # NumPy has neither.
         return np.asarray((series.cast(nw.Float64) if is_wide else series).to_numpy(), np.float64)
 
+    def without_repeats(self) -> "Column":
+        """A column with the same texts, in which a pattern is quicker to look for."""
+        return Column(self.name, self._series.unique().to_native()) if self._is_text else self
+
     def matches(self, pattern: str) -> Flags:
         """For each cell, whether its text matches a pattern, in any case. Nulls and typed numbers do not."""
         if self._is_text:
-            found = self._series.str.contains(f"(?i)^(?:{pattern})$")
+            found = self._series.str.contains(f"(?i)^(?:{pattern})$".replace(r"\s", _SPACE))
             return np.asarray(found.fill_null(False).to_numpy(), np.bool_)
         if self.typed_numbers is not None or not self.has_plain_values:
             return np.zeros(len(self.cells), np.bool_)
