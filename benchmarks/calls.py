@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterator
 from functools import reduce
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,10 @@ SIZES = (30, 10_000, 100_000)
 # For each unit of size. Tables of cases are on a network of the least size.
 _ROWS, _PIXELS = 10, 40
 _SEQUENCE = 50
+# A workbook holds up to 5,000 tables.
+_VARIABLES_PER_SHEET = 25
+# A decision's tornado solves the whole network for each number, so its time is quadratic.
+_VARIABLES_PER_VARIED = 500
 
 
 def _gated(model: sepset.Model) -> sepset.Model:
@@ -52,12 +57,37 @@ def _coupled_chains(random: np.random.Generator) -> sepset.DynamicModel:
     return sepset.DynamicModel(sizes, list(map(sepset.Factor, scopes, tables)))
 
 
+def _fault_tree(events: int, random: np.random.Generator) -> sepset.Model:
+    """Layers of OR and AND gates in turn. Neighbours in the first layer share an event."""
+    below = [f"e{at}" for at in range(events)]
+    factors = [
+        sepset.Factor([name], [1 - p, p]) for name, p in zip(below, random.random(events) / 5, strict=True)
+    ]
+    for layer in count():
+        gate, shared = sepset.Factor.all_of if layer % 2 else sepset.Factor.any_of, int(layer == 0)
+        groups = [below[at : at + 3 + shared] for at in range(0, len(below), 3)]
+        below = [f"g{layer}_{at}" for at in range(len(groups))] if len(groups) > 1 else ["top"]
+        factors += map(gate, below, groups)
+        if len(groups) == 1:
+            break
+    return sepset.Model.bayesian({factor.scope[-1]: 2 for factor in factors}, factors)
+
+
+def _gaussian_chain() -> sepset.DynamicModel:
+    factors = [
+        sepset.Factor(["state"], [1 / 3] * 3),
+        sepset.Factor([sepset.Lag("state"), "state"], 0.05 + 0.85 * np.eye(3)),
+        sepset.Gaussian(["state"], "level", mean=[0, 2, 5], sd=1),
+    ]
+    return sepset.DynamicModel({"state": 3, "level": float}, factors)
+
+
 class Inputs:
     """Networks of `size` variables, a table of cases, sequences and a picture, in memory and in files."""
 
     def __init__(self, size: int, folder: Path) -> None:
         random, self.folder = np.random.default_rng(size), folder
-        self.model, self.small = (models.banded_network(count, 7, 3, 0.0) for count in (size, SIZES[0]))
+        self.model, self.small = (models.banded_network(each, 7, 3, 0.0) for each in (size, SIZES[0]))
         self.names, self.evidence = list(self.model.variables), {"x3": 0, "x11": 1, f"x{size - 1}": 0}
         self.tables = [(factor.scope, factor.values) for factor in self.model.factors]
         states = models.forward_samples(self.small, _ROWS * size, random)
@@ -70,7 +100,19 @@ class Inputs:
         self.dynamic, self.seen = _coupled_chains(random), random.integers(5, size=_ROWS * size)
         self.steps = pd.DataFrame({"id": np.arange(len(self.seen)) // _SEQUENCE, "seen": self.seen})
         self.logs = random.normal(size=(size // 10, len(self.small.log_entries)))
-        for name in ("model", "small", "gated", "decisions", "dynamic"):
+        self.fitted = sepset.fit(
+            self.model, frame_of(self.model, models.forward_samples(self.model, 50, random)), prior=1
+        )
+        self.faults, self.gaussian = _fault_tree(size, random), _gaussian_chain()
+        self.levels = self.gaussian.sample(_ROWS * size, seed=0).to_frame()[["level"]]
+        self.panel = self.dynamic.sample(_ROWS * size, seed=0).to_frame().assign(id=self.steps["id"])
+        self.sheets = models.banded_network(max(SIZES[0], size // _VARIABLES_PER_SHEET), 7, 3, 0.0)
+        few = models.banded_network(max(SIZES[0], size // _VARIABLES_PER_VARIED), 7, 3, 0.0)
+        self.few_decisions = _with_decisions(few, random)
+        sepset.save(self.sheets, folder / "sheets.xlsx")
+        self.levels.to_csv(folder / "levels.csv", index=False)
+        networks = ("model", "small", "gated", "fitted", "faults")
+        for name in (*networks, "decisions", "dynamic", "gaussian"):
             sepset.save(getattr(self, name), folder / f"{name}.json")
         self.steps.to_csv(folder / "steps.csv", index=False)
         self.frame.to_csv(folder / "cases.csv", index=False)
@@ -106,6 +148,8 @@ def functions(given: Inputs) -> dict[str, Callable[[], Any]]:
         "model.remove": lambda: model.remove(names[-1:]),
         "model.rename": lambda: model.rename({"x5": "other"}),
         "model.do": lambda: model.do({"x5": 0}),
+        "model.set": lambda: model.set("x0", {}, {0: 0.5}),
+        "compare": lambda: sepset.compare(model, given.fitted).to_frame(),
         "Model.bayesian, with its gates": lambda: _gated(model),
         "propose_groups": lambda: sepset.propose_groups(model),
         "pickle": lambda: pickle.loads(pickle.dumps(model)),
@@ -113,6 +157,7 @@ def functions(given: Inputs) -> dict[str, Callable[[], Any]]:
         "save as BIF": lambda: sepset.save(model, folder / "saved.bif"),
         "save as UAI": lambda: sepset.save(model, folder / "saved.uai"),
         "load": lambda: sepset.load(folder / "model.json"),
+        "save as a workbook": lambda: sepset.save(given.sheets, folder / "saved.xlsx"),
         "to_networkx": lambda: sepset.to_networkx(model),
         "log_z": lambda: ask().log_z,
         "marginals": lambda: [marginal.values for marginal in ask().marginals().values()],
@@ -131,6 +176,13 @@ def functions(given: Inputs) -> dict[str, Callable[[], Any]]:
         "information": lambda: ask().information("x5"),
         "impacts": lambda: ask().impacts("x5"),
         "sensitivity": lambda: ask().sensitivity("x5", 0).top(10),
+        "tornado": lambda: ask().tornado("x5", 0)[:10],
+        "interval": lambda: sepset.infer(given.fitted, given.evidence).interval("x5"),
+        "unsupported": lambda: sepset.infer(given.fitted, given.evidence).unsupported("x5"),
+        "mean": lambda: ask().mean("x5"),
+        "approximate(seconds=1)": lambda: ask().approximate(seconds=1),
+        "importance": lambda: sepset.infer(given.faults).importance("top").to_frame(),
+        "cut_sets": lambda: sepset.infer(given.faults).cut_sets("top"),
         "printing the marginals": lambda: [str(marginal) for marginal in ask().marginals().values()],
         "estimate": lambda: sepset.estimate(model),
         "elimination_order": lambda: sepset.elimination_order(model, "min-fill"),
@@ -144,8 +196,13 @@ def functions(given: Inputs) -> dict[str, Callable[[], Any]]:
         "tree.evaluate": lambda: sepset.JunctionTree(given.small).evaluate(given.logs),
         "learn": lambda: sepset.learn(given.frame),
         "learn, TAN": lambda: sepset.learn(given.frame, "tan", "x5"),
+        "learn, auto": lambda: sepset.learn(given.frame, "auto", "x5"),
+        "learn, on sequences": lambda: sepset.learn(given.panel, sequence="id"),
+        "edge_strengths(resamples=3)": lambda: sepset.edge_strengths(given.frame, 3),
         "solve": lambda: given.decisions.solve().expected_utility,
         "value_of_information": lambda: given.decisions.value_of_information("x5", before="d1"),
+        "strategy.tornado": lambda: given.few_decisions.solve().tornado()[:10],
+        "acceptability": lambda: given.few_decisions.solve().acceptability(50),
         "smoothed": lambda: track().smoothed("a"),
         "filtered": lambda: track().filtered("a"),
         "forecast": lambda: track().forecast("a", 5),
@@ -155,6 +212,8 @@ def functions(given: Inputs) -> dict[str, Callable[[], Any]]:
         ),
         "unroll(n)": lambda: given.dynamic.unroll(len(names)),
         "fit, on sequences": lambda: sepset.fit(given.dynamic, given.steps, sequence="id", max_iterations=3),
+        "track.mean": lambda: given.gaussian.infer(given.levels).mean("level"),
+        "fit, with a Gaussian": lambda: sepset.fit(given.gaussian, given.levels, max_iterations=3),
         "decode_grid": lambda: sepset.decode_grid(given.scores, 1.0),
         "draw": lambda: sepset.draw(ask()).svg(),
         "explain": lambda: sepset.explain(model, names).html(),
@@ -179,6 +238,8 @@ def commands(given: Inputs) -> Iterator[tuple[str, list[str]]]:
         "information -t x5",
         "impacts -t x5",
         "sensitivity -t x5=0",
+        "tornado -t x5=0",
+        "marginals --approximate 1",
         "sample -n 100",
         "plan",
         "plan --compare",
@@ -195,8 +256,14 @@ def commands(given: Inputs) -> Iterator[tuple[str, list[str]]]:
         "impute small.json cases.csv -o out.csv",
         "learn cases.csv -o out.json",
         "track dynamic.json steps.csv --sequence id -o out.csv",
+        "compare model.json fitted.json",
+        "importance faults.json",
+        "cut-sets faults.json",
         "decide decisions.json",
         "denoise noisy.png -o out.png",
     ):
         yield f"sepset {line.split()[0]}", line.split()
     yield "sepset marginals, with gates", ["marginals", "gated.json", *findings]
+    yield "sepset marginals --interval", ["marginals", "fitted.json", *findings, "-tx5", "--interval", "0.9"]
+    yield "sepset convert, from a workbook", ["convert", "sheets.xlsx", "out.json"]
+    yield "sepset track, with a Gaussian", ["track", "gaussian.json", "levels.csv", "-o", "out.csv"]
