@@ -48,7 +48,8 @@ def visit(browser, tmp_path):
 
     yield visit
     page.close()
-    assert set(events) <= {path.as_uri()}  # Firefox reports no request for a file.
+    # Firefox reports no request for a file.
+    assert set(events) == (set() if "firefox" in NAME else {path.as_uri()})
 
 
 def rows(page, title):
@@ -114,7 +115,9 @@ def test_names_stay_text_and_a_narrow_page_does_not_spill(visit):
         page.keyboard.press("ArrowRight")
         assert page.locator("h2:visible").inner_text().endswith(f"sum out {shown}")
         assert page.locator("#graph .current text").first.text_content() == shown
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        # Firefox takes room for a scroll bar.
+        room = page.evaluate("document.documentElement.clientWidth") if "firefox" in NAME else 360
+        assert page.evaluate("document.documentElement.scrollWidth") == room
     assert page.locator("img, b").count() == 0
 
 
