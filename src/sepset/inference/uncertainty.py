@@ -25,7 +25,10 @@ from sepset.runtime.errors import ModelError, listing
 _NUMBERS_DRAWN = 100_000
 _FEWEST_DRAWS = 400
 _MOST_DRAWS = 4000
-_ENTRIES_AT_ONCE = 1 << 21
+# A block has about so many numbers, but enough draws to fill the lanes of a circuit.
+_NUMBERS_IN_A_BLOCK, _FEWEST_IN_A_BLOCK = 1 << 21, 8
+# Rows are drawn about so many numbers at a time, which stay in the cache.
+_NUMBERS_AT_ONCE = 1 << 16
 # No entry is drawn below this share of its mean. That changes no quantile, and keeps the runs out of logs.
 _FLOOR = 1e-20
 # A row with a weight under this many cases has none.
@@ -45,32 +48,36 @@ class TableDraws:
         self._means, self._lengths = tables.plain_values(), row_lengths(variables, tables)
         self._sources = np.arange(len(self._means))
         self._counts = self._means * (confidence or 0.0)
+        has_counts = np.isin(wanted, list(counts))
         firsts: dict[int, slice] = {}
-        children = children_of(tables)
-        is_held = np.isin(children, variables.real) | (is_random(tables) & (confidence is None))
-        for place, number in enumerate(wanted.tolist()):
-            if number in counts:
-                own = slice(start := tables.value_starts.item(place), start + tables.sizes.item(place))
-                # Tables that were tied in the fit share one array of counts, and so one draw.
-                self._sources[own] = self._sources[firsts.setdefault(id(counts[number]), own)]
-                if confidence is None:
-                    self._counts[own] = _with_flat_rows(
-                        counts[number], variables.cardinalities[children[place]]
-                    )
-                    is_held[place] = False
+        for place in np.flatnonzero(has_counts).tolist():
+            own = slice(start := tables.value_starts.item(place), start + tables.sizes.item(place))
+            own_counts = counts[wanted.item(place)]
+            # Tables that were tied in the fit share one array of counts, and so one draw.
+            self._sources[own] = self._sources[firsts.setdefault(id(own_counts), own)]
+            if confidence is None:
+                self._counts[own] = own_counts.ravel()
+        is_held = np.isin(children_of(tables), variables.real)
+        if confidence is None:
+            self._counts = _with_flat_rows(self._counts, self._lengths) * has_counts.repeat(tables.sizes)
+            is_held = (is_held | is_random(tables)) & ~has_counts
         self.held = _owners(entries, wanted[is_held])
 
     def blocks(self, count: int, random: np.random.Generator) -> Iterator[Floats]:
         """`count` rows in all, each with every entry."""
-        starts, size = starts_of(self._lengths)[:-1], max(1, _ENTRIES_AT_ONCE // max(1, len(self._means)))
+        size = min(count, max(_FEWEST_IN_A_BLOCK, _NUMBERS_IN_A_BLOCK // max(1, len(self._means))))
         is_live = self._counts > 0
-        lengths = np.add.reduceat(is_live, starts, dtype=np.int64)
-        drawn = np.flatnonzero(is_live & np.repeat(lengths > 1, self._lengths))
+        lengths = np.add.reduceat(is_live, starts_of(self._lengths)[:-1], dtype=np.int64)
+        drawn, lengths = np.flatnonzero(is_live & np.repeat(lengths > 1, self._lengths)), lengths[lengths > 1]
+        starts = starts_of(lengths)
+        cuts = np.flatnonzero(np.diff(starts[:-1] * size // _NUMBERS_AT_ONCE)) + 1
+        parts = list(zip(np.split(drawn, starts[cuts]), np.split(lengths, cuts), strict=True))
         for first in range(0, count, size):
-            block = np.repeat(self._means[:, None], min(size, count - first), axis=1)
-            rows = _dirichlet(self._counts[drawn], lengths[lengths > 1], block.shape[1], random)
-            block[drawn] = np.maximum(rows, _FLOOR * self._means[drawn, None])
-            yield block[self._sources].T
+            block = np.tile(self._means, (min(size, count - first), 1))
+            for entries, own_lengths in parts:
+                rows = _dirichlet(self._counts[entries], own_lengths, len(block), random)
+                block[:, entries] = np.maximum(rows.T, _FLOOR * self._means[entries])
+            yield block.take(self._sources, axis=1)
 
 
 def _check_confidence(confidence: Any, counts: Mapping[int, Floats]) -> None:
@@ -112,10 +119,10 @@ def warn_of_held(names: list[Any]) -> None:
         warnings.warn(f"the tables of {listing(names)} have no counts, and are taken as exact", stacklevel=3)
 
 
-def _with_flat_rows(counts: Floats, length: int) -> Floats:
-    """A table's counts, with 0 for an entry given as zero, and 1 for the others of an empty row."""
-    rows = counts.reshape(-1, length)
-    return np.ravel(np.nan_to_num(rows + (np.nansum(rows, axis=1, keepdims=True) == 0)))
+def _with_flat_rows(counts: Floats, lengths: Ints) -> Floats:
+    """Rows of counts, with 0 for an entry given as zero, and 1 for the others of an empty row."""
+    is_empty = np.add.reduceat(np.nan_to_num(counts), starts_of(lengths)[:-1]) == 0
+    return np.nan_to_num(counts + is_empty.repeat(lengths))
 
 
 def credible_intervals(
