@@ -16,7 +16,6 @@ from sepset.runtime.arrays import Floats, SmallInts, read_only
 from sepset.runtime.errors import ModelError
 
 _MOST_PRINTED = 20
-_new = object.__new__
 
 
 class _Marginal(Factor):
@@ -26,6 +25,7 @@ class _Marginal(Factor):
     _axis: Axis
     values: Floats
 
+    __init__ = object.__init__  # type: ignore[assignment]
     _is_log = False
     _scope = property(lambda self: self._axis[0])
     _labels = property(lambda self: self._axis[1])
@@ -47,8 +47,9 @@ class Marginals(Mapping[Name, Factor], Displayed):
         axis = (type(name) is str and self._axes.get(name)) or self._variables.axis(name)
         if self._is_log:
             return view(axis[0], axis[1], self._probabilities[axis[2]], True)
-        marginal = _new(_Marginal)
-        marginal._axis, marginal.values = axis, self._probabilities[axis[2]]
+        marginal = _Marginal()
+        marginal._axis = axis
+        marginal.values = self._probabilities[axis[2]]
         return marginal
 
     def discrete(self) -> "Marginals":
