@@ -194,6 +194,12 @@ class Posterior(Pickled, Displayed):
     def _discrete(self, names: Iterable[Name], role: str) -> list[int]:
         return [*map(self._variables.discrete, self._variables.positions(names, role))]
 
+    def _target(self, name: Name) -> int:
+        return self._variables.discrete(self._variables.position(name))
+
+    def _event(self, name: Name, label: Label) -> tuple[int, int]:
+        return (variable := self._target(name)), state_of(name, self._variables.labels[variable], label)
+
     def _named(self, probabilities: Floats, is_log: bool = False) -> Marginals:
         if self._given.planner.gates:
             probabilities = probabilities[: self._variables.state_starts[-1]]
@@ -379,10 +385,10 @@ class Posterior(Pickled, Displayed):
         >>> list(asia(dyspnoea="yes").information("cancer"))[:2]
         ['either', 'xray']
         """
-        chosen = None if candidates is None else self._discrete(candidates, "candidates")
         from sepset.inference.diagnosis import information
 
-        return information(self._given, self._variables.discrete(self._variables.position(target)), chosen)
+        chosen = None if candidates is None else self._discrete(candidates, "candidates")
+        return information(self._given, self._target(target), chosen)
 
     def impacts(self, target: Name, label: Label = None) -> ResultList[Impact]:
         """How much each finding changes a target's posterior, given all the other findings, largest first.
@@ -394,11 +400,10 @@ class Posterior(Pickled, Displayed):
         >>> [(impact.variable, round(impact.distance, 3)) for impact in impacts]
         [('smoker', 0.346), ('xray', 0.132)]
         """
-        variable = self._variables.discrete(self._variables.position(target))
-        state = None if label is None else state_of(target, self._variables.labels[variable], label)
         from sepset.inference.diagnosis import impacts
 
-        return impacts(self._given, variable, state)
+        state = None if label is None else self._event(target, label)[1]
+        return impacts(self._given, self._target(target), state)
 
     def sensitivity(self, target: Name, label: Label) -> Sensitivity:
         """The exact derivative of P(target = label) with respect to every table entry, zeros included.
@@ -411,8 +416,7 @@ class Posterior(Pickled, Displayed):
         """
         from sepset.inference.sensitivity import sensitivity
 
-        variable = self._variables.discrete(self._variables.position(target))
-        return sensitivity(self._given, variable, state_of(target, self._variables.labels[variable], label))
+        return sensitivity(self._given, *self._event(target, label))
 
     def tornado(self, target: Name, label: Label, by: float = 0.2) -> Tornado:
         """P(target = label) with each entry of the tables lowered and raised by a share of itself, exactly.
@@ -426,9 +430,7 @@ class Posterior(Pickled, Displayed):
         """
         from sepset.inference.tornado import check_share, tornado
 
-        variable = self._variables.discrete(self._variables.position(target))
-        state = state_of(target, self._variables.labels[variable], label)
-        return tornado(self._given, variable, state, check_share(by))
+        return tornado(self._given, *self._event(target, label), check_share(by))
 
     def interval(
         self, target: Name, level: float = 0.9, confidence: float | None = None, seed: Seed = 0

@@ -32,13 +32,9 @@ def apply_evidence(variables: Variables, evidence: Evidence, allowed: Flags | No
             allowed[starts[variable] : starts[variable + 1]] &= weights > (
                 -np.inf if variable in evidence.in_logs else 0
             )
-    domain = empty_domain(variables.cardinalities, starts)
-    return domain if restrict(domain, allowed, findings_of(evidence)) else None
-
-
-def findings_of(evidence: Evidence) -> Ints:
-    """Each observed variable and then its state."""
-    return np.fromiter(chain.from_iterable(evidence.observed.items()), np.int64, 2 * len(evidence.observed))
+    domain, observed = empty_domain(variables.cardinalities, starts), evidence.observed
+    findings = np.fromiter(chain.from_iterable(observed.items()), np.int64, 2 * len(observed))
+    return domain if restrict(domain, allowed, findings) else None
 
 
 def log_state_weights(variables: Variables, evidence: Evidence, variable: int) -> Floats:
