@@ -1,6 +1,7 @@
 """Settings for the tests and for the examples in docstrings."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -14,6 +15,8 @@ os.environ.setdefault("SEPSET_CHECK_TYPES", "1")
 if "SEPSET_TEST_OTHER_VECTORS" in os.environ:  # Those that this processor would not get.
     features = np._core._multiarray_umath.__cpu_features__
     features["AVX512F"] = not features.get("AVX512F")
+# A background job ignores Ctrl-C, and the tests that press it would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",
