@@ -1,4 +1,4 @@
-"""The API's questions, each put to the engine and returned as a JSON document."""
+"""The API's questions, each put to the engine and returned as a document that `as_json` makes JSON."""
 
 import math
 from collections.abc import Set
@@ -16,7 +16,7 @@ from sepset.model.variables import Name
 from sepset.runtime.errors import ImpossibleEvidenceError, TooWideError
 from sepset.server.description import findings_as_text
 from sepset.server.requests import ApiQuery
-from sepset.views.json_documents import impact_fields, marginals_fields, means_fields, with_text_keys
+from sepset.views.json_documents import marginals_fields, means_fields
 
 Document = dict[str, Any]
 
@@ -41,8 +41,8 @@ class Answers:
         """Every variable's posterior and, in a decision network, each option's expected utility."""
         posterior, solved = self._posterior(query)
         document: Document = {
-            "marginals": with_text_keys(marginals_fields(posterior.marginals())),
-            "means": with_text_keys(means_fields(posterior, self._real)),
+            "marginals": marginals_fields(posterior.marginals()),
+            "means": means_fields(posterior, self._real),
             "evidence": findings_as_text(posterior.evidence),
             "log_evidence": None,
         }
@@ -60,11 +60,11 @@ class Answers:
         )
         impacts: list[Document] = [
             {
-                "variable": str(each["variable"]),
-                "without": each["without"][each["label"]],
-                "log_odds": each["log_odds"],
+                "variable": str(each.variable),
+                "without": float(each.without[each.label]),
+                "log_odds": each.log_odds,
             }
-            for each in map(impact_fields, found)
+            for each in found
         ] + [{"variable": str(name), "without": None, "log_odds": None} for name in essential]
 
         informed = {*query.evidence, *query.likelihoods, *query.do}
@@ -105,14 +105,12 @@ class Answers:
         low, high, held = intervals_of(posterior, names, 0.9, None, 0)
         is_listed = case_counts_of(posterior.model) and len(names) <= _MOST_UNSUPPORTED
         shares = {name: posterior.unsupported(name) for name in names if is_listed}
-        return with_text_keys(
-            {
-                "low": marginals_fields(low),
-                "high": marginals_fields(high),
-                "unsupported": shares,
-                "held": [*map(str, held)],
-            }
-        )
+        return {
+            "low": marginals_fields(low),
+            "high": marginals_fields(high),
+            "unsupported": shares,
+            "held": [*map(str, held)],
+        }
 
     def decode(self, query: ApiQuery) -> Document:
         """A most probable assignment."""
@@ -185,14 +183,10 @@ def _decisions(solved: BestPolicy) -> Document:
     return {
         "expected_utility": strategy.expected_utility,
         "next_decision": None if upcoming is None else str(upcoming),
-        "options": with_text_keys(
-            {name: strategy.options(name) for name in strategy.policy if name not in distant}
-        ),
+        "options": {name: strategy.options(name) for name in strategy.policy if name not in distant},
         "best": {
-            str(name): [*map(str, always_best(strategy.policy[name]))]
-            for name in waiting
-            if name not in distant
+            name: [*map(str, always_best(strategy.policy[name]))] for name in waiting if name not in distant
         },
-        "expected_utilities": with_text_keys(strategy.expected_utilities),
+        "expected_utilities": strategy.expected_utilities,
         "not_yet_known": list(map(str, solved.outcomes)),
     }

@@ -20,6 +20,7 @@ from sepset.runtime.errors import FormatError, ImpossibleEvidenceError, SepsetEr
 from sepset.server.api import Answers, Document
 from sepset.server.guards import Access
 from sepset.server.requests import SCENARIO_FIELDS, ApiQuery, BadFinding, QueryReader
+from sepset.views.json_documents import as_json
 
 MOST_BYTES, MOST_WAITING = 2**20, 100
 _AT_ONCE = 2
@@ -153,5 +154,5 @@ async def _refusal(request: Request, error: Exception) -> Response:
 
 
 def _json(document: Document, status: int = 200) -> Response:
-    content = json.dumps(document, allow_nan=False, separators=(",", ":"))
+    content = json.dumps(as_json(document), allow_nan=False, separators=(",", ":"))
     return Response(content, status, _HEADERS, "application/json")

@@ -11,7 +11,7 @@ from sepset.model.arcs import arcs_only
 from sepset.model.intervals import spans_of
 from sepset.model.model import Model, counts_of, gates_of, scopes_of
 from sepset.model.variables import Components, Index, Name
-from sepset.views.json_documents import finite
+from sepset.views.json_documents import as_json
 
 Layout = Callable[[Model], Mapping[Name, Pair]]
 
@@ -65,8 +65,8 @@ def _ranges(labels: Index) -> list[dict[str, Any]]:
     return [
         {
             "label": str(label := labels.values[span.state]),
-            "low": finite(span.low),
-            "high": finite(span.high),
+            "low": as_json(span.low),
+            "high": as_json(span.high),
             "has_low": span.has_low,
             "has_high": span.has_high,
             "is_unnamed": label == str(span) or hasattr(label, "closed"),

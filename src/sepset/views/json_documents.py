@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from types import NoneType
 from typing import Any
 
 from sepset.inference.answers import Marginals
@@ -31,7 +32,7 @@ def marginals_fields(marginals: Marginals) -> dict[Name, dict[Label, float]]:
 
 def z_json(log_z: float) -> str:
     """JSON has no -inf, so the logs of zero are null."""
-    return dump(log_z=finite(log_z), log10_z=finite(log_z / math.log(10)))
+    return dump(log_z=log_z, log10_z=log_z / math.log(10))
 
 
 def joint_json(joint: Factor) -> str:
@@ -42,43 +43,25 @@ def joint_json(joint: Factor) -> str:
 def max_marginals_json(tables: Mapping[Name, Factor]) -> str:
     """Log scores, with null for a label that no assignment can have."""
     scores = {
-        name: zip(table.labels[0], table.log_values.tolist(), strict=True) for name, table in tables.items()
+        name: dict(zip(table.labels[0], table.log_values.tolist(), strict=True))
+        for name, table in tables.items()
     }
-    return dump(
-        log_scores={name: {label: finite(log) for label, log in pairs} for name, pairs in scores.items()}
-    )
+    return dump(log_scores=scores)
 
 
 def impacts_json(impacts: Sequence[Impact]) -> str:
     """Each finding's distance and log-odds, and the target's posterior without it."""
-    return dump(impacts=[*map(impact_fields, impacts)])
-
-
-def impact_fields(impact: Impact) -> dict[str, Any]:
-    """An impact with the target's probabilities by label, and with null for infinite log-odds."""
-    return impact._asdict() | {"without": impact.without.to_dict(), "log_odds": finite(impact.log_odds)}
+    return dump(impacts=[each._asdict() | {"without": each.without.to_dict()} for each in impacts])
 
 
 def sensitivity_json(probability: float, entries: Sequence[Influence]) -> str:
     """The most influential entries."""
-    return dump(
-        probability=probability,
-        entries=[found._asdict() | {"derivative": finite(found.derivative)} for found in entries],
-    )
+    return dump(probability=probability, entries=[found._asdict() for found in entries])
 
 
 def rows_json(key: str, items: Sequence[Any]) -> str:
     """A list of named tuples as objects, with null for a number that is not finite."""
-    rows = [
-        {name: finite(cell) if isinstance(cell, float) else cell for name, cell in item._asdict().items()}
-        for item in items
-    ]
-    return dump(**{key: rows})
-
-
-def finite(value: float) -> float | None:
-    """JSON has only finite numbers, so any other is null."""
-    return value if math.isfinite(value) else None
+    return dump(**{key: [item._asdict() for item in items]})
 
 
 def cost_json(cost: Cost) -> str:
@@ -99,26 +82,28 @@ def cost_fields(cost: Cost) -> dict[str, object]:
     }
 
 
-def with_text_keys(fields: Mapping[Any, Any]) -> dict[str, Any]:
-    """Nested mappings with names and labels as Python prints them, which JSON would spell otherwise."""
-    return {
-        str(key): with_text_keys(value) if isinstance(value, Mapping) else value
-        for key, value in fields.items()
-    }
+def as_json(value: Any, kept_keys: tuple[type, ...] = ()) -> Any:
+    """Nested mappings and lists in the form that JSON can hold.
+
+    A number that is not finite becomes None. A key becomes the text that Python prints for it, unless it
+    is of one of the types `kept_keys`.
+    """
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {
+            key if isinstance(key, kept_keys) else str(key): as_json(each, kept_keys)
+            for key, each in value.items()
+        }
+    return [as_json(each, kept_keys) for each in value] if isinstance(value, list | tuple) else value
 
 
 def dump(**fields: object) -> str:
-    """One object, on one line. A name or a label that JSON has no form for is given as Python prints it."""
+    """One object, on one line, with null for a number that is not finite.
+
+    A name or a label that JSON has no form for is given as Python prints it.
+    """
     try:
         return json.dumps(fields, allow_nan=False, default=str)
-    except TypeError:  # Few documents have such a key, and looking for one is slow.
-        return json.dumps(_with_legal_keys(fields), allow_nan=False, default=str)
-
-
-def _with_legal_keys(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {
-            key if isinstance(key, int | float) else str(key): _with_legal_keys(each)
-            for key, each in value.items()
-        }
-    return [*map(_with_legal_keys, value)] if isinstance(value, list | tuple) else value
+    except (TypeError, ValueError):  # Few documents have such a key or number, and looking for one is slow.
+        return json.dumps(as_json(fields, (int, float, NoneType)), allow_nan=False, default=str)

@@ -12,7 +12,7 @@ from sepset.model.printing import joined, printable, short
 from sepset.model.results import ResultList, entry_text
 from sepset.temporal.template import Lag
 from sepset.views.graphviz import BLUE, GREY, LINE, ORANGE, PALE_ORANGE, Dot, aside, escaped, smaller
-from sepset.views.json_documents import dump, finite, with_text_keys
+from sepset.views.json_documents import as_json, dump
 from sepset.views.terminal import align, show_rows
 
 MOST_SWINGS = 15
@@ -46,14 +46,11 @@ def show_tornado(tornado: Tornado, swings: Sequence[Swing]) -> str:
 
 def tornado_json(tornado: Tornado, swings: Sequence[Swing]) -> str:
     """An end at which the evidence is impossible is null, and so is a threshold that does not exist."""
-    return dump(
-        answer=tornado.answer, by=tornado.by, swings=[_fields(each, tornado._headings) for each in swings]
-    )
+    return dump(answer=tornado.answer, by=tornado.by, swings=_fields(swings, tornado._headings))
 
 
-def _fields(row: Any, names: Sequence[str]) -> dict[str, Any]:
-    cells = (finite(cell) if isinstance(cell, float) else cell for cell in row)
-    return dict(zip(names, cells, strict=False)) | {"given": with_text_keys(row.given)}
+def _fields(rows: Sequence[Any], names: Sequence[str]) -> Any:
+    return as_json([dict(zip(names, row, strict=False)) for row in rows])
 
 
 def tornado_picture(tornado: Tornado, swings: Sequence[Swing]) -> Dot:
@@ -139,7 +136,7 @@ def comparison_json(found: Comparison, count: int) -> str:
     rest = {
         name: getattr(found, name) for name in ("shd", "added_variables", "removed_variables", "not_compared")
     }
-    return dump(**edges, **rest, rows=[_fields(each, found._headings) for each in found.rows[:count]])
+    return dump(**edges, **rest, rows=_fields(found.rows[:count], found._headings))
 
 
 def comparison_picture(found: Comparison, limit: int) -> Dot:

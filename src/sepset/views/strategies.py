@@ -9,7 +9,7 @@ from sepset.decisions.strategy import Strategy
 from sepset.model.printing import joined, printable
 from sepset.model.variables import Label, Name
 from sepset.runtime.memory import RAISE_MEMORY, require_for_answer
-from sepset.views.json_documents import dump, with_text_keys
+from sepset.views.json_documents import as_json, dump
 from sepset.views.terminal import align
 from sepset.views.text_tables import MOST_ROWS, TextTable, rows_shown
 
@@ -98,11 +98,11 @@ def strategy_json(strategy: Strategy, worth: Mapping[Name, float], shares: Mappi
     }
     return dump(
         expected_utility=strategy.expected_utility,
-        expected_utilities=with_text_keys(strategy.expected_utilities),
-        acceptability=with_text_keys(shares),
+        expected_utilities=as_json(strategy.expected_utilities),
+        acceptability=as_json(shares),
         decision=first,
         best=[] if first is None else always_best(strategy.policy[first]),
-        options=with_text_keys(options),
+        options=as_json(options),
         policies=policies,
-        value_of_information=with_text_keys(worth),
+        value_of_information=as_json(worth),
     )
