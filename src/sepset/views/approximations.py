@@ -7,7 +7,6 @@ from typing import Any
 from sepset.inference.answers import Marginals
 from sepset.inference.approximation.result import Approximation
 from sepset.model.variables import Name
-from sepset.views.json_documents import dump, marginals_fields
 from sepset.views.terminal import align, format_log, marginals_table
 
 
@@ -32,20 +31,7 @@ def show_z(found: Approximation) -> str:
     return f"{align(rows)}\nThese estimates are unreliable: only the certain bounds are known."
 
 
-def marginals_json(found: Approximation, marginals: Marginals) -> str:
-    """The exact command's document, with the errors in the same layout as the marginals."""
-    errors = {
-        name: dict(zip(table.labels[0], found.error(name).values.tolist(), strict=True))
-        for name, table in marginals.items()
-    }
-    return dump(**_z_fields(found), marginals=marginals_fields(marginals), errors=errors)
-
-
-def z_json(found: Approximation) -> str:
-    """The exact command's document, with the error and the bounds."""
-    return dump(**_z_fields(found), log10_z=found.log_z / math.log(10))
-
-
-def _z_fields(found: Approximation) -> dict[str, Any]:
+def z_fields(found: Approximation) -> dict[str, Any]:
+    """Log Z with its error and its bounds, for JSON."""
     names = ("exact", "reliable", "log_z", "log_z_error", "log_z_bounds")
     return {name: getattr(found, name) for name in names}

@@ -22,8 +22,9 @@ def mar(marginals: Mapping[Name, Factor]) -> str:
     return f"MAR\n{' '.join([str(len(marginals)), *parts])}"
 
 
-def map_(decoding: Decoding) -> str:
+def map_(decoding: Decoding, model: Model) -> str:
     """A count, and then each variable's state."""
+    scopes_of(model).variables.refuse_real("a UAI result")
     return f"MAP\n{' '.join(map(str, [len(decoding.states), *decoding.states.tolist()]))}"
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence, Set
 from sepset.inference.decoding.assignments import Decoding
 from sepset.model.printing import format_probability, printable
 from sepset.model.variables import Name
-from sepset.views.json_documents import dump
 from sepset.views.terminal import align, format_findings, format_log
 
 
@@ -40,16 +39,7 @@ def show_top(decodings: Sequence[Decoding]) -> str:
     return align(rows)
 
 
-def decoding_json(decoding: Decoding) -> str:
-    """The assignment and how it was found."""
-    return dump(**_fields_of(decoding))
-
-
-def top_json(decodings: Sequence[Decoding]) -> str:
-    """Each as `decoding_json` has it."""
-    return dump(top=[_fields_of(decoding) for decoding in decodings])
-
-
-def _fields_of(decoding: Decoding) -> dict[str, object]:
+def decoding_fields(decoding: Decoding) -> dict[str, object]:
+    """The assignment and how it was found, for JSON."""
     names = ("assignment", "log_score", "method", "exact", "upper_bound", "probability")
     return {name: value for name in names if (value := getattr(decoding, name)) not in (None, math.inf)}

@@ -10,7 +10,6 @@ from sepset.learning.differences import Comparison, edges_of, nodes_of
 from sepset.learning.row_changes import is_undirected
 from sepset.model.printing import joined, printable, short
 from sepset.model.results import ResultList, entry_text
-from sepset.temporal.template import Lag
 from sepset.views.graphviz import BLUE, GREY, LINE, ORANGE, PALE_ORANGE, Dot, aside, escaped, smaller
 from sepset.views.json_documents import as_json, dump
 from sepset.views.terminal import align, show_rows
@@ -129,14 +128,9 @@ def show_comparison(found: Comparison, count: int) -> str:
 
 def comparison_json(found: Comparison, count: int) -> str:
     """A lag in an edge is text, such as "rain (t-1)"."""
-    edges = {
-        kind: [[str(tail) if isinstance(tail, Lag) else tail, head] for tail, head in getattr(found, kind)]
-        for kind in ("added", "removed", "reversed")
-    }
-    rest = {
-        name: getattr(found, name) for name in ("shd", "added_variables", "removed_variables", "not_compared")
-    }
-    return dump(**edges, **rest, rows=_fields(found.rows[:count], found._headings))
+    names = ("added", "removed", "reversed", "shd", "added_variables", "removed_variables", "not_compared")
+    fields = {name: getattr(found, name) for name in names}
+    return dump(**fields, rows=_fields(found.rows[:count], found._headings))
 
 
 def comparison_picture(found: Comparison, limit: int) -> Dot:

@@ -3,19 +3,23 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import accumulate, chain, product, repeat
-
-from rich.cells import cell_len
+from typing import TYPE_CHECKING
 
 from sepset.inference.answers import Marginals
 from sepset.inference.diagnosis import Impact
-from sepset.inference.orders import Cost
 from sepset.inference.sensitivity import Influence
 from sepset.model.factor import Factor
 from sepset.model.printing import format_probability, printable
 from sepset.model.results import Tabular
 from sepset.model.variables import Name
+from sepset.runtime.arrays import whole_power_of_two
 from sepset.runtime.errors import format_seconds
 from sepset.runtime.memory import format_bytes
+
+if TYPE_CHECKING:
+    from sepset.inference.comparison import Ordering
+    from sepset.inference.orders import Cost
+    from sepset.inference.treewidth import Treewidth
 
 _BAR_CELLS = 24
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -132,7 +136,7 @@ def format_findings(labels: Mapping[Name, object]) -> str:
     return ", ".join(printable(f"{name}={label}") for name, label in labels.items())
 
 
-def show_cost(cost: Cost) -> str:
+def show_cost(cost: "Cost") -> str:
     """The figures of a plan, and the start of its order."""
     count = f" = {cost.operations:,}" if cost.log2_operations < 50 else ""
     verdict = "" if cost.is_feasible else "; too wide for this budget and work limit"
@@ -143,12 +147,31 @@ def show_cost(cost: Cost) -> str:
             ["memory", f"{format_bytes(cost.bytes)} for all marginals"],
             ["slices", f"{cost.slices:,}"],
             ["time", f"about {format_seconds(cost.seconds)}{verdict}"],
-            *name_rows("order", cost.order),
+            *_name_rows("order", cost.order),
         ]
     )
 
 
-def name_rows(heading: str, names: Sequence[Name]) -> list[list[str]]:
+def show_treewidth(found: "Treewidth") -> str:
+    """The bounds, and the start of the order."""
+    bounds = f"{found.upper}, proven" if found.exact else f"at least {found.lower} and at most {found.upper}"
+    return align([["treewidth", bounds], *_name_rows("order", found.order)])
+
+
+def show_orderings(orderings: Sequence["Ordering"]) -> str:
+    """A row of figures for each method, and then the variables of its costliest cluster."""
+    figures = [["method", "width", "operations", "memory", "slices", "costliest cluster"]]
+    members = [["method", "variables of the costliest cluster"]]
+    for method, cost, cluster, log2_states in orderings:
+        states = f"{whole_power_of_two(log2_states):,}" if log2_states < 30 else f"2^{log2_states:.1f}"
+        operations, memory = f"2^{cost.log2_operations:.1f}", format_bytes(cost.bytes)
+        costliest = f"{states} states" if cluster else "none"
+        figures.append([method, str(cost.width), operations, memory, f"{cost.slices:,}", costliest])
+        members += _name_rows(method, cluster)
+    return f"{align(figures)}\n\n{align(members)}"
+
+
+def _name_rows(heading: str, names: Sequence[Name]) -> list[list[str]]:
     """The first of some names under a heading. Lines break between names, never within one."""
     words = [f"{printable(name)}," for name in names[:_MOST_NAMES]]
     words += [f"and {len(names) - _MOST_NAMES:,} more,"] * (len(names) > _MOST_NAMES)
@@ -192,6 +215,8 @@ def _align_columns(columns: Sequence[Sequence[str]]) -> str:
 def _padded(column: Sequence[str]) -> Iterator[str]:
     if all(map(str.isascii, column)):
         return map(str.ljust, column, repeat(max(map(len, column)) + 2))
+    from rich.cells import cell_len
+
     cells = [len(text) if text.isascii() else cell_len(text) for text in column]
     width = max(cells) + 2
     return (text + " " * (width - count) for text, count in zip(column, cells, strict=True))

@@ -3,7 +3,8 @@
 from sepset.cli.options import AsJson, Count, FailedLabel, TopEvent
 from sepset.cli.query import Query
 from sepset.cli.typed_names import failed_labels, top_event
-from sepset.views import json_documents, terminal
+from sepset.views import terminal
+from sepset.views.json_documents import dump
 
 
 def cut_sets(
@@ -13,10 +14,8 @@ def cut_sets(
     top = top_event(query.model, target)
     found = query.posterior().cut_sets(top, count, on=failed_labels(query.model, on))
     if as_json:
-        print(json_documents.rows_json("cut_sets", found))
+        print(dump(cut_sets=[each._asdict() for each in found]))
+    elif found or not count:
+        print(terminal.show_rows(found))
     else:
-        print(
-            terminal.show_rows(found)
-            if found or not count
-            else "There are none: the top event cannot happen."
-        )
+        print("There are none: the top event cannot happen.")

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import Annotated
 
 from typer import Option
@@ -15,8 +14,9 @@ from sepset.cli.options import (
 from sepset.cli.query import Query
 from sepset.inference.decoding.assignments import Decoding, SearchInterrupt
 from sepset.inference.decoding.methods import METHODS
-from sepset.model.model import scopes_of
+from sepset.model.model import Model
 from sepset.views import competition, decodings
+from sepset.views.json_documents import dump
 
 Method = Annotated[
     str | None,
@@ -58,13 +58,12 @@ def decode(
         print(f"sepset: note: {_UNPROVEN}", file=sys.stderr)
 
 
-def print_decoding(query: Query, decoding: Decoding, style: Style, as_uai: Callable[[Decoding], str]) -> None:
-    as_text = partial(decodings.show_decoding, observed=query.informed)
-    if style == Style.UAI and as_uai is competition.map_:
-        scopes_of(query.model).variables.refuse_real("a UAI result")
-    views: dict[Style, Callable[[Decoding], str]] = {
-        Style.TEXT: as_text,
-        Style.JSON: decodings.decoding_json,
-        Style.UAI: as_uai,
-    }
-    print(views[style](decoding))
+def print_decoding(
+    query: Query, decoding: Decoding, style: Style, as_uai: Callable[[Decoding, Model], str]
+) -> None:
+    if style == Style.JSON:
+        print(dump(**decodings.decoding_fields(decoding)))
+    elif style == Style.UAI:
+        print(as_uai(decoding, query.model))
+    else:
+        print(decodings.show_decoding(decoding, query.informed))

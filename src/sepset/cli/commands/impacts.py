@@ -11,7 +11,8 @@ from sepset.cli.options import (
 from sepset.cli.query import Query
 from sepset.cli.typed_names import findings_of, name_of
 from sepset.model.printing import printable
-from sepset.views import json_documents, terminal
+from sepset.views import terminal
+from sepset.views.json_documents import dump
 
 
 def impacts(
@@ -34,4 +35,7 @@ def impacts(
     for each in essential:
         reason = "without it, the best policy never leads to the other findings"
         print(f"sepset: no impact is given for {printable(each)}: {reason}", file=sys.stderr)
-    print(json_documents.impacts_json(found) if as_json else terminal.show_impacts(found, posterior[name]))
+    if as_json:
+        print(dump(impacts=[each._asdict() | {"without": each.without.to_dict()} for each in found]))
+    else:
+        print(terminal.show_impacts(found, posterior[name]))

@@ -4,7 +4,8 @@ from sepset.cli.options import AsJson, Count, FailedLabel, TopEvent
 from sepset.cli.query import Query
 from sepset.cli.typed_names import failed_labels, top_event
 from sepset.inference.settings import check_count
-from sepset.views import json_documents, terminal
+from sepset.views import terminal
+from sepset.views.json_documents import dump
 
 
 def importance(
@@ -13,7 +14,6 @@ def importance(
     """How much each basic event of a fault tree matters, with the most critical first."""
     found = query.posterior().importance(top_event(query.model, target), on=failed_labels(query.model, on))
     shown = found[: check_count(count, "--count")]
-    if as_json:
-        print(json_documents.rows_json("events", shown))
-    else:
-        print(terminal.show_rows(shown, len(found)))
+    print(
+        dump(events=[each._asdict() for each in shown]) if as_json else terminal.show_rows(shown, len(found))
+    )

@@ -8,7 +8,8 @@ from sepset.cli.options import AsJson, Target
 from sepset.cli.query import Query
 from sepset.cli.streams import has_unicode
 from sepset.cli.typed_names import name_of
-from sepset.views import json_documents, terminal
+from sepset.views import terminal
+from sepset.views.json_documents import dump
 
 
 def information(
@@ -22,6 +23,4 @@ def information(
     """What to observe next: the unobserved variables, by their mutual information with a target."""
     chosen = [name_of(query.model, name) for name in candidates] if candidates else None
     found = (query.best_policy or query.posterior()).information(name_of(query.model, target), chosen)
-    print(
-        json_documents.dump(information=found) if as_json else terminal.show_information(found, has_unicode())
-    )
+    print(dump(information=found) if as_json else terminal.show_information(found, has_unicode()))

@@ -19,7 +19,6 @@ from sepset.model.printing import counted, printable
 from sepset.model.results import ResultList
 from sepset.runtime.errors import ModelError
 from sepset.temporal.dynamic_model import DynamicModel
-from sepset.temporal.template import Lag
 from sepset.views import pictures, terminal
 from sepset.views.json_documents import dump
 from sepset.views.progress_bar import progress_bar
@@ -144,10 +143,8 @@ def _describe(model: Model | DynamicModel, strengths: ResultList[Any] | None, as
     if as_json:
         fields = {name: getattr(report, name) for name in _REPORTED}
         if strengths is not None:
-            fields["strengths"] = [
-                each._replace(parent=_as_typed(each.parent))._asdict() for each in strengths
-            ]
-        edges = [(_as_typed(parent), child) for child in variables for parent in model.parents(child)]
+            fields["strengths"] = [each._asdict() for each in strengths]
+        edges = [(parent, child) for child in variables for parent in model.parents(child)]
         print(dump(variables=dict(variables), edges=edges, **fields))
         return
     for name, labels in variables.items():
@@ -156,10 +153,6 @@ def _describe(model: Model | DynamicModel, strengths: ResultList[Any] | None, as
     print(report)
     if strengths is not None:
         print(f"\n{terminal.show_rows(strengths)}")
-
-
-def _as_typed(parent: Any) -> Any:
-    return str(parent) if isinstance(parent, Lag) else parent
 
 
 def _edges(arguments: _Texts) -> list[tuple[str, str]] | None:

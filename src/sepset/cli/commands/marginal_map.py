@@ -1,6 +1,5 @@
 """The command `sepset marginal-map`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -32,5 +31,6 @@ def marginal_map(
     if bool(targets) == bool(query_file):
         raise BadParameter("give the variables with either --target or --query-file")
     names = load_query(query_file, query.model) if query_file else names_of(query.model, targets or ())
-    as_uai = partial(competition.mmap, model=query.model)
-    print_decoding(query, query.posterior().marginal_map(names), Style.JSON if as_json else style, as_uai)
+    print_decoding(
+        query, query.posterior().marginal_map(names), Style.JSON if as_json else style, competition.mmap
+    )

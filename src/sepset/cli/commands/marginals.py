@@ -13,7 +13,8 @@ from sepset.cli.typed_names import names_of
 from sepset.model.model import case_counts_of, scopes_of
 from sepset.model.printing import format_probability, printable
 from sepset.model.variables import Name
-from sepset.views import competition, json_documents, terminal
+from sepset.views import competition, terminal
+from sepset.views.json_documents import dump, marginals_fields, means_fields
 from sepset.views.pictures import draw
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def marginals(
         return
     posterior = query.posterior()
     found = posterior.marginals([name for name in names if variables[name] is not float] if names else None)
-    means = json_documents.means_fields(posterior, names or variables.named(variables.real))
+    means = means_fields(posterior, names or variables.named(variables.real))
     ends, unsupported = {}, {}
     if interval is not None:
         ends = dict(
@@ -66,12 +67,12 @@ def marginals(
         draw(posterior, around=names).save(plot)
     if style == Style.JSON:
         fields: dict[str, Any] = {
-            "marginals": json_documents.marginals_fields(found),
+            "marginals": marginals_fields(found),
             **({"means": means} if means else {}),
         }
-        fields |= {key: json_documents.marginals_fields(end) for key, end in ends.items()}
+        fields |= {key: marginals_fields(end) for key, end in ends.items()}
         fields |= {"unsupported": unsupported} if unsupported else {}
-        print(json_documents.dump(log_z=posterior.log_z, **fields))
+        print(dump(log_z=posterior.log_z, **fields))
     elif style == Style.UAI:
         print(competition.mar(found))
     else:
@@ -95,7 +96,11 @@ def _show_estimates(query: Query, names: list[Name], style: Style, found: "Appro
 
     chosen = found.marginals(names or None)
     if style == Style.JSON:
-        return approximations.marginals_json(found, chosen)
+        errors = {
+            name: dict(zip(table.labels[0], found.error(name).values.tolist(), strict=True))
+            for name, table in chosen.items()
+        }
+        return dump(**approximations.z_fields(found), marginals=marginals_fields(chosen), errors=errors)
     if style == Style.UAI:
         return competition.mar(chosen)
     return approximations.show_marginals(found, chosen, query.informed, has_unicode())

@@ -8,8 +8,9 @@ from sepset.cli.commands.draw import plot_tree
 from sepset.cli.options import AsJson, Plot
 from sepset.cli.query import Query
 from sepset.inference.comparison import compare_orders
-from sepset.inference.orders import estimate
-from sepset.views import json_documents, terminal, widths
+from sepset.inference.orders import Cost, estimate
+from sepset.views import terminal
+from sepset.views.json_documents import dump
 
 
 def plan(
@@ -26,9 +27,18 @@ def plan(
         orderings = compare_orders(
             query.model, query.findings, likelihoods=query.likelihoods, **query.options
         )
-        print(widths.comparison_json(orderings) if as_json else widths.show_comparison(orderings))
-        plot_tree(query, orderings[0].cost.order, plot)
-        return
-    cost = estimate(query.model, query.findings, likelihoods=query.likelihoods, **query.options)
-    print(json_documents.cost_json(cost) if as_json else terminal.show_cost(cost))
+        methods = [
+            {"method": method, **_fields(cost), "cluster": cluster, "log2_states": log2_states}
+            for method, cost, cluster, log2_states in orderings
+        ]
+        print(dump(methods=methods) if as_json else terminal.show_orderings(orderings))
+        cost = orderings[0].cost
+    else:
+        cost = estimate(query.model, query.findings, likelihoods=query.likelihoods, **query.options)
+        print(dump(**_fields(cost)) if as_json else terminal.show_cost(cost))
     plot_tree(query, cost.order, plot)
+
+
+def _fields(cost: Cost) -> dict[str, object]:
+    names = ("width", "log2_operations", "bytes", "order", "slices", "seconds")
+    return {name: getattr(cost, name) for name in names} | {"feasible": cost.is_feasible}

@@ -7,7 +7,7 @@ from typer import BadParameter, Option
 from sepset.cli.options import AsJson
 from sepset.cli.query import Query
 from sepset.cli.typed_names import findings_of
-from sepset.views import json_documents
+from sepset.views.json_documents import dump
 
 
 def probability(
@@ -24,4 +24,4 @@ def probability(
     if not (event or event_one_of):
         raise BadParameter("give the event with --event or --event-one-of")
     found = query.posterior().probability(findings_of(query.model, (), event or (), event_one_of or ()))
-    print(json_documents.dump(probability=found) if as_json else f"{found:.10g}")
+    print(dump(probability=found) if as_json else f"{found:.10g}")

@@ -7,7 +7,8 @@ from typer import Option
 from sepset.cli.options import AsJson, Count
 from sepset.cli.query import Query
 from sepset.cli.typed_names import findings_of
-from sepset.views import json_documents, terminal
+from sepset.views import terminal
+from sepset.views.json_documents import dump
 
 
 def sensitivity(
@@ -21,6 +22,8 @@ def sensitivity(
     """The table entries that a posterior probability depends on most."""
     ((name, label),) = findings_of(query.model, (), [target], ()).items()
     found = query.posterior().sensitivity(name, label)
-    show = json_documents.sensitivity_json if as_json else terminal.show_sensitivity
-    best = query.best_policy
-    print(show(found.probability, best.top_of(found, count) if best else found.top(count)))
+    entries = query.best_policy.top_of(found, count) if query.best_policy else found.top(count)
+    if as_json:
+        print(dump(probability=found.probability, entries=[each._asdict() for each in entries]))
+    else:
+        print(terminal.show_sensitivity(found.probability, entries))

@@ -3,9 +3,10 @@
 from sepset.cli.options import AsJson, Count
 from sepset.cli.query import Query
 from sepset.views import decodings
+from sepset.views.json_documents import dump
 
 
 def top(query: Query, count: Count = 5, as_json: AsJson = False) -> None:
     """The most probable assignments, in order."""
     found = query.posterior().top(count)
-    print(decodings.top_json(found) if as_json else decodings.show_top(found))
+    print(dump(top=[*map(decodings.decoding_fields, found)]) if as_json else decodings.show_top(found))

@@ -12,7 +12,8 @@ from sepset.cli.options import (
 from sepset.cli.query import ModelFile
 from sepset.formats import check_decomposition_name, save_decomposition
 from sepset.inference.treewidth import DEFAULT_SECONDS, TreewidthSearch
-from sepset.views import json_documents, widths
+from sepset.views import terminal
+from sepset.views.json_documents import dump
 
 
 def treewidth(
@@ -40,7 +41,7 @@ def treewidth(
         status = INTERRUPTED
     found = search.best()
     fields = {"lower": found.lower, "upper": found.upper, "exact": found.exact, "order": found.order}
-    print(json_documents.dump(**fields) if as_json else widths.show_treewidth(found))
+    print(dump(**fields) if as_json else terminal.show_treewidth(found))
     if output:
         save_decomposition(source.model, found.order, output)
     raise Exit(status)

@@ -1,11 +1,17 @@
 """The command `sepset z`."""
 
-from collections.abc import Callable
+import math
+from functools import partial
+from typing import TYPE_CHECKING
 
 from sepset.cli.approximating import Approximate, print_approximation
 from sepset.cli.options import AsJson, Style, Styled
 from sepset.cli.query import Query
-from sepset.views import competition, json_documents, terminal
+from sepset.views import competition, terminal
+from sepset.views.json_documents import dump
+
+if TYPE_CHECKING:
+    from sepset.inference.approximation.result import Approximation
 
 
 def z(
@@ -14,15 +20,18 @@ def z(
     """The partition function. For a Bayesian network, the probability of the evidence."""
     style = Style.JSON if as_json else style
     if approximate is not None:
-        from sepset.inference.approximation.result import Approximation
-        from sepset.views import approximations
-
-        shows: dict[Style, Callable[[Approximation], str]] = {
-            Style.TEXT: approximations.show_z,
-            Style.JSON: approximations.z_json,
-            Style.UAI: lambda found: competition.pr(found.log_z),
-        }
-        print_approximation(query, approximate, style, shows[style])
+        print_approximation(query, approximate, style, partial(_show_estimated_z, style))
         return
-    views = {Style.TEXT: terminal.show_z, Style.JSON: json_documents.z_json, Style.UAI: competition.pr}
-    print(views[style](query.posterior().log_z))
+    log_z = query.posterior().log_z
+    if style == Style.JSON:
+        print(dump(log_z=log_z, log10_z=log_z / math.log(10)))
+    else:
+        print(competition.pr(log_z) if style == Style.UAI else terminal.show_z(log_z))
+
+
+def _show_estimated_z(style: Style, found: "Approximation") -> str:
+    from sepset.views import approximations
+
+    if style == Style.JSON:
+        return dump(**approximations.z_fields(found), log10_z=found.log_z / math.log(10))
+    return competition.pr(found.log_z) if style == Style.UAI else approximations.show_z(found)
