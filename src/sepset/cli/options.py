@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from sepset.views import pictures
+import sepset
 
 
 class Style(StrEnum):
@@ -54,10 +54,17 @@ def picture_file(path: Path | None) -> Path | None:
     """Check a picture's extension and that Graphviz is installed, before a long run."""
     if path:
         from sepset.views.graphviz import require_graphviz
+        from sepset.views.pictures import check_extension
 
-        pictures.check_extension(path)
+        check_extension(path)
         require_graphviz()
     return path
+
+
+def save_plot(path: Path | None, subject: Any, **options: Any) -> None:
+    """Draw a subject, with the options of `draw`, if `--plot` named a file."""
+    if path:
+        sepset.draw(subject, **options).save(path)
 
 
 Plot = Annotated[

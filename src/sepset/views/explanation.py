@@ -1,7 +1,7 @@
 """`explain`: variable elimination step by step, as text or as a page."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.orders import elimination_order
@@ -13,11 +13,11 @@ from sepset.model.model import Model, arrays_of, scopes_of
 from sepset.model.variables import Name
 from sepset.runtime.errors import ModelError
 from sepset.runtime.files import PathLike, replacing
-from sepset.views.pictures import check_extension, focus_on
-
-if TYPE_CHECKING:
-    from sepset.views.scenes import Scene
-    from sepset.views.story import Story
+from sepset.views.page import framed, page
+from sepset.views.pictures import check_extension, check_unobserved, focus_on
+from sepset.views.scenes import Scene, scenes_of
+from sepset.views.story import Story
+from sepset.views.transcript import transcript
 
 MOST_SHOWN = 40
 PAGE_EXTENSIONS = (".html", ".htm")
@@ -27,19 +27,15 @@ _MOST_VARIABLES = 20_000
 class Explanation:
     """The steps of an elimination. Print it, save it as a page, or let a notebook show that page."""
 
-    def __init__(self, story: "Story", scenes: "list[Scene]") -> None:
+    def __init__(self, story: Story, scenes: list[Scene]) -> None:
         self._story, self._scenes = story, scenes
 
     def text(self, unicode: bool = True) -> str:
         """The steps for a terminal. Without `unicode`, Greek letters are spelled out."""
-        from sepset.views.transcript import transcript
-
         return transcript(self._scenes, unicode)
 
     def html(self) -> str:
         """One page that needs no other file and no network. This needs the `plot` extra."""
-        from sepset.views.page import page
-
         return page(self._story, self._scenes)
 
     def save(self, path: PathLike) -> None:
@@ -50,8 +46,6 @@ class Explanation:
             draft.write_bytes(content)
 
     def _repr_html_(self) -> str | None:
-        from sepset.views.page import framed
-
         return framed(self._story, self._scenes)
 
     def __repr__(self) -> str:
@@ -91,9 +85,6 @@ def explain(
     >>> "Z = Σ[D] τ1(D)" in explain(model, ["C", "D"]).text()
     True
     """
-    from sepset.views.scenes import scenes_of
-    from sepset.views.story import Story
-
     if (count := len(scopes_of(model).variables)) > _MOST_VARIABLES:
         raise ModelError(
             f"the model has {count:,} variables, and at most {_MOST_VARIABLES:,} can be explained"
@@ -129,12 +120,3 @@ def _symbols_for_numbers(model: Model) -> dict[Name, Name]:
         taken.add(symbol)
         symbols[name] = symbol
     return symbols
-
-
-def check_unobserved(model: Model, rest: Model, around: Iterable[Name]) -> tuple[Name, ...]:
-    """Variables of `model` to centre on, which must be in the `rest` that evidence has left of it."""
-    variables = scopes_of(model).variables
-    names = variables.named(variables.positions(around, "around"))
-    if observed := [name for name in names if name not in rest.variables]:
-        raise ModelError(f"around: {observed[0]!r} is observed, so no step removes it")
-    return names

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sepset.cases.table import table_of
+from sepset.decisions.network import DecisionNetwork
 from sepset.inference.posterior import Posterior
 from sepset.model.arcs import arcs_only
 from sepset.model.factor import Factor
@@ -54,6 +55,15 @@ def network(model: Model, focus: Focus, directed: bool, looks: Looks, edge_looks
         name = names[variable]
         dot.node(f"v{variable}", escaped(short(name)), variable in part.cut, **looks.get(name, {}))
     return dot
+
+
+def decision_looks(network: DecisionNetwork) -> dict[Name, dict[str, object]]:
+    """Graphviz attributes: ovals for chance variables, boxes for decisions and diamonds for utilities."""
+    oval: dict[str, object] = {"shape": "ellipse", "style": "filled"}
+    box = oval | {"shape": "box", "color": "#2e7d46", "fillcolor": "#e4f3e7"}
+    diamond = oval | {"shape": "diamond", "color": "#9a7400", "fillcolor": "#fdf3cf", "margin": 0.02}
+    utilities = {utility.name: diamond for utility in network.utilities}
+    return dict.fromkeys(network.variables, oval) | dict.fromkeys(network.decisions, box) | utilities
 
 
 def strength_looks(model: Model, strengths: Any) -> Looks:

@@ -16,12 +16,14 @@ from sepset.planning.grouping import propose_groups
 from sepset.runtime.errors import FormatError, ModelError, listing
 from sepset.runtime.files import PathLike, replacing
 from sepset.temporal.dynamic_model import DynamicModel
+from sepset.views import cluster_pictures, network_pictures
+from sepset.views.excerpts import Focus
+from sepset.views.graphviz import Dot, render, render_svg, require_graphviz
+from sepset.views.outline import Outline
 
 if TYPE_CHECKING:
     from sepset.inference.tornado import Tornado
     from sepset.learning.differences import Comparison
-    from sepset.views.excerpts import Focus
-    from sepset.views.graphviz import Dot
 
 MODEL_KINDS = ("directed", "undirected", "factor-graph", "super-nodes")
 ORDER_KINDS = ("fill-in", "junction-tree")
@@ -41,14 +43,10 @@ class Picture:
 
     def svg(self) -> str:
         """The picture as SVG."""
-        from sepset.views.graphviz import render_svg
-
         return render_svg(self.dot)
 
     def png(self) -> bytes:
         """The picture as PNG, at 144 dots to the inch, or fewer if a side would pass 8,000 pixels."""
-        from sepset.views.graphviz import render
-
         return render(self.dot, "png", "-Gdpi=144 -Gsize=55,55")
 
     def save(self, path: PathLike) -> None:
@@ -113,8 +111,6 @@ def draw(
     >>> draw(asia(xray="yes")).svg()[:4]
     '<svg'
     """
-    from sepset.views.graphviz import require_graphviz
-
     require_graphviz()
     if not isinstance(subject, Subject):
         return _review(subject, kind is None and groups is None and strengths is None and not around, limit)
@@ -157,22 +153,18 @@ def _review(subject: Any, is_plain: bool, limit: int) -> Picture:
 
 
 def _arcs(network: Any, strengths: Any, around: Iterable[Name], limit: int) -> Picture:
-    from sepset.views import network_pictures, strategies
-
     if isinstance(network, DynamicModel):
         nodes, looks = network_pictures.one_step(network)
     elif isinstance(network, DecisionNetwork):
-        nodes, looks = skeleton_of(network), strategies.node_looks(network)
+        nodes, looks = skeleton_of(network), network_pictures.decision_looks(network)
     else:
         nodes, looks = as_structure(network), {}
     widths = {} if strengths is None else network_pictures.strength_looks(nodes, strengths)
     return Picture(str(network_pictures.network(nodes, focus_on(nodes, around, limit), True, looks, widths)))
 
 
-def focus_on(model: Model, around: Iterable[Name], limit: int) -> "Focus":
+def focus_on(model: Model, around: Iterable[Name], limit: int) -> Focus:
     """Check which part of a model is to be shown."""
-    from sepset.views.excerpts import Focus
-
     if check_count(limit, "limit") == 0:
         raise ModelError("limit must be at least 1")
     return Focus(scopes_of(model).variables.positions(around, "around"), limit)
@@ -193,11 +185,8 @@ def _drawing(
     model: Model,
     kind: str,
     groups: Groups | None,
-    focus: "Focus",
-) -> "Dot":
-    from sepset.views import cluster_pictures, network_pictures
-    from sepset.views.outline import Outline
-
+    focus: Focus,
+) -> Dot:
     if kind in ORDER_KINDS:
         if isinstance(subject, Posterior):
             raise ModelError(f"a posterior has no {kind!r} picture; draw a junction tree or an elimination")
@@ -217,3 +206,12 @@ def _drawing(
     if kind == "factor-graph":
         return network_pictures.factor_graph(model, focus)
     return network_pictures.network(model, focus, kind == "directed", {}, {})
+
+
+def check_unobserved(model: Model, rest: Model, around: Iterable[Name]) -> tuple[Name, ...]:
+    """Variables of `model` to centre on, which must be in the `rest` that evidence has left of it."""
+    variables = scopes_of(model).variables
+    names = variables.named(variables.positions(around, "around"))
+    if observed := [name for name in names if name not in rest.variables]:
+        raise ModelError(f"around: {observed[0]!r} is observed, so no step removes it")
+    return names

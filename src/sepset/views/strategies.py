@@ -1,9 +1,8 @@
-"""A solved decision network as text, as JSON and as tables, and the shapes of its nodes."""
+"""A solved decision network as text, as JSON and as tables."""
 
 from collections.abc import Mapping
 from itertools import islice
 
-from sepset.decisions.network import DecisionNetwork
 from sepset.decisions.policy import Policy, Rule, always_best, possible_rules
 from sepset.decisions.strategy import Strategy
 from sepset.model.printing import joined, printable
@@ -15,15 +14,6 @@ from sepset.views.text_tables import MOST_ROWS, TextTable, rows_shown
 
 # About what listing a rule holds: for the rule, and for each letter of its situation.
 _BYTES_PER_RULE, _BYTES_PER_LETTER = 700, 6
-
-
-def node_looks(network: DecisionNetwork) -> dict[Name, dict[str, object]]:
-    """Graphviz attributes: ovals for chance variables, boxes for decisions and diamonds for utilities."""
-    oval: dict[str, object] = {"shape": "ellipse", "style": "filled"}
-    box = oval | {"shape": "box", "color": "#2e7d46", "fillcolor": "#e4f3e7"}
-    diamond = oval | {"shape": "diamond", "color": "#9a7400", "fillcolor": "#fdf3cf", "margin": 0.02}
-    utilities = {utility.name: diamond for utility in network.utilities}
-    return dict.fromkeys(network.variables, oval) | dict.fromkeys(network.decisions, box) | utilities
 
 
 def policy_table(policy: Policy, most_rows: int = MOST_ROWS) -> TextTable:

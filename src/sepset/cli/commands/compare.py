@@ -5,13 +5,12 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from sepset.cli.options import AsJson, Count, Plot
+from sepset.cli.options import AsJson, Count, Plot, save_plot
 from sepset.cli.query import LoadOptions
 from sepset.formats import load, options_of
 from sepset.inference.settings import check_count
 from sepset.learning import differences
 from sepset.views import reviews
-from sepset.views.pictures import draw
 
 
 def compare(
@@ -24,8 +23,7 @@ def compare(
 ) -> None:
     """The edges that differ between two models, and the rows of their tables that moved most."""
     found = differences.compare(_load(old, new, options), _load(new, old, options))
-    if plot:
-        draw(found).save(plot)
+    save_plot(plot, found)
     show = reviews.comparison_json if as_json else reviews.show_comparison
     print(show(found, check_count(count, "--count")))
 

@@ -11,6 +11,7 @@ from sepset.cli.options import (
     Confidence,
     DrawSeed,
     Plot,
+    save_plot,
 )
 from sepset.cli.query import Query
 from sepset.cli.typed_names import name_of, names_of
@@ -18,7 +19,6 @@ from sepset.formats import save
 from sepset.model.variables import Name
 from sepset.runtime.errors import ModelError
 from sepset.runtime.memory import parse_bytes
-from sepset.views.pictures import draw
 from sepset.views.strategies import require_room_to_list, show_strategy, strategy_json
 
 
@@ -63,8 +63,7 @@ def decide(
     own = strategy.expected_utilities if utilities else dict[Name, float]()
     if output:
         save(strategy.model, output)
-    if plot:
-        draw(network).save(plot)
+    save_plot(plot, network)
     print(
         strategy_json(strategy, worth, shares)
         if as_json

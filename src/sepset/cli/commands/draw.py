@@ -1,6 +1,5 @@
 """The command `sepset draw`."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -16,9 +15,8 @@ from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.orders import elimination_order
 from sepset.model.conditioning import conditioned
 from sepset.model.model import Model
-from sepset.model.variables import Name
 from sepset.runtime.errors import ModelError
-from sepset.views import explanation, pictures
+from sepset.views import pictures
 
 
 def draw(
@@ -53,8 +51,8 @@ def draw(
         order = elimination_order(
             query.model, query.options["order"], query.findings, likelihoods=query.likelihoods
         )
-        subject = tree = _tree(query, order)
-        explanation.check_unobserved(model, tree.model, centre)
+        subject = tree = JunctionTree(conditioned(query.model, query.findings, query.likelihoods), order)
+        pictures.check_unobserved(model, tree.model, centre)
     elif kind == "posterior" or (query.informed and kind is None and not group):
         subject = query.posterior()
     elif query.informed and kind in (None, *pictures.MODEL_KINDS):
@@ -66,16 +64,6 @@ def draw(
         picture.save(output)
     else:
         print(picture.dot, end="")
-
-
-def plot_tree(query: Query, order: Iterable[Name], path: Path | None) -> None:
-    """Draw the junction tree of an order under the query's evidence, if a file was named."""
-    if path:
-        pictures.draw(_tree(query, order)).save(path)
-
-
-def _tree(query: Query, order: Iterable[Name]) -> JunctionTree:
-    return JunctionTree(conditioned(query.model, query.findings, query.likelihoods), order)
 
 
 def _groups(model: Model, arguments: list[str] | None) -> pictures.Groups | None:

@@ -9,7 +9,7 @@ from sepset.cli.case_options import CasesFile, Encoding
 from sepset.cli.commands.fit import rehearse_saving
 from sepset.cli.limits import Memory, Threads, WorkLimit
 from sepset.cli.lists import items_of, lists_by_name
-from sepset.cli.options import AsJson, Plot, Prior, SequenceColumn, TimeColumn
+from sepset.cli.options import AsJson, Plot, Prior, SequenceColumn, TimeColumn, save_plot
 from sepset.engine.job import WORK_LIMIT
 from sepset.formats import save
 from sepset.learning.options import MAX_TREEWIDTH, QUANTILES, SAMPLE_SIZE, SCORES, STRUCTURES
@@ -19,7 +19,7 @@ from sepset.model.printing import counted, printable
 from sepset.model.results import ResultList
 from sepset.runtime.errors import ModelError
 from sepset.temporal.dynamic_model import DynamicModel
-from sepset.views import pictures, terminal
+from sepset.views import terminal
 from sepset.views.json_documents import dump
 from sepset.views.progress_bar import progress_bar
 
@@ -132,8 +132,7 @@ def learn(
         if resamples is not None:
             with progress_bar("Resampling") as progress:
                 strengths = bootstrap.strengths_in(reading, wanted, resamples, seed, threads, progress)
-    if plot:
-        pictures.draw(model, strengths=strengths).save(plot)
+    save_plot(plot, model, strengths=strengths)
     _describe(model, strengths, as_json)
 
 

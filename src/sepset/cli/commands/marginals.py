@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import BadParameter, Option
 
 from sepset.cli.approximating import Approximate, print_approximation
-from sepset.cli.options import SEVERAL_TARGETS, AsJson, Confidence, DrawSeed, Plot, Style, Styled
+from sepset.cli.options import SEVERAL_TARGETS, AsJson, Confidence, DrawSeed, Plot, Style, Styled, save_plot
 from sepset.cli.query import Query
 from sepset.cli.streams import has_unicode
 from sepset.cli.typed_names import names_of
@@ -15,7 +15,6 @@ from sepset.model.printing import format_probability, printable
 from sepset.model.variables import Name
 from sepset.views import competition, terminal
 from sepset.views.json_documents import dump, marginals_fields, means_fields
-from sepset.views.pictures import draw
 
 if TYPE_CHECKING:
     from sepset.inference.approximation.result import Approximation
@@ -63,8 +62,7 @@ def marginals(
             zip(("low", "high"), posterior.interval(list(found), interval, confidence, seed), strict=True)
         )
         unsupported = {name: posterior.unsupported(name) for name in found if case_counts_of(query.model)}
-    if plot:
-        draw(posterior, around=names).save(plot)
+    save_plot(plot, posterior, around=names)
     if style == Style.JSON:
         fields: dict[str, Any] = {
             "marginals": marginals_fields(found),

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from typer import Option
 
-from sepset.cli.commands.draw import plot_tree
-from sepset.cli.options import AsJson, Plot
+import sepset
+from sepset.cli.options import AsJson, Plot, save_plot
 from sepset.cli.query import Query
 from sepset.inference.comparison import compare_orders
 from sepset.inference.orders import Cost, estimate
+from sepset.model.conditioning import conditioned
 from sepset.views import terminal
 from sepset.views.json_documents import dump
 
@@ -36,7 +37,9 @@ def plan(
     else:
         cost = estimate(query.model, query.findings, likelihoods=query.likelihoods, **query.options)
         print(dump(**_fields(cost)) if as_json else terminal.show_cost(cost))
-    plot_tree(query, cost.order, plot)
+    if plot:
+        rest = conditioned(query.model, query.findings, query.likelihoods)
+        save_plot(plot, sepset.JunctionTree(rest, cost.order))
 
 
 def _fields(cost: Cost) -> dict[str, object]:

@@ -6,12 +6,12 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
+import sepset
 from sepset.cli.options import AsJson, Count, Plot
 from sepset.cli.query import Query
 from sepset.cli.typed_names import findings_of
 from sepset.inference.settings import check_count
 from sepset.views import reviews
-from sepset.views.pictures import Picture
 
 
 def tornado(
@@ -44,5 +44,5 @@ def tornado(
         *islice((each for each in found if each.variable not in decisions), check_count(count, "--count"))
     ]
     if plot:
-        Picture(str(reviews.tornado_picture(found, swings))).save(plot)
+        sepset.Picture(str(reviews.tornado_picture(found, swings))).save(plot)
     print(reviews.tornado_json(found, swings) if as_json else reviews.show_tornado(found, swings))
