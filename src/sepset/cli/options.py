@@ -25,17 +25,6 @@ Target = Annotated[str, Option("--target", "-t", metavar="VAR", help="The variab
 
 SEVERAL_TARGETS = Option("--target", "-t", metavar="VAR", help="A variable to ask about. May be repeated.")
 
-TopEvent = Annotated[
-    str | None,
-    Option(
-        "--target", "-t", metavar="VAR", help="The top event. By default, the one gate that feeds no other."
-    ),
-]
-
-FailedLabel = Annotated[
-    str | None, Option("--on", metavar="LABEL", help="The label that means failed, if it is not True or 1.")
-]
-
 Confidence = Annotated[
     float | None,
     Option(metavar="COUNT", help="Draw each row of the tables as if it came from so many cases."),

@@ -9,12 +9,12 @@ from sepset.formats import load_decomposition
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import extension
 from sepset.inference.settings import METHODS
-from sepset.model.cells import reader_of, state_observed
+from sepset.model.cells import state_observed
 from sepset.model.evidence import resolve
 from sepset.model.model import Model, outline_of
 from sepset.model.notation import is_numeral
 from sepset.model.variables import Label, Name, Variables
-from sepset.runtime.errors import EvidenceError, listing
+from sepset.runtime.errors import EvidenceError
 
 
 def name_of(model: Model, text: str) -> Name:
@@ -25,33 +25,6 @@ def name_of(model: Model, text: str) -> Name:
 def names_of(model: Model, texts: Iterable[str]) -> list[Name]:
     """The variables that some texts spell, each once."""
     return list(dict.fromkeys(name_of(model, text) for text in texts))
-
-
-def top_event(model: Model, text: str | None) -> Name:
-    """The variable that `text` spells, or else the only one that has parents and no children."""
-    if text is not None:
-        return name_of(model, text)
-    tops = [
-        name
-        for name in model.variables
-        if model.is_bayesian and model.parents(name) and not model.children(name)
-    ]
-    if len(tops) != 1:
-        raise EvidenceError(
-            f"name the top event with --target; it may be one of {listing(tops or model.variables)}"
-        )
-    return tops[0]
-
-
-def failed_labels(model: Model, text: str | None) -> dict[Name, Label] | None:
-    """For each variable that has the label `text`, that label."""
-    if text is None:
-        return None
-    variables = outline_of(model).variables
-    fits = {name: reader_of(variables, at).fits(text) for at, name in enumerate(variables)}
-    if not any(fits.values()):
-        raise EvidenceError(f"no variable has the label {text!r}")
-    return {name: variables[name][states[0]] for name, states in fits.items() if states}
 
 
 def columns_of(variables: Variables, arguments: Iterable[str]) -> dict[str, Name]:

@@ -1,1 +1,1 @@
-"""A module for each command, under its name."""
+"""The commands, each a function of its own name. Those that import the same things share a module."""

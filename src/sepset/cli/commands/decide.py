@@ -6,13 +6,7 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from sepset.cli.options import (
-    AsJson,
-    Confidence,
-    DrawSeed,
-    Plot,
-    save_plot,
-)
+from sepset.cli.options import AsJson, Confidence, DrawSeed, Plot, save_plot
 from sepset.cli.query import Query
 from sepset.cli.typed_names import name_of, names_of
 from sepset.formats import save

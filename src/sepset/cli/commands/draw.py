@@ -5,10 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from sepset.cli.options import (
-    Around,
-    picture_file,
-)
+from sepset.cli.options import Around, picture_file
 from sepset.cli.query import Query
 from sepset.cli.typed_names import names_of
 from sepset.inference.junction_tree import JunctionTree

@@ -12,12 +12,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from sepset.cli.case_options import CasesFile, Columns
-from sepset.cli.options import (
-    AsJson,
-    Prior,
-    SequenceColumn,
-    TimeColumn,
-)
+from sepset.cli.options import AsJson, Prior, SequenceColumn, TimeColumn
 from sepset.cli.query import PlannedModel
 from sepset.formats import save
 from sepset.formats.source import extension

@@ -4,9 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from sepset.cli.options import (
-    Output,
-)
+from sepset.cli.options import Output
 from sepset.cli.query import Query
 from sepset.formats.tables.results import write_samples
 

@@ -11,12 +11,7 @@ from sepset.cli.case_options import CasesFile, Columns
 from sepset.cli.limits import Memory, WorkLimit
 from sepset.cli.lists import lists_by_name
 from sepset.cli.messages import fail
-from sepset.cli.options import (
-    Output,
-    Plot,
-    SequenceColumn,
-    TimeColumn,
-)
+from sepset.cli.options import Output, Plot, SequenceColumn, TimeColumn
 from sepset.cli.query import ModelFile
 from sepset.cli.typed_names import names_of
 from sepset.engine.job import WORK_LIMIT

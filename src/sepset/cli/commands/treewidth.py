@@ -6,9 +6,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from sepset.cli.interrupts import INTERRUPTED
-from sepset.cli.options import (
-    AsJson,
-)
+from sepset.cli.options import AsJson
 from sepset.cli.query import ModelFile
 from sepset.formats import check_decomposition_name, save_decomposition
 from sepset.inference.treewidth import DEFAULT_SECONDS, TreewidthSearch

@@ -1,4 +1,4 @@
-"""The command `sepset score`."""
+"""The commands `sepset score` and `impute`."""
 
 import sys
 from collections.abc import Iterator
@@ -10,9 +10,7 @@ from typer import Option
 
 from sepset.cli.case_options import CasesFile, Columns
 from sepset.cli.messages import fail
-from sepset.cli.options import (
-    Output,
-)
+from sepset.cli.options import Output
 from sepset.cli.query import Interventions, PlannedModel
 from sepset.cli.typed_names import intervened, names_of
 from sepset.formats.tables.results import write_frames
@@ -42,16 +40,37 @@ def score(
 
     model = intervened(source.model, do)
     wanted = scopes_of(model).variables.positions(names_of(model, targets or []), "the list of targets")
-    with planned_cases(source, model, table, column, wanted, output, "Scoring") as (planner, reading):
-        write_frames(without_thousands(scored_frames(planner, reading, wanted, likeliest), reading), output)
+    with _planned_cases(source, model, table, column, wanted, output, "Scoring") as (planner, reading):
+        write_frames(_without_thousands(scored_frames(planner, reading, wanted, likeliest), reading), output)
     if reading.failed:
         fail(
             f"{reading.failed:,} of {reading.rows:,} rows were not scored. The first is {reading.first_fault}"
         )
 
 
+def impute(
+    source: PlannedModel,
+    table: CasesFile,
+    as_numbers: Annotated[
+        bool, Option("--as-numbers", help="Write the posterior mean in place of an interval's label.")
+    ] = False,
+    output: Output = None,
+    column: Columns = None,
+) -> None:
+    """Fill the gaps in each row of a table with their most probable joint labels."""
+    from sepset.inference.batch.imputing import imputed_frames, unfilled_rows
+
+    with _planned_cases(source, source.model, table, column, [], output, "Filling") as (planner, reading):
+        frames = imputed_frames(planner, reading, as_numbers)
+        write_frames(
+            frames if reading.schema.decimals.is_evident else _without_thousands(frames, reading), output
+        )
+    if reading.failed:
+        fail(unfilled_rows(reading))
+
+
 @contextmanager
-def planned_cases(
+def _planned_cases(
     source: PlannedModel,
     model: Model,
     file: CasesFile,
@@ -85,7 +104,7 @@ def planned_cases(
         yield Planner(model, settings, REUSED), reading
 
 
-def without_thousands(frames: Iterator[Any], reading: "Reading") -> Iterator[Any]:
+def _without_thousands(frames: Iterator[Any], reading: "Reading") -> Iterator[Any]:
     """Remove thousands points from numeric variables' cells, since 61.000 would be read back as 61."""
     schema = reading.schema
     numeric = [
