@@ -7,7 +7,7 @@ import pytest
 def notes(monkeypatch):
     """What a command says of how it read the table, kept apart from its errors and warnings."""
     told = []
-    monkeypatch.setattr("sepset.cli.case_options._tell", told.append)
+    monkeypatch.setattr("sepset.cli.case_options.tell", told.append)
     return told
 
 

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from sepset.cli.lists import items_of
-from sepset.cli.messages import with_flags
+from sepset.cli.messages import tell, with_flags
 from sepset.cli.typed_names import columns_of
-from sepset.model.printing import printable
 from sepset.model.variables import Variables
 from sepset.runtime.extras import require_extra
 
@@ -116,8 +115,4 @@ def _telling_how_read() -> Iterator[None]:
         logger.setLevel(level)
         logger.propagate = propagates
     for note in dict.fromkeys(record.getMessage() for record in notes.buffer):
-        _tell(with_flags(note))
-
-
-def _tell(note: str) -> None:
-    print(f"sepset: {printable(note)}", file=sys.stderr)
+        tell(with_flags(note))

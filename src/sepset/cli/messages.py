@@ -1,4 +1,4 @@
-"""Reword the library's messages for the command line, with flags in place of keywords."""
+"""Messages on standard error, in which the library's keywords become flags."""
 
 import re
 import sys
@@ -29,7 +29,12 @@ def _as_flag(found: re.Match[str]) -> str:
     return f"--{_OTHER_FLAGS.get(keyword, keyword.replace('_', '-'))}" + (f" {found[2]}" if found[2] else "")
 
 
+def tell(message: str) -> None:
+    """Print one line on standard error."""
+    print(f"sepset: {printable(message)}", file=sys.stderr)
+
+
 def fail(shortfall: str) -> None:
     """Print what could not be done, and exit with status 1. Partial output has been written."""
-    print(f"sepset: {with_flags(printable(shortfall))}", file=sys.stderr)
+    tell(with_flags(shortfall))
     raise Exit(1)

@@ -1,7 +1,6 @@
 """The arguments that commands share: a model, evidence, and limits."""
 
 import inspect
-import sys
 import warnings
 from collections.abc import Callable
 from enum import StrEnum
@@ -14,6 +13,7 @@ from typer import Argument, Context, Option
 from sepset.cli import typed_names
 from sepset.cli.case_options import CasesFile, Encoding
 from sepset.cli.limits import Memory, Threads, WorkLimit, planning_option
+from sepset.cli.messages import tell
 from sepset.decisions.best_policy import BestPolicy
 from sepset.decisions.network import DecisionNetwork, chance_model_of
 from sepset.engine.job import WORK_LIMIT
@@ -241,10 +241,9 @@ def _announced(
     best = BestPolicy(network, findings, likelihoods, **limits)
     known = [name for name in {**findings, **likelihoods} if name not in best.outcomes]
     given = f" given {joined(known)}" if known else ""
-    print(
-        f"sepset: answering under the best policy{given}, with expected "
-        f"utility {best.strategy.expected_utility:.10g}; `sepset decide` shows it",
-        file=sys.stderr,
+    tell(
+        f"answering under the best policy{given}, with expected "
+        f"utility {best.strategy.expected_utility:.10g}; `sepset decide` shows it"
     )
     return best
 

@@ -6,9 +6,8 @@ import sys
 import warnings
 
 from sepset.cli.app import application
-from sepset.cli.messages import with_flags
+from sepset.cli.messages import tell, with_flags
 from sepset.cli.streams import ClosedPipeError, guarded_messages, guarded_output
-from sepset.model.printing import printable
 from sepset.runtime.errors import ImpossibleEvidenceError, SepsetError, TooWideError
 from sepset.runtime.kernels import process
 
@@ -22,21 +21,17 @@ def run() -> None:
     # Every file is closed by then, and collecting Numba's objects would take a tenth of a second.
     atexit.register(gc.freeze)
     with guarded_messages(), warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: _tell("warning", message)
+        warnings.showwarning = lambda message, *_: tell(f"warning: {with_flags(str(message))}")
         try:
             with guarded_output():
                 application(*sys.argv[1:2])(prog_name="sepset")
         except ClosedPipeError:
             sys.exit(_CLOSED_PIPE)
         except (SepsetError, OSError) as error:
-            _tell("error", error)
+            tell(f"error: {with_flags(str(error))}")
             sys.exit(
                 {ImpossibleEvidenceError: _IMPOSSIBLE, TooWideError: _TOO_WIDE}.get(type(error), _FAILED)
             )
         except MemoryError:
-            _tell("error", "out of memory")
+            tell("error: out of memory")
             sys.exit(_TOO_WIDE)
-
-
-def _tell(kind: str, message: object) -> None:
-    print(f"sepset: {kind}: {with_flags(printable(message))}", file=sys.stderr)

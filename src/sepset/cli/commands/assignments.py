@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
+from sepset.cli.messages import tell
 from sepset.cli.options import SEVERAL_TARGETS, AsJson, Count, Style, Styled
 from sepset.cli.query import Query
 from sepset.cli.typed_names import names_of
@@ -50,11 +51,11 @@ def decode(
     except SearchInterrupt as interrupt:
         _print_decoding(query, interrupt.best, style, competition.map_)
         sys.stdout.flush()
-        print(f"sepset: interrupted; {_UNPROVEN}", file=sys.stderr)
+        tell(f"interrupted; {_UNPROVEN}")
         raise
     _print_decoding(query, best, style, competition.map_)
     if style == Style.UAI and not best.exact:  # That format has no place to say so.
-        print(f"sepset: note: {_UNPROVEN}", file=sys.stderr)
+        tell(f"note: {_UNPROVEN}")
 
 
 def top(query: Query, count: Count = 5, as_json: AsJson = False) -> None:

@@ -1,9 +1,9 @@
 """The command `sepset compile`."""
 
-import sys
 from importlib import import_module
 from typing import Any
 
+from sepset.cli.messages import tell
 from sepset.runtime.collector import collector_paused
 from sepset.runtime.errors import SepsetError
 from sepset.runtime.threads import CORES
@@ -25,7 +25,7 @@ def compile() -> None:
         raise SepsetError(
             "nothing can be saved: set NUMBA_CACHE_DIR to a writable folder, and unset SEPSET_NO_CACHE"
         )
-    print(f"sepset: compiling {len(functions)} kernels for this machine", file=sys.stderr)
+    tell(f"compiling {len(functions)} kernels for this machine")
     # Numba compiles one function at a time in a process.
     with ProcessPoolExecutor(min(CORES, _MOST_PROCESSES)) as pool:
         tasks = [(function.__module__, function.__name__, signatures[function]) for function in functions]

@@ -1,15 +1,14 @@
 """The commands `sepset information`, `impacts` and `sensitivity`."""
 
-import sys
 from typing import Annotated
 
 from typer import Option
 
+from sepset.cli.messages import tell
 from sepset.cli.options import AsJson, Count, Target
 from sepset.cli.query import Query
 from sepset.cli.streams import has_unicode
 from sepset.cli.typed_names import findings_of, name_of
-from sepset.model.printing import printable
 from sepset.views import terminal
 from sepset.views.json_documents import dump
 
@@ -47,7 +46,7 @@ def impacts(
     found, essential = best.impacts(name, label) if best else (posterior.impacts(name, label), [])
     for each in essential:
         reason = "without it, the best policy never leads to the other findings"
-        print(f"sepset: no impact is given for {printable(each)}: {reason}", file=sys.stderr)
+        tell(f"no impact is given for {each}: {reason}")
     if as_json:
         print(dump(impacts=[each._asdict() | {"without": each.without.to_dict()} for each in found]))
     else:

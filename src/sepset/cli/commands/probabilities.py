@@ -1,13 +1,13 @@
 """The commands `sepset marginals`, `joint`, `probability` and `z`."""
 
 import math
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
+from sepset.cli.messages import tell
 from sepset.cli.options import SEVERAL_TARGETS, AsJson, Confidence, DrawSeed, Plot, Style, Styled, save_plot
 from sepset.cli.query import Query
 from sepset.cli.streams import has_unicode
@@ -170,19 +170,16 @@ def _print_approximation(
     def report(found: "Approximation") -> None:
         print(show(found), flush=True)
         if not found.reliable:
-            print(
-                "sepset: warning: the runs disagree or too few particles survived, so nothing is known "
-                "beyond the certain bounds on log Z. Allow more time or memory",
-                file=sys.stderr,
+            tell(
+                "warning: the runs disagree or too few particles survived, so nothing is known "
+                "beyond the certain bounds on log Z. Allow more time or memory"
             )
         elif style == Style.UAI and not found.exact:
-            print(
-                "sepset: these are estimates, and a UAI result has no place for their errors", file=sys.stderr
-            )
+            tell("these are estimates, and a UAI result has no place for their errors")
 
     try:
         report(query.posterior().approximate(seconds, seed=0))
     except ApproximationInterrupt as interrupt:
         report(interrupt.best)
-        print("sepset: interrupted; these are the estimates so far", file=sys.stderr)
+        tell("interrupted; these are the estimates so far")
         raise

@@ -1,6 +1,5 @@
 """The commands `sepset tornado` and `compare`."""
 
-import sys
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 import sepset
+from sepset.cli.messages import tell
 from sepset.cli.options import AsJson, Count, Plot, save_plot
 from sepset.cli.query import LoadOptions, Query
 from sepset.cli.typed_names import findings_of
@@ -36,7 +36,7 @@ def tornado(
         ((name, label),) = findings_of(query.model, (), [target], ()).items()
         found = query.posterior().tornado(name, label, by)
         if query.best_policy:
-            print("sepset: that policy is held fixed while the entries vary", file=sys.stderr)
+            tell("that policy is held fixed while the entries vary")
     elif query.network:
         found = query.network.solve(query.findings, query.likelihoods, **query.limits).tornado(by)
     else:

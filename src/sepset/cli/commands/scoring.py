@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from sepset.cli.case_options import CasesFile, Columns
-from sepset.cli.messages import fail
+from sepset.cli.messages import fail, tell
 from sepset.cli.options import Output
 from sepset.cli.query import Interventions, PlannedModel
 from sepset.cli.typed_names import intervened, names_of
@@ -84,10 +84,7 @@ def _planned_cases(
     from sepset.cases.reading import Reading
 
     if source.network and source.network.decisions:
-        print(
-            "sepset: that policy is chosen with no evidence, and a row that departs from it is impossible",
-            file=sys.stderr,
-        )
+        tell("that policy is chosen with no evidence, and a row that departs from it is impossible")
     variables, is_hidden = scopes_of(model).variables, output is None and sys.stdout.isatty()
     results = 1 + int(variables.cardinalities[targets].sum())
     with (

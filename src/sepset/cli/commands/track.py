@@ -1,6 +1,5 @@
 """The command `sepset track`."""
 
-import sys
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +9,7 @@ from typer import BadParameter, Option
 from sepset.cli.case_options import CasesFile, Columns
 from sepset.cli.limits import Memory, WorkLimit
 from sepset.cli.lists import lists_by_name
-from sepset.cli.messages import fail
+from sepset.cli.messages import fail, tell
 from sepset.cli.options import Output, Plot, SequenceColumn, TimeColumn
 from sepset.cli.query import ModelFile
 from sepset.cli.typed_names import names_of
@@ -94,10 +93,10 @@ def _draw(found: "Tracked", filtered: bool, path: Path) -> None:
     from sepset.views.timeline import timeline
 
     if (number := found.first_answered()) is None:
-        print(f"sepset: {path} is not written, since no row has an answer", file=sys.stderr)
+        tell(f"{path} is not written, since no row has an answer")
         return
     if not found.series(number):
-        print(f"sepset: {path} is not written, since no target has labels", file=sys.stderr)
+        tell(f"{path} is not written, since no target has labels")
         return
     caption = ["Given the evidence up to each step." if filtered else "Given the whole sequence."]
     if ids := found.sequences.ids:
