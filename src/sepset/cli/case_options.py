@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from sepset.cli.lists import items_of
 from sepset.cli.messages import tell, with_flags
-from sepset.cli.typed_names import columns_of
+from sepset.cli.typed_names import columns_of, items_of
 from sepset.model.variables import Variables
 from sepset.runtime.extras import require_extra
 

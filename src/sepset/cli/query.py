@@ -12,8 +12,8 @@ from typer import Argument, Context, Option
 
 from sepset.cli import typed_names
 from sepset.cli.case_options import CasesFile, Encoding
-from sepset.cli.limits import Memory, Threads, WorkLimit, planning_option
 from sepset.cli.messages import tell
+from sepset.cli.options import Memory, Threads, WorkLimit, planning_option
 from sepset.decisions.best_policy import BestPolicy
 from sepset.decisions.network import DecisionNetwork, chance_model_of
 from sepset.engine.job import WORK_LIMIT

@@ -1,4 +1,4 @@
-"""Turn what was typed into a model's own names and labels, which may be numbers."""
+"""Turn what was typed into lists, and into a model's own names and labels, which may be numbers."""
 
 import csv
 from collections.abc import Collection, Iterable, Iterator
@@ -14,7 +14,7 @@ from sepset.model.evidence import resolve
 from sepset.model.model import Model, outline_of
 from sepset.model.notation import is_numeral
 from sepset.model.variables import Label, Name, Variables
-from sepset.runtime.errors import EvidenceError
+from sepset.runtime.errors import EvidenceError, ModelError
 
 
 def name_of(model: Model, text: str) -> Name:
@@ -25,6 +25,20 @@ def name_of(model: Model, text: str) -> Name:
 def names_of(model: Model, texts: Iterable[str]) -> list[Name]:
     """The variables that some texts spell, each once."""
     return list(dict.fromkeys(name_of(model, text) for text in texts))
+
+
+def items_of(text: str) -> list[str]:
+    """Split a comma-separated list, and trim its items. Quotes protect a comma."""
+    return [item.strip() for item in next(csv.reader([text], skipinitialspace=True), [])]
+
+
+def lists_by_name(arguments: list[str] | None, form: str) -> Iterator[tuple[str, list[str]]]:
+    """The name and the items of each argument of a `form` such as COLUMN=LABEL."""
+    for argument in arguments or ():
+        name, equals, listed = argument.partition("=")
+        if not (equals and listed):
+            raise ModelError(f"expected {form},..., not {argument!r}")
+        yield name.strip(), items_of(listed)
 
 
 def columns_of(variables: Variables, arguments: Iterable[str]) -> dict[str, Name]:

@@ -7,9 +7,18 @@ from typer import BadParameter, Option
 
 from sepset.cli.case_options import CasesFile, Encoding
 from sepset.cli.commands.fit import rehearse_saving
-from sepset.cli.limits import Memory, Threads, WorkLimit
-from sepset.cli.lists import items_of, lists_by_name
-from sepset.cli.options import AsJson, Plot, Prior, SequenceColumn, TimeColumn, save_plot
+from sepset.cli.options import (
+    AsJson,
+    Memory,
+    Plot,
+    Prior,
+    SequenceColumn,
+    Threads,
+    TimeColumn,
+    WorkLimit,
+    save_plot,
+)
+from sepset.cli.typed_names import items_of, lists_by_name
 from sepset.engine.job import WORK_LIMIT
 from sepset.formats import save
 from sepset.learning.options import MAX_TREEWIDTH, QUANTILES, SAMPLE_SIZE, SCORES, STRUCTURES

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
-from sepset.cli.limits import Memory, Threads, WorkLimit
+from sepset.cli.options import Memory, Threads, WorkLimit
 from sepset.cli.query import ModelFile
 from sepset.model.model import scopes_of
 from sepset.runtime.extras import require_extra

@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import BadParameter, Option
 
 from sepset.cli.case_options import CasesFile, Columns
-from sepset.cli.limits import Memory, WorkLimit
-from sepset.cli.lists import lists_by_name
 from sepset.cli.messages import fail, tell
-from sepset.cli.options import Output, Plot, SequenceColumn, TimeColumn
+from sepset.cli.options import Memory, Output, Plot, SequenceColumn, TimeColumn, WorkLimit
 from sepset.cli.query import ModelFile
-from sepset.cli.typed_names import names_of
+from sepset.cli.typed_names import lists_by_name, names_of
 from sepset.engine.job import WORK_LIMIT
 from sepset.formats.tables.results import write_frames
 from sepset.inference.settings import check_settings
