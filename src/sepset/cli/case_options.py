@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -30,37 +31,29 @@ Encoding = Annotated[
 ]
 
 
+@dataclass
 class CasesFile:
-    """The arguments of every command that reads a table. Its signature is where Typer finds them."""
+    """The arguments of every command that reads a table. `options` has the library's keywords for them."""
 
-    def __init__(
-        self,
-        cases: Annotated[
-            Path, Argument(metavar="CASES", help="A CSV, TSV, xlsx or Parquet file, or a Parquet folder.")
-        ],
-        ignore: Annotated[list[str] | None, _table_option("COLUMN", "A column not to use.")] = None,
-        header: Annotated[
-            int | None, _table_option("LINE", "The header's line, if that is in doubt.")
-        ] = None,
-        names: Annotated[
-            str | None, _table_option("NAME,...", "The headings of a file that has none.")
-        ] = None,
-        missing: Annotated[
-            list[str] | None,
-            _table_option("WORD", "Marks a missing value, in place of NA, ? and the others."),
-        ] = None,
-        decimal: Annotated[
-            str | None, _table_option(".|,", "The decimal mark, if the file leaves a doubt.")
-        ] = None,
-        sheet: Annotated[str | None, _table_option("NAME", "The sheet of a workbook.")] = None,
-    ) -> None:
-        self.path, self._names, self._sheet = cases, None if names is None else items_of(names), sheet
-        self._header = header
-        # The keywords of the library's functions.
+    cases: Annotated[
+        Path, Argument(metavar="CASES", help="A CSV, TSV, xlsx or Parquet file, or a Parquet folder.")
+    ]
+    ignore: Annotated[list[str] | None, _table_option("COLUMN", "A column not to use.")] = None
+    header: Annotated[int | None, _table_option("LINE", "The header's line, if that is in doubt.")] = None
+    names: Annotated[str | None, _table_option("NAME,...", "The headings of a file that has none.")] = None
+    missing: Annotated[
+        list[str] | None, _table_option("WORD", "Marks a missing value, in place of NA, ? and the others.")
+    ] = None
+    decimal: Annotated[str | None, _table_option(".|,", "The decimal mark, if the file leaves a doubt.")] = (
+        None
+    )
+    sheet: Annotated[str | None, _table_option("NAME", "The sheet of a workbook.")] = None
+
+    def __post_init__(self) -> None:
         self.options: dict[str, Any] = {
-            "ignore": ignore or [],
-            "missing": missing or None,
-            "decimal": decimal,
+            "ignore": self.ignore or [],
+            "missing": self.missing or None,
+            "decimal": self.decimal,
         }
 
     @contextmanager
@@ -82,20 +75,13 @@ class CasesFile:
         from sepset.formats.tables.header import FileOptions
         from sepset.formats.tables.opening import in_memory, open_table
 
-        matcher = None
+        matcher, ignored = None, self.options["ignore"]
         if variables is not None:
             self.options["columns"] = columns_of(variables, columns or [])
-            matcher = HeadingMatcher(variables, self.options["columns"], self.options["ignore"])
-        options = FileOptions(
-            self._header,
-            self._names,
-            self._sheet,
-            encoding,
-            self.options["decimal"],
-            self.options["ignore"],
-            [*observed],
-        )
-        with _telling_how_read(), open_table(self.path, matcher, options, memory, results or 0) as table:
+            matcher = HeadingMatcher(variables, self.options["columns"], ignored)
+        names = None if self.names is None else items_of(self.names)
+        options = FileOptions(self.header, names, self.sheet, encoding, self.decimal, ignored, [*observed])
+        with _telling_how_read(), open_table(self.cases, matcher, options, memory, results or 0) as table:
             yield in_memory(table) if results is None else table
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Context, Option
 
@@ -47,33 +47,22 @@ Interventions = Annotated[
 ]
 
 
-class LoadOptions:
-    """The options that say how to read a model's file. Its signature is where Typer finds them."""
+class LoadOptions(NamedTuple):
+    """The options that say how to read a model's file, which are the keywords of `load`."""
 
-    def __init__(
-        self,
-        normalize: Annotated[
-            bool, Option("--normalize", help="Divide each row by its sum, as for counts.")
-        ] = False,
-        parent_order: Annotated[
-            ParentOrder | None, Option(help="For UAI BAYES and XDSL files. aGrUM writes them reversed.")
-        ] = None,
-        encoding: Encoding = None,
-        recall: Annotated[
-            bool,
-            Option("--recall", help="Let decisions in XMLBIF and NET files know what earlier ones knew."),
-        ] = False,
-        mission_time: Annotated[
-            float | None, Option(metavar="HOURS", help="For the failure rates of an Open-PSA fault tree.")
-        ] = None,
-    ) -> None:
-        self.keywords: dict[str, Any] = {
-            "normalize": normalize,
-            "parent_order": parent_order.value if parent_order else None,
-            "encoding": encoding,
-            "recall": recall,
-            "mission_time": mission_time,
-        }
+    normalize: Annotated[bool, Option("--normalize", help="Divide each row by its sum, as for counts.")] = (
+        False
+    )
+    parent_order: Annotated[
+        ParentOrder | None, Option(help="For UAI BAYES and XDSL files. aGrUM writes them reversed.")
+    ] = None
+    encoding: Encoding = None
+    recall: Annotated[
+        bool, Option("--recall", help="Let decisions in XMLBIF and NET files know what earlier ones knew.")
+    ] = False
+    mission_time: Annotated[
+        float | None, Option(metavar="HOURS", help="For the failure rates of an Open-PSA fault tree.")
+    ] = None
 
 
 class ModelFile:
@@ -93,12 +82,12 @@ class ModelFile:
         context: Context,
         options: LoadOptions,
     ) -> None:
-        self.path, self.context, self.encoding = model, context, options.keywords["encoding"]
+        self.path, self.context, self.encoding = model, context, options.encoding
         if context.params.get("saved_evidence"):
             warnings.filterwarnings("ignore", ".*findings were saved on")
         if "cases" in context.params:  # A command that reads a table takes the encoding for that.
-            options.keywords["encoding"] = None
-        loaded = load(model, **options.keywords)
+            options = options._replace(encoding=None)
+        loaded = load(model, **options._asdict())
         self.dynamic = loaded if isinstance(loaded, DynamicModel) else None
         loaded = programs_of(loaded).template.network if isinstance(loaded, DynamicModel) else loaded
         self.network = loaded if isinstance(loaded, DecisionNetwork) else None

@@ -69,4 +69,4 @@ def compare(
 def _load(path: Path, other: Path, options: LoadOptions) -> Any:
     """Read a file, without the options that only the other file's format has."""
     foreign = options_of(other) - options_of(path)
-    return load(path, **{name: value for name, value in options.keywords.items() if name not in foreign})
+    return load(path, **{name: value for name, value in options._asdict().items() if name not in foreign})
