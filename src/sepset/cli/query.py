@@ -133,8 +133,7 @@ class PlannedModel:
             str | None, planning_option("ADDRESS", "A Dask scheduler, to run slices and blocks of rows on.")
         ] = None,
     ) -> None:
-        self.file, self.path, self.encoding = source, source.path, source.encoding
-        self.network, self.named, self.dynamic = source.network, source.named, source.dynamic
+        self.file = source
         self.limits: dict[str, Any] = {
             "memory": memory,
             "threads": threads,
@@ -142,14 +141,9 @@ class PlannedModel:
             "executor": source.context.with_resource(connect(scheduler)) if scheduler else None,
         }
         self.options: dict[str, Any] = self.limits | {
-            "order": typed_names.order_of(self.named, order, self.encoding)
+            "order": typed_names.order_of(source.named, order, source.encoding)
         }
         self.progress = source.context.with_resource(progress_bar("Working"))
-
-    @cached_property
-    def model(self) -> Model:
-        """The model to question."""
-        return self.file.model_within(self.limits)
 
 
 class Query:
@@ -184,15 +178,16 @@ class Query:
         ] = False,
         do: Interventions = None,
     ) -> None:
+        self.file = file = source.file
         if do or evidence or one_of or likelihood or evidence_file:
-            source.file.refuse_time()
-        self.file, self.named = source.file, typed_names.intervened(source.named, do)
-        self.network = source.network and typed_names.intervened_network(source.network, do)
+            file.refuse_time()
+        self.named = typed_names.intervened(file.named, do)
+        self.network = file.network and typed_names.intervened(file.network, do)
         self.limits, self.options, self.progress = source.limits, source.options, source.progress
         from_files = [
             finding
             for path in evidence_file or ()
-            for finding in load_evidence(path, self.named, encoding=source.encoding).items()
+            for finding in load_evidence(path, self.named, encoding=file.encoding).items()
         ]
         from_files += self.named.saved_evidence.items() if saved_evidence else ()
         self.findings = typed_names.findings_of(self.named, from_files, evidence or (), one_of or ())

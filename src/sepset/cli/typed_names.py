@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
+from typing import TypeVar
 
 from sepset.decisions.network import DecisionNetwork, chance_model_of
 from sepset.formats import load_decomposition
@@ -15,6 +16,8 @@ from sepset.model.model import Model, outline_of
 from sepset.model.notation import is_numeral
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.errors import EvidenceError, ModelError
+
+Subject = TypeVar("Subject", Model, DecisionNetwork)
 
 
 def name_of(model: Model, text: str) -> Name:
@@ -85,14 +88,10 @@ def likelihoods_of(model: Model, arguments: Iterable[str]) -> dict[Name, list[fl
     return likelihoods
 
 
-def intervened(model: Model, arguments: Iterable[str] | None) -> Model:
-    """The model after `--do VAR=LABEL` arguments."""
-    return model.do(findings_of(model, (), arguments, ())) if arguments else model
-
-
-def intervened_network(network: DecisionNetwork, arguments: Iterable[str] | None) -> DecisionNetwork:
-    """The decision network after `--do VAR=LABEL` arguments."""
-    return network.do(findings_of(chance_model_of(network), (), arguments, ())) if arguments else network
+def intervened(subject: Subject, arguments: Iterable[str] | None) -> Subject:
+    """A model or a decision network after `--do VAR=LABEL` arguments."""
+    named = chance_model_of(subject) if isinstance(subject, DecisionNetwork) else subject
+    return subject.do(findings_of(named, (), arguments, ())) if arguments else subject
 
 
 def _finding(model: Model, name: Name, text: str) -> Label:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sepset.cli.query import Interventions, ModelFile
-from sepset.cli.typed_names import intervened, intervened_network
+from sepset.cli.typed_names import intervened
 from sepset.formats import save
 from sepset.runtime.errors import ModelError
 
@@ -29,7 +29,7 @@ def convert(
         save(intervened(source.dynamic.unroll(unroll), do), output)
     elif source.dynamic and not do:
         save(source.dynamic, output)
+    elif source.network:
+        save(intervened(source.network, do), output)
     else:
-        save(
-            intervened_network(source.network, do) if source.network else intervened(source.model, do), output
-        )
+        save(intervened(source.model, do), output)

@@ -65,19 +65,20 @@ def fit(
     as_json: AsJson = False,
 ) -> None:
     """Fit a model's tables to a table of cases."""
-    if source.network:
+    file = source.file
+    if file.network:
         raise ModelError(
             "a decision network cannot be fitted; fit its chance variables as a Bayesian network"
         )
-    model: Any = source.dynamic or source.named
-    is_directed = source.named.is_bayesian or source.dynamic is not None
-    kept = [number for text in fixed or [] for number in _factors_of(source.named, text, is_directed)]
-    groups = [_factors_of(source.named, text, is_directed) for text in tied or []]
+    model: Any = file.dynamic or file.named
+    is_directed = file.named.is_bayesian or file.dynamic is not None
+    kept = [number for text in fixed or [] for number in _factors_of(file.named, text, is_directed)]
+    groups = [_factors_of(file.named, text, is_directed) for text in tied or []]
     rehearse_saving(model, output)
-    variables = programs_of(model).template.variables if source.dynamic else outline_of(model).variables
+    variables = programs_of(model).template.variables if file.dynamic else outline_of(model).variables
     # Sequences are held in memory, since one's last row may be anywhere.
-    results = None if source.dynamic else 0
-    with table.opened(variables, column, source.encoding, source.options["memory"], results) as cases:
+    results = None if file.dynamic else 0
+    with table.opened(variables, column, file.encoding, source.options["memory"], results) as cases:
         fitted = fit_model(
             model,
             cases,

@@ -38,7 +38,7 @@ def score(
     """The targets' posteriors and the log evidence, for each row of a table."""
     from sepset.inference.batch.scoring import scored_frames
 
-    model = intervened(source.model, do)
+    model = intervened(source.file.model_within(source.limits), do)
     wanted = scopes_of(model).variables.positions(names_of(model, targets or []), "the list of targets")
     with _planned_cases(source, model, table, column, wanted, output, "Scoring") as (planner, reading):
         write_frames(_without_thousands(scored_frames(planner, reading, wanted, likeliest), reading), output)
@@ -60,7 +60,8 @@ def impute(
     """Fill the gaps in each row of a table with their most probable joint labels."""
     from sepset.inference.batch.imputing import imputed_frames, unfilled_rows
 
-    with _planned_cases(source, source.model, table, column, [], output, "Filling") as (planner, reading):
+    model = source.file.model_within(source.limits)
+    with _planned_cases(source, model, table, column, [], output, "Filling") as (planner, reading):
         frames = imputed_frames(planner, reading, as_numbers)
         write_frames(
             frames if reading.schema.decimals.is_evident else _without_thousands(frames, reading), output
@@ -83,12 +84,12 @@ def _planned_cases(
     from sepset.cases.matching import TableOptions, match
     from sepset.cases.reading import Reading
 
-    if source.network and source.network.decisions:
+    if source.file.network and source.file.network.decisions:
         tell("that policy is chosen with no evidence, and a row that departs from it is impossible")
     variables, is_hidden = scopes_of(model).variables, output is None and sys.stdout.isatty()
     results = 1 + int(variables.cardinalities[targets].sum())
     with (
-        file.opened(variables, columns, source.encoding, source.options["memory"], results) as table,
+        file.opened(variables, columns, source.file.encoding, source.options["memory"], results) as table,
         progress_bar(title, hidden=is_hidden) as show,
     ):
         reading = Reading(*match(variables, table, TableOptions(**file.options), targets))
