@@ -9,9 +9,8 @@ from sepset.model.graph import Graph
 from sepset.model.printing import counted, joined, short
 from sepset.model.tables import Tables
 from sepset.runtime.errors import ModelError
-from sepset.views.excerpts import Excerpt, Focus, excerpt
+from sepset.views.excerpts import Excerpt, Focus, excerpt, layers, springs
 from sepset.views.graphviz import LINE, ORANGE, PALE_GREY, PALE_ORANGE, Dot, aside, escaped, smaller, stacked
-from sepset.views.layouts import layers, springs
 from sepset.views.outline import Outline
 
 _LINE_LETTERS, _MOST_NAMES, _MOST_FACTORS = 24, 24, 4

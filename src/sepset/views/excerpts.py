@@ -1,6 +1,8 @@
-"""The part of a large graph that is worth drawing: what lies nearest some nodes."""
+"""The part of a large graph that is worth drawing, and which of Graphviz's layouts suits it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,9 @@ from sepset.model.variables import Variables
 
 # Layout time grows with edges, and so does clutter.
 _EDGES_PER_NODE = 3
+# Steering edges around nodes takes cubic time on springs.
+_MOST_ON_SPRINGS = 50
+_EDGES_PER_NODE_IF_DENSE, _NEIGHBOURS_OF_A_HUB = 4, 16
 
 
 class Focus(NamedTuple):
@@ -70,3 +75,20 @@ def busiest(model: Model) -> list[int]:
     """The variable in the most factors, as a list, since there may be no variables."""
     variables, tables = scopes_of(model)
     return [int(np.bincount(tables.scopes, minlength=1).argmax())] if variables else []
+
+
+def layers(part: Excerpt, gap: float = 0.4) -> dict[str, object]:
+    """Top to bottom, `gap` inches apart, or sideways if a hub would make one layer very wide."""
+    if max(Counter(chain.from_iterable(part.edges)).values(), default=0) >= _NEIGHBOURS_OF_A_HUB:
+        return {"rankdir": "LR", "ranksep": 3 * gap, "nodesep": 0.1}
+    return {"ranksep": gap}
+
+
+def springs(part: Excerpt) -> dict[str, object]:
+    """For an undirected graph, which springs give its familiar shape. A large one goes in layers."""
+    room = min(2.0, 1 + len(part.nodes) / 40)
+    layout = {"layout": "neato", "scale": f"{room:.2f}", "overlap": "vpsc", "sep": "+14", "esep": "+6"}
+    if len(part.edges) > _EDGES_PER_NODE_IF_DENSE * len(part.nodes):
+        # No layout keeps so many edges clear of the nodes, so they run straight, beneath them.
+        return {**layout, "outputorder": "edgesfirst"}
+    return {**layout, "splines": "true"} if len(part.nodes) <= _MOST_ON_SPRINGS else layers(part)

@@ -20,7 +20,7 @@ from sepset.model.variables import Name
 from sepset.runtime.errors import ModelError
 from sepset.temporal.dynamic_model import DynamicModel
 from sepset.temporal.template import Lag
-from sepset.views.excerpts import Excerpt, Focus, busiest, excerpt
+from sepset.views.excerpts import Excerpt, Focus, busiest, excerpt, layers, springs
 from sepset.views.graphviz import (
     BLUE,
     INK,
@@ -35,7 +35,6 @@ from sepset.views.graphviz import (
     smaller,
     stacked,
 )
-from sepset.views.layouts import layers, springs
 
 _MOST_BARS, _BAR_POINTS = 8, 60
 # So many children in one layer would make a strip. Nodes are wider than high, so their grid is not square.
