@@ -19,6 +19,7 @@ from student import ORDER, STUDENT
 
 import sepset
 from sepset.views.pictures import KINDS
+from sepset.views.timeline import timeline
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -198,3 +199,9 @@ def test_drawing_libraries_are_not_imported_until_used():
     code = "import sys, sepset; assert 'rich' not in sys.modules; "
     code += f"import sepset.cli.running; assert not {later} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_timeline_shortens_a_long_name_as_other_pictures_do():
+    name = "left" + "-" * 60 + "right"
+    drawn = timeline({name: (["a", "b"], np.array([[0.5, 0.5]]))}, []).dot
+    assert "P(left--------------------…------------------right)" in drawn

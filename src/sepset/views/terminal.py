@@ -10,7 +10,7 @@ from sepset.inference.diagnosis import Impact
 from sepset.inference.sensitivity import Influence
 from sepset.model.factor import Factor
 from sepset.model.printing import format_probability, printable
-from sepset.model.results import Tabular
+from sepset.model.results import Tabular, entry_text
 from sepset.model.variables import Name
 from sepset.runtime.arrays import whole_power_of_two
 from sepset.runtime.errors import format_seconds
@@ -133,7 +133,7 @@ def show_rows(result: Tabular, count: int = 0) -> str:
 
 def format_findings(labels: Mapping[Name, object]) -> str:
     """Labels by name, as they would be typed."""
-    return ", ".join(printable(f"{name}={label}") for name, label in labels.items())
+    return printable(entry_text(labels.items()))
 
 
 def show_cost(cost: "Cost") -> str:

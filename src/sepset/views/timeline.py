@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from sepset.model.printing import short
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
 from sepset.views.graphviz import BLUE, GREY, INK, LINE, ORANGE, Dot, escaped, smaller
@@ -13,7 +14,7 @@ from sepset.views.pictures import Picture
 _COLOURS = (BLUE, ORANGE, "#2e8555", "#8e44ad", "#b8860b", "#c2185b", "#00838f", INK)
 # In points.
 _WIDTH, _HEIGHT, _BETWEEN, _LEGEND_ROW = 560, 120, 70, 16
-_MOST_POINTS, _MOST_PANELS, _LONGEST_TEXT = 560, 12, 40
+_MOST_POINTS, _MOST_PANELS = 560, 12
 
 
 def timeline(panels: Mapping[Name, tuple[Sequence[Label], Floats]], caption: list[str]) -> Picture:
@@ -58,7 +59,7 @@ def _panel(
     canvas: _Canvas, bottom: float, name: Name, labels: Sequence[Label], probabilities: Floats
 ) -> None:
     steps = len(probabilities)
-    canvas.text(_WIDTH / 2, bottom + _HEIGHT + 16, escaped(f"P({_short(name)})"))
+    canvas.text(_WIDTH / 2, bottom + _HEIGHT + 16, escaped(f"P({short(name)})"))
     for level in (0, 0.5, 1):
         y = bottom + level * _HEIGHT
         canvas.line([(0, y), (_WIDTH, y)], LINE, 0.3 if level else 1)
@@ -78,10 +79,6 @@ def _panel(
         np.sort(np.argsort(-means.sum(axis=0), kind="stable")[: len(_COLOURS)]).tolist()
     ):
         canvas.line(list(zip(across, bottom + means[:, state] * _HEIGHT, strict=True)), _COLOURS[row], 1.5)
-        y, text = bottom + _HEIGHT - row * _LEGEND_ROW, _short(labels[state])
+        y, text = bottom + _HEIGHT - row * _LEGEND_ROW, short(labels[state])
         canvas.line([(_WIDTH + 14, y), (_WIDTH + 30, y)], _COLOURS[row], 2)
         canvas.text(_WIDTH + 38 + 3.4 * len(text), y, smaller(escaped(text)))
-
-
-def _short(name: object) -> str:
-    return str(name) if len(str(name)) <= _LONGEST_TEXT else f"{str(name)[: _LONGEST_TEXT - 3]}..."
