@@ -7,7 +7,6 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 from urllib.parse import urlsplit
 
-from sepset.formats.models.node_positions import complete_layout
 from sepset.server import listening
 from sepset.server.api import Answers
 from sepset.server.application import application
@@ -19,7 +18,7 @@ def served(model, token=None, hosts=(), port=0, **limits):
     """Yields the address."""
     with listening.listen("127.0.0.1", port) as listener:
         access = listening.access_for("127.0.0.1", hosts, token)
-        routes = application(Answers(model, **limits), describe(model, "model", complete_layout), access)
+        routes = application(Answers(model, **limits), describe(model, "model"), access)
         server, address = listening.server_of(routes), listening.address_of(listener, access)
         thread = Thread(target=server.run, args=[[listener]])
         thread.start()

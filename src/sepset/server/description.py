@@ -1,11 +1,12 @@
 """What the page needs to draw a model: its nodes, their places, and its edges."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
 from sepset.decisions.network import DecisionNetwork, chance_model_of, skeleton_of
+from sepset.formats.models.node_positions import complete_layout
 from sepset.model.annotations import Pair
 from sepset.model.arcs import arcs_only
 from sepset.model.intervals import spans_of
@@ -13,15 +14,13 @@ from sepset.model.model import Model, counts_of, gates_of, scopes_of
 from sepset.model.variables import Components, Index, Name
 from sepset.views.json_documents import as_json
 
-Layout = Callable[[Model], Mapping[Name, Pair]]
-
 # A larger model is shown only as a list.
 MOST_DRAWN = 2_000
 _USUAL_SDS = 4
 
 
-def describe(subject: Model | DecisionNetwork, untitled: str, layout: Layout) -> dict[str, Any]:
-    """`layout` gives a position to every variable of a Bayesian network."""
+def describe(subject: Model | DecisionNetwork, untitled: str) -> dict[str, Any]:
+    """The document of `/api/model`. `untitled` is the title of a model that has none."""
     if isinstance(subject, DecisionNetwork):
         kind, model, graph = "decision", chance_model_of(subject), skeleton_of(subject)
         decisions = subject.decisions
@@ -31,7 +30,7 @@ def describe(subject: Model | DecisionNetwork, untitled: str, layout: Layout) ->
     names = [str(name) for name in graph.variables]
     positions: Mapping[Name, Pair] = {}
     if 0 < len(names) <= MOST_DRAWN:
-        positions = layout(graph if graph.is_bayesian else _directed(graph, edges))
+        positions = complete_layout(graph if graph.is_bayesian else _directed(graph, edges))
     titles, comments = graph.titles, graph.comments
     nodes = []
     for at, name in enumerate(graph.variables):

@@ -45,7 +45,6 @@ def serve(
         require_extra(module, "serve")
     import webbrowser
 
-    from sepset.formats.models.node_positions import complete_layout
     from sepset.server import listening
     from sepset.server.api import Answers
     from sepset.server.application import application
@@ -55,7 +54,7 @@ def serve(
     answers = Answers(subject, memory=memory, threads=threads, work_limit=work_limit)
     with listening.listen(host, port) as listener:
         access = listening.access_for(listener.getsockname()[0], [host, *(allow_host or ())], token)
-        routes = application(answers, describe(subject, source.path.name, complete_layout), access)
+        routes = application(answers, describe(subject, source.path.name), access)
         # Decide now whether to compile, so that no request waits for the compiler.
         is_tiny = sum(map(math.log2, scopes_of(answers.model).variables.cardinalities)) <= _FEW_LOG2_STATES
         process.mode = process.mode or ("never" if is_tiny else "always")
