@@ -14,9 +14,9 @@ from sepset.decisions.network import DecisionNetwork, with_notes
 from sepset.formats.models import json_decisions, json_time
 from sepset.formats.models.diagrams import Network, drawing_of
 from sepset.formats.models.json_counts import KEYS as COUNT_KEYS, count_sections, read_counts
-from sepset.formats.models.json_gates import gate_entry, gate_keys, read_gate
+from sepset.formats.models.json_gates import gate_entry, read_gate
 from sepset.formats.models.json_tables import flat_tables, split_tables
-from sepset.formats.models.json_values import dump, dump_labels, labels_of, value_of, values_of
+from sepset.formats.models.json_values import check_keys, dump, dump_labels, labels_of, value_of, values_of
 from sepset.formats.models.validation import report_saved
 from sepset.formats.numbers import parse_weights
 from sepset.formats.source import Source
@@ -130,7 +130,7 @@ def _read_factor_by_factor(source: Source, normalize: bool) -> tuple[Model | Dyn
             entry = json_time.with_lags(entry)
             if not is_dynamic and json_time.has_lags(entry):
                 raise ModelError('a model with lags needs "kind": "dynamic"')
-            factors.append(_factor(entry, partial(_check_keys, source, place, entry, f"factor {number}")))
+            factors.append(_factor(entry, f"factor {number}"))
         except (ModelError, RecursionError) as error:
             raise source.error(place, str(error)) from None
     if is_dynamic:
@@ -149,19 +149,17 @@ def _read_factor_by_factor(source: Source, normalize: bool) -> tuple[Model | Dyn
     return model, document
 
 
-def _factor(entry: Any, check_keys: Callable[[set[str], set[str]], None]) -> Factor:
+def _factor(entry: Any, what: str) -> Factor:
     keys = entry.keys() - {"comment"} if isinstance(entry, dict) else set()
     if "gate" in keys:
-        needed, optional = gate_keys(entry["gate"])
-        check_keys({"scope", *needed}, {"comment", *optional})
-        return read_gate(entry)
+        return read_gate(entry, what)
     if keys & {"mean", "sd"}:
-        check_keys({"scope", "mean", "sd"}, {"comment"})
+        check_keys(entry, what, {"scope", "mean", "sd"}, {"comment"})
         *parents, child = Factor.blank(value_of(entry["scope"])).scope or [None]
         return Gaussian(parents, child, entry["mean"], entry["sd"])
     if keys == {"scope"}:
         return Factor.blank(value_of(entry["scope"]))
-    check_keys({"scope", "log_table" if "log_table" in keys else "table"}, {"comment"})
+    check_keys(entry, what, {"scope", "log_table" if "log_table" in keys else "table"}, {"comment"})
     if "table" in keys:
         return Factor(value_of(entry["scope"]), entry["table"])
     return Factor.from_log(value_of(entry["scope"]), _logs(entry["log_table"]))
@@ -170,26 +168,11 @@ def _factor(entry: Any, check_keys: Callable[[set[str], set[str]], None]) -> Fac
 def _sections(source: Source) -> tuple[bool, Variables, list[Any], dict[str, Any]]:
     """Whether the model is Bayesian, its variables, its factors as they are written, and the whole file."""
     document = _parse(source)
-    if isinstance(document, dict) and document.get("version", 1) not in (*_VERSIONS, *map(str, _VERSIONS)):
-        raise source.error(
-            0,
-            f"the file is of version {document['version']!r}, and this sepset reads up to {_VERSIONS[-1]}",
-        )
-    _check_keys(
-        source,
-        0,
-        document,
-        "the model",
-        {"version", "variables", "factors"},
-        {"kind", "evidence", *COUNT_KEYS, "static", *Annotations._fields, *json_decisions.KEYS},
-    )
-    if (kind := _kind_of(document)) != "decision" and not document.keys().isdisjoint(json_decisions.KEYS):
-        raise source.error(0, 'a model with decisions or utilities needs "kind": "decision"')
-    if kind != json_time.KIND and "static" in document:
-        raise source.error(0, 'a model with static variables needs "kind": "dynamic"')
-    declared, entries = document["variables"], document["factors"]
-    if kind not in _KINDS or not isinstance(entries, list):
-        raise source.error(0, f'"kind" must be one of {listing(_KINDS)}, and "factors" must be a list')
+    try:
+        _check_outline(document)
+    except ModelError as error:
+        raise source.error(0, str(error)) from None
+    kind, declared, entries = _kind_of(document), document["variables"], document["factors"]
     try:
         return kind == "bayesian", declared_variables(declared), entries, document
     except (TypeError, ValueError, RecursionError) as error:
@@ -199,6 +182,21 @@ def _sections(source: Source) -> tuple[bool, Variables, list[Any], dict[str, Any
             else '"variables" must map each name to its labels or their count'
         )
         raise source.error(source.text.find('"variables"'), str(cause)) from None
+
+
+def _check_outline(document: Any) -> None:
+    if isinstance(document, dict) and document.get("version", 1) not in (*_VERSIONS, *map(str, _VERSIONS)):
+        raise ModelError(
+            f"the file is of version {document['version']!r}, and this sepset reads up to {_VERSIONS[-1]}"
+        )
+    optional = {"kind", "evidence", *COUNT_KEYS, "static", *Annotations._fields, *json_decisions.KEYS}
+    check_keys(document, "the model", {"version", "variables", "factors"}, optional)
+    if (kind := _kind_of(document)) != "decision" and not document.keys().isdisjoint(json_decisions.KEYS):
+        raise ModelError('a model with decisions or utilities needs "kind": "decision"')
+    if kind != json_time.KIND and "static" in document:
+        raise ModelError('a model with static variables needs "kind": "dynamic"')
+    if kind not in _KINDS or not isinstance(document["factors"], list):
+        raise ModelError(f'"kind" must be one of {listing(_KINDS)}, and "factors" must be a list')
 
 
 def declared_variables(declared: Any) -> Variables:
@@ -320,16 +318,6 @@ def _parse(source: Source) -> Any:
         raise source.error(
             0, "is nested too deeply" if isinstance(error, RecursionError) else str(error)
         ) from None
-
-
-def _check_keys(
-    source: Source, place: int, entry: object, what: str, needed: set[str], optional: set[str]
-) -> None:
-    if not isinstance(entry, dict) or not needed <= entry.keys() <= needed | optional:
-        has = listing(entry) if isinstance(entry, dict) else "none"
-        if isinstance(entry, dict) and (unknown := sorted(entry.keys() - needed - optional)):
-            has = f"the unknown key {unknown[0][:40]!r}"
-        raise source.error(place, f"{what} needs the keys {listing(sorted(needed))}, and has {has}")
 
 
 def _logs(given: Any) -> Any:

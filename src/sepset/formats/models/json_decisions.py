@@ -13,14 +13,13 @@ from sepset.decisions.network import (
     known_without_recall,
 )
 from sepset.decisions.utility import Utility, with_undefined_values
-from sepset.formats.models.json_values import dump, value_of
+from sepset.formats.models.json_values import check_keys, dump, value_of
 from sepset.formats.source import Source
 from sepset.inference.possible import with_undefined_rows
 from sepset.model.model import Model
-from sepset.runtime.errors import ModelError, listing
+from sepset.runtime.errors import ModelError
 
 KEYS = ("decisions", "utilities", "recall")
-_NEEDED, _OPTIONAL = {"scope", "values"}, {"name", "weight", "comment"}
 
 
 def read_decisions(
@@ -48,11 +47,7 @@ def read_decisions(
 
 
 def _utility(number: int, entry: Any) -> Utility:
-    if not isinstance(entry, dict) or not _NEEDED <= entry.keys() <= _NEEDED | _OPTIONAL:
-        has = listing(entry) if isinstance(entry, dict) else "none"
-        if isinstance(entry, dict) and (unknown := sorted(entry.keys() - _NEEDED - _OPTIONAL)):
-            has = f"the unknown key {unknown[0][:40]!r}"
-        raise ModelError(f"utility {number} needs the keys {listing(sorted(_NEEDED))}, and has {has}")
+    check_keys(entry, f"utility {number}", {"scope", "values"}, {"name", "weight", "comment"})
     values = np.array(entry["values"], object)
     is_null = np.asarray(values == None)  # noqa: E711
     values[is_null] = 0

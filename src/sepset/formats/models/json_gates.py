@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sepset.formats.models.json_values import value_of
+from sepset.formats.models.json_values import check_keys, value_of
 from sepset.model.factor import Factor, GateFactor, gate_in
 from sepset.model.gate_arguments import arguments_of
 from sepset.model.gates import NOISY_KINDS
@@ -19,21 +19,16 @@ _KEYS: dict[str, tuple[set[str], dict[str, Any]]] = {
 }
 
 
-def gate_keys(kind: object) -> tuple[set[str], set[str]]:
-    """The keys that an entry of some kind needs, and those that it may have."""
-    if not isinstance(kind, str) or kind not in _KEYS:
+def read_gate(entry: dict[str, Any], what: str) -> GateFactor:
+    """The gate of an entry, which errors call `what`."""
+    if not isinstance(kind := entry["gate"], str) or kind not in _KEYS:
         raise ModelError(f'"gate" must be one of {listing(_KEYS)}')
-    return {"gate", *_KEYS[kind][0]}, set(_KEYS[kind][1])
-
-
-def read_gate(entry: dict[str, Any]) -> GateFactor:
-    """The gate of an entry whose keys have been checked."""
-    kind, scope = entry["gate"], value_of(entry["scope"])
+    needed, optional = _KEYS[kind]
+    check_keys(entry, what, {"scope", "gate", *needed}, {"comment", *optional})
+    scope = value_of(entry["scope"])
     if not isinstance(scope, tuple) or len(Factor.blank(scope).scope) < 2:  # Which checks the names.
         raise ModelError("a gate's scope must list its inputs and then its child")
-    arguments = {
-        key: value_of(entry[key]) if key in entry else usual for key, usual in _KEYS[kind][1].items()
-    }
+    arguments = {key: value_of(entry[key]) if key in entry else usual for key, usual in optional.items()}
     if isinstance(arguments.get("on"), tuple):
         arguments["on"] = _paired(scope, arguments["on"], '"on" needs a label for each variable of the scope')
     inputs: Any = scope[:-1]

@@ -9,10 +9,19 @@ from typing import Any
 import numpy as np
 
 from sepset.model.intervals import Intervals, intervals_between
-from sepset.runtime.errors import FormatError, ModelError
+from sepset.runtime.errors import FormatError, ModelError, listing
 from sepset.runtime.extras import require_extra
 
 _FORMS = ({"interval", "closed"}, {"timestamp"}, {"timedelta"})
+
+
+def check_keys(entry: object, what: str, needed: set[str], optional: set[str]) -> None:
+    """Raise `ModelError` unless `entry` is an object with the `needed` keys, and only `optional` others."""
+    if not isinstance(entry, dict) or not needed <= entry.keys() <= needed | optional:
+        has = listing(entry) if isinstance(entry, dict) else "none"
+        if isinstance(entry, dict) and (unknown := sorted(entry.keys() - needed - optional)):
+            has = f"the unknown key {unknown[0][:40]!r}"
+        raise ModelError(f"{what} needs the keys {listing(sorted(needed))}, and has {has}")
 
 
 def dump(value: object) -> str:
