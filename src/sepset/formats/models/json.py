@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -56,18 +57,24 @@ def read_json(source: Source, normalize: bool) -> Network | DynamicModel:
     model, document = _read_at_once(source, normalize) or _read_factor_by_factor(source, normalize)
     network: Network | DynamicModel = model
     if isinstance(model, Model) and _kind_of(document) == "decision":
-        network = json_decisions.read_decisions(source, model, document, normalize)
+        with _section(source, "utilities", "list tables of numbers"):
+            utilities = json_decisions.read_utilities(document.get("utilities", []))
+        with _section(source, "decisions", "list [name, observations] pairs"):
+            network = json_decisions.read_decisions(model, utilities, document, normalize)
     drawing = drawing_of(network)
     for part in Annotations._fields:
         # In version 1 a comment may be anything.
         if part in document and (part != "comment" or isinstance(document[part], str)):
-            _annotate(source, drawing, part, document[part])
+            with _section(source, part, "map names to values"):
+                is_pairs = part in BY_VARIABLE and isinstance(document[part], list)
+                annotated(drawing, {part: dict(value_of(document[part])) if is_pairs else document[part]})
     if isinstance(model, DynamicModel):
         return model
     if "counts" in document:
-        if not isinstance(network, Model):
-            raise source.error(source.text.rfind('"counts"'), 'a decision network has no "counts"')
-        _add_counts(source, model, document)
+        with _section(source, "counts", "map names to tables of numbers"):
+            if not isinstance(network, Model):
+                raise ModelError('a decision network has no "counts"')
+            read_counts(model, document)
     if findings := _findings(source, document.get("evidence", {}), outline_of(model).variables):
         report_saved(partial(source.error, source.text.rfind('"evidence"')), findings)
     if isinstance(network, DecisionNetwork):
@@ -81,21 +88,16 @@ def _kind_of(document: dict[str, Any]) -> str:
     return str(document.get("kind", usual)).strip().lower()
 
 
-def _annotate(source: Source, model: Model, part: str, given: Any) -> None:
+@contextmanager
+def _section(source: Source, key: str, rule: str) -> Iterator[None]:
+    """Report a fault at the line of a key. If the model does not say what is wrong, the key's `rule` does."""
     try:
-        is_pairs = part in BY_VARIABLE and isinstance(given, list)
-        annotated(model, {part: dict(value_of(given)) if is_pairs else given})
-    except (TypeError, ValueError, RecursionError) as error:
-        cause = error if isinstance(error, ModelError) else f'"{part}" must map names to values'
-        raise source.error(source.text.rfind(f'"{part}"'), str(cause)) from None
-
-
-def _add_counts(source: Source, model: Model, document: dict[str, Any]) -> None:
-    try:
-        read_counts(model, document)
+        yield
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        cause = error if isinstance(error, ModelError) else '"counts" must map names to tables of numbers'
-        raise source.error(source.text.rfind('"counts"'), str(cause)) from None
+        cause = str(error) if isinstance(error, ModelError) else f'"{key}" must {rule}'
+        # A variable may be named as a key is. The first two sections come before any such name.
+        find = source.text.find if key in ("variables", "factors") else source.text.rfind
+        raise source.error(max(0, find(f'"{key}"')), cause) from None
 
 
 def _refuse_underflow(source: Source) -> None:
@@ -111,20 +113,25 @@ def _read_at_once(source: Source, normalize: bool) -> tuple[Model, dict[str, Any
     """The fast reader: the model and the parsed file, or None if the file is unusual or invalid."""
     outline, texts = split_tables(source.text)
     try:
-        is_bayesian, variables, entries, document = _sections(source._replace(text=outline))
-        if _kind_of(document) == json_time.KIND or variables.real:
+        document, variables = _document(source._replace(text=outline))
+        if (kind := _kind_of(document)) == json_time.KIND or variables.real:
             return None
-        return assemble(variables, flat_tables(variables, entries, texts), is_bayesian, normalize), document
+        tables = flat_tables(variables, document["factors"], texts)
+        return assemble(variables, tables, kind == "bayesian", normalize), document
     except (ValueError, OverflowError, RecursionError):
         return None
 
 
 def _read_factor_by_factor(source: Source, normalize: bool) -> tuple[Model | DynamicModel, dict[str, Any]]:
     """The slow reader: the model and the parsed file. It takes any file, and gives an error's line."""
-    is_bayesian, variables, entries, document = _sections(source)
+    document, variables = _document(source)
     places = [found.start() for found in _SCOPE_KEY.finditer(source.text)]
-    factors, is_dynamic = [], _kind_of(document) == json_time.KIND
-    for number, entry in enumerate(entries):
+    factors, is_dynamic, is_bayesian = (
+        [],
+        _kind_of(document) == json_time.KIND,
+        _kind_of(document) == "bayesian",
+    )
+    for number, entry in enumerate(document["factors"]):
         place = places[number] if number < len(places) else 0
         try:
             entry = json_time.with_lags(entry)
@@ -134,10 +141,8 @@ def _read_factor_by_factor(source: Source, normalize: bool) -> tuple[Model | Dyn
         except (ModelError, RecursionError) as error:
             raise source.error(place, str(error)) from None
     if is_dynamic:
-        try:
+        with _section(source, "factors", "be the tables of a dynamic model"):
             return json_time.dynamic_model(variables, factors, document, normalize), document
-        except (ModelError, RecursionError) as error:
-            raise source.error(source.text.find('"factors"'), str(error)) from None
     try:
         conditional = (each if isinstance(each, Gaussian) else with_undefined_rows(each) for each in factors)
         model = (
@@ -165,23 +170,15 @@ def _factor(entry: Any, what: str) -> Factor:
     return Factor.from_log(value_of(entry["scope"]), _logs(entry["log_table"]))
 
 
-def _sections(source: Source) -> tuple[bool, Variables, list[Any], dict[str, Any]]:
-    """Whether the model is Bayesian, its variables, its factors as they are written, and the whole file."""
+def _document(source: Source) -> tuple[dict[str, Any], Variables]:
+    """The whole file, once its outline has been checked, and its variables."""
     document = _parse(source)
     try:
         _check_outline(document)
     except ModelError as error:
         raise source.error(0, str(error)) from None
-    kind, declared, entries = _kind_of(document), document["variables"], document["factors"]
-    try:
-        return kind == "bayesian", declared_variables(declared), entries, document
-    except (TypeError, ValueError, RecursionError) as error:
-        cause = (
-            error
-            if isinstance(error, ModelError)
-            else '"variables" must map each name to its labels or their count'
-        )
-        raise source.error(source.text.find('"variables"'), str(cause)) from None
+    with _section(source, "variables", "map each name to its labels or their count"):
+        return document, declared_variables(document["variables"])
 
 
 def _check_outline(document: Any) -> None:

@@ -14,7 +14,6 @@ from sepset.decisions.network import (
 )
 from sepset.decisions.utility import Utility, with_undefined_values
 from sepset.formats.models.json_values import check_keys, dump, value_of
-from sepset.formats.source import Source
 from sepset.inference.possible import with_undefined_rows
 from sepset.model.model import Model
 from sepset.runtime.errors import ModelError
@@ -23,27 +22,26 @@ KEYS = ("decisions", "utilities", "recall")
 
 
 def read_decisions(
-    source: Source, model: Model, document: dict[str, Any], normalize: bool
+    model: Model, utilities: list[Utility], document: dict[str, Any], normalize: bool
 ) -> DecisionNetwork:
     """The network whose variables and chance tables are those of a model."""
-    key, entries = "utilities", document.get("utilities", [])
-    try:
-        if not isinstance(entries, list):
-            raise ModelError('"utilities" must be a list')
-        utilities = [_utility(number, entry) for number, entry in enumerate(entries)]
-        key, given = "decisions", document.get("decisions", {})
-        pairs = given.items() if isinstance(given, dict) else value_of(given)
-        decisions = {name: value_of(known) for name, known in pairs}
-        if len(decisions) < len(pairs):
-            raise ModelError("a decision is listed twice")
-        if not isinstance(recall := document.get("recall", True), bool):
-            raise ModelError('"recall" must be true or false')
-        # Tools reorder the keys of an object, so only a list can give the order.
-        make = partial(from_arcs, recall=recall) if isinstance(given, dict) or not recall else DecisionNetwork
-        return make(model.variables, map(with_undefined_rows, model.factors), decisions, utilities, normalize)
-    except (TypeError, ValueError, RecursionError) as error:
-        cause = error if isinstance(error, ModelError) else '"decisions" must list [name, observations] pairs'
-        raise source.error(max(0, source.text.rfind(f'"{key}"')), str(cause)) from None
+    given = document.get("decisions", {})
+    pairs = given.items() if isinstance(given, dict) else value_of(given)
+    decisions = {name: value_of(known) for name, known in pairs}
+    if len(decisions) < len(pairs):
+        raise ModelError("a decision is listed twice")
+    if not isinstance(recall := document.get("recall", True), bool):
+        raise ModelError('"recall" must be true or false')
+    # Tools reorder the keys of an object, so only a list can give the order.
+    make = partial(from_arcs, recall=recall) if isinstance(given, dict) or not recall else DecisionNetwork
+    return make(model.variables, map(with_undefined_rows, model.factors), decisions, utilities, normalize)
+
+
+def read_utilities(entries: Any) -> list[Utility]:
+    """The utilities of a parsed file. A value of null is undefined."""
+    if not isinstance(entries, list):
+        raise ModelError('"utilities" must be a list')
+    return [_utility(number, entry) for number, entry in enumerate(entries)]
 
 
 def _utility(number: int, entry: Any) -> Utility:
