@@ -80,3 +80,8 @@ def test_an_unknown_encoding_is_refused(write, encoding):
 def test_bytes_that_do_not_fit_the_given_encoding_are_refused(write):
     with pytest.raises(sepset.FormatError, match=r"is not text in .*utf-8"):
         sepset.load(write("m.bif", BIF.format("ż").encode("cp1250")), encoding="utf-8")
+
+
+def test_a_utf_16_file_that_is_cut_short_is_not_taken_for_windows_1252(write):
+    with pytest.raises(sepset.FormatError, match="is not text in utf_16"):
+        sepset.load(write("m.bif", BIF.format("ż").encode("utf-16")[:-1]))

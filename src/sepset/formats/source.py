@@ -1,12 +1,12 @@
 """Files: their text, and errors that say where in it they are."""
 
-import math
 import os
 import re
 import warnings
 import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from itertools import islice
@@ -22,7 +22,6 @@ MOST_BYTES = 1_000_000_000
 MOST_ENTRIES = 100_000_000
 MOST_DEPTH = 100
 _PIECE_BYTES = 1 << 20
-_UNICODE = ["utf_8", "utf_16"]
 # A file that declares UTF-8 and is not has been saved again, so that declaration says nothing.
 _XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["'](?!utf)([\w.-]{1,40})""", re.IGNORECASE)
 
@@ -68,8 +67,9 @@ def read_source(path: PathLike, encoding: str | None = None) -> Source:
     if len(pieces) > 100:
         raise FormatError(f"{name}: is larger than the limit of {format_bytes(MOST_BYTES)}")
     data = b"".join(pieces)
+    encoding = _detected(data, name) if encoding is None else _checked(encoding, name)
     try:
-        text = data.decode(encoding := _encoding(data, name, encoding))
+        text = data.decode(encoding)
     except UnicodeError:
         raise not_text(name, encoding) from None
     return Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
@@ -80,9 +80,8 @@ def encoding_of(path: Path, encoding: str | None = None) -> str:
     with path.open("rb") as file:
         while not encoding and (piece := file.read(_PIECE_BYTES)):
             if not piece.isascii():
-                has_mark = piece.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
-                return _encoding(piece[:2] if has_mark else piece + file.readline(), _name_of(path), None)
-    return _encoding(b"", _name_of(path), encoding)
+                return _detected(piece + file.readline(), _name_of(path))
+    return "utf_8" if encoding is None else _checked(encoding, _name_of(path))
 
 
 def not_text(name: object, encoding: object) -> FormatError:
@@ -90,24 +89,23 @@ def not_text(name: object, encoding: object) -> FormatError:
     return FormatError(f"{name}: is not text in {encoding}; name its encoding with encoding=")
 
 
-def _encoding(data: bytes, name: str, encoding: str | None) -> str:
-    """The encoding to use: as given, else UTF-8 or UTF-16 if valid, else as XML declares, else cp1252."""
-    if encoding is None and data.isascii() and b"\0" not in data:  # The library is slow to import.
+def _detected(data: bytes, name: str) -> str:
+    """UTF-16 if it has that mark, else UTF-8 if it is valid, else what XML declares, else Windows-1252."""
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        return "utf_16"
+    with suppress(UnicodeError):
+        if not data.isascii():
+            data.decode()
         return "utf_8"
-    if encoding is None:
-        from charset_normalizer import from_bytes
-
-        if fit := from_bytes(
-            data, cp_isolation=_UNICODE, threshold=math.inf, preemptive_behaviour=False
-        ).best():
-            return fit.encoding
-        if not (declared := _XML_ENCODING.match(data)):
-            advice = "if letters look wrong, name its encoding with encoding="
-            warnings.warn(f"{name}: is not UTF-8, so Windows-1252 was assumed; {advice}", stacklevel=4)
+    if declared := _XML_ENCODING.match(data):
         # As on the web, what is declared as Latin-1 is Windows-1252, which has letters for its control codes.
-        encoding = (
-            re.sub(r"(?i)^(iso-8859-1|latin-?1)$", "cp1252", declared[1].decode()) if declared else "cp1252"
-        )
+        return _checked(re.sub(r"(?i)^(iso-8859-1|latin-?1)$", "cp1252", declared[1].decode()), name)
+    advice = "if letters look wrong, name its encoding with encoding="
+    warnings.warn(f"{name}: is not UTF-8, so Windows-1252 was assumed; {advice}", stacklevel=4)
+    return "cp1252"
+
+
+def _checked(encoding: str, name: str) -> str:
     try:
         "".encode(encoding)
     except (LookupError, TypeError, ValueError):
