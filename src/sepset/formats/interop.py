@@ -6,11 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sepset.decisions.network import (
-    DecisionNetwork,
-    from_arcs,
-    information_arcs,
-)
+from sepset.decisions.network import DecisionNetwork, from_arcs, information_arcs
 from sepset.decisions.utility import Utility
 from sepset.formats.models.writing import plain_values
 from sepset.inference.possible import with_undefined_rows
@@ -94,40 +90,30 @@ def from_pyagrum(network: Any, *, recall: bool = False) -> Model | DecisionNetwo
 
     With `recall`, each decision knows all that the earlier ones knew, and not only its parents.
     """
-    if type(network).__name__ == "InfluenceDiagram":
-        return _from_influence_diagram(network, recall)
-    is_bayesian = hasattr(network, "parents")
-    if type(network).__name__ not in ("BayesNet", "MarkovRandomField"):
-        raise ModelError(
-            "expected a pyAgrum BayesNet, MarkovRandomField or InfluenceDiagram, "
-            f"not a {type(network).__name__}"
-        )
-    nodes = sorted(network.nodes())
-    variables = {network.variable(node).name(): network.variable(node).labels() for node in nodes}
-    tables = map(network.cpt, nodes) if is_bayesian else map(network.factor, network.factors())
-    # pyAgrum lists a table's fastest variable first.
-    factors = [Factor(table.names[::-1], _entries_of(table)) for table in tables]
-    return (
-        Model.bayesian(variables, map(with_undefined_rows, factors))
-        if is_bayesian
-        else Model(variables, factors)
-    )
-
-
-def _from_influence_diagram(diagram: Any, recall: bool) -> DecisionNetwork:
-    variables, factors, decisions, utilities = {}, [], {}, []
-    for node in sorted(diagram.nodes()):
-        name = diagram.variable(node).name()
-        if diagram.isUtilityNode(node):
-            table = diagram.utility(node)
-            utilities.append(Utility(table.names[:0:-1], _entries_of(table)[..., 0], name))
-            continue
-        variables[name] = diagram.variable(node).labels()
-        if diagram.isDecisionNode(node):
-            decisions[name] = [diagram.variable(parent).name() for parent in sorted(diagram.parents(node))]
+    if (kind := type(network).__name__) not in ("BayesNet", "MarkovRandomField", "InfluenceDiagram"):
+        raise ModelError(f"expected a pyAgrum BayesNet, MarkovRandomField or InfluenceDiagram, not a {kind}")
+    names = {node: network.variable(node).name() for node in sorted(network.nodes())}
+    variables = {name: network.variable(node).labels() for node, name in names.items()}
+    if kind == "MarkovRandomField":
+        return Model(variables, [_factor_of(network.factor(scope)) for scope in network.factors()])
+    factors, decisions, utilities = [], {}, []
+    for node, name in names.items():
+        if kind == "BayesNet" or network.isChanceNode(node):
+            factors.append(with_undefined_rows(_factor_of(network.cpt(node))))
+        elif network.isDecisionNode(node):
+            decisions[name] = [names[parent] for parent in sorted(network.parents(node))]
         else:
-            factors.append(Factor(diagram.cpt(node).names[::-1], _entries_of(diagram.cpt(node))))
-    return from_arcs(variables, map(with_undefined_rows, factors), decisions, utilities, recall=recall)
+            del variables[name]
+            table = network.utility(node)
+            utilities.append(Utility(table.names[:0:-1], _entries_of(table)[..., 0], name))
+    if kind == "BayesNet":
+        return Model.bayesian(variables, factors)
+    return from_arcs(variables, factors, decisions, utilities, recall=recall)
+
+
+def _factor_of(table: Any) -> Factor:
+    """pyAgrum lists a table's fastest variable first."""
+    return Factor(table.names[::-1], _entries_of(table))
 
 
 def _entries_of(table: Any) -> Any:
