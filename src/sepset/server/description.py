@@ -77,9 +77,8 @@ def _ranges(labels: Index) -> list[dict[str, Any]]:
 def _extent(labels: Index) -> tuple[float, ...] | None:
     """The lowest and the highest number in the data, or to be expected of a real variable."""
     if isinstance(labels, Components):
-        return float((labels.means - _USUAL_SDS * labels.sds).min()), float(
-            (labels.means + _USUAL_SDS * labels.sds).max()
-        )
+        reach = _USUAL_SDS * labels.sds
+        return float((labels.means - reach).min()), float((labels.means + reach).max())
     return getattr(labels.values, "extent", None)
 
 

@@ -114,10 +114,8 @@ def _skeleton(
     edges = [edge[::-1] if directed and edge[1] in graph.parents(edge[0]) else edge for edge in part.edges]
     hub, count = max(Counter(tail for tail, _ in edges).items(), key=lambda item: item[1], default=(0, 0))
     if directed and count >= _MANY_CHILDREN and not looks:
-        children, edges = (
-            [head for tail, head in edges if tail == hub],
-            [edge for edge in edges if edge[0] != hub],
-        )
+        children = [head for tail, head in edges if tail == hub]
+        edges = [edge for edge in edges if edge[0] != hub]
         caption = [f"{short(variables.names[hub])} is a parent of every variable in the box.", *caption]
         dot = Dot(caption, layers(part._replace(edges=edges)) | {"compound": "true"}, directed)
         _box_children(dot, hub, children, edges)

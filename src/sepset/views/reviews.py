@@ -26,13 +26,8 @@ def _entry(swing: Swing) -> str:
 
 def show_tornado(tornado: Tornado, swings: Sequence[Swing]) -> str:
     """A row for each of some swings, and then the answer that they vary from."""
-    headings = [
-        "entry",
-        "value",
-        f"{tornado.by * 100:g}% lower",
-        f"{tornado.by * 100:g}% higher",
-        "threshold",
-    ]
+    share = f"{tornado.by * 100:g}%"
+    headings = ["entry", "value", f"{share} lower", f"{share} higher", "threshold"]
     width = len(tornado._headings) - 2
     rows = [
         [_entry(each), *("-" if math.isnan(cell) else f"{cell:.6g}" for cell in each[3:])] for each in swings

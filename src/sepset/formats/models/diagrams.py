@@ -157,10 +157,8 @@ def spelled_nodes(
         [Factor([*each.scope, name], np.ones([*each.values.shape, 1])) for name, each in utilities.items()],
     )
     families = spelled_families(annotated(model, annotations_of(skeleton_of(network))._asdict()), dialect)
-    ids, known = (
-        {family.variable: family.name for family in families},
-        information_arcs(network, remembered=True),
-    )
+    ids = {family.variable: family.name for family in families}
+    known = information_arcs(network, remembered=True)
 
     def restored(family: SpelledFamily) -> SpelledFamily:
         if (name := family.variable) in known:

@@ -35,10 +35,8 @@ def count_sections(model: Model) -> dict[str, Any]:
     groups = defaultdict(list)
     for number, counts in sorted(counts_of(model).items()):
         groups[id(counts)].append(variables.names[tables.scope(number)[-1]])
-    tied, of_cases = (
-        [names for names in groups.values() if len(names) > 1],
-        {at: own.counts for at, own in cases.items()},
-    )
+    tied = [names for names in groups.values() if len(names) > 1]
+    of_cases = {at: own.counts for at, own in cases.items()}
     sections = by_child(counts_of(model)), by_child(of_cases), automatic, tied
     return {key: section for key, section in zip(KEYS, sections, strict=True) if section}
 
@@ -57,11 +55,8 @@ def read_counts(model: Model, document: Mapping[str, Any]) -> None:
                 raise ModelError(f"the counts of {name!r} must be finite, and at least 0")
             yield number, name, counts
 
-    found, of_cases, automatic = (
-        {},
-        {},
-        variables.positions(value_of(document.get("auto_prior", [])), '"auto_prior"'),
-    )
+    found, of_cases = {}, {}
+    automatic = variables.positions(value_of(document.get("auto_prior", [])), '"auto_prior"')
     for number, name, counts in by_factor(document["counts"]):
         is_table = number not in blanks and number not in gates_of(model)
         if is_table and _agree(counts, model.factors[number].values):

@@ -150,11 +150,8 @@ def _with_notes(model: Model, nodes: Sequence[FileNode], own: Notes) -> Model:
         changes["titles"][name] = None if title == names.get(name, name) else title
         changes["comments"][name] = restored(originals, "comment", node.notes.comment)
         changes["positions"][name], changes["sizes"][name] = node.notes.position, node.notes.size
-    if (
-        len(nodes) > 1
-        and len({*changes["positions"].values()}) == 1
-        and len(changes["positions"]) == len(nodes)
-    ):
+    places = changes["positions"].values()
+    if len(places) == len(nodes) > 1 and len(set(places)) == 1:
         changes["positions"] = changes["sizes"] = {}  # A program with no layout puts them all at one point.
     for part, shown in (("title", own.title), ("comment", own.comment)):
         changes[part] = restored(decoded(own.originals), part, shown)

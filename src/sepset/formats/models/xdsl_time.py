@@ -67,11 +67,8 @@ def _factor(element: Element, scope: list[Name], variables: Variables, positions
 
 def _family(element: Element, on_plate: dict[str, int]) -> tuple[int, list[int]]:
     """The positions of a temporal table's child and of its temporal parents."""
-    name, order, parents = (
-        element.attributes.get("id", ""),
-        element.attributes.get("order", ""),
-        element.words("parents"),
-    )
+    name, order = element.attributes.get("id", ""), element.attributes.get("order", "")
+    parents = element.words("parents")
     if element.tag not in ("cpt", "deterministic"):
         cause = f"is a <{element.tag[:40]}>, and only <cpt> and <deterministic> can be read"
     elif order.strip() != "1":
