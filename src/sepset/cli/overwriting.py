@@ -1,14 +1,19 @@
 """No command writes over a file that it reads, or works for an output that it cannot write."""
 
 import os
+import warnings
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
+from sepset.formats import save
+from sepset.formats.source import extension
+from sepset.model.model import Model, as_structure
 from sepset.runtime.errors import FormatError
 from sepset.runtime.files import writable_status, write_error
+from sepset.temporal.dynamic_model import DynamicModel
 
 # Every other argument that is a path names an input.
 _OUTPUTS = ("output", "plot")
@@ -49,3 +54,16 @@ def _require_writable(path: Path) -> None:
             TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise write_error(path, error) from None
+
+
+def rehearse_saving(model: Model | DynamicModel, output: Path) -> None:
+    """Try saving the model to a temporary file, so that a bad output fails before a long fit."""
+    if extension(output) == ".gr":
+        raise FormatError(f"{output}: a PACE graph holds no tables, so the fit would be lost")
+    try:
+        with TemporaryDirectory(dir=output.parent) as folder, warnings.catch_warnings(action="ignore"):
+            save(as_structure(model) if isinstance(model, Model) else model, Path(folder, output.name))
+    except OSError as error:
+        raise write_error(output, error) from None
+    except FormatError as error:
+        raise FormatError(str(error).replace(str(Path(folder, output.name)), str(output))) from None

@@ -2,26 +2,23 @@
 
 import re
 import sys
-import warnings
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from typer import Option
 
 from sepset.cli.case_options import CasesFile, Columns
 from sepset.cli.options import AsJson, Prior, SequenceColumn, TimeColumn
+from sepset.cli.overwriting import rehearse_saving
 from sepset.cli.query import PlannedModel
 from sepset.formats import save
-from sepset.formats.source import extension
 from sepset.learning.fit import fit as fit_model
 from sepset.learning.options import MAX_ITERATIONS, PENALTY, STARTS, TOLERANCE
-from sepset.model.model import Model, as_structure, outline_of
-from sepset.runtime.errors import FormatError, ModelError, listing
-from sepset.runtime.files import writable_status, write_error
-from sepset.temporal.dynamic_model import DynamicModel, programs_of
+from sepset.model.model import Model, outline_of
+from sepset.runtime.errors import ModelError, listing
+from sepset.temporal.dynamic_model import programs_of
 from sepset.views.json_documents import dump
 
 _NAMING = "each a child, a scope such as A+B, a pattern such as '*+*', or positions such as @4 or @4-9"
@@ -126,17 +123,3 @@ def _factors_of(model: Model, text: str, is_directed: bool) -> list[int]:
             raise ModelError(f"{part!r} names no factor; they are @0-{len(names) - 1}, or {listing(names)}")
         numbers += found
     return numbers
-
-
-def rehearse_saving(model: Model | DynamicModel, output: Path) -> None:
-    """Try saving the model to a temporary file, so that a bad output fails before a long fit."""
-    if extension(output) == ".gr":
-        raise FormatError(f"{output}: a PACE graph holds no tables, so the fit would be lost")
-    try:
-        writable_status(output)
-        with TemporaryDirectory(dir=output.parent) as folder, warnings.catch_warnings(action="ignore"):
-            save(as_structure(model) if isinstance(model, Model) else model, Path(folder, output.name))
-    except OSError as error:
-        raise write_error(output, error) from None
-    except FormatError as error:
-        raise FormatError(str(error).replace(str(Path(folder, output.name)), str(output))) from None

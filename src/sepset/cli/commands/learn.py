@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from typer import BadParameter, Option
 
 from sepset.cli.case_options import CasesFile, Encoding
-from sepset.cli.commands.fit import rehearse_saving
 from sepset.cli.options import (
     AsJson,
     Memory,
@@ -18,6 +17,7 @@ from sepset.cli.options import (
     WorkLimit,
     save_plot,
 )
+from sepset.cli.overwriting import rehearse_saving
 from sepset.cli.typed_names import items_of, lists_by_name
 from sepset.engine.job import WORK_LIMIT
 from sepset.formats import save
