@@ -17,7 +17,9 @@ from sepset.runtime.errors import format_seconds
 from sepset.runtime.memory import format_bytes
 
 if TYPE_CHECKING:
+    from sepset.inference.approximation.result import Approximation
     from sepset.inference.comparison import Ordering
+    from sepset.inference.decoding.assignments import Decoding
     from sepset.inference.orders import Cost
     from sepset.inference.treewidth import Treewidth
 
@@ -64,6 +66,51 @@ def show_z(log_z: float) -> str:
     else:
         z = f"{10 ** (log10_z % 1):.6g}e{math.floor(log10_z):+d}"
     return align([["Z", z], ["log Z", format_log(log_z)], ["log10 Z", format_log(log10_z)]])
+
+
+def show_estimated_z(found: "Approximation") -> str:
+    """Log Z with its interval and its bounds, and what kind of answer it is."""
+    if found.exact:
+        return f"log Z = {format_log(found.log_z)}\nThe answer is exact."
+    low, high = map(format_log, found.log_z_bounds)
+    decimals = min(10, max(0, 1 - math.floor(math.log10(found.log_z_error))))
+    rows = [
+        ["log Z", f"{found.log_z:.{decimals}f} +/- {found.log_z_error:.{decimals}f}"],
+        ["certainly", f"{low} to {high}"],
+    ]
+    if found.reliable:
+        return f"{align(rows)}\nThese are estimates, with 95% intervals."
+    return f"{align(rows)}\nThese estimates are unreliable: only the certain bounds are known."
+
+
+def show_decoding(decoding: "Decoding", observed: Set[Name]) -> str:
+    """A row for each variable."""
+    rows = [
+        [printable(name) + " *" * (name in observed), printable(label)]
+        for name, label in decoding.assignment.items()
+    ]
+    legend = "* evidence\n" if observed & decoding.assignment.keys() else ""
+    proof = "exact" if decoding.exact else "not proven best"
+    score = f"log score = {format_log(decoding.log_score)} ({decoding.method}, {proof})"
+    if not decoding.exact and decoding.upper_bound < math.inf:
+        score += f"\nupper bound = {format_log(decoding.upper_bound)}"
+    if decoding.probability is not None:
+        score += f"\nprobability = {format_probability(decoding.probability)}"
+    return align([["variable", "label"], *rows]) + f"\n\n{legend}{score}"
+
+
+def show_top(decodings: Sequence["Decoding"]) -> str:
+    """The best assignment in full, and each other by where it differs from the best."""
+    rows = [["rank", "probability", "log score", "assignment"]]
+    for rank, decoding in enumerate(decodings, 1):
+        best = decodings[0].assignment
+        changes = {
+            name: label for name, label in decoding.assignment.items() if rank == 1 or label != best[name]
+        }
+        described = "as 1, but " * (rank > 1) + format_findings(changes)
+        probability = "-" if decoding.probability is None else format_probability(decoding.probability)
+        rows.append([str(rank), probability, f"{decoding.log_score:.6f}", described])
+    return align(rows)
 
 
 def show_joint(joint: Factor, unicode: bool) -> str:

@@ -1,5 +1,6 @@
 """The commands `sepset decode`, `top`, `max-marginals` and `marginal-map`."""
 
+import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +16,7 @@ from sepset.formats import load_query
 from sepset.inference.decoding.assignments import Decoding, SearchInterrupt
 from sepset.inference.decoding.methods import METHODS
 from sepset.model.model import Model
-from sepset.views import competition, decodings, terminal
+from sepset.views import competition, terminal
 from sepset.views.json_documents import dump
 
 Method = Annotated[
@@ -61,7 +62,7 @@ def decode(
 def top(query: Query, count: Count = 5, as_json: AsJson = False) -> None:
     """The most probable assignments, in order."""
     found = query.posterior().top(count)
-    print(dump(top=[*map(decodings.decoding_fields, found)]) if as_json else decodings.show_top(found))
+    print(dump(top=[*map(_fields, found)]) if as_json else terminal.show_top(found))
 
 
 def max_marginals(query: Query, as_json: AsJson = False) -> None:
@@ -96,8 +97,14 @@ def _print_decoding(
     query: Query, decoding: Decoding, style: Style, as_uai: Callable[[Decoding, Model], str]
 ) -> None:
     if style == Style.JSON:
-        print(dump(**decodings.decoding_fields(decoding)))
+        print(dump(**_fields(decoding)))
     elif style == Style.UAI:
         print(as_uai(decoding, query.model))
     else:
-        print(decodings.show_decoding(decoding, query.informed))
+        print(terminal.show_decoding(decoding, query.informed))
+
+
+def _fields(decoding: Decoding) -> dict[str, object]:
+    """The assignment and how it was found, for JSON."""
+    names = ("assignment", "log_score", "method", "exact", "upper_bound", "probability")
+    return {name: value for name in names if (value := getattr(decoding, name)) not in (None, math.inf)}

@@ -98,18 +98,18 @@ def marginals(
 
 
 def _show_estimates(query: Query, names: list[Name], style: Style, found: "Approximation") -> str:
-    from sepset.views import approximations
-
     chosen = found.marginals(names or None)
     if style == Style.JSON:
         errors = {
             name: dict(zip(table.labels[0], found.error(name).values.tolist(), strict=True))
             for name, table in chosen.items()
         }
-        return dump(**approximations.z_fields(found), marginals=marginals_fields(chosen), errors=errors)
+        return dump(**_z_fields(found), marginals=marginals_fields(chosen), errors=errors)
     if style == Style.UAI:
         return competition.mar(chosen)
-    return approximations.show_marginals(found, chosen, query.informed, has_unicode())
+    column = ["+/-", *(f"{error:.2g}" for name in chosen for error in found.error(name).values)]
+    table = terminal.marginals_table(chosen, query.informed, has_unicode(), [column])
+    return table + terminal.show_estimated_z(found)
 
 
 def joint(query: Query, targets: Annotated[list[str], SEVERAL_TARGETS], as_json: AsJson = False) -> None:
@@ -154,11 +154,9 @@ def z(
 
 
 def _show_estimated_z(style: Style, found: "Approximation") -> str:
-    from sepset.views import approximations
-
     if style == Style.JSON:
-        return dump(**approximations.z_fields(found), log10_z=found.log_z / math.log(10))
-    return competition.pr(found.log_z) if style == Style.UAI else approximations.show_z(found)
+        return dump(**_z_fields(found), log10_z=found.log_z / math.log(10))
+    return competition.pr(found.log_z) if style == Style.UAI else terminal.show_estimated_z(found)
 
 
 def _print_approximation(
@@ -183,3 +181,9 @@ def _print_approximation(
         report(interrupt.best)
         tell("interrupted; these are the estimates so far")
         raise
+
+
+def _z_fields(found: "Approximation") -> dict[str, Any]:
+    """Log Z with its error and its bounds, for JSON."""
+    names = ("exact", "reliable", "log_z", "log_z_error", "log_z_bounds")
+    return {name: getattr(found, name) for name in names}
