@@ -117,7 +117,7 @@ def _encode_pandas(cells: Any) -> Coded:
     codes, values = cells.factorize()
     if cells.dtype == object and not all(isinstance(value, str) for value in values):
         return _encode_list(cells)
-    return _keeping_precision(values.tolist(), np.asarray(values).dtype == np.float32), codes
+    return _keeping_precision(values.tolist(), np.asarray(values).dtype == np.float32), codes.astype(np.int32)
 
 
 def _encode_polars(cells: Any) -> Coded:

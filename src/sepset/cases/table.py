@@ -28,6 +28,9 @@ _PLAIN_NUMBER = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:e[+-]?[0-9]{1,2})?"
 # Python's `\s`, spelled out. Arrow's is only ASCII, so pandas would run a pattern with it cell by cell.
 _SPACE = "[\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
 POINT_MAY_BE_THOUSANDS = r"\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*"
+# A column has few values if, in a sample of this many cells, hardly any is the only one of its kind.
+_SAMPLED_CELLS = 1000
+_MOST_SINGLETONS = 5
 
 
 class NotPlainError(EvidenceError):
@@ -81,11 +84,11 @@ class Column:
 
     def without_repeats(self) -> "Column":
         """A column with the same texts, in which a pattern is quicker to look for."""
-        return Column(self.name, self._series.unique().to_native()) if self._is_text else self
+        return Column(self.name, self._series.unique().to_native()) if self._is_varied_text else self
 
     def matches(self, pattern: str) -> Flags:
         """For each cell, whether its text matches a pattern, in any case. Nulls and typed numbers do not."""
-        if self._is_text:
+        if self._is_varied_text:
             found = self._series.str.contains(f"(?i)^(?:{pattern})$".replace(r"\s", _SPACE))
             return np.asarray(found.fill_null(False).to_numpy(), np.bool_)
         if self.typed_numbers is not None or not self.has_plain_values:
@@ -98,18 +101,14 @@ class Column:
 
         Numbers may all differ, so they are read together. The others are read one distinct value at a time.
         """
-        import narwhals as nw
-
         count = len(self.cells)
         if self.typed_numbers is not None:
             return self.typed_numbers, ([], np.full(count, -1))
-        numbers = np.full(count, np.nan)
-        if not self._is_text or not (is_plain := self.matches(_PLAIN_NUMBER)).any():
-            return numbers, self.coded
+        if not self._is_varied_text or np.isnan(numbers := self._plain_numbers).all():
+            return np.full(count, np.nan), self.coded
         if notation.decimal != ".":
-            is_plain = is_plain & ~self.matches(POINT_MAY_BE_THOUSANDS)
-        numbers[is_plain] = self._series[np.flatnonzero(is_plain)].cast(nw.Float64).to_numpy()
-        codes, others = np.full(count, -1), np.flatnonzero(~is_plain)
+            numbers = np.where(self.matches(POINT_MAY_BE_THOUSANDS), np.nan, numbers)
+        codes, others = np.full(count, -1), np.flatnonzero(np.isnan(numbers))
         values, codes[others] = encode(self._series[others].to_native())
         return numbers, (values, codes)
 
@@ -133,10 +132,24 @@ class Column:
         return series_of(self.cells)
 
     @cached_property
-    def _is_text(self) -> bool:
+    def _is_varied_text(self) -> bool:
+        """Whether the cells are text that is quicker to read together than one distinct value at a time."""
         import narwhals as nw
 
-        return self._series is not None and self._series.dtype == nw.String
+        if (series := self._series) is None or series.dtype != nw.String:
+            return False
+        return bool(
+            series.gather_every(1 + len(series) // _SAMPLED_CELLS).is_unique().sum() > _MOST_SINGLETONS
+        )
+
+    @cached_property
+    def _plain_numbers(self) -> Floats:
+        """The number in each cell of text that plainly is one, and NaN for the others."""
+        import narwhals as nw
+
+        numbers, rows = np.full(len(self.cells), np.nan), np.flatnonzero(self.matches(_PLAIN_NUMBER))
+        numbers[rows] = self._series[rows].cast(nw.Float64).to_numpy()
+        return numbers
 
 
 class Batch(NamedTuple):
