@@ -1,6 +1,7 @@
 """The sets of parents that a structure search has scored so far."""
 
 import math
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -104,16 +105,13 @@ class ParentSets:
             np.concatenate(members),
             self._is_candidate.ravel(),
         )
-        return ranking, [each for own in sets for each in own]
+        return ranking, list(chain(*sets))
 
     def _rank(self, child: int) -> tuple[list[tuple[int, ...]], Floats, Ints, Ints]:
-        scores = {each: round(score / self.unit) * self.unit for each, score in self._scores[child].items()}
-        sets = sorted(scores, key=scores.__getitem__, reverse=True)
-        members = np.array([parent for each in sets for parent in each], np.int64)
-        ranked = self._ranked[child] = (
-            sets,
-            np.array([scores[each] for each in sets]),
-            np.array([*map(len, sets)]),
-            members,
-        )
+        known = self._scores[child]
+        scores = np.rint(np.fromiter(known.values(), np.float64) / self.unit) * self.unit
+        order = np.argsort(-scores, kind="stable")
+        sets = [*map(list(known).__getitem__, order.tolist())]
+        sizes, members = np.fromiter(map(len, sets), np.int64), np.fromiter(chain(*sets), np.int64)
+        ranked = self._ranked[child] = sets, scores[order], sizes, members
         return ranked
