@@ -22,6 +22,7 @@ from sepset.inference import planner
 from sepset.inference.batch import runner
 from sepset.inference.settings import check_settings
 from sepset.learning.case_likelihood import CaseData
+from sepset.learning.likelihood import Likelihood
 from sepset.learning.optimizers import ExpectationMaximisation, PenalisedLikelihood
 from sepset.learning.parameters import Parameters
 from sepset.model.model import arrays_of
@@ -88,10 +89,16 @@ def likelihood_of(model, states, weights, leaders=None):
     logs = parameters.tables.values[parameters.entries]
     table = Table([], list)
     data = CaseData(
-        model, Reading(Schema(variables, [], Decimals(USUAL), {}, {}), table), cases, 0, {}, options
+        model,
+        parameters.tables,
+        Reading(Schema(variables, [], Decimals(USUAL), {}, {}), table),
+        cases,
+        0,
+        {},
+        options,
     )
     data.is_relevant[:] = data.is_informed[:] = True
-    return data.likelihood(parameters), logs
+    return Likelihood(data, parameters), logs
 
 
 def small_grid(random, shared=False):

@@ -3,7 +3,8 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from sepset.learning.optimizers import ExpectationMaximisation, Point
 from sepset.model.gaussian import with_components
 from sepset.model.tables import Tables, components_of
 from sepset.model.variables import Components, Variables
-from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
+from sepset.runtime.arrays import Flags, Floats, starts_of
 from sepset.runtime.kernels import kernel_with
 from sepset.temporal.template import unlagged
 
@@ -28,14 +29,6 @@ _NO_CASES = 1e-6
 
 # Each measured variable's means and sds.
 Normals: TypeAlias = Mapping[int, tuple[Floats, Floats]]
-
-
-class Moments(NamedTuple):
-    """What a pass over the cases gives. `sums` has, for each measured variable, the rows of `moments_of`."""
-
-    log_likelihood: float
-    counts: Floats
-    sums: Mapping[int, Floats]
 
 
 def moments_of(values: Floats, weights: Floats, first: int, means: Floats, sds: Floats) -> Floats:
@@ -111,7 +104,7 @@ class ComponentFit:
         parts = (np.split(each, [*self.starts.values()][1:]) for each in self.arrays(vector))
         return dict(zip(self.starts, zip(*parts, strict=True), strict=True))
 
-    def step(self, vector: Floats, moments: Moments) -> tuple[Floats, Floats]:
+    def step(self, vector: Floats, moments: Expected) -> tuple[Floats, Floats]:
         """The gradient, by each mean in sds and by each log sd, and the best vector for the moments."""
         (means, sds), (weights, firsts, seconds) = self.arrays(vector), self._sums(moments)
         is_moved = self.is_free & (weights > _LEAST_WEIGHT)
@@ -133,7 +126,7 @@ class ComponentFit:
         floors = pooled.repeat(np.diff([*starts, len(sds)])) * (2 - weights).clip(0, 1)
         return np.asarray(np.maximum(floors, self._floors))
 
-    def counted(self, moments_at: Callable[[Normals], Moments]) -> tuple[Floats, float]:
+    def counted(self, moments_at: Callable[[Normals], Expected]) -> tuple[Floats, float]:
         """The best vector and its log-likelihood, if every row observes the parents.
 
         A second step wins back any digits that the first lost. A component with no case keeps given numbers.
@@ -143,9 +136,9 @@ class ComponentFit:
             _, vector = self.step(vector, moments := moments_at(self.normals(vector)))
         is_kept = (self._sums(moments)[0] == 0) & ~self.is_blank
         vector = self.vector(*np.where(is_kept, self._given, self.arrays(vector)))
-        return vector, moments_at(self.normals(vector)).log_likelihood
+        return vector, moments_at(self.normals(vector)).log_weight
 
-    def warn_of_unused(self, moments: Moments) -> None:
+    def warn_of_unused(self, moments: Expected) -> None:
         """A start that is far from the data leaves a hidden state with no cases."""
         is_unused = self.is_free & ~self.is_blank & (self._sums(moments)[0] < _NO_CASES)
         for at, start in self.starts.items():
@@ -160,7 +153,7 @@ class ComponentFit:
         """Some variables, which start with the model's own, with the components of a vector."""
         return with_components(variables, {at: Components(*own) for at, own in self.normals(vector).items()})
 
-    def _sums(self, moments: Moments) -> Floats:
+    def _sums(self, moments: Expected) -> Floats:
         return np.hstack([moments.sums[at] for at in self.values])
 
 
@@ -173,34 +166,23 @@ def _spread(values: Floats) -> tuple[float, float, float]:
     return float(values.mean()), sd, min(rounding, _HIGHEST_FLOOR * sd)
 
 
+@dataclass(kw_only=True)
 class MeasuredEM(ExpectationMaximisation):
     """EM over the tables' logs, which are followed by the vector of some `components`."""
 
-    def __init__(
-        self,
-        components: ComponentFit,
-        moments_at: Callable[[Floats, Normals], Moments],
-        rows: Ints,
-        prior: Floats,
-        fallback: Floats,
-        constant: float = 0.0,
-    ) -> None:
-        super().__init__(lambda vector: Expected(*self._moments(vector)[:2]), rows, prior, fallback, constant)
-        self._components, self._moments_at, self._size = components, moments_at, len(rows)
-
-    def _moments(self, vector: Floats) -> Moments:
-        return self._moments_at(vector[: self._size], self._components.normals(vector[self._size :]))
+    components: ComponentFit
 
     def step(self, logs: Floats) -> tuple[Point, Floats]:
-        moments = self._moments(logs)
-        point, onward = self._step_from(logs[: self._size], moments.log_likelihood, moments.counts)
-        gradient, better = self._components.step(logs[self._size :], moments)
-        return point._replace(logs=logs, gradient=np.append(point.gradient, gradient)), np.append(
-            onward, better
-        )
+        expected, size = self.expect(logs), len(self.rows)
+        point, onward = self._step_from(logs[:size], expected)
+        gradient, better = self.components.step(logs[size:], expected)
+        point = point._replace(logs=logs, gradient=np.append(point.gradient, gradient))
+        return point, np.append(onward, better)
 
     def _feasible(self, logs: Floats) -> Floats:
-        return np.append(super()._feasible(logs[: self._size]), self._components.floored(logs[self._size :]))
+        size = len(self.rows)
+        return np.append(super()._feasible(logs[:size]), self.components.floored(logs[size:]))
 
     def _coordinates(self, logs: Floats) -> Floats:
-        return np.append(super()._coordinates(logs[: self._size]), logs[self._size :])
+        size = len(self.rows)
+        return np.append(super()._coordinates(logs[:size]), logs[size:])

@@ -4,6 +4,7 @@ The engine gets only what cannot be counted: the tables that have a variable wit
 have a gap.
 """
 
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,77 +26,68 @@ PASSES = 20
 
 
 class Expected(NamedTuple):
-    """The weighted sum of the cases' log Z, and a count for each entry, which is that sum's gradient."""
+    """The weighted sum of the cases' log Z, and a count for each entry, which is that sum's gradient.
+
+    `sums` has, for each measured variable, the rows of `components.moments_of`.
+    """
 
     log_weight: float
     counts: Floats
+    sums: Mapping[int, Floats] = {}
 
 
 class ExpectedCounts:
-    """Prepared once for some cases and some log tables that lie end to end, and then run on other logs.
+    """Prepared once for some cases and some tables that lie end to end, and then run on other logs.
 
-    Those must keep the tables' zeros. A variable in no table is summed over wherever it has a gap.
+    Those must keep the tables' zeros. Only the variables that are flagged as relevant take part.
+    `require_possible` is told the rows in which the engine finds no weight.
     """
 
-    def __init__(self, cardinalities: Ints, tables: Tables, cases: Observations, settings: Settings) -> None:
-        self._tables = tables
-        self.has_gaps: Flags = cases.states.min(axis=0) < 0
-        is_open, is_whole = tables.touching(self.has_gaps), cases.states.min(axis=1) >= 0
-        self._is_inferred = np.repeat(is_open, tables.sizes)
-        # The counts of the cases that observe all of a table's variables.
-        self.seen, meets_zero = count_entries(tables, cardinalities, cases)
-        self._ruled_out = cases.rows[meets_zero]
-        self._counted = np.where(
-            self._is_inferred, count_entries(tables, cardinalities, cases.take(is_whole))[0], self.seen
-        )
-        self._inferred = None
-        if self.has_gaps.any():
-            open_tables = tables.select(is_open).end_to_end()
-            self._inferred = _Inferred(cardinalities, open_tables, cases.take(~is_whole), settings)
-
-    def __call__(self, logs: Floats) -> Expected:
-        counts, met = self._counted.copy(), self._counted > 0
-        log_weight = float((counts[met] * logs[met]).sum())
-        if self._inferred:
-            log_z, inferred = self._inferred.run(logs[self._is_inferred])
-            counts[self._is_inferred] += inferred
-            log_weight += float((log_z * self._inferred.cases.weights).sum())
-        return Expected(log_weight, counts)
-
-    def first_impossible(self) -> int:
-        """The first row of the table of cases that the tables' zeros rule out, given that there is one."""
-        rows = self._ruled_out.tolist()
-        if self._inferred:
-            log_z, _ = self._inferred.run(self._tables.values[self._is_inferred])
-            rows += self._inferred.cases.rows[log_z == -np.inf].tolist()
-        return int(min(rows))
-
-
-class _Inferred:
-    """The part that needs the engine."""
-
-    def __init__(self, cardinalities: Ints, tables: Tables, cases: Observations, settings: Settings) -> None:
+    def __init__(
+        self,
+        cardinalities: Ints,
+        tables: Tables,
+        is_relevant: Flags,
+        cases: Observations,
+        settings: Settings,
+        require_possible: Callable[[Ints], None],
+    ) -> None:
+        has_gaps = is_relevant & (cases.states.min(axis=0) < 0)
+        is_open = tables.touching(has_gaps) & ~tables.touching(~is_relevant)
+        is_whole = cases.states[:, has_gaps].min(axis=1, initial=0) >= 0
+        self._counted = count_entries(tables.select(~is_open), cardinalities, cases)[0]
+        self._counted += count_entries(tables.select(is_open), cardinalities, cases.take(is_whole))[0]
+        self._is_inferred, self._require_possible = np.repeat(is_open, tables.sizes), require_possible
+        tables = tables.select(is_open).end_to_end()
         # With one state, a variable that has no part here gets no axis, and cases that differ in it are one.
-        has_gaps = cases.states.min(axis=0) < 0
         has_part = has_gaps.copy()
         has_part[tables.scopes] = True
-        self.cases = cases = cases._replace(states=cases.states * has_part).distinct()
-        columns, count = np.flatnonzero(has_part & (cases.states.max(axis=0) >= 0)), len(cases.rows)
+        cases = cases.take(~is_whole)
+        self._cases = cases = cases._replace(states=cases.states * has_part).distinct()
+        if not (count := len(cases.rows)):
+            return
+        columns = np.flatnonzero(has_part & (cases.states.max(axis=0) >= 0))
         self._states = cases.states.T[columns].astype(np.int32)
-        model = assemble(Variables.numbered(np.where(has_part, cardinalities, 1)), tables)
-        planner = Planner(
-            model, settings, min(REUSED, PASSES * count), np.flatnonzero(has_part & ~has_gaps).tolist()
-        )
-        question = Gradients(planner, len(tables.values))
-        self._runner = Runner(
-            planner, question, columns.tolist(), count, f"A pass over {count:,} rows", PASSES
-        )
+        logs = tables._replace(is_log=np.ones_like(tables.is_log), values=tables.log_values())
+        model = assemble(Variables.numbered(np.where(has_part, cardinalities, 1)), logs)
+        complete = np.flatnonzero(has_part & ~has_gaps).tolist()
+        planner = Planner(model, settings, min(REUSED, PASSES * count), complete)
+        question, work = Gradients(planner, len(tables.values)), f"A pass over {count:,} rows"
+        self._runner = Runner(planner, question, columns.tolist(), count, work, PASSES)
 
-    def run(self, logs: Floats) -> tuple[Floats, Floats]:
-        """Each case's log Z, and the counts."""
-        answers = self._runner.run(Batch(self._states, shared_logs=logs, weights=self.cases.weights))
-        if answers.refused:
-            raise ModelError(
-                "the tables' logs are so large that doubles cannot tell the likeliest states apart"
+    def __call__(self, logs: Floats) -> Expected:
+        counts, met, (_, weights, rows) = self._counted.copy(), self._counted > 0, self._cases
+        log_weight = float((counts[met] * logs[met]).sum())
+        if len(rows):
+            found = self._runner.run(
+                Batch(self._states, shared_logs=logs[self._is_inferred], weights=weights)
             )
-        return answers.log_weights, answers.summed
+            if found.refused:
+                raise ModelError(
+                    "the tables' logs are so large that doubles cannot tell the likeliest states apart"
+                )
+            counts[self._is_inferred] += found.summed
+            log_weight += float((found.log_weights * weights).sum())
+            rows = rows[found.log_weights == -np.inf]
+        self._require_possible(rows)
+        return Expected(log_weight, counts)

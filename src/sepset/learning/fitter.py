@@ -14,12 +14,13 @@ from sepset.cases.reading import Reading
 from sepset.cases.table import table_of
 from sepset.inference.settings import Limits, Order, check_count, check_settings
 from sepset.learning.balancing import balancer
-from sepset.learning.case_likelihood import CaseData, Likelihood
+from sepset.learning.case_likelihood import CaseData
 from sepset.learning.components import ComponentFit
 from sepset.learning.counting import relative_frequencies
 from sepset.learning.dimension import count_parameters
-from sepset.learning.em_fit import EMFit, Estimate
+from sepset.learning.em_fit import Estimate, fit_by_em
 from sepset.learning.gate_tables import GatesAsTables
+from sepset.learning.likelihood import Likelihood
 from sepset.learning.optimizers import History, PenalisedLikelihood, StoppingRule, best_of_starts
 from sepset.learning.options import PENALTY, SHARES_TOTAL, Options
 from sepset.learning.parameters import Constraints, Parameters
@@ -127,9 +128,10 @@ class Fitter:
         """Fit a dynamic model."""
         assert self._dynamic
         programs = Programs(programs_of(self._dynamic).template.within(sequences.longest))
-        return with_network(
-            self._dynamic, self._fit(SequenceData(programs, sequences, self._settings), progress)
+        data = SequenceData(
+            programs, self._constraints.with_shared_numbers(self._tables), sequences, self._settings
         )
+        return with_network(self._dynamic, self._fit(data, progress))
 
     def fit_observations(
         self,
@@ -140,7 +142,10 @@ class Fitter:
         progress: _Progress,
     ) -> Model:
         """Fit to the distinct `cases` of a table. `rows` is how many rows they came from."""
-        return self._fit(CaseData(self._model, reading, cases, rows, values, self._settings), progress)
+        tables = self._constraints.with_shared_numbers(self._tables)
+        return self._fit(
+            CaseData(self._model, tables, reading, cases, rows, values, self._settings), progress
+        )
 
     def _fit(self, data: _Data, progress: _Progress) -> Model:
         if self._is_smoothed_by_default and data.total < min(data.rows, SHARES_TOTAL):
@@ -183,13 +188,13 @@ class Fitter:
     def _count(
         self, data: _Data, is_free: Flags, components: ComponentFit | None
     ) -> tuple[Estimate, Iteration]:
-        given = self._constraints.with_shared_numbers(self._tables)
+        data.require_possible()
         tables, counts, cases, iteration = relative_frequencies(
-            self._variables, given, data.complete_counts(given), is_free, self._constraints, self._prior
+            self._variables, data.tables, data.counts, is_free, self._constraints, self._prior
         )
         if not components:
             return Estimate(tables, counts, cases), iteration
-        vector, log_likelihood = components.counted(lambda normals: data.moments(tables, normals))
+        vector, log_likelihood = components.counted(lambda normals: data.expect(tables, normals))
         objective = log_likelihood + iteration.objective - iteration.log_likelihood
         iteration = iteration._replace(log_likelihood=log_likelihood, objective=objective)
         return Estimate(tables, counts, cases, vector), iteration
@@ -202,12 +207,10 @@ class Fitter:
         prior = parameters.own(self._prior.counts if self._is_bayesian else self._smoothing)
         scales = parameters.shares * data.total + prior
         rule = StoppingRule(scales, self._tolerance, self._max_iterations, progress)
+        likelihood = Likelihood(data, parameters, components)
         if self._is_bayesian:
-            fit = EMFit(self._variables, data, parameters, self._prior, components)
-            return fit.run(is_free, rule, most_starts, self._seed)
-        likelihood = data.likelihood(parameters)
-        assert isinstance(likelihood, Likelihood)
-        starts = starting_points(self._variables, parameters, likelihood, most_starts, self._seed)
+            return fit_by_em(likelihood, self._prior, rule, most_starts, self._seed)
+        starts = starting_points(likelihood, most_starts, self._seed)
         balance = balancer(self._variables, parameters)
         penalised = PenalisedLikelihood(likelihood.gradient, self._smoothing, likelihood.counts, balance)
         logs, history = best_of_starts(penalised.optimise, starts, rule)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -105,26 +106,22 @@ def log_prior(counts: Floats | float, logs: Floats) -> float:
     return float((counts * np.where(counts > 0, logs, 0)).sum())
 
 
+@dataclass
 class ExpectationMaximisation:
     """EM with a Dirichlet `prior` of pseudo-counts. `rows` has each parameter's row of its table.
 
     A row with no counts at all is in proportion to `fallback`. The log of the prior includes a `constant`.
     """
 
-    def __init__(
-        self,
-        expect: Evaluate,
-        rows: Ints,
-        prior: Floats | float,
-        fallback: Floats | float = 1.0,
-        constant: float = 0.0,
-    ) -> None:
-        self.expect, self._rows, self._prior, self._fallback = expect, rows, prior, fallback
-        self._constant = constant
+    expect: Evaluate
+    rows: Ints
+    prior: Floats | float
+    fallback: Floats | float = 1.0
+    constant: float = 0.0
 
     def optimise(self, start: Floats, history: History) -> Floats:
         """Run EM. Every two steps are extrapolated (SQUAREM), and the result is kept if it is no worse."""
-        _, logs = self.step(self._feasible(start))
+        _, logs = self.step(start if history.iterations else self._feasible(start))
         reach = 1.0
         while True:
             first, logs = self.step(logs)
@@ -144,13 +141,13 @@ class ExpectationMaximisation:
 
     def step(self, logs: Floats) -> tuple[Point, Floats]:
         """One EM step: the objective and gradient at `logs`, and the updated parameters."""
-        return self._step_from(logs, *self.expect(logs))
+        return self._step_from(logs, self.expect(logs))
 
-    def _step_from(self, logs: Floats, log_likelihood: float, counts: Floats) -> tuple[Point, Floats]:
-        counts = counts + self._prior
-        objective = log_likelihood + log_prior(self._prior, logs) + self._constant
+    def _step_from(self, logs: Floats, expected: Expected) -> tuple[Point, Floats]:
+        counts = expected.counts + self.prior
+        objective = expected.log_weight + log_prior(self.prior, logs) + self.constant
         gradient = counts - np.exp(logs) * self._totals(counts)
-        return Point(logs, log_likelihood, objective, gradient), self._maximise(counts)
+        return Point(logs, expected.log_weight, objective, gradient), self._maximise(counts)
 
     def _feasible(self, logs: Floats) -> Floats:
         return self._maximise(np.exp(logs))
@@ -160,12 +157,12 @@ class ExpectationMaximisation:
         return np.exp(logs / 2)
 
     def _maximise(self, counts: Floats) -> Floats:
-        counts = np.where(self._totals(counts) > 0, counts, self._fallback)
+        counts = np.where(self._totals(counts) > 0, counts, self.fallback)
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(counts) - np.log(self._totals(counts)))
 
     def _totals(self, counts: Floats) -> Floats:
-        return np.asarray(np.bincount(self._rows, counts)[self._rows], np.float64)
+        return np.asarray(np.bincount(self.rows, counts)[self.rows], np.float64)
 
     def _extrapolate(self, first: Point, second: Point, third: Floats, reach: float) -> tuple[float, Floats]:
         """The SQUAREM step length and target."""
@@ -178,40 +175,40 @@ class ExpectationMaximisation:
         return stride, self._feasible(third + beyond.clip(-_LONGEST_EXTRAPOLATION, _LONGEST_EXTRAPOLATION))
 
 
+@dataclass
 class PenalisedLikelihood:
     """The log-likelihood less half of `penalty` times the sum of the parameters' squares.
 
     `counts` says about how often each parameter occurs, and `balance` lowers the penalty at no cost.
     """
 
-    def __init__(
-        self, differentiate: Evaluate, penalty: float, counts: Evaluate, balance: Callable[[Floats], Floats]
-    ) -> None:
-        self._differentiate, self._penalty = differentiate, penalty
-        self._counts, self._balance = counts, balance
+    differentiate: Evaluate
+    penalty: float
+    counts: Evaluate
+    balance: Callable[[Floats], Floats]
 
     def at(self, logs: Floats) -> Point:
         """The objective and its gradient at `logs`."""
-        log_likelihood, gradient = self._differentiate(logs)
-        objective = log_likelihood - self._penalty / 2 * float((logs**2).sum())
-        return Point(logs, log_likelihood, objective, gradient - self._penalty * logs)
+        log_likelihood, gradient, _ = self.differentiate(logs)
+        objective = log_likelihood - self.penalty / 2 * float((logs**2).sum())
+        return Point(logs, log_likelihood, objective, gradient - self.penalty * logs)
 
     def optimise(self, start: Floats, history: History) -> Floats:
         """Maximise by SciPy's L-BFGS. `history` says when to stop, so SciPy's own tests are turned off."""
         from scipy.optimize import minimize
         from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-        best = latest = self.at(self._balance(start))
+        best = latest = self.at(self.balance(start))
         if not history.iterations and history.add(best):
             return best.logs
         # In these units every parameter has about the same curvature, however rare it is.
-        curvatures = self._counts(start).counts + self._penalty + _LEAST_SHARE * history.rule.scales
+        curvatures = self.counts(start).counts + self.penalty + _LEAST_SHARE * history.rule.scales
         size = curvatures.max()  # SciPy's first step is of length 1, whatever the rows weigh.
         units = np.sqrt(curvatures / size)
 
         def loss(scaled: Floats) -> tuple[float, Floats]:
             nonlocal latest
-            latest = self.at(self._balance(scaled / units))
+            latest = self.at(self.balance(scaled / units))
             return -latest.objective / size, -latest.gradient / size / units
 
         def watch(_: Floats) -> None:

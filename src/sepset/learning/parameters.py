@@ -48,7 +48,7 @@ class Constraints:
 
     def with_shared_numbers(self, tables: Tables) -> Tables:
         """The tables end to end, each with the entries, and so the zeros, of the one that it is tied to."""
-        if self.is_owner.all():
+        if self.is_owner.all() and self._model.is_bayesian:  # Its tables lie end to end already.
             return tables
         shared = tables._replace(
             value_starts=tables.value_starts[self.tied_to], is_log=tables.is_log[self.tied_to]
@@ -130,7 +130,7 @@ class Parameters:
     """
 
     def __init__(self, given: Tables, is_free: Flags, tied_to: Ints) -> None:
-        self._given, self._is_free = given.end_to_end(), is_free
+        self._given, self.is_free = given.end_to_end(), is_free
         starts, sizes = self._given.value_starts, given.sizes
         sources = runs(starts[tied_to], sizes)
         logs = self._given.log_values()[sources]
@@ -170,6 +170,6 @@ class Parameters:
         is_far = np.logical_or.reduceat(np.isfinite(values) & (abs(values) > LOG_REACH), given.value_starts)
         np.exp(values, out=values, where=np.repeat(~is_far, given.sizes))
         return given._replace(
-            is_log=np.where(self._is_free, is_far, given.is_log),
-            values=np.where(np.repeat(self._is_free, given.sizes), values, given.values),
+            is_log=np.where(self.is_free, is_far, given.is_log),
+            values=np.where(np.repeat(self.is_free, given.sizes), values, given.values),
         )

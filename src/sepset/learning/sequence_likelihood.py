@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 
 from sepset.engine.job import Settings
-from sepset.learning.components import Moments, Normals, moments_of
+from sepset.learning.components import Normals, moments_of
 from sepset.learning.expected_counts import Expected
-from sepset.learning.parameters import Parameters
 from sepset.model.gaussian import log_densities
 from sepset.model.model import outline_of
 from sepset.model.tables import Tables
 from sepset.runtime.arrays import Floats, starts_of
 from sepset.runtime.errors import EvidenceError
 from sepset.runtime.kernels import kernel_with
-from sepset.temporal.passes import PassOutcome, StepEntries
+from sepset.temporal.passes import StepEntries
 from sepset.temporal.programs import Programs, require_possible
 from sepset.temporal.sequences import Sequences
 from sepset.temporal.steps import Goal
@@ -32,8 +31,9 @@ class SequenceData:
 
     lightest = 1.0
 
-    def __init__(self, programs: Programs, sequences: Sequences, settings: Settings) -> None:
+    def __init__(self, programs: Programs, tables: Tables, sequences: Sequences, settings: Settings) -> None:
         self._programs, self._sequences, self._settings = programs, sequences, settings
+        self.variables, self.tables = outline_of(programs.template.network).variables, tables
         template, columns = programs.template, sequences.columns.states
         variables, every = template.variables, range(len(template.variables))
         self.values = {at: own for at, own in sequences.values.items() if not np.isnan(own).all()}
@@ -54,38 +54,33 @@ class SequenceData:
         self.counts = _complete_counts(template, sequences)
         self._query = programs.query(sequences, Goal.COUNT)
 
-    def complete_counts(self, tables: Tables) -> Floats:
-        """How many steps pick each entry. A step that picks a zero is an error."""
-        if self.counts[np.isneginf(tables.log_values())].any():
-            self.run(tables)  # This raises an error that names the step.
-        return self.counts
+    def require_possible(self) -> None:
+        """Raise for a step that picks a zero."""
+        if self.counts[np.isneginf(self.tables.log_values())].any():
+            self.expect(self.tables, {})  # This raises an error that names the step.
 
-    def likelihood(self, parameters: Parameters) -> "SequenceLikelihood":
-        """The log-likelihood as a function of some free entries."""
-        return SequenceLikelihood(self, parameters)
-
-    def moments(self, tables: Tables, normals: Normals) -> Moments:
-        """One pass over the steps and their measurements, under some tables."""
-        template, entries = self._programs.template, StepEntries(tables)
+    def expect(self, tables: Tables, normals: Normals) -> Expected:
+        """One pass over the steps and any measurements, under other numbers for the tables."""
+        template, sequences, query, firsts = self._programs.template, self._sequences, self._query, {}
         carriers = {at: template.carrier(at) for at in normals}
-        sequences = self._sequences.with_logs(
-            (carriers[at], log_densities(self.values[at], *normals[at])) for at in normals
-        )
-        soft = sequences.columns.logs
-        firsts = dict(
-            zip(soft, starts_of(template.variables.cardinalities[list(soft)]).tolist(), strict=False)
-        )
-        if template.static.union(template.variables.real, sequences.columns.states).isdisjoint(soft):
-            self._raise_far_densities(sequences, tables, firsts)
-        outcome = self._programs.run(
-            self._programs.query(sequences, Goal.COUNT, soft), sequences, self._settings, entries
-        )
+        if normals:
+            sequences = sequences.with_logs(
+                (carriers[at], log_densities(self.values[at], *normals[at])) for at in normals
+            )
+            soft = sequences.columns.logs
+            firsts = dict(
+                zip(soft, starts_of(template.variables.cardinalities[list(soft)]).tolist(), strict=False)
+            )
+            if template.static.union(template.variables.real, sequences.columns.states).isdisjoint(soft):
+                self._raise_far_densities(sequences, tables, firsts)
+            query = self._programs.query(sequences, Goal.COUNT, soft)
+        outcome = self._programs.run(query, sequences, self._settings, StepEntries(tables))
         require_possible(outcome, sequences, ". A zero in a given table stays zero")
         sums = {
             at: moments_of(self.values[at], outcome.marginals, firsts[carriers[at]], *normals[at])
             for at in normals
         }
-        return Moments(float(outcome.log_weights.sum()), outcome.counts, sums)
+        return Expected(float(outcome.log_weights.sum()), outcome.counts, sums)
 
     def _raise_far_densities(self, sequences: Sequences, tables: Tables, firsts: dict[int, int]) -> None:
         """Densities far below a step's best would force the whole pass into logs, which is much slower.
@@ -96,31 +91,9 @@ class SequenceData:
         template = self._programs.template
         is_discrete = [family[-1].variable not in template.variables.real for family in template.families]
         least = np.minimum.reduceat(tables.log_values(), tables.value_starts)[is_discrete].sum()
+        depth = float((template.order + 1) * least - _MARGIN)
         for at, first in firsts.items():
-            _raise_to(
-                sequences.logs,
-                first,
-                template.variables.cardinalities.item(at),
-                float((template.order + 1) * least - _MARGIN),
-            )
-
-    def run(self, tables: Tables) -> PassOutcome:
-        """The log-likelihoods and the expected counts under some tables."""
-        outcome = self._programs.run(self._query, self._sequences, self._settings, StepEntries(tables))
-        return require_possible(outcome, self._sequences, ". A zero in a given table stays zero")
-
-
-class SequenceLikelihood:
-    """The log-likelihood of some sequences, as a function of the free entries."""
-
-    def __init__(self, data: SequenceData, parameters: Parameters) -> None:
-        self._data, self._parameters = data, parameters
-        self.has_gaps, self.seen = data.is_incomplete, parameters.pool(data.counts)
-
-    def counts(self, logs: Floats) -> Expected:
-        """The log-likelihood, and the expected count of each parameter."""
-        outcome = self._data.run(self._parameters.tables._replace(values=self._parameters.spread(logs)))
-        return Expected(float(outcome.log_weights.sum()), self._parameters.pool(outcome.counts))
+            _raise_to(sequences.logs, first, template.variables.cardinalities.item(at), depth)
 
 
 @kernel_with(lambda logs, *_: 1e-6 * logs.size)

@@ -1,15 +1,11 @@
 """Where a fit starts: from what can be counted, and elsewhere from the given numbers, made asymmetric."""
 
 import math
-from collections.abc import Collection
 
 import numpy as np
 
-from sepset.learning.case_likelihood import Likelihood
-from sepset.learning.parameters import Parameters
-from sepset.learning.sequence_likelihood import SequenceLikelihood
+from sepset.learning.likelihood import Likelihood
 from sepset.model.tables import table_shape
-from sepset.model.variables import Name, Variables
 from sepset.runtime.arrays import Flags, Floats
 from sepset.temporal.template import Lag, unlagged
 
@@ -25,41 +21,35 @@ _PERSISTENCE = 30
 _QUIET_NOISE = 0.2
 
 
-def starting_points(
-    variables: Variables,
-    parameters: Parameters,
-    likelihood: Likelihood | SequenceLikelihood,
-    most: int,
-    seed: int,
-    told_apart: Collection[Name] = (),
-) -> list[Floats]:
+def starting_points(likelihood: Likelihood, most: int, seed: int) -> list[Floats]:
     """`most` random starting points, or just one if they differ by no more than `_NUDGE` explains.
 
-    The states of the variables that are `told_apart` by measurements need no noise.
+    The states of the variables that measurements tell apart need no noise.
     """
-    random, tables = np.random.default_rng(seed), parameters.tables
+    data, parameters = likelihood.data, likelihood.parameters
+    random, variables, tables = np.random.default_rng(seed), data.variables, parameters.tables
+    told_apart = likelihood.components.parents if likelihood.components else ()
     is_guessed = np.zeros(len(tables.values), np.bool_)
     is_guessed[parameters.entries] = likelihood.seen == 0
-    is_guessed &= np.repeat(tables.touching(likelihood.has_gaps), tables.sizes)
+    is_guessed &= np.repeat(tables.touching(data.is_incomplete), tables.sizes)
     has_lags = any(isinstance(name, Lag) for name in variables)
-    may_be_symmetric = likelihood.has_gaps & [unlagged(name) not in told_apart for name in variables]
+    may_be_symmetric = data.is_incomplete & [unlagged(name) not in told_apart for name in variables]
     starts = [
-        _guess(variables, parameters, is_guessed, may_be_symmetric, random, has_lags and number % 4 != 3)
+        _guess(likelihood, is_guessed, may_be_symmetric, random, has_lags and number % 4 != 3)
         for number in range(most)
     ]
     return starts[:1] if np.allclose(starts[0], starts[-1], rtol=0, atol=2 * _NUDGE) else starts
 
 
 def _guess(
-    variables: Variables,
-    parameters: Parameters,
+    likelihood: Likelihood,
     is_guessed: Flags,
     may_be_symmetric: Flags,
     random: np.random.Generator,
     persists: bool,
 ) -> Floats:
     """A log for each parameter. It is 0 where the cases have a count, or leave nothing to guess."""
-    tables = parameters.tables
+    variables, tables = likelihood.data.variables, likelihood.parameters.tables
     logs = np.zeros(len(tables.values))
     for factor in np.flatnonzero(np.logical_or.reduceat(is_guessed, tables.value_starts)).tolist():
         scope, start = tables.scope(factor), tables.value_starts[factor]
@@ -78,7 +68,7 @@ def _guess(
             table += random.uniform(-_NUDGE, _NUDGE, table.shape)
         logs[entries] = table.ravel()
     logs[~is_guessed] = 0
-    return logs.take(parameters.entries)
+    return logs.take(likelihood.parameters.entries)
 
 
 def _has_twins(table: Floats, axis: int) -> bool:
