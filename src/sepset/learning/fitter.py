@@ -53,6 +53,7 @@ class Fitter:
         self, model: Model | DynamicModel, options: Options, order: Order, **limits: Unpack[Limits]
     ) -> None:
         self._dynamic = model if isinstance(model, DynamicModel) else None
+        fixed, tied = options.fixed, options.tied
         if isinstance(model, DynamicModel):
             _refuse_for_dynamic(penalty=options.penalty, order=order, executor=limits.get("executor"))
             if options.update:
@@ -60,18 +61,17 @@ class Fitter:
                     "a dynamic model keeps no counts to update; weigh its tables with confidence="
                 )
             template = programs_of(model).template
-            model = template.network
-            fixed, tied = numbered_factors(template, options.fixed), tied_by_lag(template, options.tied)
+            model, fixed, tied = (
+                template.network,
+                numbered_factors(template, fixed),
+                tied_by_lag(template, tied),
+            )
         elif isinstance(model, Compound):
             raise ModelError(
                 "a decision network cannot be fitted; fit its chance variables as a Bayesian network"
             )
-        else:
-            fixed, tied = options.fixed, options.tied
-        prior = None if isinstance(options.prior, str) and options.prior == "auto" else options.prior
-        penalty = options.penalty
-        self._is_bayesian = is_bayesian = model.is_bayesian or self._dynamic is not None
-        confidence, update = options.confidence, options.update
+        self._is_bayesian = model.is_bayesian or self._dynamic is not None
+        self._options = options = _checked(options, self._is_bayesian)
         self._own = outline_of(model).variables
         self._settings = check_settings(self._own, order, **limits)
         self._gates = GatesAsTables(model, constraints := Constraints(model, fixed, tied))
@@ -79,37 +79,15 @@ class Fitter:
         self._variables, self._tables = outline_of(self._model)
         if self._model is not model:
             self._settings = self._settings._replace(order=None)
-        if is_bayesian and penalty is not None:
-            raise ModelError("a Bayesian network is smoothed by prior=, and takes no penalty")
-        if not is_bayesian and prior is not None:
-            raise ModelError("a Markov network is smoothed by penalty=, and takes no prior")
-        if not is_bayesian and (confidence is not None or update):
-            raise ModelError("only a Bayesian network has counts, and so takes confidence= and update=True")
-        if not is_bayesian:
+        if not self._is_bayesian:
             self._variables.refuse_real("a Markov network that is to be fitted")
-        _check_gaussians(self._model, self._constraints, confidence is not None or update)
-        self._is_smoothed_by_default = prior is None and penalty is None and confidence is None and not update
-        self._smoothing_name, given, default = (
-            ("prior", prior, 0.0) if is_bayesian else ("penalty", penalty, PENALTY)
-        )
-        self._smoothing = _check_amount(default if given is None else given, self._smoothing_name)
-        self._tolerance = _check_amount(options.tolerance, "tolerance")
-        self._seed = check_count(options.seed, "seed")
-        self._max_iterations = check_count(options.max_iterations, "max_iterations")
-        self._starts = check_count(options.starts, "starts")
-        if not (self._max_iterations and self._starts):
-            raise ModelError("max_iterations and starts must each be at least 1")
-        if not is_bayesian:
             require_extra("scipy", "fit")
             require_extra("threadpoolctl", "fit")
-        self._require_memory("counting" if is_bayesian else "L-BFGS")
-        if confidence is not None:
-            confidence = _check_amount(confidence, "confidence")
-        if update:
+        _check_gaussians(self._model, self._constraints, options.confidence is not None or options.update)
+        self._require_memory("counting" if self._is_bayesian else "L-BFGS")
+        if options.update:
             check_update(model, constraints, options)
-        earlier, smoothing = model if update else None, None if prior is None else self._smoothing
-        self._given = model
-        self._prior = Prior(self._model, self._constraints, earlier, confidence, smoothing)
+        self._prior = Prior(model, self._model, self._constraints, options)
         self._tables = self._prior.tables
 
     def fit(self, frame: Any, given: TableOptions, progress: _Progress) -> Model | DynamicModel:
@@ -148,8 +126,10 @@ class Fitter:
         )
 
     def _fit(self, data: _Data, progress: _Progress) -> Model:
-        if self._is_smoothed_by_default and data.total < min(data.rows, SHARES_TOTAL):
-            option = self._smoothing_name
+        options = self._options
+        is_default = {options.prior, options.penalty, options.confidence} == {None} and not options.update
+        if is_default and data.total < min(data.rows, SHARES_TOTAL):
+            option = "prior" if self._is_bayesian else "penalty"
             raise EvidenceError(
                 f"the weights add up to {data.total:.3g}, so the default {option} would swamp them. A weight "
                 f"is a number of cases: scale them up, or choose {option}=, which may be 0"
@@ -177,7 +157,7 @@ class Fitter:
         report = FitReport(method, converged, steps, data.rows, data.hidden, data.unused_columns, size, bic)
         fitted = self._gates.fitted(self._prior.settled(estimate.tables, is_free), report)
         if fitted.is_bayesian:
-            self._prior.keep_counts(self._given, fitted, estimate.counts, estimate.cases, is_free)
+            self._prior.keep_counts(fitted, estimate.counts, estimate.cases, is_free)
         if components:
             return with_variables(fitted, components.fitted(self._own, estimate.components))
         return fitted
@@ -202,19 +182,41 @@ class Fitter:
     def _optimise(
         self, data: _Data, is_free: Flags, components: ComponentFit | None, progress: _Progress
     ) -> tuple[Estimate, History]:
-        parameters = Parameters(self._tables, is_free, self._constraints.tied_to)
-        most_starts = self._starts if set(data.hidden).difference(data.irrelevant) else 1
-        prior = parameters.own(self._prior.counts if self._is_bayesian else self._smoothing)
-        scales = parameters.shares * data.total + prior
-        rule = StoppingRule(scales, self._tolerance, self._max_iterations, progress)
+        options, parameters = self._options, Parameters(self._tables, is_free, self._constraints.tied_to)
+        most_starts = options.starts if set(data.hidden).difference(data.irrelevant) else 1
+        penalty = PENALTY if options.penalty is None else options.penalty
+        scales = parameters.shares * data.total + parameters.own(
+            self._prior.counts if self._is_bayesian else penalty
+        )
+        rule = StoppingRule(scales, options.tolerance, options.max_iterations, progress)
         likelihood = Likelihood(data, parameters, components)
         if self._is_bayesian:
-            return fit_by_em(likelihood, self._prior, rule, most_starts, self._seed)
-        starts = starting_points(likelihood, most_starts, self._seed)
+            return fit_by_em(likelihood, self._prior, rule, most_starts, options.seed)
+        starts = starting_points(likelihood, most_starts, options.seed)
         balance = balancer(self._variables, parameters)
-        penalised = PenalisedLikelihood(likelihood.gradient, self._smoothing, likelihood.counts, balance)
+        penalised = PenalisedLikelihood(likelihood.gradient, penalty, likelihood.counts, balance)
         logs, history = best_of_starts(penalised.optimise, starts, rule)
         return Estimate(parameters.tables_at(logs)), history
+
+
+def _checked(options: Options, is_bayesian: bool) -> Options:
+    """The options as plain numbers, with None for the automatic prior."""
+    if isinstance(options.prior, str) and options.prior == "auto":
+        options = options._replace(prior=None)
+    if is_bayesian and options.penalty is not None:
+        raise ModelError("a Bayesian network is smoothed by prior=, and takes no penalty")
+    if not is_bayesian and options.prior is not None:
+        raise ModelError("a Markov network is smoothed by penalty=, and takes no prior")
+    if not is_bayesian and (options.confidence is not None or options.update):
+        raise ModelError("only a Bayesian network has counts, and so takes confidence= and update=True")
+    given = options._asdict() | {"tolerance": _check_amount(options.tolerance, "tolerance")}
+    for name in ("prior", "penalty", "confidence"):
+        given[name] = None if given[name] is None else _check_amount(given[name], name)
+    for name in ("seed", "max_iterations", "starts"):
+        given[name] = check_count(given[name], name)
+    if not (options.max_iterations and options.starts):
+        raise ModelError("max_iterations and starts must each be at least 1")
+    return Options(**given)
 
 
 def _check_gaussians(model: Model, constraints: Constraints, needs_counts: bool) -> None:

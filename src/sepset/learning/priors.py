@@ -35,7 +35,7 @@ def check_update(model: Model, constraints: Constraints, options: Options) -> No
             "every table has counts already, so confidence= would do nothing. Leave it out to add to those "
             "counts, or leave out update=True to weigh the tables afresh"
         )
-    if options.prior not in (None, "auto"):
+    if options.prior is not None:
         raise ModelError(
             "every table's counts include a prior already, so prior= would do nothing; leave it out"
         )
@@ -44,42 +44,36 @@ def check_update(model: Model, constraints: Constraints, options: Options) -> No
 class Prior:
     """A Dirichlet prior: the `counts` for each entry of the `tables` to fit, or one count for them all.
 
-    A table's counts are those that the `earlier` model kept, or else `smoothing` plus `confidence` times its
-    given numbers. With none of those it `is_auto`, and borrows counts to suit the cases. A row that ends with
-    no count at all is in proportion to `fallback`.
+    `model` is the `given` model with tables for its gates. A table's counts are those that it kept, in an
+    update, or else the prior plus `confidence` times its given numbers. With none of those it `is_auto`, and
+    borrows counts to suit the cases. A row that ends with no count at all is in proportion to `fallback`.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        constraints: Constraints,
-        earlier: Model | None,
-        confidence: float | None,
-        smoothing: float | None,
-    ) -> None:
+    def __init__(self, given: Model, model: Model, constraints: Constraints, options: Options) -> None:
         self._variables, self.tables = outline_of(model)
-        self._constraints = constraints
-        self._earlier_cases = case_counts_of(earlier) if earlier else {}
-        self.is_auto = np.full(len(self.tables.sizes), smoothing is None)
-        self.counts: Floats | float = smoothing or 0.0
+        self._given, self._constraints = given, constraints
+        self._earlier_cases = case_counts_of(given) if options.update else {}
+        self._kept = kept = counts_of(given) if options.update else {}
+        self.is_auto = np.full(len(self.tables.sizes), options.prior is None)
+        self.counts: Floats | float = float(options.prior or 0)
         self.fallback: Floats | float = 1.0
-        self._kept = kept = counts_of(earlier) if earlier else {}
+        confidence = options.confidence
         if confidence is None and not kept:
             return
         self.tables = tables = self.tables.end_to_end()
         is_given = np.full(len(tables.sizes), confidence is not None)
         is_given[list(constraints.blanks)], is_given[list(kept)] = False, True
         self.is_auto &= ~is_given
-        is_given, given = np.repeat(is_given, tables.sizes), tables.plain_values()
-        self.fallback = np.where(is_given, given, 1.0)
-        self.counts = np.where(is_given, (confidence or 0.0) * given + (smoothing or 0.0), self.counts)
+        is_given, numbers = np.repeat(is_given, tables.sizes), tables.plain_values()
+        self.fallback = np.where(is_given, numbers, 1.0)
+        self.counts = np.where(is_given, (confidence or 0.0) * numbers, 0) + self.counts
         for number, counts in kept.items():
             entries = slice(start := tables.value_starts[number], start + tables.sizes[number])
             cases = self._earlier_cases.get(number)
             self.is_auto[number] = bool(cases and cases.is_auto)
             self.counts[entries] = cases.counts if cases and cases.is_auto else np.nan_to_num(counts)
             if not constraints.is_fixed[number]:
-                tables.values[entries][(counts == 0) & (given[entries] == 0)] = (
+                tables.values[entries][(counts == 0) & (numbers[entries] == 0)] = (
                     np.log(_UNSEEN) if tables.is_log[number] else _UNSEEN
                 )
         self._require_shared(constraints, self.counts)
@@ -111,9 +105,9 @@ class Prior:
         fitted.values[np.repeat(~is_free, fitted.sizes) & (fitted.values == _UNSEEN)] = 0
         return fitted
 
-    def keep_counts(self, given: Model, fitted: Model, counts: Floats, cases: Floats, is_free: Flags) -> None:
+    def keep_counts(self, fitted: Model, counts: Floats, cases: Floats, is_free: Flags) -> None:
         """Give the `fitted` model its `counts`, and those of the `cases`. Other tables keep theirs."""
-        starts = starts_of(self.tables.sizes).tolist()
+        given, starts = self._given, starts_of(self.tables.sizes).tolist()
         totals, of_cases = {**counts_of(given)}, {**case_counts_of(given)}
         for number in np.flatnonzero(is_free[: len(outline_of(given).tables.sizes)]).tolist():
             entries, earlier = slice(starts[number], starts[number + 1]), self._earlier_cases.get(number)
