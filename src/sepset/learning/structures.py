@@ -11,7 +11,6 @@ from sepset.cases.headings import column_named
 from sepset.cases.observations import Observations
 from sepset.cases.reading import LOGGER
 from sepset.inference.settings import check_count
-from sepset.learning.chow_liu import naive_bayes, spanning_tree, tree_augmented
 from sepset.learning.completion import Completion
 from sepset.learning.held_out import CrossValidation, best_predictor
 from sepset.learning.options import MAX_TREEWIDTH, SAMPLE_SIZE, SCORES, SHARES_TOTAL, STRUCTURES
@@ -111,12 +110,8 @@ class Structure:
                 return self._search(variables, cases, random, rules or self.rules(variables))
             case "auto":
                 return self._best_predictor(variables, cases, target, random)
-            case "tree":
-                return spanning_tree(Gains(variables.cardinalities, cases), target)
-            case "tan":
-                return tree_augmented(Gains(variables.cardinalities, cases), target)
-            case "naive":
-                return naive_bayes(len(variables), target)
+            case "tree" | "naive" | "tan":
+                return _fixed_form(self.kind, variables, cases, target)
         # At the first step of a sequence, the lags are not among the variables.
         given = (self.given_parents.get(child, ()) for child in variables)
         return [tuple(variables.position(name) for name in own if name in variables) for own in given]
@@ -124,11 +119,8 @@ class Structure:
     def _best_predictor(
         self, variables: Variables, cases: Observations, target: int, random: np.random.Generator
     ) -> Parents:
-        structures = {
-            "naive": naive_bayes(len(variables), target),
-            "tan": tree_augmented(Gains(variables.cardinalities, cases), target),
-            "search": self._search(variables, cases, random, self.rules(variables)),
-        }
+        structures = {kind: _fixed_form(kind, variables, cases, target) for kind in ("naive", "tan")}
+        structures["search"] = self._search(variables, cases, random, self.rules(variables))
         if (cases := cases.take(cases.states[:, target] >= 0)).states.min() < 0:
             # Gaps are filled without regard to the other cells, which favours no structure.
             cases = Completion(variables.cardinalities, cases, random).under([()] * len(variables))
@@ -164,7 +156,7 @@ class Structure:
             is_sampled = len(cases.weights) > 2 * _COMPLETED_CASES
             early = cases.resampled(_COMPLETED_CASES, random) if is_sampled else cases
             completion = Completion(cardinalities, early, random)
-            parents, _ = search_in(completion.under(spanning_tree(Gains(cardinalities, early), 0)))
+            parents, _ = search_in(completion.under(_fixed_form("tree", variables, early, 0)))
             parents, _ = search_in(completion.under(parents), parents)
             completion = Completion(cardinalities, cases, random) if is_sampled else completion
             parents, was_limited = search_in(completion.under(parents), parents)
@@ -186,6 +178,29 @@ def require_counts_of_cases(cases: Observations) -> None:
         raise EvidenceError(
             f"the weights add up to {total:.3g}. A weight is a number of cases: scale them up"
         )
+
+
+def _fixed_form(kind: str, variables: Variables, cases: Observations, target: int) -> Parents:
+    """Naive Bayes, the Chow-Liu tree, or naive Bayes with such a tree among its features.
+
+    The tree has the most mutual information, by Prim's algorithm. Its root is the target, or in "tan" the
+    first feature.
+    """
+    given, count = () if kind == "tree" else (target,), len(variables)
+    parents: Parents = [() if variable == target else given for variable in range(count)]
+    if kind == "naive":
+        return parents
+    gains, first_feature = Gains(variables.cardinalities, cases), 1 if target == 0 else 0
+    latest = first_feature if given else target
+    is_waiting = ~np.isin(np.arange(count), [latest, target])
+    best, nearest = np.full(count, -np.inf), np.full(count, latest)
+    while is_waiting.any():
+        offers = gains(latest, given)
+        nearest[offers > best], best = latest, np.maximum(best, offers)
+        latest = int(np.where(is_waiting, best, -np.inf).argmax())
+        is_waiting[latest] = False
+        parents[latest] += (int(nearest[latest]),)
+    return parents
 
 
 def _supported(parents: Parents, gains: Gains, rules: Rules) -> Parents:
