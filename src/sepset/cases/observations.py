@@ -1,6 +1,5 @@
 """The distinct cases of a table, with their weights, as a fit takes them."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from sepset.cases.reading import Reading
 from sepset.model.cells import UNOBSERVED
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.errors import EvidenceError, listing
+from sepset.runtime.errors import EvidenceError
 
 
 class Observations(NamedTuple):
@@ -66,11 +65,3 @@ def observations_in(reading: Reading) -> tuple[Observations, int, dict[int, Floa
     joined = Observations(*map(np.concatenate, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
     measured = {at: np.concatenate(own) for at, own in values.items()}
     return joined if values or len(parts) == 1 else joined.distinct(), used, measured
-
-
-def place_in(reading: Reading, line: int, variables: Iterable[int]) -> str:
-    """A row of a table and the columns of some variables, in words."""
-    schema, wanted = reading.schema, set(variables)
-    names = [schema.names[at] for at, variable in schema.evidence.items() if variable in wanted]
-    columns = f", {'column' if len(names) == 1 else 'columns'} {listing(names)}" if names else ""
-    return reading.table.place(line) + columns

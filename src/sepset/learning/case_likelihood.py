@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from sepset.cases.observations import Observations, place_in
+from sepset.cases.observations import Observations
 from sepset.cases.reading import Reading
 from sepset.engine.job import Settings
 from sepset.inference.batch.measured import MeasuredRows
@@ -22,7 +22,7 @@ from sepset.model.model import Model, as_structure, assemble, outline_of
 from sepset.model.tables import Tables
 from sepset.planning.graphs.adjacency import graph_of
 from sepset.runtime.arrays import Flags, Floats, SmallInts
-from sepset.runtime.errors import ImpossibleEvidenceError
+from sepset.runtime.errors import ImpossibleEvidenceError, listing
 from sepset.runtime.properties import cached_property
 
 
@@ -126,7 +126,10 @@ class CaseData:
         states = self.cases.states[self.cases.rows == line][0].tolist()
         evidence = Evidence({at: state for at, state in enumerate(states) if state != UNOBSERVED}, {}, {})
         error = impossible(Planner(assemble(self.variables, self.tables), self.settings), evidence)
-        where = place_in(self._reading, line, self.variables.positions(error.conflict, "the conflict"))
+        schema, conflict = self._reading.schema, self.variables.positions(error.conflict, "the conflict")
+        where = self._reading.table.place(int(line))
+        if names := [schema.names[at] for at, variable in schema.evidence.items() if variable in conflict]:
+            where += f", {'column' if len(names) == 1 else 'columns'} {listing(names)}"
         raise ImpossibleEvidenceError(f"{where}: {error}. A zero in a given table stays zero", error.conflict)
 
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from sepset.cases.observations import Observations
-from sepset.learning.counting import count_entries, uniform_tables
+from sepset.learning.counting import count_entries
 from sepset.model.tables import Tables
 from sepset.runtime.arrays import Floats, Ints, SmallInts, starts_of
 from sepset.runtime.kernels import kernel_with
@@ -34,14 +34,15 @@ class Completion:
     def under(self, parents: list[tuple[int, ...]]) -> Observations:
         """The cases, with their gaps drawn again from a network of this structure."""
         cardinalities, states = self._cardinalities, self._states
-        tables = uniform_tables(cardinalities, parents)
+        families = [[*own, child] for child, own in enumerate(parents)]
+        ones = [np.ones(math.prod(cardinalities[family].tolist())) for family in families]
+        tables = Tables.pack(families, ones, [False] * len(families))
         lengths = np.repeat(cardinalities, tables.sizes // cardinalities)
         holders = np.repeat(np.arange(len(parents)), np.diff(tables.scope_starts))[np.argsort(tables.scopes)]
         holder_starts = starts_of(np.bincount(tables.scopes))
         for _ in range(_SWEEPS):
-            counts = (
-                count_entries(tables, cardinalities, self._cases._replace(states=states))[0] + _PSEUDO_COUNT
-            )
+            counts, _ = count_entries(tables, cardinalities, self._cases._replace(states=states))
+            counts += _PSEUDO_COUNT
             logs = np.log(counts / np.repeat(np.add.reduceat(counts, starts_of(lengths)[:-1]), lengths))
             np.maximum(states, 0, out=states)
             uniforms = self._random.random(len(self._gaps))

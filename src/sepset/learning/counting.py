@@ -1,7 +1,6 @@
 """Fit a Bayesian network to cases that have no gaps, holding only a few copies of its tables."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,13 +16,6 @@ from sepset.runtime.kernels import kernel_with
 from sepset.runtime.machine import unsigned
 
 _CELLS_AT_ONCE = 1 << 18
-
-
-def uniform_tables(cardinalities: Ints, parents: Sequence[tuple[int, ...]]) -> Tables:
-    """The tables of a network in which each variable has these parents, with every entry 1."""
-    families = [[*own, child] for child, own in enumerate(parents)]
-    ones = [np.ones(math.prod(cardinalities[family].tolist())) for family in families]
-    return Tables.pack(families, ones, [False] * len(families))
 
 
 def count_entries(tables: Tables, cardinalities: Ints, cases: Observations) -> tuple[Floats, Flags]:

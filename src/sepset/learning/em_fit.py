@@ -67,7 +67,7 @@ def fit_by_em(
         vector, history = moves.improved(method, best, rough, len(starts))
     history.rule, last = rule, history.iterations[-1]
     if is_staged and will_borrow.any():
-        counts = parameters.spread_counts(likelihood.counts(vector).counts)
+        counts = parameters.spread(likelihood.counts(vector).counts, 0.0)
         borrowed = parameters.own(prior.borrowing(counts, tables.values > -np.inf, borrows))
         pseudo_counts = np.where(will_borrow, borrowed, pseudo_counts)
         # This constant lets the objective go on rising from where it is.
@@ -81,7 +81,7 @@ def fit_by_em(
     # Each row's weight is shared out as the table has it, so that the counts give just that table.
     with np.errstate(under="ignore"):
         shared = np.bincount(rows, expected.counts + pseudo_counts)[rows] * np.exp(logs)
-    counts, cases = parameters.spread(shared), parameters.spread_counts(expected.counts)
+    counts, cases = parameters.spread(shared), parameters.spread(expected.counts, 0.0)
     return Estimate(
         parameters.tables_at(logs), np.where(counts < 0, np.nan, counts), cases, vector[size:]
     ), history

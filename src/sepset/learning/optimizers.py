@@ -69,25 +69,18 @@ class History:
 
     def shortfall(self) -> str:
         """Why the fit stopped before it converged."""
-        last = self.iterations[-1]
-        return (
-            f"the fit did not converge: its slope is still {last.slope:.1e} at iteration {last.number:,}, "
-            + (
-                "the last that max_iterations= allows"
-                if self.is_over()
-                else "and doubles are too coarse to find a better step"
-            )
-        )
+        last, cause = self.iterations[-1], "and doubles are too coarse to find a better step"
+        if self.is_over():
+            cause = "the last that max_iterations= allows"
+        slope = f"its slope is still {last.slope:.1e} at iteration {last.number:,}"
+        return f"the fit did not converge: {slope}, {cause}"
 
 
 def best_of_starts(
     optimise: Callable[[Floats, History], Floats], starts: list[Floats], rule: StoppingRule
 ) -> tuple[Floats, History]:
     """Run each start for a few iterations, then the better half for twice as many, until one is left."""
-    if len(starts) == 1:
-        history = History(rule, None)
-        return optimise(starts[0], history), history
-    runs = [(start, History(rule, number + 1)) for number, start in enumerate(starts)]
+    runs = [(start, History(rule, at + 1 if len(starts) > 1 else None)) for at, start in enumerate(starts)]
     iterations = _TRIAL_ITERATIONS
 
     def advance(logs: Floats, history: History, until: int) -> tuple[Floats, History]:

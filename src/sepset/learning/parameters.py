@@ -140,16 +140,10 @@ class Parameters:
             sources[self._free], return_inverse=True, return_counts=True
         )
 
-    def spread(self, logs: Floats) -> Floats:
-        """Every entry's log, given the parameters."""
-        values = self.tables.values.copy()
-        values[self._free] = logs[self._slots]
-        return values
-
-    def spread_counts(self, counts: Floats) -> Floats:
-        """Every entry's count, given those of the parameters. An entry that is not free has none."""
-        spread = np.zeros(len(self.tables.values))
-        spread[self._free] = counts[self._slots]
+    def spread(self, values: Floats, rest: float | None = None) -> Floats:
+        """A value for every entry, from the parameters'. The others get `rest`, or else their given logs."""
+        spread = self.tables.values.copy() if rest is None else np.full(len(self.tables.values), rest)
+        spread[self._free] = values[self._slots]
         return spread
 
     def own(self, values: Floats | Flags | float) -> Floats:

@@ -33,7 +33,7 @@ class SplitMerge:
         self, method: ExpectationMaximisation, best: tuple[Floats, History], rule: StoppingRule, tries: int
     ) -> tuple[Floats, History]:
         """Go on from the `best` fit, in rounds of so many `tries`, for as long as one gains."""
-        while starts := self._starts(self._parameters.spread_counts(method.expect(best[0]).counts), tries):
+        while starts := self._starts(self._parameters.spread(method.expect(best[0]).counts, 0.0), tries):
             found = best_of_starts(method.optimise, starts, rule)
             if found[1].iterations[-1].objective < best[1].iterations[-1].objective + _LEAST_GAIN:
                 break
