@@ -6,8 +6,7 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.cases.decimals import Decimals, survey_decimals
-from sepset.cases.matching import TableOptions
+from sepset.cases.decimals import Decimals
 from sepset.cases.reading import Reading
 from sepset.cases.schema import Schema
 from sepset.cases.table import table_of
@@ -19,7 +18,6 @@ from sepset.learning.learn import learn_from
 from sepset.learning.raw_table import LearnOptions, read_raw_table
 from sepset.model.cells import UNKNOWN, UNOBSERVED
 from sepset.model.frames import library_of
-from sepset.model.intervals import Intervals
 from sepset.model.model import Model, arrays_of
 from sepset.model.notation import USUAL
 from sepset.runtime.arrays import Floats
@@ -131,16 +129,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         given["labels"] = {**(self.labels or {}), self.target_: self.classes_.tolist()}
         options = LearnOptions(target=self.target_, weights=sample_weight, **given)
         whole = table.with_column(self.target_, y.tolist())
-        self.model_ = cast(Model, learn_from(*read_raw_table(whole, options, keeps_numbers=True), options))
+        reading, wanted = read_raw_table(whole, options, keeps_numbers=True)
+        self.model_ = cast(Model, learn_from(reading, wanted, options))
         # The notation is that of these rows, so that no row to predict changes the answer of another.
-        numeric = [
-            at
-            for at, name in enumerate(self._columns)
-            if isinstance(self.model_.variables.get(name), Intervals)
-        ]
-        self._notation = survey_decimals(
-            table, numeric, TableOptions(missing=self.missing).notation, self.decimal
-        ).notation
+        self._notation = reading.schema.notation
         if len(self.model_.variables) == 1:
             raise EvidenceError(f"no column of X can be a variable; they are {listing(self._columns)}")
         return self
