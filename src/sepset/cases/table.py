@@ -1,6 +1,7 @@
 """A table of cases as batches of columns, whether it is a frame, a mapping of lists or a file."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -138,9 +139,8 @@ class Column:
 
         if (series := self._series) is None or series.dtype != nw.String:
             return False
-        return bool(
-            series.gather_every(1 + len(series) // _SAMPLED_CELLS).is_unique().sum() > _MOST_SINGLETONS
-        )
+        sample = Counter(series.gather_every(1 + len(series) // _SAMPLED_CELLS).to_list())
+        return [*sample.values()].count(1) > _MOST_SINGLETONS
 
     @cached_property
     def _plain_numbers(self) -> Floats:
