@@ -17,7 +17,6 @@ from sepset.learning.balancing import balancer
 from sepset.learning.case_likelihood import CaseData
 from sepset.learning.components import ComponentFit
 from sepset.learning.counting import relative_frequencies
-from sepset.learning.dimension import count_parameters
 from sepset.learning.em_fit import Estimate, fit_by_em
 from sepset.learning.gate_tables import GatesAsTables
 from sepset.learning.likelihood import Likelihood
@@ -152,7 +151,7 @@ class Fitter:
             if not converged:
                 warnings.warn(history.shortfall(), stacklevel=5)
         steps = ResultTuple(iterations, Iteration._fields)
-        size += count_parameters(self._variables, self._tables, is_free, self._constraints, self._is_bayesian)
+        size += self._constraints.count_parameters(self._tables, is_free, self._is_bayesian)
         bic = -2 * steps[-1].log_likelihood + size * math.log(data.total) if data.total >= 1 else None
         report = FitReport(method, converged, steps, data.rows, data.hidden, data.unused_columns, size, bic)
         fitted = self._gates.fitted(self._prior.settled(estimate.tables, is_free), report)

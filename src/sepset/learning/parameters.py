@@ -1,8 +1,10 @@
 """The entries that a fit may change: not the zeros, not those of fixed factors, and tied ones together."""
 
+import math
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import combinations
 from numbers import Integral
 from typing import Any
 
@@ -69,6 +71,35 @@ class Constraints:
             warnings.warn(f"{cause}, so their tables are left as given", stacklevel=6)
         is_free: Flags = is_informed & ~self.is_fixed
         return is_free
+
+    def count_parameters(self, given: Tables, is_free: Flags, is_bayesian: bool) -> int:
+        """Tied factors count once. Fixed factors, and entries that were `given` as zero, do not count."""
+        if not (is_counted := is_free & self.is_owner).any():
+            return 0
+        tables = given.select(is_counted).end_to_end()
+        is_live = tables.values > np.repeat(np.where(tables.is_log, -np.inf, 0), tables.sizes)
+        lengths = row_lengths(self._variables, tables) if is_bayesian else tables.sizes
+        entries = int(
+            np.maximum(np.add.reduceat(is_live, starts_of(lengths)[:-1], dtype=np.int64) - 1, 0).sum()
+        )
+        return entries if is_bayesian else min(entries, self._count_interactions(is_free))
+
+    def _count_interactions(self, is_free: Flags) -> int:
+        """Factors that share variables overlap, so each interaction among some variables counts just once.
+
+        A group of tied factors changes several interactions as one.
+        """
+        cardinalities = self._variables.cardinalities
+        groups: defaultdict[tuple[int, ...], list[tuple[int, ...]]] = defaultdict(list)
+        for number in np.flatnonzero(is_free).tolist():
+            scope = self._tables.scope(number)
+            axes = [axis for axis, at in enumerate(scope) if cardinalities[at] > 1]
+            for part in (part for size in range(len(axes)) for part in combinations(axes, size + 1)):
+                groups[self.tied_to.item(number), *part].append(tuple(sorted(scope[axis] for axis in part)))
+        untied = {group[0] for group in groups.values() if len(group) == 1}
+        tied = {tuple(sorted(each for each in group if each not in untied)) for group in groups.values()}
+        interactions = [*untied, *(group[0] for group in tied if group)]
+        return sum(math.prod(cardinalities.item(at) - 1 for at in each) for each in interactions)
 
     def _find_all(self, names: Iterable[FactorName], role: str) -> list[int]:
         listed = [names] if isinstance(names, str) else _listed(names, f"{role} must be a list of factors")
