@@ -24,13 +24,6 @@ class Histogram(NamedTuple):
     values: NDArray[np.floating[Any]]
     weights: Floats
 
-    @classmethod
-    def of(cls, numbers: NDArray[np.floating[Any]], weights: Floats) -> "Histogram":
-        """The histogram of the finite `numbers`."""
-        is_used = np.isfinite(numbers)
-        values, which = np.unique(numbers[is_used], return_inverse=True)
-        return cls(values, np.bincount(which, weights[is_used], len(values)).astype(np.float64))
-
 
 def open_intervals(cuts: Iterable[float], labels: list[Any] | None = None) -> Intervals:
     """Intervals split at `cuts`, with the first and the last unbounded."""

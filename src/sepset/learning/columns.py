@@ -13,15 +13,7 @@ from sepset.cases.matching import TableOptions, columns_of_times
 from sepset.cases.reading import LOGGER
 from sepset.cases.schema import MOST_LISTED, TOTAL_HEADING, Schema, read_states, weights_in
 from sepset.cases.table import Table
-from sepset.learning.bins import (
-    Histogram,
-    by_entropy,
-    by_quantiles,
-    by_value,
-    open_intervals,
-    with_means,
-    with_quantiles,
-)
+from sepset.learning import bins
 from sepset.learning.contents import FEW_LABELS, Contents
 from sepset.learning.options import QUANTILES
 from sepset.model.cells import CellReader
@@ -129,7 +121,7 @@ def _choose_labels(
             continue
         chosen[at], rule = _states(contents, weights, classes, options)
         if isinstance(chosen[at], Intervals) and contents.numbers is not None:
-            chosen[at] = with_means(chosen[at], Histogram.of(contents.numbers, weights))
+            chosen[at] = bins.with_means(chosen[at], contents.histogram)
         by_rule.setdefault(rule, []).append(name)
         if len(chosen[at]) == 1:
             LOGGER.warning("%r has only one state, so it says nothing of the others", name)
@@ -168,9 +160,9 @@ def _states(
         for remark in contents.remarks():
             LOGGER.warning("in %r, %s", name, remark)
         if options.keeps_numbers and name != options.target and repr(contents.labels) == "[False, True]":
-            return open_intervals([0.5], contents.labels), "categorical"
+            return bins.open_intervals([0.5], contents.labels), "categorical"
         return contents.labels, "categorical"
-    histogram, count = Histogram.of(numbers, weights), options.quantiles or QUANTILES
+    histogram, count = contents.histogram, options.quantiles or QUANTILES
     if name in options.cuts:
         return _intervals_from_cuts(name, histogram, options.cuts[name])
     values, is_target = histogram.values, name == options.target
@@ -179,27 +171,27 @@ def _states(
     if is_whole and (len(values) <= FEW_LABELS if is_target else is_flag):
         return [*map(plain, values.tolist())], "categorical"
     if len(values) <= (_FEW_VALUES if is_whole and not options.quantiles else count):
-        return by_value(histogram), "numeric, with a state for each distinct value"
+        return bins.by_value(histogram), "numeric, with a state for each distinct value"
     if classes is None:
         return _intervals_from_cuts(name, histogram, count)
-    intervals = by_entropy(numbers, weights, classes)
+    intervals = bins.by_entropy(numbers, weights, classes)
     if options.cuts_finely:
-        return with_quantiles(intervals, histogram), f"discretised to predict {options.target!r}"
+        return bins.with_quantiles(intervals, histogram), f"discretised to predict {options.target!r}"
     if len(intervals) > 1:
         return intervals, f"discretised to predict {options.target!r}"
     # The column may still predict the target together with another column.
-    return by_quantiles(histogram, 2), f"cut at the median, since no cut predicts {options.target!r}"
+    return bins.by_quantiles(histogram, 2), f"cut at the median, since no cut predicts {options.target!r}"
 
 
-def _intervals_from_cuts(name: Name, histogram: Histogram, binning: Any) -> tuple[Intervals, str]:
+def _intervals_from_cuts(name: Name, histogram: bins.Histogram, binning: Any) -> tuple[Intervals, str]:
     if isinstance(binning, Intervals):
         return binning, "intervals as given"
     if isinstance(binning, Integral) and not isinstance(binning, bool) and int(binning) > 0:
-        return by_quantiles(histogram, int(binning)), f"up to {binning} intervals by quantiles"
+        return bins.by_quantiles(histogram, int(binning)), f"up to {binning} intervals by quantiles"
     edges: list[Any] = list(binning) if isinstance(binning, Iterable) else [None]
     if not all(map(is_number, edges)):
         raise ModelError(f"the cuts of {name!r} must be a count of at least 1, or edges, not {binning!r}")
     try:
-        return open_intervals(edge for edge in edges if not math.isinf(edge)), "intervals as given"
+        return bins.open_intervals(edge for edge in edges if not math.isinf(edge)), "intervals as given"
     except ModelError as error:
         raise ModelError(f"for {name!r}, {error}") from None

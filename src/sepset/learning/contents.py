@@ -10,6 +10,7 @@ import numpy as np
 
 from sepset.cases.table import Column, Numbers
 from sepset.cases.times import is_date
+from sepset.learning.bins import Histogram
 from sepset.model.cells import digits_of, folded_text
 from sepset.model.intervals import plain
 from sepset.model.notation import Notation, is_numeral, unguarded
@@ -65,6 +66,14 @@ class Contents:
         if abs(distinct).max() >= _LARGEST_EXACT and count <= max(FEW_LABELS, min(rows / 2, _MOST_LABELS)):
             are_codes |= len(self.labels) <= _MOST_LABELS and all(str(own).isdigit() for own in self.labels)
         return None if are_codes else numbers
+
+    @cached_property
+    def histogram(self) -> Histogram:
+        """The distinct finite `numbers`, and the weight of each."""
+        assert self.numbers is not None
+        is_finite = np.isfinite(self.numbers)
+        values, which = np.unique(self.numbers[is_finite], return_inverse=True)
+        return Histogram(values, np.bincount(which, self._weights[is_finite], len(values)).astype(np.float64))
 
     @cached_property
     def labels(self) -> list[Any]:
