@@ -51,6 +51,8 @@ class Gains:
         is_listed = slots != commonest.astype(narrow)
         # With cases of one length together, the processor can tell when each will end.
         order = np.argsort(lengths := is_listed.sum(axis=1), kind="stable")
+        # The list comes first, so that its temporary arrays are gone before the states are widened.
+        listed = np.compress(is_listed[order].ravel(), np.add(slots[order], starts[:-1], dtype=np.int32))
         self._cases = _Cases(
             cases.states[order].T.astype(np.int32, order="C").ravel(),
             cases.weights[order],
@@ -58,7 +60,7 @@ class Gains:
             starts,
             starts[:-1] + commonest,
             starts_of(lengths[order]),
-            np.compress(is_listed[order].ravel(), np.add(slots[order], starts[:-1], dtype=np.int32)),
+            listed,
         )
         self._entries = np.empty(len(order), np.int64)
         self._latest: tuple[tuple[int, ...], Floats] = (), np.empty(0)
