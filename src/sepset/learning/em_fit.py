@@ -81,7 +81,7 @@ def fit_by_em(
     # Each row's weight is shared out as the table has it, so that the counts give just that table.
     with np.errstate(under="ignore"):
         shared = np.bincount(rows, expected.counts + pseudo_counts)[rows] * np.exp(logs)
-    counts, cases = parameters.spread(shared), parameters.spread(expected.counts, 0.0)
+    counts, cases = parameters.spread(np.asarray(shared, np.float64)), parameters.spread(expected.counts, 0.0)
     return Estimate(
         parameters.tables_at(logs), np.where(counts < 0, np.nan, counts), cases, vector[size:]
     ), history

@@ -208,7 +208,7 @@ def _checked(options: Options, is_bayesian: bool) -> Options:
         raise ModelError("a Markov network is smoothed by penalty=, and takes no prior")
     if not is_bayesian and (options.confidence is not None or options.update):
         raise ModelError("only a Bayesian network has counts, and so takes confidence= and update=True")
-    given = options._asdict() | {"tolerance": _check_amount(options.tolerance, "tolerance")}
+    given: dict[str, Any] = options._asdict() | {"tolerance": _check_amount(options.tolerance, "tolerance")}
     for name in ("prior", "penalty", "confidence"):
         given[name] = None if given[name] is None else _check_amount(given[name], name)
     for name in ("seed", "max_iterations", "starts"):

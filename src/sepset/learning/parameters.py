@@ -50,7 +50,8 @@ class Constraints:
 
     def with_shared_numbers(self, tables: Tables) -> Tables:
         """The tables end to end, each with the entries, and so the zeros, of the one that it is tied to."""
-        if self.is_owner.all() and self._model.is_bayesian:  # Its tables lie end to end already.
+        ends = np.append(tables.value_starts, len(tables.values))
+        if self.is_owner.all() and np.array_equal(ends, starts_of(tables.sizes)):
             return tables
         shared = tables._replace(
             value_starts=tables.value_starts[self.tied_to], is_log=tables.is_log[self.tied_to]
