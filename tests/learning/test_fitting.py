@@ -517,3 +517,15 @@ def test_a_blank_structure_can_be_saved_costed_and_drawn(tmp_path):
     for name in ("bif", "xml", "net", "xdsl", "uai", "fg"):
         with pytest.raises(sepset.SepsetError, match="fit"):
             sepset.save(structure, tmp_path / f"structure.{name}")
+
+
+def test_em_passes_over_the_cases_once_at_each_point(asia, monkeypatch):
+    points, expect = [], CaseData.expect
+
+    def watched(data, tables, normals):
+        points.append(tables.values.tobytes())
+        return expect(data, tables, normals)
+
+    monkeypatch.setattr(CaseData, "expect", watched)
+    sepset.fit(blank(asia), frame_of(asia, draw(enumerated(asia), 500, np.random.default_rng(0), 0.2)))
+    assert len(set(points)) == len(points) > 2

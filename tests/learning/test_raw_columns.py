@@ -166,3 +166,16 @@ def test_with_a_target_numbers_are_cut_where_the_class_changes():
 def test_a_bad_table_names_its_cause(frame, options, cause):
     with pytest.raises(EvidenceError, match=cause):
         sepset.learn(frame, **options)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}, {"missing": ["-99", "NA"]}])
+def test_text_reads_alike_whether_or_not_its_column_repeats(convert, options):
+    cells = ["7", "-99", "1.250", "2.5", "1e2", " 3", "007", "NA", "", None, "many", "-0"]
+    frame = pd.DataFrame({"x": np.geomspace(0.1, 2000, ROWS), "group": ["a"] * 25 + ["b"] * 35})
+    tree = sepset.JunctionTree(sepset.learn(frame, "naive", "group", bins=8))
+    repeated, varied = (
+        pl.DataFrame(tree.score(convert({"x": cells + more}), ["group"], **options))[: len(cells)]
+        for more in (cells, [*map(str, range(10, 40))])
+    )
+    assert repeated.equals(varied)
