@@ -64,7 +64,8 @@ class CaseData:
         self.hidden = own.named(np.flatnonzero(~is_seen[: len(own)]).tolist())
         self.irrelevant = own.named(np.flatnonzero(~self.is_relevant[: len(own)]).tolist())
         self.unused_columns = reading.schema.unused
-        self.counts, self._meets_zero = count_entries(tables, self.variables.cardinalities, cases)
+        self.counts, meets_zero = count_entries(tables, self.variables.cardinalities, cases)
+        self._ruled_out: list[int] = cases.rows[meets_zero].tolist()
 
     def expect(self, tables: Tables, normals: Normals) -> Expected:
         """One pass over the cases and any measurements, under other numbers for the tables."""
@@ -121,13 +122,14 @@ class CaseData:
 
     def require_possible(self, impossible_rows: Iterable[int] = ()) -> None:
         """Raise for the first row that is known to be impossible, or that picks a zero."""
-        if (line := min([*impossible_rows, *self.cases.rows[self._meets_zero]], default=None)) is None:
+        if not (lines := [*self._ruled_out, *impossible_rows]):
             return
+        line = int(min(lines))
         states = self.cases.states[self.cases.rows == line][0].tolist()
         evidence = Evidence({at: state for at, state in enumerate(states) if state != UNOBSERVED}, {}, {})
         error = impossible(Planner(assemble(self.variables, self.tables), self.settings), evidence)
         schema, conflict = self._reading.schema, self.variables.positions(error.conflict, "the conflict")
-        where = self._reading.table.place(int(line))
+        where = self._reading.table.place(line)
         if names := [schema.names[at] for at, variable in schema.evidence.items() if variable in conflict]:
             where += f", {'column' if len(names) == 1 else 'columns'} {listing(names)}"
         raise ImpossibleEvidenceError(f"{where}: {error}. A zero in a given table stays zero", error.conflict)

@@ -25,11 +25,11 @@ class Likelihood:
         """The cases' log weight, which in a Bayesian network is the log-likelihood, and expected counts."""
         # Each stage of a fit begins where the one before ended, and that needs no second pass.
         if not (self._latest and np.array_equal(self._latest[0], vector)):
-            parameters = self.parameters
-            logs, rest = np.split(vector, [len(parameters.entries)])
-            normals = self.components.normals(rest) if self.components else {}
-            found = self.data.expect(parameters.tables._replace(values=parameters.spread(logs)), normals)
-            self._latest = vector, found._replace(counts=parameters.pool(found.counts))
+            parameters, size = self.parameters, len(self.seen)
+            normals = self.components.normals(vector[size:]) if self.components else {}
+            tables = parameters.tables._replace(values=parameters.spread(vector[:size]))
+            log_weight, counts, sums = self.data.expect(tables, normals)
+            self._latest = vector, Expected(log_weight, parameters.pool(counts), sums)
         return self._latest[1]
 
     def gradient(self, logs: Floats) -> Expected:
