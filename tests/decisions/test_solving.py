@@ -243,7 +243,7 @@ def test_the_policies_of_a_chain_share_a_query_and_keep_its_least_likely_situati
         {("a", at): [("s", at)] for at in range(steps)},
         [Utility([("s", at), ("a", at)], [[1, 0], [0, 1], [1, 0]]) for at in range(steps)],
     ).solve()
-    monkeypatch.delattr("sepset.decisions.strategy.table_over")
+    monkeypatch.delattr("sepset.decisions.expectations.table_over")
     assert [policy.to_dict() for policy in strategy.policy.values()] == [{0: 0, 1: 1, 2: None}] * steps
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from sepset.decisions.relevance import Diagram, Expectation
 from sepset.engine.job import Job, Settings
 from sepset.engine.questions import LogGradients
+from sepset.engine.scaled import Scaled
 from sepset.engine.weights import Weights
 from sepset.inference.marginals.joints import table_over
 from sepset.inference.planner import Planner, last_factors
@@ -66,6 +67,14 @@ class Conditional(NamedTuple):
         """The term's expected value."""
         weighted = self.rows * term.spread(self.given + self.hidden)
         return Term(self.given, np.add.reduce(weighted, tuple(range(len(self.given), weighted.ndim - 1))))
+
+
+def situations(planner: Planner, evidence: Evidence, observations: list[int]) -> Scaled:
+    """The weight of each joint state of some observations, if earlier decisions are taken at random."""
+    if not observations:
+        return Scaled(np.ones(()), in_logs=False)
+    job = planner.planned_job(evidence, observations, targets=observations)
+    return table_over(planner, job, observations)
 
 
 def small_log_joints(

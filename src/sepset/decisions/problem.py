@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 from sepset.decisions.expectations import Term
 from sepset.decisions.induction import Choice, induce
+from sepset.decisions.limited_memory import Limited, limit_memory
 from sepset.decisions.relevance import Diagram, Schedule
 from sepset.decisions.utility import Utility
 from sepset.engine.job import Settings
+from sepset.inference.planner import Planner
 from sepset.model.evidence import Evidence
 from sepset.model.model import Model, blanks_of, outline_of, with_observed_roots
 from sepset.model.variables import Name
@@ -50,9 +52,13 @@ class Problem(NamedTuple):
             )
         return cls(Diagram(model, [term.scope for term in terms]), utilities=terms, **fields)
 
-    def solve(self, evidence: Evidence, settings: Settings) -> tuple[float, dict[int, Choice]]:
-        """The greatest expected utility, and the choice at each open decision."""
-        return induce(self.diagram, self.schedule, self.utilities, evidence, settings)
+    def solve(self, evidence: Evidence, settings: Settings) -> tuple[float, dict[int, Choice], Limited]:
+        """The greatest expected utility, the choice at each open decision, and those that lack recall."""
+        value, choices = induce(self.diagram, self.schedule, self.utilities, evidence, settings)
+        if not self.known_without_recall:
+            return value, choices, {}
+        planner = Planner(self.diagram.model, settings._replace(progress=None))
+        return value, choices, limit_memory(choices, self.known_without_recall, planner, evidence)
 
     def without_blanks(self, evidence: Evidence) -> "Problem":
         """With each observed root that has no table set to its label. Any other blank is refused."""

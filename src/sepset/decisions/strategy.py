@@ -2,21 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sepset.decisions.decision_order import in_order
-from sepset.decisions.expectations import small_log_joints
+from sepset.decisions.expectations import situations, small_log_joints
 from sepset.decisions.induction import Choice
 from sepset.decisions.policy import Policy
 from sepset.decisions.problem import Problem
-from sepset.decisions.relevance import Schedule
 from sepset.engine.job import Settings
-from sepset.engine.scaled import Scaled
 from sepset.inference.conflicts import impossible
-from sepset.inference.marginals.joints import table_over
 from sepset.inference.planner import Planner
 from sepset.inference.posterior import Posterior
 from sepset.inference.settings import pickled_limits
@@ -27,7 +23,7 @@ from sepset.model.model import Model
 from sepset.model.results import ResultDict
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import EvidenceError, ModelError, listing
+from sepset.runtime.errors import EvidenceError, ModelError
 from sepset.runtime.pickles import Pickled
 from sepset.runtime.properties import cached_property
 
@@ -43,18 +39,13 @@ class Strategy(Displayed, Pickled):
     In the examples, `oil()` stands for `load("examples/oil.xdsl")`.
     """
 
-    # The observations and regrets of each decision that has forgotten something which bears on it.
-    _limited: Mapping[int, tuple[list[int], Floats]] = {}
-
     def __init__(self, problem: Problem, evidence: Evidence, settings: Settings) -> None:
         self._set_up(problem, evidence, settings)
         self._check_evidence()
         if problem.order_is_open and problem.known_without_recall is None:
             # Evidence on a common effect can make the order matter.
             in_order(problem.diagram, problem.schedule, evidence)
-        self._expected_utility, self._choices = problem.solve(evidence, settings)
-        for decision in self._choices if problem.known_without_recall else ():
-            self._limit_memory(decision, problem.known_without_recall or {})
+        self._expected_utility, self._choices, self._limited = problem.solve(evidence, settings)
 
     def _set_up(self, problem: Problem, evidence: Evidence, settings: Settings) -> None:
         self._problem, self._evidence, self._variables = problem, evidence, problem.diagram.variables
@@ -82,31 +73,6 @@ class Strategy(Displayed, Pickled):
         )
         self._expected_utility, self._limited = state["expected_utility"], state["limited"]
         self._choices = {at: Choice(**choice) for at, choice in state["choices"].items()}
-
-    def _limit_memory(self, decision: int, parents: Schedule) -> None:
-        """Keep the options that are best whatever a decision has forgotten. Refuse if there are none."""
-        choice, known = self._choices[decision], set(parents[decision])
-        if known.issuperset(choice.observations):
-            return
-        for earlier in takewhile(decision.__ne__, self._choices):
-            # What was decided follows from its policy.
-            if known.issuperset(self._limited.get(earlier, self._choices[earlier])[0]):
-                known.add(earlier)
-        if not (forgotten := {axis: at for axis, at in enumerate(choice.observations) if at not in known}):
-            return
-        never, regrets = self._situations(choice.observations).logs() == -np.inf, choice.regrets()
-        worst = np.where(never[..., None] & (regrets < np.inf), 0, regrets).max(axis=tuple(forgotten))
-        if worst.min(axis=-1).any():
-            name, *missing = self._variables.named([decision, *forgotten.values()])
-            raise ModelError(
-                "the best policy relies on memory, which the network's source does not assume: it lacks "
-                f"the arcs into {name!r} from {listing(missing)}. sepset does not solve limited-memory "
-                "diagrams. Add the arcs, or load it with recall=True (--recall) if nothing is forgotten"
-            )
-        self._limited = {
-            **self._limited,
-            decision: ([at for at in choice.observations if at in known], worst),
-        }
 
     def _check_evidence(self) -> None:
         names, evidence = self._variables.names, self._evidence
@@ -193,7 +159,7 @@ class Strategy(Displayed, Pickled):
         if not solved._choices:
             return Outcome(value, log_z, np.ones(1), np.zeros((1, 1, 2)), np.ones((1, 1), np.bool_))
         decision, choice = next(iter(solved._choices.items()))
-        chances = solved._situations(choice.observations).probabilities().ravel()
+        chances = situations(solved._planner, self._evidence, choice.observations).probabilities().ravel()
         allowed = self._allowed(decision)
         totals = choice.totals[..., allowed, :].reshape(len(chances), -1, 2)
         return Outcome(
@@ -239,19 +205,13 @@ class Strategy(Displayed, Pickled):
             values = np.array([self._expected_utility])
         elif position == next(iter(self._choices), None):
             observations, regrets = self._choices[position].observations, self._choices[position].regrets()
-            chances = self._situations(observations).probabilities()
+            chances = situations(self._planner, self._evidence, observations).probabilities()
             values = self._expected_utility - np.tensordot(chances, regrets[..., allowed], len(observations))
         else:  # What is best before it depends on the option, so each is solved for.
             taken = (
                 self._evidence._replace(observed=self._evidence.observed | {position: at}) for at in allowed
             )
-            settings = self._planner.settings
-            if self._problem.known_without_recall is None:
-                values = np.array([self._problem.solve(each, settings)[0] for each in taken])
-            else:  # Each solution must do without recall too.
-                values = np.array(
-                    [Strategy(self._problem, each, settings).expected_utility for each in taken]
-                )
+            values = np.array([self._problem.solve(each, self._planner.settings)[0] for each in taken])
         pairs = zip(map(labels.__getitem__, allowed), values.tolist(), strict=True)
         return ResultDict(pairs, ("option", "expected_utility"))
 
@@ -299,32 +259,21 @@ class Strategy(Displayed, Pickled):
         options = np.arange(self._problem.diagram.counts[decision])
         return [], np.where(options == self._evidence.observed[decision], 0, np.inf)
 
-    def _situations(self, observations: list[int]) -> Scaled:
-        """The weight of each, if earlier decisions are taken at random."""
-        if not observations:
-            return Scaled(np.ones(()), in_logs=False)
-        job = self._planner.planned_job(self._evidence, observations, targets=observations)
-        return table_over(self._planner, job, observations)
-
     @cached_property
     def _small_situations(self) -> dict[int, Floats]:
-        """Their log weights at many decisions, since a query for each is quadratic on a chain."""
+        """The log weights of the situations at many decisions. A query for each is quadratic on a chain."""
         scopes = {at: choice.observations for at, choice in self._choices.items() if choice.observations}
         return small_log_joints(scopes, len(scopes), self._planner, self._evidence)
 
     def _policy(self, decision: int) -> Policy:
         if decision not in self._policies:
             observations, regrets = self._choice(decision)
-            logs = (
-                self._small_situations.get(decision)
-                if observations and decision not in self._limited
-                else None
-            )
-            can_arise = np.asarray(
-                (self._situations(observations).logs() if logs is None else logs) > -np.inf
-            )
+            if observations and decision not in self._limited and decision in self._small_situations:
+                logs = self._small_situations[decision]
+            else:
+                logs = situations(self._planner, self._evidence, observations).logs()
             variables = self._variables.select([*observations, decision])
-            self._policies[decision] = Policy(variables, regrets, can_arise)
+            self._policies[decision] = Policy(variables, regrets, np.asarray(logs > -np.inf))
         return self._policies[decision]
 
     def __repr__(self) -> str:
