@@ -28,7 +28,6 @@ from sepset.runtime.pickles import Pickled
 from sepset.runtime.properties import cached_property
 
 if TYPE_CHECKING:
-    from sepset.decisions.variation import Outcome, Variations
     from sepset.inference.sampling import Seed
     from sepset.inference.tornado import Tornado
 
@@ -121,11 +120,12 @@ class Strategy(Displayed, Pickled):
         >>> widest.variable, widest.label, round(widest.low, 6), round(widest.threshold, 3)
         ('oil', 'dry', 38.0, 0.458)
         """
-        from sepset.decisions.variation import DecisionTornado
+        from sepset.decisions.swings import DecisionTornado
+        from sepset.decisions.variation import Variations
         from sepset.inference.tornado import check_share
 
         by = check_share(by)
-        return DecisionTornado(self._variations(), by)
+        return DecisionTornado(Variations(self._problem, self._evidence, self._planner.settings), by)
 
     def acceptability(self, confidence: float | None = None, seed: "Seed" = 0) -> ResultDict[Label]:
         """For each option of the next decision, the share of 1,000 draws of the tables in which it is best.
@@ -136,35 +136,15 @@ class Strategy(Displayed, Pickled):
         >>> oil().solve().acceptability(confidence=1e9)
         {'yes': 1.0, 'no': 0.0}
         """
-        from sepset.decisions.variation import acceptability
+        from sepset.decisions.variation import Variations
         from sepset.inference.sampling import generator
 
         if (name := self.next_decision) is None:
             raise ModelError("no decision is left to take, so no option is best")
         options = map(self._variables[name].__getitem__, self._allowed(self._problem.decision(name)))
-        shares = acceptability(self._variations(), confidence, generator(seed))
+        variations = Variations(self._problem, self._evidence, self._planner.settings)
+        shares = variations.acceptability(confidence, generator(seed))
         return ResultDict(zip(options, shares.tolist(), strict=True), ("option", "share"))
-
-    def _variations(self) -> "Variations":
-        from sepset.decisions.variation import Variations
-
-        return Variations(self._problem, self._outcome_of, self._planner.settings)
-
-    def _outcome_of(self, problem: Problem) -> "Outcome":
-        """The solution of the problem with other numbers, under the same evidence."""
-        from sepset.decisions.variation import Outcome
-
-        solved = Strategy(problem, self._evidence, self._planner.settings)
-        value, log_z = solved.expected_utility, solved._given.log_z if self._evidence.variables() else 0.0
-        if not solved._choices:
-            return Outcome(value, log_z, np.ones(1), np.zeros((1, 1, 2)), np.ones((1, 1), np.bool_))
-        decision, choice = next(iter(solved._choices.items()))
-        chances = situations(solved._planner, self._evidence, choice.observations).probabilities().ravel()
-        allowed = self._allowed(decision)
-        totals = choice.totals[..., allowed, :].reshape(len(chances), -1, 2)
-        return Outcome(
-            value, log_z, chances, totals, choice.regrets()[..., allowed].reshape(len(chances), -1) == 0
-        )
 
     @property
     def evidence(self) -> dict[Name, Label]:

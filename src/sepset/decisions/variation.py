@@ -1,217 +1,190 @@
-"""Solve a decision network again under other numbers: for its tornado, and for draws of its tables."""
+"""Solve a decision network under many sets of numbers, which are its *members*, in one backward induction.
+
+One more variable says which member it is. It is a parent of each table that varies, and every decision
+observes it, so each member gets its own best policy. The engine then shares all the work that it can.
+"""
 
 import math
 import time
-from collections.abc import Callable, Iterable
-from copy import copy
-from functools import partial
-from itertools import product
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sepset.decisions.expectations import Term
+from sepset.decisions.expectations import Term, situations
 from sepset.decisions.problem import Problem
-from sepset.decisions.relevance import Diagram
+from sepset.decisions.relevance import Diagram, Schedule, stages
 from sepset.engine.execution.refusals import require_time
 from sepset.engine.job import Settings
-from sepset.inference.tornado import Swing, Tornado
+from sepset.inference.planner import Planner
 from sepset.inference.uncertainty import TableDraws
 from sepset.model.bayesian import children_of, row_lengths
+from sepset.model.decomposition import with_helper_variables
 from sepset.model.entries import Entries
-from sepset.model.model import scopes_of, with_tables
-from sepset.model.results import Row, Tabular
-from sepset.model.tables import runs
-from sepset.model.variables import Label, Name
-from sepset.runtime.arrays import Flags, Floats, starts_of
-from sepset.runtime.errors import ImpossibleEvidenceError
+from sepset.model.evidence import Evidence
+from sepset.model.model import assemble, scopes_of
+from sepset.model.tables import Tables
+from sepset.planning.hypergraph import hypergraph_of
+from sepset.planning.search import search
+from sepset.runtime.arrays import Flags, Floats, Ints, normalized, starts_of
 
-# A payoff's threshold is sought within so many times the largest payoff.
-_PAYOFF_REACH = 1000.0
-# Differences below this share of the gains and losses are rounding.
-_ROUNDING = 1e-11
-_MOST_HALVINGS = 50
+# The members of a block have about so many entries in all, each of which takes so many bytes with its copies.
+_ENTRIES_AT_ONCE, _BYTES_PER_ENTRY = 2**20, 64
+# An entry of a policy takes as much room as so many others.
+_POLICY_COPIES = 4
 _DRAWS = 1000
 
 
-class Outcome(NamedTuple):
-    """A solution: its expected utility and log Z and, by situation, the first decision's chances and options.
+class Outcomes(NamedTuple):
+    """The solutions of some members, along the first axis. The next two are of the first open decision."""
 
-    `totals` has the gains and losses of each option that is allowed.
-    """
-
-    expected_utility: float
-    log_z: float
-    chances: Floats
+    # NaN for a member that makes the evidence impossible.
+    expected_utilities: Floats
+    # By situation, the log probability of that and the evidence.
+    log_weights: Floats
+    # By situation and allowed option, the gains and losses.
     totals: Floats
     is_best: Flags
 
 
 class Variations:
-    """A problem with plain tables in place of its gates. `solve` takes it, or one with other numbers."""
+    """A problem whose numbers can be varied. `tables` has its probabilities, and then its payoffs."""
 
-    def __init__(self, problem: Problem, solve: Callable[[Problem], Outcome], settings: Settings) -> None:
-        self.entries, self._solve, self._settings = Entries(problem.diagram.model), solve, settings
-        self.problem = problem._replace(diagram=Diagram(self.entries.plain, problem.diagram.scopes))
-        variables, tables = scopes_of(self.entries.plain)
-        self.tables = tables = tables.end_to_end()
-        self.values, self._row_starts = tables.plain_values(), starts_of(row_lengths(variables, tables))
+    def __init__(self, problem: Problem, evidence: Evidence, settings: Settings) -> None:
+        self.problem, self._evidence, self._settings = problem, evidence, settings
+        self.entries = Entries(problem.diagram.model)
+        self._variables, tables = scopes_of(self.entries.plain)
+        tables = tables.end_to_end()
+        self._chances = tables._replace(is_log=np.zeros_like(tables.is_log), values=tables.plain_values())
+        self._payoffs = [np.nan_to_num(each.values) for each in problem.named]
+        payoffs = Tables.pack(problem.diagram.scopes, self._payoffs, [False] * len(self._payoffs))
+        self.tables = self._chances.extend(payoffs)
         self.is_chance = ~np.isin(children_of(tables), list(problem.schedule))
-        self.base, started = solve(self.problem), time.perf_counter()
-        self.with_values(self.values)
-        self._seconds = time.perf_counter() - started
+        # Nothing else moves with a payoff, so each is a row of its own.
+        lengths = np.append(row_lengths(self._variables, tables), np.ones(len(payoffs.values), np.int64))
+        self._row_starts, self._working_entries = starts_of(lengths), self._entries_to_solve()
 
-    def require_time(self, count: int) -> None:
-        require_time(count * self._seconds, self._settings, f"Solving the network {count:,} times")
+    def acceptability(self, confidence: Any, random: np.random.Generator) -> Floats:
+        """For each option of the first decision, the share of draws and situations in which it is best."""
+        numbers = np.flatnonzero(self.is_chance)
+        size, shares = self._most_members(numbers), []
+        blocks = (
+            (numbers, drawn[first : first + size])
+            for drawn in TableDraws(self.entries, numbers, confidence).blocks(_DRAWS, random)
+            for first in range(0, len(drawn), size)
+        )
+        for values, log_weights, _, is_best in self._solve_all(blocks, _DRAWS):
+            chances = normalized(log_weights, in_logs=True, axis=1)[..., None]
+            own = (chances * is_best / is_best.sum(axis=2, keepdims=True)).sum(axis=1)
+            shares.append(own[~np.isnan(values)])
+        return np.asarray(np.concatenate(shares).mean(axis=0))
 
-    def with_values(self, values: Floats) -> Outcome | None:
-        """The solution under other entries, or None if they make the evidence impossible."""
-        diagram = copy(self.problem.diagram)
-        tables = self.tables._replace(is_log=np.zeros_like(self.tables.is_log), values=values)
-        diagram.model = with_tables(diagram.model, tables)
-        try:
-            return self._solve(self.problem._replace(diagram=diagram))
-        except ImpossibleEvidenceError:
-            return None
+    def unchanged(self) -> Outcomes:
+        """The solution of one member with the problem's own numbers."""
+        return self._solve(np.empty(0, np.int64), np.empty((1, 0)))
 
-    def with_entry(self, place: int, value: float) -> Outcome | None:
-        """The solution with one entry changed, and the rest of its row in proportion."""
-        after, values = self._row_starts.searchsorted(place, "right"), self.values.copy()
-        row, values[place] = values[self._row_starts[after - 1] : self._row_starts[after]], 0
-        row *= (1 - value) / row.sum()
-        values[place] = value
-        return self.with_values(values)
+    def with_entries(self, places: Ints, values: Floats) -> Iterator[Outcomes]:
+        """Blocks of members, each with an entry of `tables` changed and the rest of its row in proportion."""
+        return self._solve_all(self._changed(places, values), len(places))
 
-    def with_payoff(self, number: int, place: int, payoff: float) -> Outcome | None:
-        """The solution with one payoff of one utility changed."""
-        terms = list(self.problem.utilities)
-        payoffs = np.array(terms[number].table[..., 0] - terms[number].table[..., 1])
-        payoffs.flat[place] = payoff * self.problem.named[number].weight
-        terms[number] = Term.of(terms[number].scope, payoffs)
-        return self._solve(self.problem._replace(utilities=terms))
+    def _changed(self, places: Ints, values: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """For each block, the tables that vary in it, and a row of their entries for each member."""
+        numbers, owners = np.unique(
+            self.tables.value_starts.searchsorted(places, "right") - 1, return_inverse=True
+        )
+        if len(places) > self._most_members(numbers):
+            half = len(places) // 2
+            yield from self._changed(places[:half], values[:half])
+            yield from self._changed(places[half:], values[half:])
+        elif len(places):
+            varied = self.tables.take(numbers).end_to_end()
+            shifts = (varied.value_starts - self.tables.value_starts[numbers])[owners]
+            after = self._row_starts.searchsorted(places, "right")
+            spans = np.column_stack([self._row_starts[after - 1], places, self._row_starts[after]])
+            members = np.tile(varied.values, (len(places), 1))
+            for member, (start, place, end), value in zip(
+                members, spans + shifts[:, None], values, strict=True
+            ):
+                member[place] = 0
+                member[start:end] *= (1 - value) / (member[start:end].sum() or 1)
+                member[place] = value
+            yield numbers, members
 
+    def _solve_all(self, blocks: Iterable[tuple[Ints, Floats]], count: int) -> Iterator[Outcomes]:
+        """The first block tells whether all `count` members are within the work limit."""
+        for at, (numbers, members) in enumerate(blocks):
+            started = time.perf_counter()
+            found = self._solve(numbers, members)
+            if at == 0:
+                seconds = (time.perf_counter() - started) * count / len(members)
+                require_time(seconds, self._settings, f"Solving the network {count:,} times")
+            yield found
 
-def acceptability(variations: Variations, confidence: Any, random: np.random.Generator) -> Floats:
-    """For each option of the first decision, the share of draws and situations in which it is best."""
-    wanted, values = np.flatnonzero(variations.is_chance), variations.values.copy()
-    draws = TableDraws(variations.entries, wanted, confidence)
-    places = runs(variations.tables.value_starts[wanted], variations.tables.sizes[wanted])
-    variations.require_time(_DRAWS)
-    shares = []
-    for block in draws.blocks(_DRAWS, random):
-        for drawn in block:
-            values[places] = drawn
-            if found := variations.with_values(values):
-                shares.append(found.chances @ (found.is_best / found.is_best.sum(axis=1, keepdims=True)))
-    return np.asarray(np.mean(shares, axis=0))
-
-
-class _Number(NamedTuple):
-    """A number that can be varied: what it is, its value, its range, and the solution at another value."""
-
-    about: tuple[Name, dict[Name, Label], Label]
-    value: float
-    least: float
-    most: float
-    solve: Callable[[float], Outcome | None]
-
-
-class DecisionTornado(Tornado):
-    """The tornado of an expected utility. Each threshold is found when it is first asked for."""
-
-    def __init__(self, variations: Variations, by: float) -> None:
-        self._base, self._thresholds = variations.base, dict[int, float]()
-        self._numbers = [*_probabilities(variations), *_payoffs(variations)]
-        variations.require_time(2 * len(self._numbers))
-        ends = np.empty((3, len(self._numbers)))
-        for at, each in enumerate(self._numbers):
-            step = by * abs(each.value)
-            found = each.solve(each.value - step), each.solve(min(each.most, each.value + step))
-            ends[:, at] = each.value, *(own.expected_utility if own else math.nan for own in found)
-        varied = np.arange(len(self._numbers))
-        super().__init__(
-            "expected utility", self._base.expected_utility, by, variations.entries, varied, ends
+    def _solve(self, numbers: Ints, members: Floats) -> Outcomes:
+        problem, count, member = self._with_members(numbers, members), len(members), len(self._variables)
+        start, *choices = problem.solve(self._evidence, self._settings)[1].values()
+        choice = choices[0] if choices else start
+        scope = [member, *(at for at in choice.observations if at < member)]
+        planner = Planner(problem.diagram.model, self._settings)
+        logs = situations(planner, self._evidence, scope).logs().reshape(count, -1) + math.log(count)
+        # A choice on which no varied table bears has no axis for the members.
+        rows = (count if member in choice.observations else 1, logs.shape[1], -1)
+        allowed = slice(None) if choice.allowed is None else choice.allowed
+        totals = choice.totals[..., allowed, :].reshape(*rows, 2)
+        is_best = choice.regrets()[..., allowed].reshape(rows) == 0
+        values = (start.totals[..., 0] - start.totals[..., 1]).ravel()
+        return Outcomes(
+            np.where(logs.max(axis=1) > -np.inf, values, np.nan),
+            logs,
+            np.broadcast_to(totals, (count, *totals.shape[1:])),
+            np.broadcast_to(is_best, (count, *is_best.shape[1:])),
         )
 
-    @property
-    def _headings(self) -> tuple[str, ...]:
-        return Swing._fields
+    def _with_members(self, numbers: Ints, members: Floats) -> Problem:
+        """The problem with a variable for the member, and a `start` that is decided first and has one option.
 
-    def _make(self, number: int) -> Swing:
-        own = self._numbers[self._varied.item(number)]
-        if number not in self._thresholds:
-            self._thresholds[number] = _threshold(own, self._base)
-        value, low, high = self._ends[:, number].tolist()
-        return Swing(*own.about, value, low, high, self._thresholds[number])
+        Every utility depends on the start, so that its choice holds each member's expected utility.
+        """
+        problem, count, member = self.problem, len(members), len(self._variables)
+        start, first_payoff = member + 1, len(self._chances.sizes)
+        scopes = [[*scope, start] for scope in problem.diagram.scopes]
+        payoffs = [table[..., None] for table in self._payoffs]
+        added_scopes, added = [[member], [start]], [np.full(count, 1 / count), np.ones(1)]
+        sources = np.arange(first_payoff + len(added))
+        parts = np.split(members, starts_of(self.tables.sizes[numbers])[1:-1], axis=1)
+        for number, entries in zip(numbers.tolist(), parts, strict=False):
+            if (at := number - first_payoff) >= 0:
+                scopes[at], payoffs[at] = [member, *scopes[at]], entries.reshape(count, *payoffs[at].shape)
+            else:
+                sources[number] = first_payoff + len(added)
+                added_scopes.append([member, *self.tables.scope(number)])
+                added.append(entries)
+        tables = self._chances.extend(Tables.pack(added_scopes, added, [False] * len(added)))
+        variables = with_helper_variables(self._variables, [count, 1])
+        model = assemble(variables, tables.take(sources).end_to_end(), bayesian=True)
+        terms = [
+            Term.of(scope, utility.weight * table)
+            for scope, utility, table in zip(scopes, problem.named, payoffs, strict=True)
+        ]
 
-    def _rows(self) -> Iterable[Row]:
-        return (each._row() for each in self)
+        def informed(schedule: Schedule) -> Schedule:
+            return {start: [member]} | {at: [member, start, *known] for at, known in schedule.items()}
 
-    to_frame = Tabular.to_frame
+        limits = problem.known_without_recall and informed(problem.known_without_recall)
+        return Problem(Diagram(model, scopes), informed(problem.schedule), terms, known_without_recall=limits)
 
+    def _entries_to_solve(self) -> float:
+        """About how many entries a member needs besides its tables, for the largest policy and product."""
+        diagram = self.problem.diagram
+        policies = (
+            math.prod(diagram.counts[at] for at in (*observations, decision))
+            for decision, observations, _ in stages(diagram, self.problem.schedule, self._evidence)
+            if decision is not None
+        )
+        plan = search(hypergraph_of(self._chances, self._variables.cardinalities), 0)
+        return _POLICY_COPIES * max(policies, default=1) + math.exp2(min(plan.log2_largest, 64))
 
-def _probabilities(variations: Variations) -> Iterable[_Number]:
-    entries = variations.entries
-    is_chance = np.repeat(variations.is_chance, variations.tables.sizes)[entries.places]
-    for at in np.flatnonzero(is_chance & (entries.values > 0) & (entries.values < 1)).tolist():
-        *given, (variable, label) = entries.labels_at(at)
-        solve = partial(variations.with_entry, entries.places.item(at))
-        yield _Number((variable, dict(given), label), entries.values.item(at), 0, 1, solve)
-
-
-def _payoffs(variations: Variations) -> Iterable[_Number]:
-    problem = variations.problem
-    variables = problem.diagram.variables
-    reach = _PAYOFF_REACH * max((float(term.table.max()) for term in problem.utilities), default=0)
-    for number, utility in enumerate(problem.named):
-        for place, labels in enumerate(product(*map(variables.__getitem__, utility.scope))):
-            if (payoff := np.nan_to_num(utility.values.item(place))) and utility.weight:
-                about = utility.name, dict(zip(utility.scope, labels, strict=True)), None
-                solve, most = partial(variations.with_payoff, number, place), reach / abs(utility.weight)
-                yield _Number(about, float(payoff), -most, most, solve)
-
-
-class _Worths(NamedTuple):
-    """By situation, times its weight: the worth of the chosen option, of the best other, and a scale."""
-
-    chosen: Floats
-    rival: Floats
-    size: Floats
-
-
-def _threshold(number: _Number, base: Outcome) -> float:
-    """The nearest value beyond which, in some situation, another option is better than the one now chosen."""
-    if (options := base.is_best.shape[1]) == 1:
-        return math.nan
-    is_chosen, is_possible = base.is_best.argmax(axis=1)[:, None] == np.arange(options), base.chances > 0
-
-    def worths(found: Outcome | None) -> _Worths:
-        if found is None:
-            return _Worths(*np.zeros((3, len(is_chosen))))
-        worth = found.totals[..., 0] - found.totals[..., 1]
-        weights = is_possible * found.chances * math.exp(found.log_z - base.log_z)
-        rivals = np.where(is_chosen, -np.inf, worth).max(axis=1)
-        return _Worths(*(weights * [worth[is_chosen], rivals, found.totals.max(axis=(1, 2))]))
-
-    def crossing(near: float, at_near: _Worths, far: float, at_far: _Worths, halvings: int) -> float:
-        """A weighted worth is convex, so it is below its chord by at most twice as much as midway."""
-        at_middle = worths(number.solve(middle := (near + far) / 2))
-        below_chord = _Worths(*(np.add(at_near, at_far) / 2 - at_middle))
-        rounding = _ROUNDING * np.maximum(at_near.size, at_far.size)
-        near_leads, far_leads = at_near.chosen - at_near.rival, at_far.chosen - at_far.rival
-        if (np.minimum(near_leads, far_leads) - 2 * below_chord.chosen >= -rounding).all():
-            return math.nan
-        if (np.maximum(below_chord.chosen, below_chord.rival) <= rounding).all() or not halvings:
-            is_lost = far_leads < -rounding
-            shares = near_leads[is_lost] / (near_leads - far_leads)[is_lost]
-            return near + (far - near) * float(shares.min()) if is_lost.any() else math.nan
-        first = crossing(near, at_near, middle, at_middle, halvings - 1)
-        return crossing(middle, at_middle, far, at_far, halvings - 1) if math.isnan(first) else first
-
-    ends = number.least, number.most
-    found = [
-        crossing(number.value, worths(base), end, worths(number.solve(end)), _MOST_HALVINGS) for end in ends
-    ]
-    return min(
-        (at for at in found if not math.isnan(at)), key=lambda at: abs(at - number.value), default=math.nan
-    )
+    def _most_members(self, numbers: Ints) -> int:
+        """The size of a block in which some tables vary."""
+        room = min(_ENTRIES_AT_ONCE, (self._settings.memory or math.inf) / _BYTES_PER_ENTRY)
+        return max(1, int(room / (self._working_entries + self.tables.sizes[numbers].sum())))
