@@ -19,12 +19,11 @@ from sepset.decisions.utility import Utility, placed, relabelled, with_undefined
 from sepset.inference.possible import can_arise, with_undefined_rows
 from sepset.inference.settings import Limits, check_settings
 from sepset.model.annotations import Annotations, HasAnnotations
-from sepset.model.arcs import arcs_only
-from sepset.model.editing import listed_factors, require_distinct
+from sepset.model.editing import listed_factors, renamed_variables, require_distinct
 from sepset.model.evidence import Findings, Likelihoods, resolve
 from sepset.model.factor import Factor
 from sepset.model.intervals import is_number
-from sepset.model.model import Compound, Model, annotated, annotations_of, outline_of, with_saved_evidence
+from sepset.model.model import Compound, Model, annotated, outline_of, with_saved_evidence
 from sepset.model.printing import counted
 from sepset.model.rows import row_index, with_row
 from sepset.model.tables import labelled
@@ -136,8 +135,7 @@ class DecisionNetwork(HasAnnotations, Compound):
     @property
     def decisions(self) -> dict[Name, tuple[Name, ...]]:
         """Each decision in order, with what was given as observed before it."""
-        variables = self._problem.diagram.variables
-        return {variables.names[at]: variables.named(known) for at, known in self._problem.schedule.items()}
+        return self._problem.diagram.named(self._problem.schedule)
 
     @property
     def utilities(self) -> tuple[Utility, ...]:
@@ -150,7 +148,8 @@ class DecisionNetwork(HasAnnotations, Compound):
         return self._problem.diagram.model.saved_evidence
 
     def _annotated(self, changes: Mapping[str, Any]) -> "DecisionNetwork":
-        return with_notes(self, annotations_of(skeleton_of(self).annotate(**changes)), self.saved_evidence)
+        nodes = outline_of(self._arcs).variables
+        return with_notes(self, self._annotations.updated(nodes, changes), self.saved_evidence)
 
     def table(self, name: Name) -> Factor | Utility:
         """A chance variable's conditional table, with its parents first, or the `Utility` of that name."""
@@ -214,8 +213,8 @@ class DecisionNetwork(HasAnnotations, Compound):
         labels: Mapping[Name, Mapping[Label, Label]] | None = None,
     ) -> "DecisionNetwork":
         """A copy of the network with new names or labels, as by `Model.rename`. Utilities have names too."""
-        nodes = skeleton_of(self).rename(names)
-        new_names, (diagram, schedule, *_) = list(nodes.variables), self._problem
+        nodes = renamed_variables(outline_of(self._arcs).variables, names, None)
+        new_names, (diagram, schedule, *_) = nodes.names, self._problem
         model = diagram.model.rename(dict(zip(self.variables, new_names, strict=False)), labels)
         variables = outline_of(model).variables
         decisions = {variables.names[at]: variables.named(known) for at, known in schedule.items()}
@@ -225,11 +224,11 @@ class DecisionNetwork(HasAnnotations, Compound):
                 self.utilities, diagram.scopes, new_names[len(variables) :], strict=True
             )
         ]
-        return self._rebuilt(model, decisions, utilities, annotations_of(nodes))
+        return self._rebuilt(model, decisions, utilities, self._annotations.carried(nodes, names))
 
     @cached_property
     def _arcs(self) -> Model:
-        return _arcs_of(self, known_without_recall(self) or self.decisions)
+        return self._problem.arcs(self._problem.known_without_recall or self._problem.schedule)
 
     def _place_of(self, utility: Utility) -> int:
         """The position of the utility that a new one replaces."""
@@ -385,10 +384,7 @@ def from_arcs(
 
 def known_without_recall(network: DecisionNetwork) -> dict[Name, list[Name]] | None:
     """All that each decision knows, if the network does not assume that nothing is forgotten."""
-    diagram, schedule, _, _, known, _ = network._problem
-    if known is None:
-        return None
-    return {diagram.variables.names[at]: list(diagram.variables.named(known[at])) for at in schedule}
+    return None if network._problem.known_without_recall is None else information_arcs(network, False)
 
 
 def with_recall(network: DecisionNetwork) -> DecisionNetwork:
@@ -419,9 +415,14 @@ def information_arcs(network: DecisionNetwork, remembered: bool) -> dict[Name, l
 
     Programs that assume no memory need what is `remembered` too, where it can bear on the decision.
     """
-    if (limited := known_without_recall(network)) is not None:
-        return limited
-    diagram, schedule, _, order_is_open, *_ = network._problem
+    named = network._problem.diagram.named(_information_arcs(network._problem, remembered))
+    return {decision: list(parents) for decision, parents in named.items()}
+
+
+def _information_arcs(problem: Problem, remembered: bool) -> Schedule:
+    diagram, schedule, _, order_is_open, limited, _ = problem
+    if limited is not None:
+        return {decision: limited[decision] for decision in schedule}
     parents = {decision: list(known) for decision, known in schedule.items()}
     for decision, observations, _ in stages(diagram, schedule) if remembered else ():
         if decision is not None:
@@ -430,7 +431,7 @@ def information_arcs(network: DecisionNetwork, remembered: bool) -> dict[Name, l
     for place, (first, second) in enumerate(pairwise(schedule)):
         if not (order_is_open or earlier[second] >> place & 1):
             parents[second].append(first)
-    return {diagram.variables.names[at]: list(diagram.variables.named(own)) for at, own in parents.items()}
+    return parents
 
 
 def chance_model_of(network: DecisionNetwork) -> Model:
@@ -446,18 +447,8 @@ def consequences_in(network: DecisionNetwork, findings: Findings, likelihoods: L
 
 def skeleton_of(network: DecisionNetwork) -> Model:
     """The arcs and annotations of all nodes, utilities too, as a model whose variables have one state."""
-    nodes = _arcs_of(network, information_arcs(network, remembered=False))
+    nodes = network._problem.arcs(_information_arcs(network._problem, remembered=False))
     return annotated(nodes, network._annotations._asdict())
-
-
-def _arcs_of(network: DecisionNetwork, observed: Mapping[Name, Iterable[Name]]) -> Model:
-    """The graph of all nodes, with an arc into each decision from what is `observed` before it."""
-    diagram = network._problem.diagram
-    parents = diagram.parents | dict(enumerate(diagram.scopes, len(network.variables)))
-    for name, known in observed.items():
-        parents[diagram.variables.position(name)] = diagram.variables.positions(known, "parents")
-    names = [*network.variables, *(each.name for each in network.utilities)]
-    return arcs_only(names, map(parents.__getitem__, range(len(names))))
 
 
 def with_notes(network: DecisionNetwork, annotations: Annotations, saved: Findings) -> DecisionNetwork:

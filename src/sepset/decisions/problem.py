@@ -9,6 +9,7 @@ from sepset.decisions.relevance import Diagram, Schedule
 from sepset.decisions.utility import Utility
 from sepset.engine.job import Settings
 from sepset.inference.planner import Planner
+from sepset.model.arcs import arcs_only
 from sepset.model.evidence import Evidence
 from sepset.model.model import Model, blanks_of, outline_of, with_observed_roots
 from sepset.model.variables import Name
@@ -70,6 +71,13 @@ class Problem(NamedTuple):
         if model is self.diagram.model:
             return self
         return self._replace(diagram=Diagram(model, self.diagram.scopes))
+
+    def arcs(self, observed: Schedule) -> Model:
+        """The graph of all nodes, with an arc into each decision from what is `observed` before it."""
+        diagram = self.diagram
+        parents = diagram.parents | {decision: observed[decision] for decision in self.schedule}
+        names = [*diagram.variables, *(each.name for each in self.named)]
+        return arcs_only(names, [*map(parents.__getitem__, range(len(parents))), *diagram.scopes])
 
     def decision(self, name: Name) -> int:
         """The position of a variable that must be a decision."""

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 from sepset.model.bayesian import topological_order
 from sepset.model.evidence import NO_EVIDENCE, Evidence
 from sepset.model.model import Model, graph_of, outline_of
+from sepset.model.variables import Name
 
 # Each decision in the order taken, with what is observed before it.
 Schedule: TypeAlias = Mapping[int, Sequence[int]]
@@ -24,6 +25,10 @@ class Diagram:
         self.variables, tables = outline_of(model)
         self.counts: list[int] = self.variables.cardinalities.tolist()
         self.parents = {variable: self.graph.parents(variable) for variable in topological_order(tables)}
+
+    def named(self, schedule: Schedule) -> dict[Name, tuple[Name, ...]]:
+        """A schedule with names in place of positions."""
+        return {self.variables.names[at]: self.variables.named(known) for at, known in schedule.items()}
 
     def latest_causes(self, decisions: Sequence[int]) -> list[int]:
         """For each variable, the place in `decisions` of the last that it is or descends from, or -1."""

@@ -27,16 +27,12 @@ class Annotations(NamedTuple):
     positions: Mapping[Name, Pair] = {}
     sizes: Mapping[Name, Pair] = {}
 
-    def carried(self, variables: Variables, renamed: Mapping[Name, Name]) -> "Annotations":
+    def carried(self, variables: Variables, renamed: Mapping[Name, Name] | None = None) -> "Annotations":
         """For the variables of an edited model, of which some have new names."""
-        parts: dict[str, Any] = {
-            part: {
-                new: value
-                for name, value in getattr(self, part).items()
-                if (new := renamed.get(name, name)) in variables
-            }
-            for part in BY_VARIABLE
-        }
+        new_names, parts = {} if renamed is None else dict(renamed), dict[str, Any]()
+        for part in BY_VARIABLE:
+            pairs = ((new_names.get(name, name), value) for name, value in getattr(self, part).items())
+            parts[part] = {name: value for name, value in pairs if name in variables}
         return self._replace(**parts)
 
     def updated(self, variables: Variables, changes: Mapping[str, Any]) -> "Annotations":

@@ -168,7 +168,7 @@ class Editable(HasGraph, HasAnnotations):
         edited = self._over(left := variables.select(np.flatnonzero(~is_removed).tolist()))
         edited._tables = tables._replace(scopes=(np.cumsum(~is_removed) - 1)[tables.scopes])
         edited._saved_evidence = {name: label for name, label in self._saved() if name in left}
-        edited._annotations = self._annotations.carried(left, {})
+        edited._annotations = self._annotations.carried(left)
         return edited._rebuild([], np.flatnonzero(~is_dropped))
 
     def rename(
@@ -202,7 +202,7 @@ class Editable(HasGraph, HasAnnotations):
                 for at, states in saved.one_of.items()
             },
         }
-        edited._annotations = self._annotations.carried(new, {} if names is None else dict(names))
+        edited._annotations = self._annotations.carried(new, names)
         return edited
 
     def do(self, settings: Findings) -> Self:

@@ -217,7 +217,7 @@ class Model(Editable, Displayed, Pickled):
         super_nodes = SuperNodes(variables, groups)
         merged = assemble(*super_nodes._merge_tables(tables))
         merged._super_nodes = super_nodes
-        merged._annotations = self._annotations.carried(merged._variables, {})
+        merged._annotations = self._annotations.carried(merged._variables)
         return merged
 
     def _state(self) -> dict[str, Any]:
