@@ -89,9 +89,7 @@ def small_log_joints(
     sizes = {key: size for key, shape in shapes.items() if (size := math.prod(shape)) <= _SMALL_JOINT}
     if not sizes or (domain := apply_evidence(planner.variables, evidence)) is None:
         return {}
-    ones = Tables.pack(
-        [scopes[key] for key in sizes], [_ONES[:size] for size in sizes.values()], [False] * len(sizes)
-    )
+    ones = Tables.pack([scopes[key] for key in sizes], [_ONES[:size] for size in sizes.values()])
     tables = planner.tables_for([*ones.scopes.tolist(), *evidence.variables()], domain)
     tables = (tables.extend(evidence.likelihood_tables()) if evidence.likelihoods else tables).extend(ones)
     plan = search(hypergraph_of(tables, domain.extents), 0)
@@ -177,7 +175,7 @@ def mean_of(
         selected[number][..., 1 + 2 * number : 3 + 2 * number] = term.table
     scopes = [[*map(places.__getitem__, term.scope), selector] for term in terms]
     tables = tables._replace(scopes=np.searchsorted(members, tables.scopes))
-    tables = tables.extend(Tables.pack(scopes, selected, [False] * len(terms)))
+    tables = tables.extend(Tables.pack(scopes, selected))
     gates = gates_of(diagram.model)
     own_gates = {place: gates[number] for place, number in enumerate(numbers.tolist()) if number in gates}
     model = with_tables(assemble(variables, tables), tables, gates=own_gates)

@@ -57,7 +57,7 @@ class Variations:
         tables = tables.end_to_end()
         self._chances = tables._replace(is_log=np.zeros_like(tables.is_log), values=tables.plain_values())
         self._payoffs = [np.nan_to_num(each.values) for each in problem.named]
-        payoffs = Tables.pack(problem.diagram.scopes, self._payoffs, [False] * len(self._payoffs))
+        payoffs = Tables.pack(problem.diagram.scopes, self._payoffs)
         self.tables = self._chances.extend(payoffs)
         self.is_chance = ~np.isin(children_of(tables), list(problem.schedule))
         # Nothing else moves with a payoff, so each is a row of its own.
@@ -159,7 +159,7 @@ class Variations:
                 sources[number] = first_payoff + len(added)
                 added_scopes.append([member, *self.tables.scope(number)])
                 added.append(entries)
-        tables = self._chances.extend(Tables.pack(added_scopes, added, [False] * len(added)))
+        tables = self._chances.extend(Tables.pack(added_scopes, added))
         variables = with_helper_variables(self._variables, [count, 1])
         model = assemble(variables, tables.take(sources).end_to_end(), bayesian=True)
         terms = [

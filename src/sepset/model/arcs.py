@@ -12,5 +12,5 @@ from sepset.model.variables import Name, Variables
 def arcs_only(names: Iterable[Name], parents: Iterable[Sequence[int]]) -> Model:
     """Each node has one state, and the parents at some positions."""
     scopes = [[*own, node] for node, own in enumerate(parents)]
-    tables = Tables.pack(scopes, [np.ones(1)] * len(scopes), [False] * len(scopes))
+    tables = Tables.pack(scopes, [np.ones(1)] * len(scopes))
     return assemble(Variables.declare(dict.fromkeys(names, 1)), tables, bayesian=True)

@@ -48,16 +48,16 @@ class Tables(NamedTuple):
 
     @classmethod
     def pack(
-        cls, scopes: Sequence[Sequence[int]], tables: Sequence[Floats], is_log: Sequence[bool]
+        cls, scopes: Sequence[Sequence[int]], tables: Sequence[Floats], is_log: Sequence[bool] | None = None
     ) -> "Tables":
-        """Lay valid tables end to end."""
+        """Lay valid tables end to end. By default none is in logs."""
         sizes = np.array([table.size for table in tables], np.int64)
         return cls(
             starts_of(np.array([len(scope) for scope in scopes], np.int64)),
             np.array([variable for scope in scopes for variable in scope], np.int64),
             starts_of(sizes)[:-1],
             sizes,
-            np.array(is_log, np.bool_),
+            np.zeros(len(sizes), np.bool_) if is_log is None else np.array(is_log, np.bool_),
             np.concatenate([np.empty(0), *tables], axis=None),
         )
 

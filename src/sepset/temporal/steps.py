@@ -186,7 +186,7 @@ def _plan(
 ) -> ContractionTree:
     position = {node: at for at, node in enumerate(nodes)}
     scopes = [[position[node] for node in leaf.axes] for leaf in leaves]
-    structure = Tables.pack(scopes, [np.empty(0)] * len(scopes), [False] * len(scopes))
+    structure = Tables.pack(scopes, [np.empty(0)] * len(scopes))
     extents = template.variables.cardinalities[[node.variable for node in nodes]]
     return search(
         hypergraph_of(structure, extents, np.array([node in kept for node in nodes], np.bool_)), runs
