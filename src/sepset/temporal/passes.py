@@ -75,29 +75,27 @@ class _OutOfRangeError(Exception):
     """Plain doubles cannot be vouched for."""
 
 
-def run(
-    layout: ProgramLayout, entries: StepEntries, rows: StepRows, task: Goal, width: int, settings: Settings
-) -> PassOutcome:
-    """`width` is the number of columns in the answer."""
+def run(layout: ProgramLayout, entries: StepEntries, rows: StepRows, settings: Settings) -> PassOutcome:
+    """Run a program in plain doubles, or in logs if those would lose an entry."""
     count = int(rows.starts[-1])
-    require_for_answer(8 * count * width, None, f"The answer for {count:,} steps", "Ask for fewer at a time.")
+    needed = 8 * count * layout.width
+    require_for_answer(needed, None, f"The answer for {count:,} steps", "Ask for fewer at a time.")
     with suppress(_OutOfRangeError):
-        return _Pass(layout, entries, rows, task, width, settings, False).outcome()
-    return _Pass(layout, entries, rows, task, width, settings, True).outcome()
+        return _Pass(layout, entries, rows, settings, False).outcome()
+    return _Pass(layout, entries, rows, settings, True).outcome()
 
 
 class _Pass:
     def __init__(
-        self,
-        layout: ProgramLayout,
-        entries: StepEntries,
-        rows: StepRows,
-        task: Goal,
-        width: int,
-        settings: Settings,
-        in_logs: bool,
+        self, layout: ProgramLayout, entries: StepEntries, rows: StepRows, settings: Settings, in_logs: bool
     ) -> None:
-        self._layout, self._entries, self._rows, self._task = layout, entries, rows, task
+        self._layout, self._entries, self._rows, task, width = (
+            layout,
+            entries,
+            rows,
+            layout.task,
+            layout.width,
+        )
         self._semiring, self._floors = Semiring(task is Goal.DECODE, in_logs), entries.floors(layout)
         self._goes_back, self._progress = task not in (Goal.TOTAL, Goal.FILTER), settings.progress
         program, count, sequences = layout.program, int(rows.starts[-1]), len(rows.starts) - 1
@@ -174,14 +172,14 @@ class _Pass:
 
     def _backward(self, first: int, last: int) -> None:
         program, span = self._layout.program, RowSpan(first, last, self._sequence_of(last - 1))
-        if self._task is Goal.DECODE:
+        if self._layout.task is Goal.DECODE:
             trace(program, self._memory, self._rows, span, self._chosen, self._path, self._semiring.in_logs)
         else:
             sweep(program, self._memory, self._rows, span, self._results, self._floors, self._semiring, True)
 
     def _counts(self) -> Floats:
         """An entry's expected count is the entry times its gradient."""
-        if self._task is not Goal.COUNT:
+        if self._layout.task is not Goal.COUNT:
             return np.empty(0)
         entries, counts = self._entries, np.zeros(len(self._entries.plain))
         with np.errstate(under="ignore"):

@@ -9,9 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.model.model import outline_of
-from sepset.runtime.arrays import Ints, Records
-from sepset.temporal import program_arrays
-from sepset.temporal.program_arrays import Program
+from sepset.runtime.arrays import Ints
+from sepset.temporal.program_arrays import (
+    ANSWER,
+    INCOMING,
+    LIKELIHOOD,
+    MESSAGE,
+    OPERAND,
+    OUTGOING,
+    PICK,
+    PRODUCT,
+    STEP,
+    Program,
+)
 from sepset.temporal.steps import Goal, PlannedStep, Product, Role, StepQuery, StepTable, entries_of
 from sepset.temporal.strided_products import Axis, cut_into_blocks, offsets_of
 from sepset.temporal.template import Node, Template
@@ -41,6 +51,9 @@ class ProgramLayout(NamedTuple):
     """
 
     program: Program
+    task: Goal
+    # The number of columns in the answer.
+    width: int
     sources: Ints
     absorbed: list[tuple[int, Ints]]
     counted: list[tuple[int, Ints]]
@@ -56,14 +69,9 @@ class _Place(NamedTuple):
     picks: tuple[int, int] = (0, 0)
 
 
-def lay_out(
-    template: Template, query: StepQuery, columns: Columns, steps: list[PlannedStep]
-) -> ProgramLayout:
-    """The program of some steps, of which the last repeats."""
-    return _Writer(template, query, columns, steps).layout()
+class ProgramWriter:
+    """Writes the program of some steps, of which the last repeats."""
 
-
-class _Writer:
     def __init__(
         self, template: Template, query: StepQuery, columns: Columns, steps: list[PlannedStep]
     ) -> None:
@@ -86,40 +94,26 @@ class _Writer:
     def layout(self) -> ProgramLayout:
         for step in self._steps:
             self._write_step(step)
-        kinds = (
-            program_arrays.STEP,
-            program_arrays.PRODUCT,
-            program_arrays.OPERAND,
-            program_arrays.PICK,
-            program_arrays.LIKELIHOOD,
-            program_arrays.ANSWER,
+        kinds = STEP, PRODUCT, OPERAND, PICK, LIKELIHOOD, ANSWER
+        steps, products, operands, picks, likelihoods, answers = (
+            np.array(self._records[kind], kind) for kind in kinds
         )
-        steps, products, operands, picks, likelihoods, answers = map(self._array, kinds)
         program = Program(
             *(steps, products, operands, picks, likelihoods, answers, self._lists.joined()),
             *(self._sources.length, self._frame_size, self._message_size, self._from_future, self._to_past),
         )
-        factors = [
-            [
-                number
-                for leaf in step.leaves
-                if leaf.role is Role.FACTOR
-                for number in (leaf.source, *leaf.absorbed)
-            ]
-            for step in self._steps
-        ]
+        task, targets = self._query.task, self._query.targets
         return ProgramLayout(
             program,
+            task,
+            len(targets) if task is Goal.DECODE else sum(self._extents[target] for target in targets),
             self._sources.joined(),
             self._absorbed,
             self._counted,
-            factors,
+            [step.factors() for step in self._steps],
             len(self._numbers) + 2,
             self._steps[-1].plan.work.operations,
         )
-
-    def _array(self, kind: np.dtype[np.void]) -> Records:
-        return np.array(self._records[kind], kind)
 
     def _size(self, table: StepTable) -> int:
         return entries_of(self._template, table.axes)
@@ -135,17 +129,14 @@ class _Writer:
         }
         own = [leaf for leaf in step.leaves if leaf.role is Role.LIKELIHOOD]
         own += [out for out, _, _ in step.forward if out in read_again and out.role is Role.PRODUCT]
-        end = program_arrays.MESSAGE + self._message_size
+        end = MESSAGE + self._message_size
         for table in own:
             self._places[table] = _Place(end, table.axes, _IN_FRAME)
             end += self._size(table)
         return end
 
     def _write_step(self, step: PlannedStep) -> None:
-        products, likelihoods, answers = (
-            self._records[kind]
-            for kind in (program_arrays.PRODUCT, program_arrays.LIKELIHOOD, program_arrays.ANSWER)
-        )
+        products, likelihoods, answers = (self._records[kind] for kind in (PRODUCT, LIKELIHOOD, ANSWER))
         forward, first_likelihood, first_answer = len(products), len(likelihoods), len(answers)
         for product in (*step.forward, *step.backward):
             self._write_product(product)
@@ -160,7 +151,7 @@ class _Writer:
         making = {
             product.out.role: at for at, product in enumerate(step.backward, forward + len(step.forward))
         }
-        self._records[program_arrays.STEP].append(
+        self._records[STEP].append(
             (
                 *(forward, forward + len(step.forward), len(products), incoming, self._size(step.outgoing)),
                 *(first_likelihood, len(likelihoods), first_answer, len(answers)),
@@ -207,13 +198,13 @@ class _Writer:
             terms = self._lists.add(offsets_of(axis for axis in axes if not axis.out)[1:, 1:])
         last_term = self._lists.add(blocks.offsets)
         shape = blocks.rows, blocks.columns, blocks.depth, blocks.lanes
-        self._records[program_arrays.PRODUCT].append(
+        self._records[PRODUCT].append(
             (
                 *(is_small, adds, self._size(product.out), entries, terms, last_term),
                 *(last_term, self._lists.length, *(axis.extent for axis in shape)),
             )
         )
-        self._records[program_arrays.OPERAND] += [
+        self._records[OPERAND] += [
             (place.start, place.in_frame, *place.picks, self._number(table), *(axis[at] for axis in shape))
             for at, (table, place) in enumerate(zip(tables, places, strict=True), 1)
         ]
@@ -235,9 +226,9 @@ class _Writer:
                     self._copies[key] = self._copy(table, axes)
                 place = self._copies[key]
             case Role.INCOMING:
-                place = _Place(program_arrays.MESSAGE - self._frame_size, axes, _IN_FRAME)
+                place = _Place(MESSAGE - self._frame_size, axes, _IN_FRAME)
             case Role.OUTGOING:
-                place = _Place(program_arrays.MESSAGE, axes, _IN_FRAME)
+                place = _Place(MESSAGE, axes, _IN_FRAME)
             case Role.FROM_FUTURE:
                 place = _Place(self._from_future, axes)
             case Role.TO_PAST:
@@ -261,7 +252,7 @@ class _Writer:
         shape[: len(gaps)] = map(sum, zip(shape, gaps, strict=False))
         entries, *more = (np.broadcast_to(self._entries(number, nodes, shape), shape) for number in numbers)
         strides = [math.prod(shape[at + 1 :]) for at in range(len(known))]
-        picks, observed = self._records[program_arrays.PICK], self._columns.states
+        picks, observed = self._records[PICK], self._columns.states
         picks += [
             (observed.index(node.variable) + node.time * len(observed), stride)
             for node, stride in zip(known, strides, strict=True)
@@ -292,7 +283,7 @@ class _Writer:
 
     def _number(self, table: StepTable) -> int:
         if table.role in (Role.INCOMING, Role.OUTGOING):
-            return program_arrays.INCOMING if table.role is Role.INCOMING else program_arrays.OUTGOING
+            return INCOMING if table.role is Role.INCOMING else OUTGOING
         return self._numbers.setdefault(table, len(self._numbers) + 2)
 
 

@@ -14,7 +14,7 @@ from sepset.runtime.memory import RAISE_MEMORY, require
 from sepset.runtime.properties import cached_property
 from sepset.temporal.forward_step import ForwardStep
 from sepset.temporal.passes import PassOutcome, StepEntries, run
-from sepset.temporal.program_layout import Columns, ProgramLayout, lay_out
+from sepset.temporal.program_layout import Columns, ProgramLayout, ProgramWriter
 from sepset.temporal.sequences import Sequences
 from sepset.temporal.steps import Goal, StepQuery, plan_step
 from sepset.temporal.template import Node, Template
@@ -78,9 +78,7 @@ class Programs:
         steps = range(min(order + 1, sequences.longest))
         runs = 100 ** int(math.log(len(sequences.states), 100))  # Rounded, so that plans are reused.
         layout = self.layout(query, sequences.columns, steps, runs, settings.memory)
-        extents = template.variables.cardinalities[list(query.targets)]
-        width = len(extents) if query.task is Goal.DECODE else int(extents.sum())
-        return run(layout, entries, sequences.rows(), query.task, width, settings)
+        return run(layout, entries, sequences.rows(), settings)
 
     def _forward_step(self, process: int, memory: int | None, *pattern: Any) -> ForwardStep:
         """Each `process` has its own, since a fork may copy one while another thread holds its lock."""
@@ -101,7 +99,7 @@ class Programs:
                 "One step of this model",
                 f"Observe more variables at every step, or use fewer or shorter lags. {RAISE_MEMORY}",
             )
-        return lay_out(template, query, columns, steps[::-1])
+        return ProgramWriter(template, query, columns, steps[::-1]).layout()
 
     def state(self) -> dict[str, Any]:
         """The arguments of `programs_for`, for a pickle."""

@@ -89,6 +89,12 @@ class PlannedStep(NamedTuple):
     backward: list[Product]
     answers: dict[int, StepTable]
 
+    def factors(self) -> list[int]:
+        """The numbers of the factors that take part."""
+        return [
+            at for leaf in self.leaves if leaf.role is Role.FACTOR for at in (leaf.source, *leaf.absorbed)
+        ]
+
 
 def interface(template: Template, query: StepQuery, step: int) -> tuple[Node, ...]:
     """The axes of the message that a step hands on. Sorted, they keep their order as they age."""
