@@ -9,7 +9,7 @@ import numpy as np
 
 from sepset.model.cells import state_observed
 from sepset.model.display import Displayed
-from sepset.model.frames import library_named
+from sepset.model.frames import free_heading, library_named
 from sepset.model.printing import format_table
 from sepset.model.results import ResultDict
 from sepset.model.variables import Label, Name, Variables
@@ -31,11 +31,9 @@ class Rule(NamedTuple):
     @property
     def advice(self) -> str:
         """The best options, in words."""
-        return (
-            " or ".join(map(str, self.best)) + " (tie)" * (len(self.best) > 1)
-            if self.best
-            else "(cannot arise)"
-        )
+        if not self.best:
+            return "(cannot arise)"
+        return " or ".join(map(str, self.best)) + (" (tie)" if len(self.best) > 1 else "")
 
 
 class Policy(Displayed):
@@ -106,11 +104,10 @@ class Policy(Displayed):
             name: np.fromiter(labels, object)[own]
             for (name, labels), own in zip(self._variables.items(), chosen, strict=True)
         }
-        heading = "margin"
-        while heading in columns:
-            heading += "_"
         margins = np.broadcast_to(_margins(self._regrets)[tuple(states)], chosen[0].shape)
-        return library_named(library).from_columns(columns | {heading: np.array(margins)})
+        return library_named(library).from_columns(
+            columns | {free_heading("margin", columns): np.array(margins)}
+        )
 
     def _states(self, situation: Any) -> tuple[int, ...]:
         names = self.observations

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from sepset.model.cells import CellReader
 from sepset.model.display import Displayed
-from sepset.model.frames import library_named
+from sepset.model.frames import free_heading, library_named
 from sepset.model.gate_arguments import (
     arguments_of,
     describe_gate,
@@ -291,10 +291,8 @@ class Factor(Displayed):
             name: (index.values, np.broadcast_to(states, self._table.shape).ravel())
             for name, index, states in zip(self._scope, self._indexes(), grid, strict=True)
         }
-        heading = "value"
-        while heading in columns:
-            heading += "_"
-        return library_named(library).from_columns(columns | {heading: self.values.ravel()})
+        columns[free_heading("value", columns)] = self.values.ravel()
+        return library_named(library).from_columns(columns)
 
     def likeliest(self) -> Any:
         """The key of the largest entry, as in `items`, or of the first if several tie.

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from sepset.model.printing import counted
 from sepset.model.results import ResultTuple, Row
 from sepset.model.variables import Name
 from sepset.runtime.arrays import Floats
@@ -23,17 +24,12 @@ class Iteration(NamedTuple):
     start: int | None
 
     def _row(self) -> Row:
-        return (
-            self.number,
-            float(self.log_likelihood),
-            float(self.objective),
-            float(self.slope),
-            self.start or 1,
-        )
+        return self.number, *map(float, (self.log_likelihood, self.objective, self.slope)), self.start or 1
 
     def __str__(self) -> str:
-        return f"start {self.start}, " * bool(self.start) + (
-            f"iteration {self.number}: log-likelihood {self.log_likelihood:.4f}, "
+        start = f"start {self.start}, " if self.start else ""
+        return (
+            f"{start}iteration {self.number}: log-likelihood {self.log_likelihood:.4f}, "
             f"objective {self.objective:.4f}, slope {self.slope:.1e}"
         )
 
@@ -72,15 +68,12 @@ class FitReport(NamedTuple):
         return self.iterations.to_frame(library)
 
     def __repr__(self) -> str:
-        count = len(self.iterations)
-        ending = "converged" if self.converged else "did not converge"
-        steps = f", which {ending} in {count:,} iteration{'s' * (count != 1)}" * (self.method != "counting")
+        summary = f"Fitted to {counted(self.rows, 'row')} by {self.method}"
+        if self.method != "counting":
+            ending = "converged" if self.converged else "did not converge"
+            summary += f", which {ending} in {counted(len(self.iterations), 'iteration')}"
+        lines = [summary, f"Log-likelihood: {self.log_likelihood:.4f}"]
+        if self.bic is not None:
+            lines += [f"Parameters: {self.parameters:,}", f"BIC: {self.bic:.4f}"]
         notes = {"Hidden variables": self.hidden, "Unused columns": self.unused_columns}
-        return "\n".join(
-            [
-                f"Fitted to {self.rows:,} row{'s' * (self.rows != 1)} by {self.method}{steps}",
-                f"Log-likelihood: {self.log_likelihood:.4f}",
-                *([] if self.bic is None else [f"Parameters: {self.parameters:,}", f"BIC: {self.bic:.4f}"]),
-                *(f"{title}: {listing(names)}" for title, names in notes.items() if names),
-            ]
-        )
+        return "\n".join(lines + [f"{title}: {listing(names)}" for title, names in notes.items() if names])

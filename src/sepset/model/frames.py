@@ -1,6 +1,6 @@
 """Make a pandas, Polars or PyArrow table. Narwhals is imported on use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -51,6 +51,13 @@ class Library(NamedTuple):
             {str(at): each for at, each in enumerate(columns)}, backend=self.name
         ).to_native()
         return renamed(frame, names if self.name == "pandas" else [*map(str, names)])
+
+
+def free_heading(heading: Any, taken: Container[Any]) -> Any:
+    """A heading for one more column, with underscores after it if a variable has that name."""
+    while heading in taken:
+        heading += "_"
+    return heading
 
 
 def library_named(name: str) -> Library:

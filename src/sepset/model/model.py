@@ -19,6 +19,7 @@ from sepset.model.gates import Gate
 from sepset.model.gaussian import as_discrete, with_components
 from sepset.model.graph import Graph
 from sepset.model.pairwise import pairwise_tables
+from sepset.model.printing import counted
 from sepset.model.results import ResultTuple
 from sepset.model.supernodes import SuperNodes
 from sepset.model.tables import Factors, Tables, components_of, flatten, gates_among, labelled
@@ -243,9 +244,9 @@ class Model(Editable, Displayed, Pickled):
         return copied
 
     def __repr__(self) -> str:
-        counts = {"variable": len(self._variables), "factor": len(self._tables.sizes)}
-        parts = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
-        parts += f", {len(self._blanks):,} blank" * bool(self._blanks)
+        parts = f"{counted(len(self._variables), 'variable')}, {counted(len(self._tables.sizes), 'factor')}"
+        if self._blanks:
+            parts += f", {len(self._blanks):,} blank"
         return f"<{'Bayesian' if self._is_bayesian else 'Markov'} network: {parts}>"
 
 

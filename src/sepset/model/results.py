@@ -8,7 +8,7 @@ import numpy as np
 
 from sepset.model.display import Displayed
 from sepset.model.factor import Factor
-from sepset.model.frames import library_named
+from sepset.model.frames import free_heading, library_named
 
 Row = tuple[Any, ...]
 
@@ -35,11 +35,9 @@ class Tabular(Displayed):
 
     def to_frame(self, library: str = "pandas") -> Any:
         """The result as a data frame of "pandas", "polars" or "pyarrow"."""
-        maker, rows, columns = library_named(library), list(self._rows()), {}
+        maker, rows, columns = library_named(library), list(self._rows()), dict[Any, Any]()
         for at, heading in enumerate(self._headings):
-            while heading in columns:  # A variable may be named as a column of numbers is.
-                heading += "_"
-            columns[heading] = np.fromiter((row[at] for row in rows), object)
+            columns[free_heading(heading, columns)] = np.fromiter((row[at] for row in rows), object)
         return maker.from_columns(columns)
 
 

@@ -16,6 +16,7 @@ from sepset.model.editing import listed_factors, renamed_variables
 from sepset.model.factor import Factor
 from sepset.model.fit_report import FitReport
 from sepset.model.model import Compound, Model, annotated, annotations_of, arrays_of
+from sepset.model.printing import counted
 from sepset.model.rows import given_labels, with_row
 from sepset.model.variables import Declared, Label, Name, Variables
 from sepset.runtime.memory import parse_bytes, require_for_answer
@@ -278,9 +279,9 @@ class DynamicModel(HasAnnotations, Compound):
         return annotations_of(self._programs.template.network)
 
     def __repr__(self) -> str:
-        counts = {"variable": len(self.variables), "factor": len(self.factors)}
-        parts = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
-        return f"<Dynamic Bayesian network: {parts}{f', {len(self.static):,} static' * bool(self.static)}>"
+        static = f", {len(self.static):,} static" if self.static else ""
+        parts = f"{counted(len(self.variables), 'variable')}, {counted(len(self.factors), 'factor')}"
+        return f"<Dynamic Bayesian network: {parts}{static}>"
 
 
 def programs_of(model: DynamicModel) -> "Programs":

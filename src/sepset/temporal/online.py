@@ -12,6 +12,7 @@ from sepset.model.cells import UNOBSERVED
 from sepset.model.evidence import Likelihoods, resolve
 from sepset.model.factor import Factor
 from sepset.model.means import mean_of
+from sepset.model.printing import counted
 from sepset.model.tables import labelled
 from sepset.model.variables import Label, Name
 from sepset.runtime.arrays import Floats
@@ -140,7 +141,7 @@ class Filter(Pickled):
         return mean_of(name, variables.labels[variable], rows) if variables.labels[variable].is_real else rows
 
     def __repr__(self) -> str:
-        return f"<Filter after {self.steps:,} step{'s' * (self.steps != 1)}>"
+        return f"<Filter after {counted(self.steps, 'step')}>"
 
     def _forward_step(self, belief: Belief, evidence: StepEvidence, *targets: int) -> ForwardStep:
         step = min(belief.steps, self._programs.template.order)

@@ -14,6 +14,7 @@ from sepset.inference.settings import check_count, pickled_limits
 from sepset.model.cells import UNOBSERVED
 from sepset.model.frames import library_named
 from sepset.model.means import mean_given, mean_of
+from sepset.model.printing import counted
 from sepset.model.results import ResultDict, Row, Tabular
 from sepset.model.variables import Label, Name, Variables
 from sepset.runtime.arrays import Floats, Ints, read_only
@@ -229,9 +230,8 @@ class Track(Pickled):
 
     def __repr__(self) -> str:
         count = len(self._sequences.starts) - 1
-        return (
-            f"<Track: {len(self):,} step{'s' * (len(self) != 1)}{f' in {count:,} sequences' * (count > 1)}>"
-        )
+        sequences = f" in {count:,} sequences" if count > 1 else ""
+        return f"<Track: {counted(len(self), 'step')}{sequences}>"
 
     @cached_property
     def _log_weights(self) -> list[float]:
