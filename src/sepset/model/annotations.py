@@ -121,17 +121,9 @@ class HasAnnotations:
         >>> asia().model.annotate(titles={"xray": "Chest X-ray"}).titles["xray"]
         'Chest X-ray'
         """
-        given = {
-            "title": title,
-            "comment": comment,
-            "titles": titles,
-            "comments": comments,
-            "positions": positions,
-        }
-        annotated: Self = self._annotated(
-            {part: change for part, change in given.items() if change is not None}
-        )
-        return annotated
+        given = zip(Annotations._fields, (title, comment, titles, comments, positions), strict=False)
+        edited: Self = self._annotated({part: change for part, change in given if change is not None})
+        return edited
 
     def _annotated(self, changes: Mapping[str, Any]) -> Any:
         """A copy with changes to some parts."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from sepset.model.graph import HasGraph
 from sepset.model.intervals import as_intervals, intervals_between
 from sepset.model.rows import counts_under, given_labels, with_row, with_weights
 from sepset.model.supernodes import SuperNodes
-from sepset.model.tables import flatten, gates_among, require_factor
+from sepset.model.tables import Factors, flatten, gates_among, require_factor
 from sepset.model.undefined import Undefined, undefined_among, with_placeholders
 from sepset.model.variables import Declared, Index, Label, Name, Variables, declare_labels, state_of
 from sepset.runtime.arrays import Floats, Ints
@@ -38,10 +38,10 @@ class Editable(HasGraph, HasAnnotations):
     _super_nodes: SuperNodes | None = None
     _fit_report: FitReport | None = None
 
-    if TYPE_CHECKING:
-
-        @property
-        def factors(self) -> Sequence[Factor]: ...
+    @property
+    def factors(self) -> Sequence[Factor]:
+        """The factors, in the order given."""
+        return Factors(self._variables, self._tables, self._blanks, self._gates, self._undefined)
 
     def replace(self, factors: Factor | Iterable[Factor], normalize: bool = False) -> Self:
         """A copy of the model in which some factors are replaced.

@@ -54,15 +54,9 @@ class Evidence(NamedTuple):
 
     def within(self, positions: list[int]) -> "Evidence":
         """The findings on some variables, numbered as `Variables.select` numbers them."""
-        return Evidence(
-            {
-                at: self.observed[variable]
-                for at, variable in enumerate(positions)
-                if variable in self.observed
-            },
-            {at: self.one_of[variable] for at, variable in enumerate(positions) if variable in self.one_of},
-            {},
-        )
+        observed = {at: self.observed[old] for at, old in enumerate(positions) if old in self.observed}
+        one_of = {at: self.one_of[old] for at, old in enumerate(positions) if old in self.one_of}
+        return Evidence(observed, one_of, {})
 
     def describe(self, variables: Variables) -> str:
         """The first few findings, in words."""
@@ -79,17 +73,13 @@ class Evidence(NamedTuple):
         return self.renumbered({at: at for at in variables})
 
     def renumbered(self, places: Mapping[int, int]) -> "Evidence":
-        """The same, for variables that have new positions."""
-        observed, one_of, likelihoods = (
-            {places[at]: part[at] for at in part if at in places} for part in self.parts()
+        """What the evidence says about the variables in `places`, under their new positions."""
+        parts: tuple[Mapping[int, Any], ...] = self.observed, self.one_of, self.likelihoods, self.measured
+        observed, one_of, likelihoods, measured = (
+            {places[at]: part[at] for at in part if at in places} for part in parts
         )
         in_logs = frozenset(places[at] for at in self.in_logs if at in places)
-        measured = {places[at]: value for at, value in self.measured.items() if at in places}
         return Evidence(observed, one_of, likelihoods, in_logs, measured)
-
-    def parts(self) -> tuple[dict[int, Any], ...]:
-        """The three kinds of finding."""
-        return self.observed, self.one_of, self.likelihoods
 
     def narrowed(self, more: "Evidence") -> "Evidence":
         """This evidence and further findings, both at once. A variable may be left with no state."""

@@ -1,6 +1,6 @@
 """The model: variables, and factors whose product weighs each joint state."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
 from typing import Any, NamedTuple, Self
 
@@ -22,7 +22,7 @@ from sepset.model.pairwise import pairwise_tables
 from sepset.model.printing import counted
 from sepset.model.results import ResultTuple
 from sepset.model.supernodes import SuperNodes
-from sepset.model.tables import Factors, Tables, components_of, flatten, gates_among, labelled
+from sepset.model.tables import Tables, components_of, flatten, gates_among, labelled
 from sepset.model.undefined import Undefined, undefined_among, without_placeholders
 from sepset.model.variables import Components, Declared, Label, Name, Variables
 from sepset.runtime.arrays import Floats
@@ -118,11 +118,6 @@ class Model(Editable, Displayed, Pickled):
     def variables(self) -> Mapping[Name, tuple[Label, ...]]:
         """Each variable's labels, by name."""
         return self._variables
-
-    @property
-    def factors(self) -> Sequence[Factor]:
-        """The factors, in the order given."""
-        return Factors(self._variables, self._tables, self._blanks, self._gates, self._undefined)
 
     @property
     def log_entries(self) -> Floats:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import reduce
 from itertools import product
 
@@ -115,28 +116,26 @@ class SuperNodes:
         factors = Factors(self._original, tables)
         together: dict[tuple[int, ...], list[int]] = defaultdict(list)
         for number in range(len(factors)):
-            together[tuple(sorted({self._node_of[variable] for variable in tables.scope(number)}))].append(
-                number
-            )
+            touched = {self._node_of[variable] for variable in tables.scope(number)}
+            together[tuple(sorted(touched))].append(number)
         entries = sum(math.prod(self._merged.cardinalities[list(nodes)].tolist()) for nodes in together)
         require(entries * 8 * 3, None, "Building the tables of these super nodes", _ADVICE)
-        products, is_log = [], []
-        for nodes, numbers in together.items():
-            axes = [member for node in nodes for member in self._members[node]]
-            parts = [(tables.scope(number), factors[number]) for number in numbers]
-            try:
-                if tables.is_log[numbers].any():
-                    raise FloatingPointError
-                products.append(
-                    self._combine(axes, [(scope, part.values) for scope, part in parts], np.multiply)
-                )
-                is_log.append(False)
-            except FloatingPointError:
-                products.append(
-                    self._combine(axes, [(scope, part.log_values) for scope, part in parts], np.add)
-                )
-                is_log.append(True)
+        merged = [
+            self._product(nodes, [(tables.scope(number), factors[number]) for number in numbers])
+            for nodes, numbers in together.items()
+        ]
+        products, is_log = [table for table, _ in merged], [flag for _, flag in merged]
         return self._merged, Tables.pack(list(together), products, is_log)
+
+    def _product(self, nodes: Iterable[int], parts: list[tuple[list[int], Factor]]) -> tuple[Floats, bool]:
+        """Some factors as one table, and whether it is in logs, as it is if any range would be lost."""
+        axes = [member for node in nodes for member in self._members[node]]
+        if not any(part.is_log for _, part in parts):
+            with suppress(FloatingPointError):
+                return self._combine(
+                    axes, [(scope, part.values) for scope, part in parts], np.multiply
+                ), False
+        return self._combine(axes, [(scope, part.log_values) for scope, part in parts], np.add), True
 
     def _shape(self, members: list[int]) -> list[int]:
         return [int(self._original.cardinalities[member]) for member in members]
