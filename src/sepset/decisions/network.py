@@ -4,19 +4,19 @@ import math
 from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import partial
-from itertools import chain, count, pairwise
+from itertools import pairwise
 from typing import Any, Unpack
 
 import numpy as np
 
+from sepset.decisions.building import check_order, problem_of, refuse_tables_of
 from sepset.decisions.decision_order import earlier_decisions, in_order
-from sepset.decisions.expectations import Term
 from sepset.decisions.induction import ROUNDING
 from sepset.decisions.problem import Problem
-from sepset.decisions.relevance import Diagram, Schedule, stages
+from sepset.decisions.relevance import Schedule, stages
 from sepset.decisions.strategy import Strategy
 from sepset.decisions.utility import Utility, placed, relabelled, with_undefined_values
-from sepset.inference.possible import can_arise, with_undefined_rows
+from sepset.inference.possible import with_undefined_rows
 from sepset.inference.settings import Limits, check_settings
 from sepset.model.annotations import Annotations, HasAnnotations
 from sepset.model.editing import listed_factors, renamed_variables, require_distinct
@@ -27,7 +27,7 @@ from sepset.model.model import Compound, Model, annotated, outline_of, with_save
 from sepset.model.printing import counted
 from sepset.model.rows import row_index, with_row
 from sepset.model.tables import labelled
-from sepset.model.variables import Declared, Index, Label, Name, Variables
+from sepset.model.variables import Declared, Label, Name
 from sepset.runtime.errors import ModelError, listing
 from sepset.runtime.properties import cached_property
 
@@ -71,36 +71,8 @@ class DecisionNetwork(HasAnnotations, Compound):
         utilities: Iterable[Utility] = (),
         normalize: bool = False,
     ) -> None:
-        self._build(variables, factors, decisions, utilities, normalize)
-        _check_order(self._problem.diagram, self._problem.schedule)
-
-    def _build(
-        self, declared: Declared, factors: Any, decisions: Any, utilities: Any, normalize: bool
-    ) -> None:
-        variables = Variables.declare(declared)
-        variables.refuse_real("a decision network")
-        if not isinstance(decisions := {} if decisions is None else decisions, Mapping):
-            raise ModelError("decisions must be a mapping from each decision to what is observed before it")
-        schedule = {
-            position: variables.positions(known, f"what is known at {name!r}")
-            for position, (name, known) in zip(
-                variables.positions(list(decisions), "decisions"), decisions.items(), strict=True
-            )
-        }
-        tables = _listed(factors, Factor, "factors")
-        _refuse_tables_of(decisions, tables)
-        for name in decisions:
-            tables.append(Factor([name], np.full(options := len(variables[name]), 1 / options)))
-        named = _named(_listed(utilities, Utility, "utilities"), variables)
-        scopes = [variables.positions(utility.scope, "a utility") for utility in named]
-        terms = [
-            Term.of(scope, utility.weight * np.nan_to_num(utility.values))
-            for scope, utility in zip(scopes, named, strict=True)
-        ]
-        model = Model.bayesian(variables, tables, normalize)
-        for utility in named:
-            _refuse_undefined_in_use(model, utility)
-        self._problem = Problem(Diagram(model, scopes), schedule, terms, named=named)
+        self._problem = problem_of(variables, factors, decisions, utilities, normalize)
+        check_order(self._problem.diagram, self._problem.schedule)
 
     def _state(self) -> dict[str, Any]:
         return {"problem": self._problem.state(), "annotations": self._annotations}
@@ -184,7 +156,7 @@ class DecisionNetwork(HasAnnotations, Compound):
         """
         given = list(factors) if isinstance(factors, Iterable) else [factors]
         tables = listed_factors(each for each in given if not isinstance(each, Utility))
-        _refuse_tables_of(self.decisions, tables)
+        refuse_tables_of(self.decisions, tables)
         model, utilities = chance_model_of(self).replace(tables, normalize), list(self.utilities)
         added = [each for each in given if isinstance(each, Utility)]
         require_distinct(places := [*map(self._place_of, added)], "utilities")
@@ -338,13 +310,12 @@ class DecisionNetwork(HasAnnotations, Compound):
         # Where the order is open, any decision that is not yet taken may be the next.
         names = without.open_decisions if before is None else [before]
         more = {**schedule, **{at: [*schedule[at], *learned] for at in map(self._problem.decision, names)}}
-        informed = copy(self)
-        _check_order(diagram, more)
+        check_order(diagram, more)
         seen = seen and {
             at: [*known, *learned] if more.get(at) != schedule.get(at) else known
             for at, known in seen.items()
         }
-        informed._problem = self._problem._replace(schedule=more, known_without_recall=seen)
+        informed = _network_of(self._problem._replace(schedule=more, known_without_recall=seen))
         best = informed.solve(evidence, likelihoods, log_likelihoods=log_likelihoods, **limits)
         values = best.expected_utility, without.expected_utility
         return 0.0 if math.isclose(*values, rel_tol=ROUNDING) else max(0.0, values[0] - values[1])
@@ -374,11 +345,17 @@ def from_arcs(
 
     Without `recall`, each decision knows only its own parents.
     """
+    problem = problem_of(variables, factors, decisions, utilities, normalize)
+    schedule, order_is_open = in_order(problem.diagram, problem.schedule, recall=recall)
+    limited = None if recall else schedule
+    return _network_of(
+        problem._replace(schedule=schedule, order_is_open=order_is_open, known_without_recall=limited)
+    )
+
+
+def _network_of(problem: Problem, annotations: Annotations = HasAnnotations._annotations) -> DecisionNetwork:
     network = DecisionNetwork.__new__(DecisionNetwork)
-    network._build(variables, factors, decisions, utilities, normalize)
-    diagram, schedule, terms, _, _, named = network._problem
-    schedule, order_is_open = in_order(diagram, schedule, recall=recall)
-    network._problem = Problem(diagram, schedule, terms, order_is_open, None if recall else schedule, named)
+    network._problem, network._annotations = problem, annotations
     return network
 
 
@@ -391,9 +368,7 @@ def with_recall(network: DecisionNetwork) -> DecisionNetwork:
     """The network as one that forgets nothing."""
     if network._problem.order_is_open:
         in_order(network._problem.diagram, network._problem.schedule)
-    remembering = copy(network)
-    remembering._problem = network._problem._replace(known_without_recall=None)
-    return remembering
+    return _network_of(network._problem._replace(known_without_recall=None), network._annotations)
 
 
 def refuse_if_recall_matters(network: DecisionNetwork) -> None:
@@ -453,61 +428,11 @@ def skeleton_of(network: DecisionNetwork) -> Model:
 
 def with_notes(network: DecisionNetwork, annotations: Annotations, saved: Findings) -> DecisionNetwork:
     """The network with other annotations and saved findings, which the model under its policy has too."""
-    noted, diagram = copy(network), copy(network._problem.diagram)
+    diagram = copy(network._problem.diagram)
     # Every entry is named, so that one which has been taken away does not linger.
     changes = {
         part: {name: own.get(name) for name in diagram.variables} if isinstance(own, Mapping) else own
         for part, own in annotations._asdict().items()
     }
     diagram.model = annotated(with_saved_evidence(copy(diagram.model), saved), changes)
-    noted._problem, noted._annotations = network._problem._replace(diagram=diagram), annotations
-    return noted
-
-
-def _refuse_tables_of(decisions: Mapping[Name, Any], factors: list[Factor]) -> None:
-    for factor in factors:
-        if factor.scope and factor.scope[-1] in decisions:
-            raise ModelError(f"{factor.scope[-1]!r} is a decision, so it takes no table of probabilities")
-
-
-def _refuse_undefined_in_use(model: Model, utility: Utility) -> None:
-    if (is_undefined := np.isnan(utility.values)).any():
-        for states in np.argwhere(is_undefined & can_arise(model, utility.scope))[:1]:
-            pairs = zip(utility.scope, states, strict=True)
-            row = ", ".join(f"{name}={model.variables[name][at]}" for name, at in pairs)
-            raise ModelError(f"the table of {utility.name!r} has no numbers for ({row}), which can arise")
-
-
-def _listed(given: Any, kind: type, role: str) -> list[Any]:
-    listed = list(given) if isinstance(given, Iterable) else None
-    for wrong in [given] if listed is None else (each for each in listed if not isinstance(each, kind)):
-        raise ModelError(
-            f"{role} must be a list of sepset.{kind.__name__}, but a {type(wrong).__name__} was given"
-        )
-    return listed or []
-
-
-def _named(utilities: list[Utility], variables: Variables) -> tuple[Utility, ...]:
-    try:
-        taken = Index((*variables, *(each.name for each in utilities if each.name is not None)))
-    except TypeError as error:
-        raise ModelError(f"the name of a utility must be hashable: {error}") from None
-    if repeated := taken.repeated():
-        raise ModelError(f"each utility needs a name of its own, and {listing(repeated)} is used twice")
-    defaults = chain(["utility"], (f"utility_{number}" for number in count(2)))
-    free = (name for name in defaults if taken.find(name) < 0)
-    return tuple(
-        placed(each, variables, next(free) if each.name is None else each.name) for each in utilities
-    )
-
-
-def _check_order(diagram: Diagram, schedule: Schedule) -> None:
-    order, names = list(schedule), diagram.variables.names
-    latest = diagram.latest_causes(order)
-    for place, (decision, known) in enumerate(schedule.items()):
-        for variable in (at for at in known if latest[at] >= place):
-            cause = order[latest[variable]]
-            reason = "it" if cause == variable else f"it is a consequence of {names[cause]!r}, which"
-            raise ModelError(
-                f"{names[variable]!r} cannot be known before {names[decision]!r}: {reason} is not yet decided"
-            )
+    return _network_of(network._problem._replace(diagram=diagram), annotations)
