@@ -46,12 +46,12 @@ class BestPolicy:
         )
 
     def information(self, target: Name, candidates: list[Name] | None = None) -> dict[Name, float]:
-        """As `Posterior.information`. A decision is not something to observe, unless it is a candidate."""
+        """What each variable tells about a target. A decision is left out, unless it is a candidate."""
         found, decisions = self.posterior.information(target, candidates), self._network.decisions
         return {name: nats for name, nats in found.items() if candidates or name not in decisions}
 
     def impacts(self, target: Name, label: Label = None) -> tuple[list[Impact], list[Name]]:
-        """As `Posterior.impacts`, but the policy knew the findings, so it is chosen again without each.
+        """Each finding's impact on a target. The policy knew them, so it is chosen again without each.
 
         Listed apart are the findings without which the best policy never leads to the others.
         """
@@ -69,7 +69,7 @@ class BestPolicy:
         return ranked_impacts(variables, variable, state, now, withouts), essential
 
     def top_of(self, sensitivity: Sensitivity, k: int) -> list[Influence]:
-        """As `Sensitivity.top`, less the policies, whose tables are not the user's."""
+        """The `k` entries with the largest derivatives, less the policies', which are not the user's."""
         factors, decisions, wanted = self.posterior.model.factors, self._network.decisions, k
         while True:
             listed = sensitivity.top(wanted)

@@ -257,7 +257,7 @@ class Strategy(Displayed, Pickled):
         return self._policies[decision]
 
     def __repr__(self) -> str:
-        given = f", given {self._evidence.describe(self._variables)}" * bool(self._evidence.variables())
+        given = f", given {self._evidence.describe(self._variables)}" if self._evidence.variables() else ""
         return f"<Strategy: expected utility {self._expected_utility:.10g}{given}>"
 
 

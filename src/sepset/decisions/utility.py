@@ -90,7 +90,7 @@ class Utility:
 
     def __repr__(self) -> str:
         title = "utility" if self.name is None else str(self.name)
-        title += f" (weight {self.weight:.6g})" * (self.weight != 1)
+        title += f" (weight {self.weight:.6g})" if self.weight != 1 else ""
         return format_table(self.scope, self.labels, title, (f"{value:.10g}" for value in self.values.flat))
 
 

@@ -207,7 +207,7 @@ def _likelihood(
     if hasattr(weights, "items"):
         by_state = {state_of(name, labels, label): weight for label, weight in weights.items()}
         weights = [by_state[state] for state in sorted(by_state)]
-    place = f"the {'log-' * is_log}likelihood of {name!r}"
+    place = f"the log-likelihood of {name!r}" if is_log else f"the likelihood of {name!r}"
     table = checked_table(weights, is_log, place)
     if table.shape != (len(labels.values),):
         raise ModelError(f"{place} needs one weight for each of {listing(labels.values)}")

@@ -105,7 +105,7 @@ class Intervals(tuple[Any, ...]):
         return intervals_between, (self.bounds, tuple(self), self.closed, self.means, self.extent)
 
     def __repr__(self) -> str:
-        closed = ", closed='right'" * (self.closed == "right")
+        closed = ", closed='right'" if self.closed == "right" else ""
         return f"Intervals({list(self.bounds)}, labels={list(self)}{closed})"
 
 

@@ -85,7 +85,7 @@ class SuperNodes:
         return {self._merged.names[node]: weights for node, weights in spread.items()}
 
     def merge_log_likelihoods(self, log_likelihoods: Likelihoods) -> dict[Name, Floats]:
-        """The same for their logs."""
+        """Log-likelihoods on the original variables, as log-likelihoods on the merged model."""
         spread = self._spread(resolve(self._original, None, None, log_likelihoods).likelihoods, np.add)
         return {self._merged.names[node]: logs for node, logs in spread.items()}
 

@@ -92,7 +92,7 @@ class Tables(NamedTuple):
         )
 
     def take(self, factors: Ints) -> "Tables":
-        """The same for factors by position, in any order."""
+        """The factors at some positions, in any order, sharing their entries with the whole."""
         arities = np.diff(self.scope_starts)[factors]
         return Tables(
             starts_of(arities),

@@ -103,7 +103,7 @@ class ForwardStep:
             return self._advance(belief, evidence)
 
     def advance_and_answer(self, belief: Belief, evidence: StepEvidence) -> tuple[Belief | None, Floats]:
-        """The same, and the distribution of the target."""
+        """The belief one step later, or None if it is impossible, and the target's distribution."""
         with self._lock:
             after, marginal = self._advance(belief, evidence), self._results.marginals[-1].copy()
         for target in self._observed_targets if after else ():

@@ -33,7 +33,7 @@ class Lag:
         object.__setattr__(self, "steps", int(self.steps))
 
     def __repr__(self) -> str:
-        return f"Lag({self.name!r}{f', {self.steps}' * (self.steps > 1)})"
+        return f"Lag({self.name!r}, {self.steps})" if self.steps > 1 else f"Lag({self.name!r})"
 
     def __str__(self) -> str:
         return f"{self.name} (t-{self.steps})"
