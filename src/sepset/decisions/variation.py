@@ -7,6 +7,7 @@ observes it, so each member gets its own best policy. The engine then shares all
 import math
 import time
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,14 +25,14 @@ from sepset.model.entries import Entries
 from sepset.model.evidence import Evidence
 from sepset.model.model import assemble, scopes_of
 from sepset.model.tables import Tables
-from sepset.planning.hypergraph import hypergraph_of
-from sepset.planning.search import search
 from sepset.runtime.arrays import Flags, Floats, Ints, normalized, starts_of
 
 # The members of a block have about so many entries in all, each of which takes so many bytes with its copies.
 _ENTRIES_AT_ONCE, _BYTES_PER_ENTRY = 2**20, 64
 # An entry of a policy takes as much room as so many others.
 _POLICY_COPIES = 4
+# A larger product counts as this one, since observations may narrow it and the engine can slice it.
+_MOST_LOG2_PRODUCT = 17
 _DRAWS = 1000
 
 
@@ -181,8 +182,10 @@ class Variations:
             for decision, observations, _ in stages(diagram, self.problem.schedule, self._evidence)
             if decision is not None
         )
-        plan = search(hypergraph_of(self._chances, self._variables.cardinalities), 0)
-        return _POLICY_COPIES * max(policies, default=1) + math.exp2(min(plan.log2_largest, 64))
+        targets = [*chain(*diagram.scopes, *self.problem.schedule.values())]
+        job = Planner(self.entries.plain, self._settings).planned_job(self._evidence, targets=targets, runs=0)
+        product = math.exp2(min(job.plan.log2_largest, _MOST_LOG2_PRODUCT)) if job else 0
+        return _POLICY_COPIES * max(policies, default=1) + product
 
     def _most_members(self, numbers: Ints) -> int:
         """The size of a block in which some tables vary."""
