@@ -25,15 +25,12 @@ def inputs_of(kind: str, child: Name, inputs: Any, arguments: Mapping[str, Any])
         raise ModelError(f"{place} needs {wanted}, not {type(inputs).__name__}")
     if isinstance(inputs, str | bytes | set | frozenset) or not hasattr(inputs, "__iter__"):
         raise ModelError(f"{place} needs a list of inputs, not {inputs!r}")
-    items = list(inputs.items()) if kind in NOISY_KINDS else [(name, None) for name in inputs]
-    names = [name for name, _ in items]
+    names = [name for name, _ in inputs.items()] if kind in NOISY_KINDS else list(inputs)
     if not names:
         raise ModelError(f"{place} needs at least one input")
     if kind == "noisy_or":
-        for name, chance in [
-            *((repr(name), chance) for name, chance in items),
-            ("the leak", arguments["leak"]),
-        ]:
+        chances = [(repr(name), chance) for name, chance in inputs.items()]
+        for name, chance in [*chances, ("the leak", arguments["leak"])]:
             if not (isinstance(chance, float | Real) and 0 <= float(chance) <= 1):
                 raise ModelError(f"in {place}, {name} has {chance!r}, which is not a probability")
     levels = arguments.get("levels")
@@ -58,16 +55,16 @@ def gate_over(
     kind: str, scope: Sequence[Name], labels: Sequence[Index], arguments: Mapping[str, Any]
 ) -> Gate:
     """The gate that some arguments describe, given the labels of each variable of its scope."""
-    cardinalities = tuple([len(index.values) for index in labels[:-1]])
     try:
         if kind == "noisy_max":
-            return _noisy_max(scope, labels, np.array(cardinalities), **arguments)
+            return _noisy_max(scope, labels, **arguments)
         if len(labels[-1].values) != 2:
             raise ModelError(f"the child needs two labels, and has {listing(labels[-1].values)}")
         *on, child_on = _present_states(scope, labels, arguments["on"])
     except ModelError as error:
         raise ModelError(f"in the {kind} gate of {scope[-1]!r}, {error}") from None
     threshold = {"noisy_or": 0, "any_of": 1, "all_of": len(on)}.get(kind, arguments.get("k"))
+    cardinalities = tuple([len(index.values) for index in labels[:-1]])
     gate = _certain_gate(kind, cardinalities, tuple(on), child_on, int(threshold or 0))
     if kind != "noisy_or":
         return gate
@@ -144,12 +141,7 @@ def _present_states(scope: Sequence[Name], labels: Sequence[Index], on: Any) -> 
 
 
 def _noisy_max(
-    scope: Sequence[Name],
-    labels: Sequence[Index],
-    cardinalities: Any,
-    probabilities: list[Any],
-    leak: Any,
-    levels: Any,
+    scope: Sequence[Name], labels: Sequence[Index], probabilities: list[Any], leak: Any, levels: Any
 ) -> Gate:
     child, count = scope[-1], len(labels[-1].values)
     outputs = (
@@ -187,6 +179,5 @@ def _noisy_max(
             row(each, f"{name!r} = {label!r}") for label, each in zip(index.values, given, strict=True)
         ]
     start = no_effect if leak is None else row(leak, "the leak")
-    return Gate(
-        "noisy_max", cardinalities, np.zeros_like(cardinalities), np.array(effects), start, np.array(outputs)
-    )
+    counts = np.array([len(index.values) for index in labels[:-1]])
+    return Gate("noisy_max", counts, np.zeros_like(counts), np.array(effects), start, np.array(outputs))

@@ -79,6 +79,10 @@ class Tables(NamedTuple):
         scope: list[int] = self.scopes[self.scope_starts[factor] : self.scope_starts[factor + 1]].tolist()
         return scope
 
+    def entries(self, factor: int) -> Floats:
+        """A flat view of a factor's entries."""
+        return self.values[self.value_starts[factor] :][: self.sizes[factor]]
+
     def select(self, chosen: Flags) -> "Tables":
         """Some of the factors, sharing their entries with the whole."""
         arities = np.diff(self.scope_starts)
@@ -242,7 +246,7 @@ def table_shape(variables: Variables, scope: Sequence[int]) -> list[int]:
 def components_of(variables: Variables, tables: Tables, factor: int) -> slice:
     """The components that the rows of a real variable's table pick."""
     count = variables.cardinalities.item(tables.scope(factor)[-1])
-    first = int(tables.values[tables.value_starts[factor] :][:count].argmax())
+    first = int(tables.entries(factor)[:count].argmax())
     return slice(first, first + tables.sizes.item(factor) // count)
 
 
@@ -290,22 +294,15 @@ class Factors(OnDemand[Factor]):
         self._undefined = undefined or {}
 
     def _make(self, number: int) -> Factor:
-        tables = self._tables
-        if (
-            self._variables.real
-            and (scope := tables.scope(number))
-            and self._variables.labels[scope[-1]].is_real
-        ):
-            own = None if number in self._blanks else components_of(self._variables, tables, number)
-            return gaussian_over(self._variables, scope, own)
+        variables, tables, scope = self._variables, self._tables, self._tables.scope(number)
+        if scope and variables.labels[scope[-1]].is_real:
+            own = None if number in self._blanks else components_of(variables, tables, number)
+            return gaussian_over(variables, scope, own)
         if number in self._blanks:
-            return Factor.blank(self._variables.named(tables.scope(number)))
+            return Factor.blank(variables.named(scope))
         if gate := self._gates.get(number):
-            scope = tables.scope(number)
-            labels = tuple(self._variables.labels[variable] for variable in scope)
-            return gate_view(gate, self._variables.named(scope), labels)
-        entries = tables.values[tables.value_starts[number] :][: tables.sizes[number]]
-        factor = labelled(self._variables, tables.scope(number), entries, bool(tables.is_log[number]))
+            return gate_view(gate, variables.named(scope), tuple(variables.labels[at] for at in scope))
+        factor = labelled(variables, scope, tables.entries(number), bool(tables.is_log[number]))
         return self._undefined[number].shown(factor) if number in self._undefined else factor
 
     def __len__(self) -> int:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepset.model.bayesian import FamilyError, describe_row
-from sepset.model.factor import Factor
+from sepset.model.factor import Factor, view
 from sepset.model.tables import Tables
 from sepset.model.variables import Name, Variables
-from sepset.runtime.arrays import Flags, Floats
+from sepset.runtime.arrays import Flags, Floats, read_only
 
 # Which joint states of some variables a model allows. That takes inference, which is a layer above.
 CanArise = Callable[[Any, tuple[Name, ...]], Flags]
@@ -33,10 +33,8 @@ class Undefined(NamedTuple):
 
     def shown(self, factor: Factor) -> PartialFactor:
         """The factor with zeros for the placeholders."""
-        shown = PartialFactor(factor, self.can_arise)
-        shown._table = np.where(self.rows.reshape(*factor.values.shape[:-1], 1), 0.0, factor.values)
-        shown._table.flags.writeable = False
-        return shown
+        table = np.where(self.rows.reshape(*factor.values.shape[:-1], 1), 0.0, factor.values)
+        return PartialFactor(view(factor.scope, factor._labels, read_only(table), False), self.can_arise)
 
     def require_unused(self, model: Any, variables: Variables, scope: list[int]) -> None:
         """Refuse a model in which an answer could depend on a placeholder."""
@@ -85,5 +83,4 @@ def without_placeholders(variables: Variables, tables: Tables, undefined: Mappin
 
 
 def _rows(variables: Variables, tables: Tables, number: int) -> Floats:
-    entries = tables.values[tables.value_starts[number] :][: tables.sizes[number]]
-    return entries.reshape(-1, variables.cardinalities[tables.scope(number)[-1]])
+    return tables.entries(number).reshape(-1, variables.cardinalities[tables.scope(number)[-1]])

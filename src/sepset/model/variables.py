@@ -165,11 +165,9 @@ class Variables(Mapping[Name, tuple[Label, ...]]):
     @cached_property
     def real(self) -> list[int]:
         """The positions of the real variables."""
-        return (
-            [at for at, own in enumerate(self.labels) if own.is_real]
-            if Components in map(type, self.labels)
-            else []
-        )
+        if Components not in map(type, self.labels):  # This is quicker to tell, and usual.
+            return []
+        return [at for at, own in enumerate(self.labels) if own.is_real]
 
     def components(self, position: int) -> Components:
         """The states of a real variable."""
