@@ -44,6 +44,11 @@ def test_the_blocks_change_no_threshold_and_no_share(monkeypatch):
     assert strategy.acceptability(5) == pytest.approx(shares)
 
 
+def test_of_two_thresholds_that_are_equally_near_the_lower_is_given():
+    swings = by_entry(sepset.load("examples/oil.xdsl").solve().tornado())
+    assert swings["payoff", "soaking", "yes", None].threshold == pytest.approx(75)  # The other is 325.
+
+
 def test_hundreds_of_entries_and_their_thresholds_share_a_few_solves(monkeypatch):
     rng, solves, induce = np.random.default_rng(0), [], problem.induce
     factors = [Factor([0], [0.5, 0.3, 0.2])]

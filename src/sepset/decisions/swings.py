@@ -19,6 +19,8 @@ _PAYOFF_REACH = 1000.0
 _ROUNDING = 1e-11
 # An end that is within this share of the expected utility has not moved.
 _NOISE = 1e-14
+# Of two thresholds whose distances differ by less than this share, the lower is given.
+_SAME_DISTANCE = 1e-9
 _MOST_HALVINGS = 50
 
 
@@ -118,9 +120,8 @@ def _thresholds(variations: Variations, base: Outcomes, places: Ints, ranges: Fl
                 found.flat[at] = stop.value
                 del wanted[at]
     below, above = found.T
-    return list(
-        np.where(np.isnan(below) | (abs(above - values) < abs(below - values)), above, below).tolist()
-    )
+    is_nearer = above - values < (values - below) * (1 - _SAME_DISTANCE)
+    return list(np.where(np.isnan(below) | is_nearer, above, below).tolist())
 
 
 def _worths(found: Outcomes, base: Outcomes) -> Iterator[_Worths]:
