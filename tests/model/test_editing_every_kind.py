@@ -8,7 +8,8 @@ import pytest
 
 import sepset
 from sepset import DecisionNetwork, DynamicModel, Factor, Lag, Model, ModelError, Utility
-from sepset.decisions.network import from_arcs, has_open_order, known_without_recall
+from sepset.decisions.information import has_open_order, known_without_recall
+from sepset.decisions.network import from_arcs
 
 LABELS = {"a": ["yes", "no"], "b": sepset.Intervals([0, 1, 5], labels=["low", "high"])}
 TABLES = [Factor(["a"], [0.3, 0.7]), Factor(["a", "b"], [[0.8, 0.2], [0.1, 0.9]])]

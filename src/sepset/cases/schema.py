@@ -16,8 +16,8 @@ from sepset.cases.cases import TOTAL, UNITS, Cases, Faults
 from sepset.cases.decimals import Decimals
 from sepset.cases.table import Batch, Column, encode_together
 from sepset.cases.times import times_in
+from sepset.model.array_checks import checked_table
 from sepset.model.cells import UNKNOWN, UNOBSERVED, CellReader, reader_of
-from sepset.model.factor import checked_table
 from sepset.model.notation import USUAL, Notation, is_numeral
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats, Ints, SmallInts

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import partial
-from itertools import pairwise
 from typing import Any, Unpack
 
 import numpy as np
@@ -13,7 +12,6 @@ from sepset.decisions.building import check_order, problem_of, refuse_tables_of
 from sepset.decisions.decision_order import earlier_decisions, in_order
 from sepset.decisions.induction import ROUNDING
 from sepset.decisions.problem import Problem
-from sepset.decisions.relevance import Schedule, stages
 from sepset.decisions.strategy import Strategy
 from sepset.decisions.utility import Utility, placed, relabelled, with_undefined_values
 from sepset.inference.possible import with_undefined_rows
@@ -315,7 +313,7 @@ class DecisionNetwork(HasAnnotations, Compound):
             at: [*known, *learned] if more.get(at) != schedule.get(at) else known
             for at, known in seen.items()
         }
-        informed = _network_of(self._problem._replace(schedule=more, known_without_recall=seen))
+        informed = network_of(self._problem._replace(schedule=more, known_without_recall=seen))
         best = informed.solve(evidence, likelihoods, log_likelihoods=log_likelihoods, **limits)
         values = best.expected_utility, without.expected_utility
         return 0.0 if math.isclose(*values, rel_tol=ROUNDING) else max(0.0, values[0] - values[1])
@@ -348,65 +346,16 @@ def from_arcs(
     problem = problem_of(variables, factors, decisions, utilities, normalize)
     schedule, order_is_open = in_order(problem.diagram, problem.schedule, recall=recall)
     limited = None if recall else schedule
-    return _network_of(
+    return network_of(
         problem._replace(schedule=schedule, order_is_open=order_is_open, known_without_recall=limited)
     )
 
 
-def _network_of(problem: Problem, annotations: Annotations = HasAnnotations._annotations) -> DecisionNetwork:
+def network_of(problem: Problem, annotations: Annotations = HasAnnotations._annotations) -> DecisionNetwork:
+    """The network around a problem that is already checked."""
     network = DecisionNetwork.__new__(DecisionNetwork)
     network._problem, network._annotations = problem, annotations
     return network
-
-
-def known_without_recall(network: DecisionNetwork) -> dict[Name, list[Name]] | None:
-    """All that each decision knows, if the network does not assume that nothing is forgotten."""
-    return None if network._problem.known_without_recall is None else information_arcs(network, False)
-
-
-def with_recall(network: DecisionNetwork) -> DecisionNetwork:
-    """The network as one that forgets nothing."""
-    if network._problem.order_is_open:
-        in_order(network._problem.diagram, network._problem.schedule)
-    return _network_of(network._problem._replace(known_without_recall=None), network._annotations)
-
-
-def refuse_if_recall_matters(network: DecisionNetwork) -> None:
-    """Refuse a network that would have another value if it forgot nothing."""
-    diagram, schedule, _, _, known, _ = network._problem
-    for decision, observations, _ in stages(diagram, schedule) if known else ():
-        if known and decision is not None and not set(observations) <= set(known[decision]):
-            network.solve()
-            return
-
-
-def has_open_order(network: DecisionNetwork) -> bool:
-    """Whether its arcs allow the decisions in another order too."""
-    return network._problem.order_is_open
-
-
-def information_arcs(network: DecisionNetwork, remembered: bool) -> dict[Name, list[Name]]:
-    """Each decision's parents, with enough arcs to fix the order unless it is open.
-
-    Programs that assume no memory need what is `remembered` too, where it can bear on the decision.
-    """
-    named = network._problem.diagram.named(_information_arcs(network._problem, remembered))
-    return {decision: list(parents) for decision, parents in named.items()}
-
-
-def _information_arcs(problem: Problem, remembered: bool) -> Schedule:
-    diagram, schedule, _, order_is_open, limited, _ = problem
-    if limited is not None:
-        return {decision: limited[decision] for decision in schedule}
-    parents = {decision: list(known) for decision, known in schedule.items()}
-    for decision, observations, _ in stages(diagram, schedule) if remembered else ():
-        if decision is not None:
-            parents[decision] = list(dict.fromkeys([*parents[decision], *observations]))
-    earlier = earlier_decisions(diagram, parents)
-    for place, (first, second) in enumerate(pairwise(schedule)):
-        if not (order_is_open or earlier[second] >> place & 1):
-            parents[second].append(first)
-    return parents
 
 
 def chance_model_of(network: DecisionNetwork) -> Model:
@@ -420,12 +369,6 @@ def consequences_in(network: DecisionNetwork, findings: Findings, likelihoods: L
     return set(variables.named(network._problem.consequences(resolve(variables, findings, likelihoods))))
 
 
-def skeleton_of(network: DecisionNetwork) -> Model:
-    """The arcs and annotations of all nodes, utilities too, as a model whose variables have one state."""
-    nodes = network._problem.arcs(_information_arcs(network._problem, remembered=False))
-    return annotated(nodes, network._annotations._asdict())
-
-
 def with_notes(network: DecisionNetwork, annotations: Annotations, saved: Findings) -> DecisionNetwork:
     """The network with other annotations and saved findings, which the model under its policy has too."""
     diagram = copy(network._problem.diagram)
@@ -435,4 +378,4 @@ def with_notes(network: DecisionNetwork, annotations: Annotations, saved: Findin
         for part, own in annotations._asdict().items()
     }
     diagram.model = annotated(with_saved_evidence(copy(diagram.model), saved), changes)
-    return _network_of(network._problem._replace(diagram=diagram), annotations)
+    return network_of(network._problem._replace(diagram=diagram), annotations)

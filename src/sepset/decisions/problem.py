@@ -9,9 +9,8 @@ from sepset.decisions.relevance import Diagram, Schedule
 from sepset.decisions.utility import Utility
 from sepset.engine.job import Settings
 from sepset.inference.planner import Planner
-from sepset.model.arcs import arcs_only
 from sepset.model.evidence import Evidence
-from sepset.model.model import Model, blanks_of, outline_of, with_observed_roots
+from sepset.model.model import Model, arcs_only, blanks_of, outline_of, with_observed_roots
 from sepset.model.variables import Name
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, UnknownNameError, listing

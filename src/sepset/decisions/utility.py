@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sepset.model.factor import Factor, aligned, real_array, view
+from sepset.model.array_checks import real_array
+from sepset.model.factor import Factor, aligned, view
 from sepset.model.labelled_arrays import by_scope, has_labels
 from sepset.model.printing import format_table
 from sepset.model.tables import labelled, table_shape

@@ -127,7 +127,8 @@ def load(
         loaded = read(source, **{option: given[option] for option in options})
     if not recall:
         return loaded
-    from sepset.decisions.network import DecisionNetwork, with_recall
+    from sepset.decisions.information import with_recall
+    from sepset.decisions.network import DecisionNetwork
 
     return with_recall(loaded) if isinstance(loaded, DecisionNetwork) else loaded
 
@@ -145,7 +146,8 @@ def save(model: "Network | DynamicModel", path: PathLike) -> None:
     store the model, that is an error, or a warning if only names are lost. JSON stores any model, and a PACE
     `.gr` file only its graph. An existing file is replaced atomically.
     """
-    from sepset.decisions.network import DecisionNetwork, refuse_if_recall_matters, with_recall
+    from sepset.decisions.information import refuse_if_recall_matters, with_recall
+    from sepset.decisions.network import DecisionNetwork
     from sepset.temporal.dynamic_model import DynamicModel
 
     writable = {kind: each for kind, each in _FORMATS.items() if each.is_written}

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sepset.decisions.network import DecisionNetwork, from_arcs, information_arcs
+from sepset.decisions.information import information_arcs
+from sepset.decisions.network import DecisionNetwork, from_arcs
 from sepset.decisions.utility import Utility
 from sepset.formats.models.writing import plain_values
 from sepset.inference.possible import with_undefined_rows

@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from sepset.model.factor import WEIGHT_RULE, first_invalid
+from sepset.model.array_checks import WEIGHT_RULE, first_invalid
 from sepset.runtime.arrays import Floats
 
 _NOT_ZERO = re.compile(r"[^eE]*[1-9]")

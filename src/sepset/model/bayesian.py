@@ -4,7 +4,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from sepset.model.factor import CHILD_LAST, is_child_first
+from sepset.model.array_checks import CHILD_LAST, is_child_first
 from sepset.model.rounding import misses_one
 from sepset.model.tables import Tables
 from sepset.model.variables import Variables

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sepset.model.array_checks import checked_table
 from sepset.model.cells import UNOBSERVED, reader_of, state_observed
-from sepset.model.factor import checked_table
 from sepset.model.gaussian import log_densities
 from sepset.model.notation import USUAL
 from sepset.model.tables import Tables

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sepset.model.factor import FIT_FIRST, Factor, aligned, real_array, view
+from sepset.model.array_checks import real_array
+from sepset.model.factor import FIT_FIRST, Factor, aligned, view
 from sepset.model.labelled_arrays import by_scope, has_labels
 from sepset.model.printing import format_mean, format_table
 from sepset.model.variables import LARGEST_REAL, Components, Index, Name, Variables

@@ -1,6 +1,6 @@
 """The model: variables, and factors whose product weighs each joint state."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple, Self
 
@@ -274,6 +274,13 @@ def assemble(variables: Variables, tables: Tables, bayesian: bool = False, norma
     model._tables = conditional_tables(variables, tables, normalize) if bayesian else tables
     model._is_bayesian = bayesian
     return model
+
+
+def arcs_only(names: Iterable[Name], parents: Iterable[Sequence[int]]) -> Model:
+    """A directed graph as a network whose nodes have one state, to be drawn and annotated like one."""
+    scopes = [[*own, node] for node, own in enumerate(parents)]
+    tables = Tables.pack(scopes, [np.ones(1)] * len(scopes))
+    return assemble(Variables.declare(dict.fromkeys(names, 1)), tables, bayesian=True)
 
 
 def substituted(model: Model, dropped: Collection[int], variables: Variables, added: Tables) -> Model:

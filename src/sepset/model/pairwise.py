@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sepset.model.factor import checked_table
+from sepset.model.array_checks import checked_table
 from sepset.model.tables import Tables
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Ints, starts_of

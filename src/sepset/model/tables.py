@@ -7,16 +7,8 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 
-from sepset.model.factor import (
-    CHILD_LAST,
-    Factor,
-    GateFactor,
-    aligned,
-    gate_in,
-    gate_view,
-    is_child_first,
-    view,
-)
+from sepset.model.array_checks import CHILD_LAST, is_child_first
+from sepset.model.factor import Factor, GateFactor, aligned, gate_in, gate_view, view
 from sepset.model.gates import Gate
 from sepset.model.gaussian import gaussian_over
 from sepset.model.variables import Variables

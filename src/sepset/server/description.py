@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
-from sepset.decisions.network import DecisionNetwork, chance_model_of, skeleton_of
+from sepset.decisions.information import skeleton_of
+from sepset.decisions.network import DecisionNetwork, chance_model_of
 from sepset.formats.models.node_positions import complete_layout
 from sepset.model.annotations import Pair
-from sepset.model.arcs import arcs_only
 from sepset.model.intervals import spans_of
-from sepset.model.model import Model, counts_of, gates_of, scopes_of
+from sepset.model.model import Model, arcs_only, counts_of, gates_of, scopes_of
 from sepset.model.variables import Components, Index, Name
 from sepset.views.json_documents import as_json
 

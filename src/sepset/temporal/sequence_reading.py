@@ -12,8 +12,8 @@ from sepset.cases.matching import TableOptions, label_order, match
 from sepset.cases.reading import Reading
 from sepset.cases.table import Batch, Column, Table, is_listed, listed_column, shared_index, table_of
 from sepset.cases.times import holds_times, times_in
+from sepset.model.array_checks import checked_table
 from sepset.model.cells import UNOBSERVED
-from sepset.model.factor import checked_table
 from sepset.model.gaussian import log_densities
 from sepset.model.variables import Name
 from sepset.runtime.arrays import Floats

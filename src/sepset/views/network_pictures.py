@@ -11,9 +11,8 @@ import numpy as np
 from sepset.cases.table import table_of
 from sepset.decisions.network import DecisionNetwork
 from sepset.inference.posterior import Posterior
-from sepset.model.arcs import arcs_only
 from sepset.model.factor import Factor
-from sepset.model.model import Model, graph_of, scopes_of
+from sepset.model.model import Model, arcs_only, graph_of, scopes_of
 from sepset.model.printing import counted, format_mean, format_probability, short
 from sepset.model.supernodes import checked_groups
 from sepset.model.variables import Name

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sepset.decisions.network import DecisionNetwork, skeleton_of
+from sepset.decisions.information import skeleton_of
+from sepset.decisions.network import DecisionNetwork
 from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.posterior import Posterior, infer
 from sepset.inference.settings import check_count

@@ -10,14 +10,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sepset.decisions.network import (
-    DecisionNetwork,
-    chance_model_of,
-    from_arcs,
-    information_arcs,
-    skeleton_of,
-    with_notes,
-)
+from sepset.decisions.information import information_arcs, skeleton_of
+from sepset.decisions.network import DecisionNetwork, chance_model_of, from_arcs, with_notes
 from sepset.decisions.utility import Utility, with_undefined_values
 from sepset.formats.models.validation import (
     CHANCE,

@@ -6,12 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sepset.decisions.network import (
-    DecisionNetwork,
-    from_arcs,
-    has_open_order,
-    known_without_recall,
-)
+from sepset.decisions.information import has_open_order, known_without_recall
+from sepset.decisions.network import DecisionNetwork, from_arcs
 from sepset.decisions.utility import Utility, with_undefined_values
 from sepset.formats.models.json_values import check_keys, dump, value_of
 from sepset.inference.possible import with_undefined_rows

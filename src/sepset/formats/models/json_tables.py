@@ -13,7 +13,7 @@ import jiter
 import numpy as np
 
 from sepset.formats.models.json_values import values_of
-from sepset.model.factor import first_invalid
+from sepset.model.array_checks import first_invalid
 from sepset.model.tables import Tables
 from sepset.model.variables import Variables
 from sepset.runtime.arrays import Floats, Ints, starts_of

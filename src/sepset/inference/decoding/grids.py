@@ -18,8 +18,8 @@ from sepset.inference.decoding.assignments import Decoding, SearchInterrupt
 from sepset.inference.decoding.methods import best, check_method
 from sepset.inference.planner import Planner
 from sepset.inference.settings import check_settings
+from sepset.model.array_checks import checked_table
 from sepset.model.evidence import NO_EVIDENCE
-from sepset.model.factor import checked_table
 from sepset.model.model import assemble
 from sepset.model.pairwise import pairwise_tables
 from sepset.runtime.arrays import Floats, Ints, read_only
