@@ -25,7 +25,7 @@ class _Marginal(Factor):
     _axis: Axis
     values: Floats
 
-    __init__ = object.__init__  # type: ignore[assignment]
+    __init__ = object.__init__
     _is_log = False
     _scope = property(lambda self: self._axis[0])
     _labels = property(lambda self: self._axis[1])
@@ -47,7 +47,7 @@ class Marginals(Mapping[Name, Factor], Displayed):
         axis = (type(name) is str and self._axes.get(name)) or self._variables.axis(name)
         if self._is_log:
             return view(axis[0], axis[1], self._probabilities[axis[2]], True)
-        marginal = _Marginal()
+        marginal: _Marginal = _Marginal()
         marginal._axis = axis
         marginal.values = self._probabilities[axis[2]]
         return marginal

@@ -44,15 +44,13 @@ def generator(seed: Seed) -> "np.random.Generator":
 
 def _draw_descendants(given: Conditioned, states: SmallInts, random: "np.random.Generator") -> None:
     """A variable with no evidence at or below it depends only on its parents."""
-    tables = given.planner.tables
+    variables, tables = given.planner.variables, given.planner.tables
     is_drawn, factor_of = ancestors(tables, given.evidence.variables()), np.argsort(children_of(tables))
     for child in topological_order(tables):
         if not is_drawn[child]:
             *parents, _ = scope = tables.scope(number := int(factor_of[child]))
-            entries = tables.values[tables.value_starts[number] :][: tables.sizes[number]]
-            totals = labelled(
-                given.planner.variables, scope, entries, bool(tables.is_log[number])
-            ).values.cumsum(axis=-1)
+            table = labelled(variables, scope, tables.entries(number), bool(tables.is_log[number]))
+            totals = table.values.cumsum(axis=-1)
             rows, limits = tuple(states[:, parents].T), random.random(len(states))
             limits *= totals[..., -1][rows]
             states[:, child] = sum(

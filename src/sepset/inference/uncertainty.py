@@ -122,7 +122,7 @@ def warn_of_held(names: list[Any]) -> None:
 def _with_flat_rows(counts: Floats, lengths: Ints) -> Floats:
     """Rows of counts, with 0 for an entry given as zero, and 1 for the others of an empty row."""
     is_empty = np.add.reduceat(np.nan_to_num(counts), starts_of(lengths)[:-1]) == 0
-    return np.nan_to_num(counts + is_empty.repeat(lengths))
+    return np.asarray(np.nan_to_num(counts + is_empty.repeat(lengths)))
 
 
 def credible_intervals(

@@ -36,7 +36,7 @@ class Completion:
         cardinalities, states = self._cardinalities, self._states
         families = [[*own, child] for child, own in enumerate(parents)]
         ones = [np.ones(math.prod(cardinalities[family].tolist())) for family in families]
-        tables = Tables.pack(families, ones, [False] * len(families))
+        tables = Tables.pack(families, ones)
         lengths = np.repeat(cardinalities, tables.sizes // cardinalities)
         holders = np.repeat(np.arange(len(parents)), np.diff(tables.scope_starts))[np.argsort(tables.scopes)]
         holder_starts = starts_of(np.bincount(tables.scopes))

@@ -135,7 +135,7 @@ class CrossValidation:
             entries = np.ravel_multi_index(tuple(self._states[:, family].T), shape) + self._folds * size
             held_out = np.bincount(entries, self._weights, _FOLDS * size).reshape(_FOLDS, size)
             counts = np.maximum(held_out.sum(axis=0) - held_out, 0)
-            tables = Tables.pack([family] * _FOLDS, list(counts), [False] * _FOLDS)
+            tables = Tables.pack([family] * _FOLDS, list(counts))
             borrowed = borrowed_counts(tables, self.variables, tables.values, tables.values >= 0)
             rows = (tables.values + borrowed).reshape(-1, shape[-1])
             logs = np.log(rows / rows.sum(axis=1, keepdims=True)).ravel()

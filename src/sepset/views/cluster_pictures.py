@@ -30,7 +30,7 @@ class Filled(NamedTuple):
 def filled(outline: Outline, seeds: list[int], limit: int) -> Filled:
     """The filled-in graph around some variables."""
     clusters = [bucket.cluster for bucket in outline.buckets]
-    scopes = Tables.pack(clusters, [np.empty(0)] * len(clusters), [False] * len(clusters))
+    scopes = Tables.pack(clusters, [np.empty(0)] * len(clusters))
     graph = Graph(len(outline.variables), outline.tables.extend(scopes), is_bayesian=False)
     part = excerpt(graph.neighbours, len(outline.variables), seeds, limit)
     holders = {variable: set(graph.holders(variable)) for variable in part.nodes}

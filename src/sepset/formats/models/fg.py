@@ -43,7 +43,7 @@ def read_fg(source: Source) -> Model:
     except ModelError as error:
         raise tokens.error(str(error)) from None
     positions = [[variables.position(name) for name in names] for names in scopes]
-    return assemble(variables, Tables.pack(positions, tables, [False] * len(tables)))
+    return assemble(variables, Tables.pack(positions, tables))
 
 
 def _read_entries(tokens: Tokens, number: int, size: int) -> Floats:

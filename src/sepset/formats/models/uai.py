@@ -60,7 +60,7 @@ def read_uai(source: Source, parent_order: str | None) -> Model:
     if tokens.at < len(tokens.words):
         _refuse_spare_entries(tokens, tables)
         warnings.warn(str(tokens.error("ignored what follows the last table", tokens.at)), stacklevel=3)
-    return assemble(variables, Tables.pack(scopes, tables, [False] * len(scopes)))
+    return assemble(variables, Tables.pack(scopes, tables))
 
 
 def _read_scope(tokens: Tokens, number: int, variable_count: int) -> list[int]:

@@ -186,7 +186,7 @@ def _network_of(
 ) -> Model:
     given = [table for table in tables if isinstance(table, np.ndarray)]
     if len(given) == len(tables) and listed is variables:
-        packed = Tables.pack(scopes, given, [False] * len(scopes))
+        packed = Tables.pack(scopes, given)
         with suppress(FamilyError):  # The way below allows undefined rows, or else raises the same.
             return assemble(variables, packed, bayesian=True, normalize=normalize)
     factors = []

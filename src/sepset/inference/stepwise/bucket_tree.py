@@ -95,8 +95,7 @@ class BucketTree:
                 model = self.planner.model
                 own.append((scopes_of(model).tables.scope(at), model.factors[at].values.ravel(), False))
             else:
-                values = tables.values[tables.value_starts[at] :][: tables.sizes[at]]
-                own.append((tables.scope(at), values, bool(tables.is_log[at])))
+                own.append((tables.scope(at), tables.entries(at), bool(tables.is_log[at])))
         # With no likelihood, ones: a variable in no factor must still be counted once for each state.
         weights = self.evidence.likelihoods.get(
             bucket.variable, np.ones(variables.cardinalities[bucket.variable])
