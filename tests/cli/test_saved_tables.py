@@ -382,7 +382,7 @@ def test_batches_shrink_for_a_target_with_many_labels(attempt, tmp_path, monkeyp
     getattr(pl.DataFrame({"a": [0] * 2000}), write)(path := tmp_path / f"cases.{write[6:]}")
     sizes = []
     monkeypatch.setattr(
-        "sepset.cli.commands.scoring.write_frames", lambda frames, _: sizes.extend(map(len, frames))
+        "sepset.cli.commands.score.write_frames", lambda frames, _: sizes.extend(map(len, frames))
     )
     attempt(path, "--memory", "40MB", model=model, target="b")
     assert sum(sizes) == 2000

@@ -24,20 +24,19 @@ def _options(
     pass
 
 
-# For each panel of the help, its modules in `commands`, and the commands in each.
 _PANELS = {
-    "Probabilities": {"probabilities": ["marginals", "joint", "probability", "z"]},
-    "Best assignments": {"assignments": ["decode", "top", "max_marginals", "marginal_map"]},
-    "Diagnosis": {"diagnosis": ["information", "impacts", "sensitivity"]},
-    "Reviewing": {"reviewing": ["tornado", "compare"]},
-    "Fault trees": {"fault_trees": ["importance", "cut_sets"]},
-    "Decisions": {"decide": ["decide"]},
-    "Sequences": {"track": ["track"]},
-    "Structure": {"plan": ["plan"], "treewidth": ["treewidth"]},
-    "Showing the work": {"serve": ["serve"], "explain": ["explain"], "draw": ["draw"]},
-    "Tables of cases": {"scoring": ["score", "impute"], "fit": ["fit"], "learn": ["learn"]},
-    "Files": {"sample": ["sample"], "convert": ["convert"], "denoise": ["denoise"]},
-    "Setting up": {"compile": ["compile"]},
+    "Probabilities": ["marginals", "joint", "probability", "z"],
+    "Best assignments": ["decode", "top", "max_marginals", "marginal_map"],
+    "Diagnosis": ["information", "impacts", "sensitivity"],
+    "Reviewing": ["tornado", "compare"],
+    "Fault trees": ["importance", "cut_sets"],
+    "Decisions": ["decide"],
+    "Sequences": ["track"],
+    "Structure": ["plan", "treewidth"],
+    "Showing the work": ["serve", "explain", "draw"],
+    "Tables of cases": ["score", "impute", "fit", "learn"],
+    "Files": ["sample", "convert", "denoise"],
+    "Setting up": ["compile"],
 }
 
 
@@ -51,14 +50,8 @@ def application(typed: str | None = None) -> Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
-    places = {
-        name: (panel, module)
-        for panel, modules in _PANELS.items()
-        for module, names in modules.items()
-        for name in names
-    }
-    for name in [name for name in places if name.replace("_", "-") == typed] or places:
-        panel, module = places[name]
-        command = getattr(import_module(f"sepset.cli.commands.{module}"), name)
-        app.command(rich_help_panel=panel)(refuse_unsafe_outputs(with_shared_arguments(command)))
+    panel_of = {name: panel for panel, names in _PANELS.items() for name in names}
+    for name in [name for name in panel_of if name.replace("_", "-") == typed] or panel_of:
+        command = getattr(import_module(f"sepset.cli.commands.{name}"), name)
+        app.command(rich_help_panel=panel_of[name])(refuse_unsafe_outputs(with_shared_arguments(command)))
     return app

@@ -1,1 +1,1 @@
-"""The commands, each a function of its own name. Those that import the same things share a module."""
+"""A module for each command, under its name."""

@@ -1,4 +1,4 @@
-"""The commands `sepset score` and `impute`."""
+"""The command `sepset score`."""
 
 import sys
 from collections.abc import Iterator
@@ -40,38 +40,16 @@ def score(
 
     model = intervened(source.file.model_within(source.limits), do)
     wanted = scopes_of(model).variables.positions(names_of(model, targets or []), "the list of targets")
-    with _planned_cases(source, model, table, column, wanted, output, "Scoring") as (planner, reading):
-        write_frames(_without_thousands(scored_frames(planner, reading, wanted, likeliest), reading), output)
+    with planned_cases(source, model, table, column, wanted, output, "Scoring") as (planner, reading):
+        write_frames(without_thousands(scored_frames(planner, reading, wanted, likeliest), reading), output)
     if reading.failed:
         fail(
             f"{reading.failed:,} of {reading.rows:,} rows were not scored. The first is {reading.first_fault}"
         )
 
 
-def impute(
-    source: PlannedModel,
-    table: CasesFile,
-    as_numbers: Annotated[
-        bool, Option("--as-numbers", help="Write the posterior mean in place of an interval's label.")
-    ] = False,
-    output: Output = None,
-    column: Columns = None,
-) -> None:
-    """Fill the gaps in each row of a table with their most probable joint labels."""
-    from sepset.inference.batch.imputing import imputed_frames, unfilled_rows
-
-    model = source.file.model_within(source.limits)
-    with _planned_cases(source, model, table, column, [], output, "Filling") as (planner, reading):
-        frames = imputed_frames(planner, reading, as_numbers)
-        write_frames(
-            frames if reading.schema.decimals.is_evident else _without_thousands(frames, reading), output
-        )
-    if reading.failed:
-        fail(unfilled_rows(reading))
-
-
 @contextmanager
-def _planned_cases(
+def planned_cases(
     source: PlannedModel,
     model: Model,
     file: CasesFile,
@@ -102,7 +80,7 @@ def _planned_cases(
         yield Planner(model, settings, REUSED), reading
 
 
-def _without_thousands(frames: Iterator[Any], reading: "Reading") -> Iterator[Any]:
+def without_thousands(frames: Iterator[Any], reading: "Reading") -> Iterator[Any]:
     """Remove thousands points from numeric variables' cells, since 61.000 would be read back as 61."""
     schema = reading.schema
     numeric = [

@@ -1,4 +1,4 @@
-"""The commands `sepset importance` and `cut-sets`."""
+"""The command `sepset importance`."""
 
 from typing import Annotated
 
@@ -22,6 +22,7 @@ TopEvent = Annotated[
     ),
 ]
 
+
 FailedLabel = Annotated[
     str | None, Option("--on", metavar="LABEL", help="The label that means failed, if it is not True or 1.")
 ]
@@ -31,28 +32,14 @@ def importance(
     query: Query, target: TopEvent = None, count: Count = 20, on: FailedLabel = None, as_json: AsJson = False
 ) -> None:
     """How much each basic event of a fault tree matters, with the most critical first."""
-    found = query.posterior().importance(_top_event(query.model, target), on=_failed_labels(query.model, on))
+    found = query.posterior().importance(top_event(query.model, target), on=failed_labels(query.model, on))
     shown = found[: check_count(count, "--count")]
     print(
         dump(events=[each._asdict() for each in shown]) if as_json else terminal.show_rows(shown, len(found))
     )
 
 
-def cut_sets(
-    query: Query, target: TopEvent = None, count: Count = 20, on: FailedLabel = None, as_json: AsJson = False
-) -> None:
-    """The most probable minimal cut sets of a fault tree."""
-    top = _top_event(query.model, target)
-    found = query.posterior().cut_sets(top, count, on=_failed_labels(query.model, on))
-    if as_json:
-        print(dump(cut_sets=[each._asdict() for each in found]))
-    elif found or not count:
-        print(terminal.show_rows(found))
-    else:
-        print("There are none: the top event cannot happen.")
-
-
-def _top_event(model: Model, text: str | None) -> Name:
+def top_event(model: Model, text: str | None) -> Name:
     """The variable that `text` spells, or else the only one that has parents and no children."""
     if text is not None:
         return name_of(model, text)
@@ -68,7 +55,7 @@ def _top_event(model: Model, text: str | None) -> Name:
     return tops[0]
 
 
-def _failed_labels(model: Model, text: str | None) -> dict[Name, Label] | None:
+def failed_labels(model: Model, text: str | None) -> dict[Name, Label] | None:
     """For each variable that has the label `text`, that label."""
     if text is None:
         return None

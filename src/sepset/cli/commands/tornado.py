@@ -1,19 +1,16 @@
-"""The commands `sepset tornado` and `compare`."""
+"""The command `sepset tornado`."""
 
 from itertools import islice
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import BadParameter, Option
 
 import sepset
 from sepset.cli.messages import tell
-from sepset.cli.options import AsJson, Count, Plot, save_plot
-from sepset.cli.query import LoadOptions, Query
+from sepset.cli.options import AsJson, Count, Plot
+from sepset.cli.query import Query
 from sepset.cli.typed_names import findings_of
-from sepset.formats import load, options_of
 from sepset.inference.settings import check_count
-from sepset.learning import differences
 from sepset.views import reviews
 
 
@@ -49,24 +46,3 @@ def tornado(
     if plot:
         sepset.Picture(str(reviews.tornado_picture(found, swings))).save(plot)
     print(reviews.tornado_json(found, swings) if as_json else reviews.show_tornado(found, swings))
-
-
-def compare(
-    old: Annotated[Path, Argument(metavar="OLD", help="A model file.")],
-    new: Annotated[Path, Argument(metavar="NEW", help="Another, of the same kind of model.")],
-    options: LoadOptions,
-    count: Count = 10,
-    plot: Plot = None,
-    as_json: AsJson = False,
-) -> None:
-    """The edges that differ between two models, and the rows of their tables that moved most."""
-    found = differences.compare(_load(old, new, options), _load(new, old, options))
-    save_plot(plot, found)
-    show = reviews.comparison_json if as_json else reviews.show_comparison
-    print(show(found, check_count(count, "--count")))
-
-
-def _load(path: Path, other: Path, options: LoadOptions) -> Any:
-    """Read a file, without the options that only the other file's format has."""
-    foreign = options_of(other) - options_of(path)
-    return load(path, **{name: value for name, value in options._asdict().items() if name not in foreign})
