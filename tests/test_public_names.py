@@ -28,7 +28,7 @@ def test_nothing_loads_until_it_is_used():
     code = """
 import sys, sepset, sepset.cli
 assert set(sepset.__all__) <= set(dir(sepset)) and not hasattr(sepset, "lode")
-assert not {"numpy", "typer"} & set(sys.modules)
+assert not {"numpy", "click"} & set(sys.modules)
 assert sepset.formats.load is sepset.load
 import sepset.cli.running
 assert not {"numba", "polars", "PIL", "pygraphviz", "jinja2", "scipy", "distributed"} & set(sys.modules)

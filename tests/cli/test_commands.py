@@ -9,10 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from typer.main import get_command
 
 import sepset
-from sepset.cli.app import application
+from sepset.cli.app import Application
 
 ASIA, STUDENT = "examples/asia.bif", "examples/student.uai"
 AWKWARD = """
@@ -215,7 +214,7 @@ def test_convert_will_not_overwrite_its_input(run, tmp_path):
 
 
 def test_the_help_names_the_value_of_every_option(run):
-    helps = {name: run(name, "--help") for name in get_command(application()).commands}
+    helps = {name: run(name, "--help") for name in Application().list_commands(None)}
     assert "SECONDS" in helps["decode"]
     unnamed = re.compile(r"\b(?:INTEGER|FLOAT|TEXT)\b|<(?:int|float|str)\b")
     assert not [name for name, text in helps.items() if unnamed.search(text)]

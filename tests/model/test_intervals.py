@@ -12,12 +12,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from click.testing import CliRunner
 from hypothesis import given, strategies as st
-from typer.testing import CliRunner
 
 import sepset
 from sepset import Factor, Intervals, Model
-from sepset.cli.app import application
+from sepset.cli.app import Application
 
 BOUNDS = [0, 18, 65, 2000]
 AGES = Intervals(BOUNDS, labels=["child", "adult", "old"])
@@ -47,7 +47,7 @@ def scored(labels, frame):
 
 
 def run(*arguments):
-    return CliRunner().invoke(application(), list(map(str, arguments)), catch_exceptions=False).stdout
+    return CliRunner().invoke(Application(), list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 @pytest.mark.parametrize(

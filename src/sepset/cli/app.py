@@ -1,35 +1,18 @@
 """The list of commands."""
 
 from importlib import import_module
-from typing import Annotated
 
-from typer import Exit, Option, Typer
+import click
 
 from sepset import __version__
-from sepset.cli.overwriting import refuse_unsafe_outputs
-from sepset.cli.query import with_shared_arguments
-
-
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
-        print(f"sepset {__version__}")
-        raise Exit
-
-
-def _options(
-    _: Annotated[
-        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
-
+from sepset.cli.signatures import Command
 
 _PANELS = {
     "Probabilities": ["marginals", "joint", "probability", "z"],
-    "Best assignments": ["decode", "top", "max_marginals", "marginal_map"],
+    "Best assignments": ["decode", "top", "max-marginals", "marginal-map"],
     "Diagnosis": ["information", "impacts", "sensitivity"],
     "Reviewing": ["tornado", "compare"],
-    "Fault trees": ["importance", "cut_sets"],
+    "Fault trees": ["importance", "cut-sets"],
     "Decisions": ["decide"],
     "Sequences": ["track"],
     "Structure": ["plan", "treewidth"],
@@ -40,18 +23,27 @@ _PANELS = {
 }
 
 
-def application(typed: str | None = None) -> Typer:
-    """The application with the command that was typed, or else with all, since each takes time to import."""
-    app = Typer(
-        help="Exact inference in Markov networks, factor graphs and Bayesian networks.",
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback()(_options)
-    panel_of = {name: panel for panel, names in _PANELS.items() for name in names}
-    for name in [name for name in panel_of if name.replace("_", "-") == typed] or panel_of:
-        command = getattr(import_module(f"sepset.cli.commands.{name}"), name)
-        app.command(rich_help_panel=panel_of[name])(refuse_unsafe_outputs(with_shared_arguments(command)))
-    return app
+class Application(click.Group):
+    """The command `sepset`, which imports only the command that was typed."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "sepset",
+            help="Exact inference in Markov networks, factor graphs and Bayesian networks.",
+            context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+        )
+        click.version_option(__version__, message="sepset %(version)s")(self)
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return [name for names in _PANELS.values() for name in names]
+
+    def get_command(self, context: click.Context, name: str) -> Command:
+        if name not in (names := self.list_commands(context)):
+            raise click.NoSuchCommand(name, possibilities=names, ctx=context)
+        name = name.replace("-", "_")
+        return Command(getattr(import_module(f"sepset.cli.commands.{name}"), name))
+
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        for panel, names in _PANELS.items():
+            with formatter.section(panel):
+                formatter.write_dl([(name, str(self.get_command(context, name).help)) for name in names])

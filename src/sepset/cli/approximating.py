@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from sepset.cli.messages import tell
 from sepset.cli.options import Style
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 
 if TYPE_CHECKING:
     from sepset.inference.approximation.result import Approximation

@@ -9,9 +9,8 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
 from sepset.cli.messages import tell, with_flags
+from sepset.cli.signatures import Argument, Option
 from sepset.cli.typed_names import columns_of, items_of
 from sepset.model.variables import Variables
 from sepset.runtime.extras import require_extra
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _table_option(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help, rich_help_panel="Reading the table")
+    return Option(metavar=metavar, help=help, panel="Reading the table")
 
 
 Columns = Annotated[list[str] | None, _table_option("COLUMN=VAR", "The variable that a column holds.")]

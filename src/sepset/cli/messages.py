@@ -3,8 +3,6 @@
 import re
 import sys
 
-from typer import Exit
-
 from sepset.model.printing import printable
 
 # The library's messages name its keywords, as in "raise memory=", and here each is spelled as its flag.
@@ -37,4 +35,4 @@ def tell(message: str) -> None:
 def fail(shortfall: str) -> None:
     """Print what could not be done, and exit with status 1. Partial output has been written."""
     tell(with_flags(shortfall))
-    raise Exit(1)
+    sys.exit(1)

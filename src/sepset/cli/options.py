@@ -4,9 +4,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import BadParameter, Option
-
 import sepset
+from sepset.cli.signatures import Option
 
 
 class Style(StrEnum):
@@ -39,14 +38,13 @@ Output = Annotated[
 ]
 
 
-def picture_file(path: Path | None) -> Path | None:
+def picture_file(text: str) -> Path:
     """Check a picture's extension and that Graphviz is installed, before a long run."""
-    if path:
-        from sepset.views.graphviz import require_graphviz
-        from sepset.views.pictures import check_extension
+    from sepset.views.graphviz import require_graphviz
+    from sepset.views.pictures import check_extension
 
-        check_extension(path)
-        require_graphviz()
+    check_extension(path := Path(text))
+    require_graphviz()
     return path
 
 
@@ -57,7 +55,7 @@ def save_plot(path: Path | None, subject: Any, **options: Any) -> None:
 
 
 Plot = Annotated[
-    Path | None, Option(metavar="FILE", callback=picture_file, help="Also draw it, as SVG, PNG or DOT.")
+    Path | None, Option(metavar="FILE", type=picture_file, help="Also draw it, as SVG, PNG or DOT.")
 ]
 
 Around = Annotated[
@@ -77,23 +75,23 @@ def _prior(text: str) -> float | str:
     try:
         return "auto" if text.lower() == "auto" else float(text)
     except ValueError:
-        raise BadParameter(f"expected auto or a number, not {text!r}") from None
+        raise ValueError(f"expected auto or a number, not {text!r}") from None
 
 
 Prior = Annotated[
     Any,
     Option(
         metavar="auto|COUNT",
-        parser=_prior,
+        type=_prior,
         help="Added to each count of a Bayesian network. With auto, sparse rows borrow from their table.",
-        rich_help_panel="Fitting",
+        panel="Fitting",
     ),
 ]
 
 
 def planning_option(metavar: str, help: str) -> Any:
     """An option in the same panel of the help as the limits."""
-    return Option(metavar=metavar, help=help, rich_help_panel="Planning and limits")
+    return Option(metavar=metavar, help=help, panel="Planning and limits")
 
 
 Memory = Annotated[str | None, planning_option("SIZE", "Such as 2GB. By default, half of what is free.")]

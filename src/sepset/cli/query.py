@@ -1,19 +1,18 @@
 """The arguments that commands share: a model, evidence, and limits."""
 
-import inspect
 import warnings
-from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from typer import Argument, Context, Option
+from click import get_current_context
 
 from sepset.cli import typed_names
-from sepset.cli.case_options import CasesFile, Encoding
+from sepset.cli.case_options import Encoding
 from sepset.cli.messages import tell
 from sepset.cli.options import Memory, Threads, WorkLimit, planning_option
+from sepset.cli.signatures import Argument, Option
 from sepset.decisions.best_policy import BestPolicy
 from sepset.decisions.network import DecisionNetwork, chance_model_of
 from sepset.engine.job import WORK_LIMIT
@@ -38,7 +37,7 @@ class ParentOrder(StrEnum):
     REVERSED = "reversed"
 
 
-_evidence = partial(Option, rich_help_panel="Evidence")
+_evidence = partial(Option, panel="Evidence")
 Interventions = Annotated[
     list[str] | None,
     _evidence(
@@ -50,15 +49,13 @@ Interventions = Annotated[
 class LoadOptions(NamedTuple):
     """The options that say how to read a model's file, which are the keywords of `load`."""
 
-    normalize: Annotated[bool, Option("--normalize", help="Divide each row by its sum, as for counts.")] = (
-        False
-    )
+    normalize: Annotated[bool, Option(help="Divide each row by its sum, as for counts.")] = False
     parent_order: Annotated[
         ParentOrder | None, Option(help="For UAI BAYES and XDSL files. aGrUM writes them reversed.")
     ] = None
     encoding: Encoding = None
     recall: Annotated[
-        bool, Option("--recall", help="Let decisions in XMLBIF and NET files know what earlier ones knew.")
+        bool, Option(help="Let decisions in XMLBIF and NET files know what earlier ones knew.")
     ] = False
     mission_time: Annotated[
         float | None, Option(metavar="HOURS", help="For the failure rates of an Open-PSA fault tree.")
@@ -79,10 +76,9 @@ class ModelFile:
                 metavar="MODEL", help="A model file: BIF, XMLBIF, NET, XDSL, DNE, Open-PSA, UAI, JSON..."
             ),
         ],
-        context: Context,
         options: LoadOptions,
     ) -> None:
-        self.path, self.context, self.encoding = model, context, options.encoding
+        self.path, self.encoding, context = model, options.encoding, get_current_context()
         if context.params.get("saved_evidence"):
             warnings.filterwarnings("ignore", ".*findings were saved on")
         if "cases" in context.params:  # A command that reads a table takes the encoding for that.
@@ -138,12 +134,12 @@ class PlannedModel:
             "memory": memory,
             "threads": threads,
             "work_limit": work_limit,
-            "executor": source.context.with_resource(connect(scheduler)) if scheduler else None,
+            "executor": get_current_context().with_resource(connect(scheduler)) if scheduler else None,
         }
         self.options: dict[str, Any] = self.limits | {
             "order": typed_names.order_of(source.named, order, source.encoding)
         }
-        self.progress = source.context.with_resource(progress_bar("Working"))
+        self.progress = get_current_context().with_resource(progress_bar("Working"))
 
 
 class Query:
@@ -163,18 +159,18 @@ class Query:
         ] = None,
         one_of: Annotated[
             list[str] | None,
-            _evidence("--one-of", metavar="VAR=LABEL,...", help="The labels that a variable may have."),
+            _evidence(metavar="VAR=LABEL,...", help="The labels that a variable may have."),
         ] = None,
         likelihood: Annotated[
             list[str] | None,
-            _evidence("--likelihood", metavar="VAR=WEIGHT,...", help="A weight for each label, in order."),
+            _evidence(metavar="VAR=WEIGHT,...", help="A weight for each label, in order."),
         ] = None,
         evidence_file: Annotated[
             list[Path] | None,
-            _evidence("--evidence-file", metavar="FILE", help="A UAI or JSON evidence file."),
+            _evidence(metavar="FILE", help="A UAI or JSON evidence file."),
         ] = None,
         saved_evidence: Annotated[
-            bool, _evidence("--saved-evidence", help="Apply the findings saved in the model's file.")
+            bool, _evidence(help="Apply the findings saved in the model's file.")
         ] = False,
         do: Interventions = None,
     ) -> None:
@@ -216,9 +212,6 @@ class Query:
         return {*self.findings, *self.likelihoods}
 
 
-_GROUPS = (Query, PlannedModel, ModelFile, LoadOptions, CasesFile)
-
-
 def _announced(
     network: DecisionNetwork, findings: Findings, likelihoods: Likelihoods, limits: dict[str, Any]
 ) -> BestPolicy:
@@ -230,26 +223,3 @@ def _announced(
         f"utility {best.strategy.expected_utility:.10g}; `sepset decide` shows it"
     )
     return best
-
-
-def with_shared_arguments(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Replace each parameter that is a group of arguments, such as a `Query`, by those that make one."""
-    own = list(inspect.signature(command).parameters.values())
-    groups = {each.name: each.annotation for each in own if each.annotation in _GROUPS}
-    makers = {name: with_shared_arguments(group) for name, group in groups.items()}
-    shared = {name: inspect.signature(make).parameters for name, make in makers.items()}
-
-    def run(**arguments: Any) -> Any:
-        for name, make in makers.items():
-            arguments[name] = make(**{part: arguments.pop(part) for part in shared[name]})
-        return command(**arguments)
-
-    # The groups' files come first, and their options follow the command's own.
-    added = [each for parameters in shared.values() for each in parameters.values()]
-    files = [each for each in added if each.default is each.empty]
-    options = [each for each in added if each.default is not each.empty]
-    listed = [*files, *(each for each in own if each.name not in groups), *options]
-    run.__name__, run.__doc__ = command.__name__, command.__doc__
-    named = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in listed]
-    run.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
-    return run if groups else command

@@ -5,7 +5,11 @@ import gc
 import sys
 import warnings
 
-from sepset.cli.app import application
+from click import UsageError
+from click.exceptions import Exit
+
+from sepset.cli.app import Application
+from sepset.cli.interrupts import INTERRUPTED
 from sepset.cli.messages import tell, with_flags
 from sepset.cli.streams import ClosedPipeError, guarded_messages, guarded_output
 from sepset.runtime.errors import ImpossibleEvidenceError, SepsetError, TooWideError
@@ -23,8 +27,20 @@ def run() -> None:
     with guarded_messages(), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: tell(f"warning: {with_flags(str(message))}")
         try:
-            with guarded_output():
-                application(*sys.argv[1:2])(prog_name="sepset")
+            # Click's own `main` would expand patterns such as '*+*' on Windows, and print after Ctrl-C.
+            with (
+                guarded_output(),
+                Application().make_context("sepset", sys.argv[1:] or ["--help"]) as context,
+            ):
+                context.command.invoke(context)
+            sys.exit(0)
+        except Exit as ending:
+            sys.exit(ending.exit_code)
+        except UsageError as error:
+            tell(f"error: {error.format_message()}")
+            sys.exit(_FAILED)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
         except ClosedPipeError:
             sys.exit(_CLOSED_PIPE)
         except (SepsetError, OSError) as error:

@@ -13,7 +13,7 @@ from sepset.runtime.files import write_error
 
 
 class ClosedPipeError(Exception):
-    """Standard output's reader has closed the pipe. Typer and Rich would catch a `BrokenPipeError`."""
+    """Standard output's reader has closed the pipe. Unlike an `OSError`, that is no fault."""
 
 
 @contextmanager

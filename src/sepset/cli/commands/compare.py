@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
-
 from sepset.cli.options import AsJson, Count, Plot, save_plot
 from sepset.cli.query import LoadOptions
+from sepset.cli.signatures import Argument
 from sepset.formats import load, options_of
 from sepset.inference.settings import check_count
 from sepset.learning import differences

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from sepset.cli.query import Interventions, ModelFile
+from sepset.cli.signatures import Argument, Option
 from sepset.cli.typed_names import intervened
 from sepset.formats import save
 from sepset.runtime.errors import ModelError

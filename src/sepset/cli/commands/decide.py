@@ -4,10 +4,11 @@ import math
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option
+from click import IntRange, UsageError
 
 from sepset.cli.options import AsJson, Confidence, DrawSeed, Plot, save_plot
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.cli.typed_names import name_of, names_of
 from sepset.formats import save
 from sepset.model.variables import Name
@@ -24,16 +25,16 @@ def decide(
     before: Annotated[
         str | None, Option(metavar="DECISION", help="When it would be observed. By default, before the next.")
     ] = None,
-    limit: Annotated[int, Option(metavar="COUNT", min=1, help="The most rows of a policy to print.")] = 100,
+    limit: Annotated[
+        int, Option(metavar="COUNT", type=IntRange(1), help="The most rows of a policy to print.")
+    ] = 100,
     output: Annotated[
         Path | None,
         Option(
             "--output", "-o", metavar="OUT", help="A file for the Bayesian network under the best policy."
         ),
     ] = None,
-    utilities: Annotated[
-        bool, Option("--utilities", help="Also print each utility's own expected value.")
-    ] = False,
+    utilities: Annotated[bool, Option(help="Also print each utility's own expected value.")] = False,
     confidence: Confidence = None,
     seed: DrawSeed = 0,
     plot: Plot = None,
@@ -43,9 +44,9 @@ def decide(
     if (network := query.network) is None:
         raise ModelError(f"{query.file.path}: has no decisions or utilities, so there is nothing to decide")
     if query.options["order"] is not None:
-        raise BadParameter("each step of solving has an order of its own, so decide takes no --order")
+        raise UsageError("each step of solving has an order of its own, so decide takes no --order")
     if before and not value_of:
-        raise BadParameter("--before says when a variable is observed, so it needs --value-of")
+        raise UsageError("--before says when a variable is observed, so it needs --value-of")
     limits, decision = query.limits, name_of(query.named, before) if before else None
     strategy = network.solve(query.findings, query.likelihoods, **limits, progress=query.progress)
     require_room_to_list(strategy, math.inf if as_json else limit, parse_bytes(limits["memory"]))

@@ -5,11 +5,10 @@ import sys
 from collections.abc import Callable
 from typing import Annotated
 
-from typer import Option
-
 from sepset.cli.messages import tell
 from sepset.cli.options import AsJson, Style, Styled
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.inference.decoding.assignments import Decoding, SearchInterrupt
 from sepset.inference.decoding.methods import METHODS
 from sepset.model.model import Model

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
+from sepset.cli.signatures import Argument, Option
 from sepset.formats.images import read_image, write_image
 from sepset.inference.decoding.denoising import DEFAULT_SMOOTHNESS, two_tones
 

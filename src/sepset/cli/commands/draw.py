@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from sepset.cli.options import Around, picture_file
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.cli.typed_names import names_of
 from sepset.inference.junction_tree import JunctionTree
 from sepset.inference.orders import elimination_order
@@ -25,13 +24,11 @@ def draw(
             "--output",
             "-o",
             metavar="FILE",
-            callback=picture_file,
+            type=picture_file,
             help="An SVG, PNG or DOT file, in place of DOT on standard output.",
         ),
     ] = None,
-    kind: Annotated[
-        str | None, Option("--kind", metavar="KIND", help=f"One of: {', '.join(pictures.KINDS)}.")
-    ] = None,
+    kind: Annotated[str | None, Option(metavar="KIND", help=f"One of: {', '.join(pictures.KINDS)}.")] = None,
     group: Annotated[
         list[str] | None, Option(metavar="VAR,VAR,...", help="The members of a super node. May be repeated.")
     ] = None,

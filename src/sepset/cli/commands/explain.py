@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from sepset.cli.options import Around
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.cli.streams import has_unicode
 from sepset.cli.typed_names import names_of
 from sepset.views import explanation, pictures

@@ -7,12 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
 from sepset.cli.case_options import CasesFile, Columns
 from sepset.cli.options import AsJson, Prior, SequenceColumn, TimeColumn
 from sepset.cli.overwriting import rehearse_saving
 from sepset.cli.query import PlannedModel
+from sepset.cli.signatures import Option
 from sepset.formats import save
 from sepset.learning.fit import fit as fit_model
 from sepset.learning.options import MAX_ITERATIONS, PENALTY, STARTS, TOLERANCE
@@ -22,7 +21,7 @@ from sepset.temporal.dynamic_model import programs_of
 from sepset.views.json_documents import dump
 
 _NAMING = "each a child, a scope such as A+B, a pattern such as '*+*', or positions such as @4 or @4-9"
-_fitting = partial(Option, rich_help_panel="Fitting")
+_fitting = partial(Option, panel="Fitting")
 
 
 def fit(
@@ -45,7 +44,7 @@ def fit(
         float | None, _fitting(metavar="COUNT", help="Take each given row as a prior of this many cases.")
     ] = None,
     update: Annotated[
-        bool, Option("--update", help="Add to the counts that the model has kept.", rich_help_panel="Fitting")
+        bool, Option(help="Add to the counts that the model has kept.", panel="Fitting")
     ] = False,
     penalty: Annotated[
         float | None,

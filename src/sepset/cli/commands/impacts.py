@@ -2,11 +2,10 @@
 
 from typing import Annotated
 
-from typer import Option
-
 from sepset.cli.messages import tell
 from sepset.cli.options import AsJson
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.cli.typed_names import findings_of, name_of
 from sepset.views import terminal
 from sepset.views.json_documents import dump

@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from typer import Option
-
 from sepset.cli.options import AsJson, Count
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.cli.typed_names import name_of
 from sepset.inference.settings import check_count
 from sepset.model.cells import reader_of

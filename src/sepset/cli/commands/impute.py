@@ -2,13 +2,12 @@
 
 from typing import Annotated
 
-from typer import Option
-
 from sepset.cli.case_options import CasesFile, Columns
 from sepset.cli.commands.score import planned_cases, without_thousands
 from sepset.cli.messages import fail
 from sepset.cli.options import Output
 from sepset.cli.query import PlannedModel
+from sepset.cli.signatures import Option
 from sepset.formats.tables.results import write_frames
 
 
@@ -16,7 +15,7 @@ def impute(
     source: PlannedModel,
     table: CasesFile,
     as_numbers: Annotated[
-        bool, Option("--as-numbers", help="Write the posterior mean in place of an interval's label.")
+        bool, Option(help="Write the posterior mean in place of an interval's label.")
     ] = False,
     output: Output = None,
     column: Columns = None,

@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from typer import Option
-
 from sepset.cli.options import AsJson, Target
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.cli.streams import has_unicode
 from sepset.cli.typed_names import name_of
 from sepset.views import terminal

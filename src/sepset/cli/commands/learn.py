@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from click import UsageError
 
 from sepset.cli.case_options import CasesFile, Encoding
 from sepset.cli.options import (
@@ -18,6 +18,7 @@ from sepset.cli.options import (
     save_plot,
 )
 from sepset.cli.overwriting import rehearse_saving
+from sepset.cli.signatures import Option
 from sepset.cli.typed_names import items_of, lists_by_name
 from sepset.engine.job import WORK_LIMIT
 from sepset.formats import save
@@ -34,7 +35,7 @@ from sepset.views.progress_bar import progress_bar
 
 
 def _in(panel: str, metavar: str, help: str, *flags: str) -> Any:
-    return Option(*flags, metavar=metavar, help=help, rich_help_panel=panel)
+    return Option(*flags, metavar=metavar, help=help, panel=panel)
 
 
 _Texts = list[str] | None
@@ -102,9 +103,9 @@ def learn(
     from sepset.learning import bootstrap, learn, raw_table
 
     if edge and structure:
-        raise BadParameter("give either --structure or --edge")
+        raise UsageError("give either --structure or --edge")
     if resamples is not None and (resamples < 1 or structure == "auto"):
-        raise BadParameter("--resamples must be at least 1, and cannot go with --structure auto")
+        raise UsageError("--resamples must be at least 1, and cannot go with --structure auto")
     edges_by_column = {
         column: [*map(_number, parts)] for column, parts in lists_by_name(cuts, "COLUMN=NUMBER")
     }

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option
+from click import UsageError
 
 from sepset.cli.commands.decode import print_decoding
 from sepset.cli.options import SEVERAL_TARGETS, AsJson, Style, Styled
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.cli.typed_names import names_of
 from sepset.formats import load_query
 from sepset.views import competition
@@ -24,7 +25,7 @@ def marginal_map(
 ) -> None:
     """The most probable joint state of some variables, with the rest summed out."""
     if bool(targets) == bool(query_file):
-        raise BadParameter("give the variables with either --target or --query-file")
+        raise UsageError("give the variables with either --target or --query-file")
     names = load_query(query_file, query.model) if query_file else names_of(query.model, targets or ())
     print_decoding(
         query, query.posterior().marginal_map(names), Style.JSON if as_json else style, competition.mmap

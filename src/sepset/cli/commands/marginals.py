@@ -3,11 +3,12 @@
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import BadParameter, Option
+from click import UsageError
 
 from sepset.cli.approximating import Approximate, print_approximation, z_fields
 from sepset.cli.options import SEVERAL_TARGETS, AsJson, Confidence, DrawSeed, Plot, Style, Styled, save_plot
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.cli.streams import has_unicode
 from sepset.cli.typed_names import names_of
 from sepset.model.model import case_counts_of, scopes_of
@@ -38,20 +39,20 @@ def marginals(
 ) -> None:
     """The posterior probability of each label of each variable, and the mean of each real one."""
     if targets and style == Style.UAI:
-        raise BadParameter("a UAI result lists every variable, so it takes no --target")
+        raise UsageError("a UAI result lists every variable, so it takes no --target")
     names, style = names_of(query.model, targets or ()), Style.JSON if as_json else style
     variables = scopes_of(query.model).variables
     if style == Style.UAI:
         variables.refuse_real("a UAI result")
     if interval is None and confidence is not None:
-        raise BadParameter("--confidence says how wide the intervals are, so it needs --interval")
+        raise UsageError("--confidence says how wide the intervals are, so it needs --interval")
     if interval is not None and (approximate is not None or style == Style.UAI or query.best_policy):
-        raise BadParameter("--interval cannot go with --approximate, a UAI result, or a network of decisions")
+        raise UsageError("--interval cannot go with --approximate, a UAI result, or a network of decisions")
     if approximate is not None:
         if plot:
-            raise BadParameter("a picture has no place for errors, so --plot cannot go with --approximate")
+            raise UsageError("a picture has no place for errors, so --plot cannot go with --approximate")
         if real := [name for name in names if variables[name] is float]:
-            raise BadParameter(f"--approximate gives no means, and {real[0]!r} is real")
+            raise UsageError(f"--approximate gives no means, and {real[0]!r} is real")
         print_approximation(query, approximate, style, partial(_show_estimates, query, names, style))
         return
     posterior = query.posterior()

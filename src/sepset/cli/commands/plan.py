@@ -2,11 +2,10 @@
 
 from typing import Annotated
 
-from typer import Option
-
 import sepset
 from sepset.cli.options import AsJson, Plot, save_plot
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.inference.comparison import compare_orders
 from sepset.inference.orders import Cost, estimate
 from sepset.model.conditioning import conditioned
@@ -18,7 +17,7 @@ def plan(
     query: Query,
     compare: Annotated[
         bool,
-        Option("--compare", help="Set the ordering methods side by side, with their costliest clusters."),
+        Option(help="Set the ordering methods side by side, with their costliest clusters."),
     ] = False,
     plot: Plot = None,
     as_json: AsJson = False,

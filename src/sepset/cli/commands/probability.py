@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from typer import BadParameter, Option
+from click import UsageError
 
 from sepset.cli.options import AsJson
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.cli.typed_names import findings_of
 from sepset.views.json_documents import dump
 
@@ -22,6 +23,6 @@ def probability(
 ) -> None:
     """The posterior probability of an event."""
     if not (event or event_one_of):
-        raise BadParameter("give the event with --event or --event-one-of")
+        raise UsageError("give the event with --event or --event-one-of")
     found = query.posterior().probability(findings_of(query.model, (), event or (), event_one_of or ()))
     print(dump(probability=found) if as_json else f"{found:.10g}")

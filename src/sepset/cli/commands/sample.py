@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from typer import Option
-
 from sepset.cli.options import Output
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.formats.tables.results import write_samples
 
 

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from sepset.cli.case_options import CasesFile, Columns
 from sepset.cli.messages import fail, tell
 from sepset.cli.options import Output
 from sepset.cli.query import Interventions, PlannedModel
+from sepset.cli.signatures import Option
 from sepset.cli.typed_names import intervened, names_of
 from sepset.formats.tables.results import write_frames
 from sepset.inference.planner import REUSED, Planner
@@ -30,7 +29,7 @@ def score(
         list[str] | None,
         Option("--target", "-t", metavar="VAR", help="A variable to score. May be repeated."),
     ] = None,
-    likeliest: Annotated[bool, Option("--likeliest", help="Add each target's likeliest label.")] = False,
+    likeliest: Annotated[bool, Option(help="Add each target's likeliest label.")] = False,
     output: Output = None,
     column: Columns = None,
     do: Interventions = None,

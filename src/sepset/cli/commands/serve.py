@@ -6,23 +6,25 @@ from functools import partial
 from threading import Thread
 from typing import Annotated
 
-from typer import Option
+from click import IntRange
 
 from sepset.cli.options import Memory, Threads, WorkLimit
 from sepset.cli.query import ModelFile
+from sepset.cli.signatures import Option
 from sepset.model.model import scopes_of
 from sepset.runtime.extras import require_extra
 from sepset.runtime.kernels import process
 
 # With no more than 2^12 joint states, plain Python is quick enough, and nothing need be compiled.
 _FEW_LOG2_STATES = 12
-_network = partial(Option, rich_help_panel="Network")
+_network = partial(Option, panel="Network")
 
 
 def serve(
     source: ModelFile,
     port: Annotated[
-        int | None, _network(metavar="N", min=0, max=65535, help="By default 8350, or else a free one.")
+        int | None,
+        _network(metavar="N", type=IntRange(0, 65535), help="By default 8350, or else a free one."),
     ] = None,
     host: Annotated[
         str, _network(metavar="ADDRESS", help="Where to listen. Beyond loopback, requests need a token.")
@@ -35,7 +37,7 @@ def serve(
         list[str] | None,
         _network(metavar="NAME", help="Another name of this server, which then needs a token."),
     ] = None,
-    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    no_browser: Annotated[bool, Option(help="Only print the address.")] = False,
     memory: Memory = None,
     threads: Threads = None,
     work_limit: WorkLimit = 30,

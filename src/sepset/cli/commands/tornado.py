@@ -3,12 +3,13 @@
 from itertools import islice
 from typing import Annotated
 
-from typer import BadParameter, Option
+from click import UsageError
 
 import sepset
 from sepset.cli.messages import tell
 from sepset.cli.options import AsJson, Count, Plot
 from sepset.cli.query import Query
+from sepset.cli.signatures import Option
 from sepset.cli.typed_names import findings_of
 from sepset.inference.settings import check_count
 from sepset.views import reviews
@@ -37,7 +38,7 @@ def tornado(
     elif query.network:
         found = query.network.solve(query.findings, query.likelihoods, **query.limits).tornado(by)
     else:
-        raise BadParameter("the model has no utilities, so name a probability with --target VAR=LABEL")
+        raise UsageError("the model has no utilities, so name a probability with --target VAR=LABEL")
     # The tables of policies are not the user's.
     decisions = query.network.decisions if query.network else {}
     swings = [

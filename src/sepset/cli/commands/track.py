@@ -4,12 +4,13 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import BadParameter, Option
+from click import UsageError
 
 from sepset.cli.case_options import CasesFile, Columns
 from sepset.cli.messages import fail, tell
 from sepset.cli.options import Memory, Output, Plot, SequenceColumn, TimeColumn, WorkLimit
 from sepset.cli.query import ModelFile
+from sepset.cli.signatures import Option
 from sepset.cli.typed_names import lists_by_name, names_of
 from sepset.engine.job import WORK_LIMIT
 from sepset.formats.tables.results import write_frames
@@ -45,7 +46,7 @@ def track(
     filtered: Annotated[
         bool, Option("--filter", help="Filter: use only the evidence up to each step.")
     ] = False,
-    best: Annotated[bool, Option("--best", help="Decode: the labels of the most probable path.")] = False,
+    best: Annotated[bool, Option(help="Decode: the labels of the most probable path.")] = False,
     output: Output = None,
     plot: Plot = None,
     column: Columns = None,
@@ -62,9 +63,7 @@ def track(
             f"{source.path}: is not a dynamic model; sepset score takes a table of separate cases"
         )
     if best and (filtered or plot):
-        raise BadParameter(
-            "--best gives labels and not probabilities, so it takes neither --filter nor --plot"
-        )
+        raise UsageError("--best gives labels and not probabilities, so it takes neither --filter nor --plot")
     programs, network = programs_of(model), programs_of(model).template.network
     variables = programs.template.variables
     wanted = variables.positions(names_of(network, targets or []), "the list of targets")

@@ -1,13 +1,13 @@
 """The command `sepset treewidth`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
-
-from typer import Exit, Option
 
 from sepset.cli.interrupts import INTERRUPTED
 from sepset.cli.options import AsJson
 from sepset.cli.query import ModelFile
+from sepset.cli.signatures import Option
 from sepset.formats import check_decomposition_name, save_decomposition
 from sepset.inference.treewidth import DEFAULT_SECONDS, TreewidthSearch
 from sepset.views import terminal
@@ -19,7 +19,6 @@ def treewidth(
     seconds: Annotated[
         float,
         Option(
-            "--seconds",
             metavar="SECONDS",
             help="How long to search. With inf, until there is a proof or you press Ctrl-C.",
         ),
@@ -42,4 +41,4 @@ def treewidth(
     print(dump(**fields) if as_json else terminal.show_treewidth(found))
     if output:
         save_decomposition(source.model, found.order, output)
-    raise Exit(status)
+    sys.exit(status)
