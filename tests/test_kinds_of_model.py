@@ -11,7 +11,7 @@ import pytest
 
 import sepset
 from sepset import Factor, Lag, Model, Utility
-from sepset.cli.app import application
+from sepset.cli.app import Application
 from sepset.views.pictures import KINDS
 
 # In every kind, b is a noisy copy of a, and so P(a = yes | b = yes) is the same.
@@ -150,7 +150,7 @@ def test_commands(line, command, tmp_path, monkeypatch):
 
 
 def test_every_command_that_takes_a_model_is_tried():
-    names = {each.callback.__name__.replace("_", "-") for each in application().registered_commands}
+    names = set(Application().list_commands(None))
     assert names - {line.split()[0] for line in COMMANDS} == {"compile", "denoise", "learn", "serve"}
 
 

@@ -208,6 +208,23 @@ def test_a_missing_argument_is_named(run):
     assert "Missing option" in run("joint", ASIA, status=2)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["margnals"], "'marginals'"),
+        (["z", ASIA, "--jsn"], "Did you mean '--json'"),
+        (["top", ASIA, "-k", "many"], "'many' is not a valid integer"),
+        (["z", ASIA, "--format", "\x1b[2J"], "is not one of 'text', 'json', 'uai'"),
+        (["z", ASIA, "\x1b[2J"], "extra argument"),
+    ],
+)
+def test_a_mistake_in_the_arguments_is_one_line_of_text(run, arguments, cause):
+    message = run(*arguments, status=2).removesuffix("\n")
+    assert message.startswith("sepset: error: ")
+    assert cause in message
+    assert message.isprintable()
+
+
 def test_convert_will_not_overwrite_its_input(run, tmp_path):
     path = shutil.copy(ASIA, tmp_path)
     assert "is the input too" in run("convert", path, path, status=2)

@@ -72,6 +72,7 @@ def test_the_model_whose_published_answers_are_wrong(path):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("path", [*files("uai/Grids_15.uai.gz"), *files("uai/linkage_11.uai.gz")])
 def test_competition_models_in_a_tight_budget(path):
     model = sepset.load(path)

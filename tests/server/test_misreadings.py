@@ -23,7 +23,7 @@ SMALLEST_NAME = """() => Math.min(...[...document.querySelectorAll(".card")].map
 }))"""
 
 
-@pytest.fixture(params=[1280, 390], ids=["laptop", "phone"])
+@pytest.fixture(params=[1280, pytest.param(390, marks=pytest.mark.thorough)], ids=["laptop", "phone"])
 def show(request, visit):
     return lambda model, state="": visit(model, state, request.param)
 

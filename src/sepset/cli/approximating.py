@@ -31,7 +31,7 @@ def print_approximation(
                 "warning: the runs disagree or too few particles survived, so nothing is known "
                 "beyond the certain bounds on log Z. Allow more time or memory"
             )
-        elif style == Style.UAI and not found.exact:
+        elif style == "uai" and not found.exact:
             tell("these are estimates, and a UAI result has no place for their errors")
 
     try:

@@ -1,21 +1,12 @@
 """The options that several commands have, so that each is spelled alike in all."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import sepset
 from sepset.cli.signatures import Option
 
-
-class Style(StrEnum):
-    """How an answer is printed."""
-
-    TEXT = "text"
-    JSON = "json"
-    UAI = "uai"
-
-
+Style = Literal["text", "json", "uai"]
 Styled = Annotated[Style, Option("--format", help="uai prints a result as the UAI competitions do.")]
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

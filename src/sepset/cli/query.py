@@ -1,10 +1,9 @@
 """The arguments that commands share: a model, evidence, and limits."""
 
 import warnings
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from click import get_current_context
 
@@ -29,14 +28,6 @@ from sepset.runtime.workers import connect
 from sepset.temporal.dynamic_model import DynamicModel, programs_of
 from sepset.views.progress_bar import progress_bar
 
-
-class ParentOrder(StrEnum):
-    """The layouts of a table that has several parents."""
-
-    STANDARD = "standard"
-    REVERSED = "reversed"
-
-
 _evidence = partial(Option, panel="Evidence")
 Interventions = Annotated[
     list[str] | None,
@@ -51,7 +42,8 @@ class LoadOptions(NamedTuple):
 
     normalize: Annotated[bool, Option(help="Divide each row by its sum, as for counts.")] = False
     parent_order: Annotated[
-        ParentOrder | None, Option(help="For UAI BAYES and XDSL files. aGrUM writes them reversed.")
+        Literal["standard", "reversed"] | None,
+        Option(help="For UAI BAYES and XDSL files. aGrUM writes them reversed."),
     ] = None
     encoding: Encoding = None
     recall: Annotated[

@@ -6,9 +6,8 @@ one. Typer reads such annotations too, but takes longer to import than NumPy doe
 
 import inspect
 from collections.abc import Callable, Iterator
-from enum import Enum
-from types import UnionType
-from typing import Any, get_args, get_origin
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin
 
 import click
 
@@ -26,12 +25,12 @@ class Option:
 
     def for_click(self, name: str, kind: Any, default: Any) -> click.Parameter:
         """The option of a parameter."""
-        kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
+        kind = get_args(kind)[0] if NoneType in get_args(kind) else kind
         keywords: dict[str, Any] = {"type": kind, "is_flag": kind is bool}
         if get_origin(kind) is list:
             keywords = {"type": get_args(kind)[0], "multiple": True}
-        elif issubclass(kind, Enum):
-            keywords = {"type": click.Choice(kind, case_sensitive=False)}
+        elif get_origin(kind) is Literal:
+            keywords = {"type": click.Choice(get_args(kind))}
         if default is inspect.Parameter.empty:
             keywords["required"] = True
         elif default is not None:

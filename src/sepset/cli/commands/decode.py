@@ -39,10 +39,10 @@ def decode(
     method: Method = None,
     seconds: Seconds = None,
     as_json: AsJson = False,
-    style: Styled = Style.TEXT,
+    style: Styled = "text",
 ) -> None:
     """A most probable assignment of all the variables."""
-    style = Style.JSON if as_json else style
+    style = "json" if as_json else style
     try:
         best = query.posterior().decode(method, seconds=seconds)
     except SearchInterrupt as interrupt:
@@ -51,16 +51,16 @@ def decode(
         tell(f"interrupted; {_UNPROVEN}")
         raise
     print_decoding(query, best, style, competition.map_)
-    if style == Style.UAI and not best.exact:  # That format has no place to say so.
+    if style == "uai" and not best.exact:  # That format has no place to say so.
         tell(f"note: {_UNPROVEN}")
 
 
 def print_decoding(
     query: Query, decoding: Decoding, style: Style, as_uai: Callable[[Decoding, Model], str]
 ) -> None:
-    if style == Style.JSON:
+    if style == "json":
         print(dump(**decoding_fields(decoding)))
-    elif style == Style.UAI:
+    elif style == "uai":
         print(as_uai(decoding, query.model))
     else:
         print(terminal.show_decoding(decoding, query.informed))

@@ -28,7 +28,7 @@ def marginals(
     query: Query,
     targets: Annotated[list[str] | None, SEVERAL_TARGETS] = None,
     as_json: AsJson = False,
-    style: Styled = Style.TEXT,
+    style: Styled = "text",
     plot: Plot = None,
     approximate: Approximate = None,
     interval: Annotated[
@@ -38,15 +38,15 @@ def marginals(
     seed: DrawSeed = 0,
 ) -> None:
     """The posterior probability of each label of each variable, and the mean of each real one."""
-    if targets and style == Style.UAI:
+    if targets and style == "uai":
         raise UsageError("a UAI result lists every variable, so it takes no --target")
-    names, style = names_of(query.model, targets or ()), Style.JSON if as_json else style
+    names, style = names_of(query.model, targets or ()), "json" if as_json else style
     variables = scopes_of(query.model).variables
-    if style == Style.UAI:
+    if style == "uai":
         variables.refuse_real("a UAI result")
     if interval is None and confidence is not None:
         raise UsageError("--confidence says how wide the intervals are, so it needs --interval")
-    if interval is not None and (approximate is not None or style == Style.UAI or query.best_policy):
+    if interval is not None and (approximate is not None or style == "uai" or query.best_policy):
         raise UsageError("--interval cannot go with --approximate, a UAI result, or a network of decisions")
     if approximate is not None:
         if plot:
@@ -65,7 +65,7 @@ def marginals(
         )
         unsupported = {name: posterior.unsupported(name) for name in found if case_counts_of(query.model)}
     save_plot(plot, posterior, around=names)
-    if style == Style.JSON:
+    if style == "json":
         fields: dict[str, Any] = {
             "marginals": marginals_fields(found),
             **({"means": means} if means else {}),
@@ -73,7 +73,7 @@ def marginals(
         fields |= {key: marginals_fields(end) for key, end in ends.items()}
         fields |= {"unsupported": unsupported} if unsupported else {}
         print(dump(log_z=posterior.log_z, **fields))
-    elif style == Style.UAI:
+    elif style == "uai":
         print(competition.mar(found))
     else:
         columns = [[key, *map(format_probability, end.columns()[1])] for key, end in ends.items()]
@@ -93,13 +93,13 @@ def marginals(
 
 def _show_estimates(query: Query, names: list[Name], style: Style, found: "Approximation") -> str:
     chosen = found.marginals(names or None)
-    if style == Style.JSON:
+    if style == "json":
         errors = {
             name: dict(zip(table.labels[0], found.error(name).values.tolist(), strict=True))
             for name, table in chosen.items()
         }
         return dump(**z_fields(found), marginals=marginals_fields(chosen), errors=errors)
-    if style == Style.UAI:
+    if style == "uai":
         return competition.mar(chosen)
     column = ["+/-", *(f"{error:.2g}" for name in chosen for error in found.error(name).values)]
     table = terminal.marginals_table(chosen, query.informed, has_unicode(), [column])
