@@ -168,3 +168,13 @@ def test_no_command_writes_over_its_evidence_or_its_picture(run, tmp_path):
     assert "is the input too" in run("sample", ASIA, "--evidence-file", evidence, "-o", evidence, status=2)
     picture = shutil.copy("examples/noisy.png", tmp_path)
     assert "is the input too" in run("denoise", picture, "-o", picture, status=2)
+
+
+@pytest.mark.slow
+def test_a_small_query_imports_nothing_slow_that_it_does_not_use():
+    command = [sys.executable, "-X", "importtime", "-m", "sepset", "marginals", ASIA]
+    done = subprocess.run(command, env=os.environ | {"SEPSET_COMPILE": ""}, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0
+    assert "numpy" in imported
+    assert not imported & {"logging", "numba", "numpy.random", "pydantic", "rich"}

@@ -1,11 +1,9 @@
 """What the commands that read a table of cases share."""
 
-import logging
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -87,7 +85,9 @@ class CasesFile:
 @contextmanager
 def _telling_how_read() -> Iterator[None]:
     """Print the notes on how a table was read, each once, at the end. After an error, print none."""
-    logger, notes = logging.getLogger("sepset.cases"), BufferingHandler(sys.maxsize)
+    import logging.handlers  # Commands that read no table start sooner without it.
+
+    logger, notes = logging.getLogger("sepset.cases"), logging.handlers.BufferingHandler(sys.maxsize)
     level, propagates = logger.level, logger.propagate
     logger.addHandler(notes)
     logger.setLevel(logging.INFO)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from sepset.engine.job import WORK_LIMIT
@@ -25,6 +24,7 @@ from sepset.temporal.template import Lag, Template, unlagged
 
 # The rest is imported on use, since every command imports this module to tell what a file holds.
 if TYPE_CHECKING:
+    from sepset.inference.sampling import Seed
     from sepset.temporal.online import Filter
     from sepset.temporal.programs import Programs
     from sepset.temporal.track import Track
@@ -236,7 +236,7 @@ class DynamicModel(HasAnnotations, Compound):
         arrays_of(self._programs.template.network)
         return Filter(self._programs, parse_bytes(memory), Belief.initial(self._programs.template))
 
-    def sample(self, steps: int, seed: int | np.random.Generator | None = None) -> Samples:
+    def sample(self, steps: int, seed: "Seed" = None) -> Samples:
         """Simulate one sequence. The result has a row for each step, and a column for every variable.
 
         Examples
