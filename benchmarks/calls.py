@@ -21,8 +21,8 @@ _ROWS, _PIXELS = 10, 40
 _SEQUENCE = 50
 # A workbook holds up to 5,000 tables.
 _VARIABLES_PER_SHEET = 25
-# A decision's tornado solves the whole network for each number, so its time is quadratic.
-_VARIABLES_PER_VARIED = 500
+# A decision's tornado solves the network under two other values of each of its numbers.
+_VARIABLES_PER_VARIED = 100
 
 
 def _gated(model: sepset.Model) -> sepset.Model:

@@ -95,7 +95,7 @@ def everything() -> str:
     - 10n rows on a network of 30 variables, with a tenth of the cells empty, and n/10 sets of its tables;
     - 10n steps of two coupled hidden chains, as one sequence or, for `fit` and `track`, as sequences of 50;
     - a fault tree of n events, a workbook of n/25 tables, and 10n steps of a Gaussian hidden Markov model;
-    - for `strategy.tornado` and `acceptability`, a decision network of n/500 variables, and at least 30;
+    - for `strategy.tornado` and `acceptability`, a decision network of n/100 variables, and at least 30;
     - a picture of 40n pixels.
 
     `fit` runs three iterations. A function runs in a forked copy of a warm process, the quickest of three
