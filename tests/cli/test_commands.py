@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
 import sepset
@@ -223,6 +224,20 @@ def test_a_mistake_in_the_arguments_is_one_line_of_text(run, arguments, cause):
     assert message.startswith("sepset: error: ")
     assert cause in message
     assert message.isprintable()
+
+
+@pytest.mark.parametrize("name", Application().list_commands(None))
+def test_every_option_but_a_flag_needs_a_value_which_may_begin_with_a_dash(run, name):
+    command = Application().get_command(None, name)
+    options = [each for each in command.params if isinstance(each, click.Option) and not each.is_flag]
+    for option in options:
+        assert "requires an argument" in run(name, option.opts[0], status=2)
+        values, _, _ = command.make_parser(click.Context(command)).parse_args([option.opts[0], "-x"])
+        assert values[option.name] in ("-x", ["-x"])
+
+
+def test_with_no_command_it_lists_them_and_fails(run):
+    assert "cut-sets" in run(status=2)
 
 
 def test_convert_will_not_overwrite_its_input(run, tmp_path):

@@ -85,3 +85,8 @@ def test_bytes_that_do_not_fit_the_given_encoding_are_refused(write):
 def test_a_utf_16_file_that_is_cut_short_is_not_taken_for_windows_1252(write):
     with pytest.raises(sepset.FormatError, match="is not text in utf_16"):
         sepset.load(write("m.bif", BIF.format("ż").encode("utf-16")[:-1]))
+
+
+def test_a_utf_32_file_is_not_taken_for_utf_16(write):
+    wide, plain = (sepset.load(write("m.bif", BIF.format("ż").encode(name))) for name in ("utf-32", "utf-8"))
+    assert dict(wide.variables) == dict(plain.variables)

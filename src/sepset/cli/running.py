@@ -6,7 +6,7 @@ import sys
 import warnings
 
 from click import UsageError
-from click.exceptions import Exit
+from click.exceptions import Exit, NoArgsIsHelpError
 
 from sepset.cli.app import Application
 from sepset.cli.interrupts import INTERRUPTED
@@ -30,12 +30,15 @@ def run() -> None:
             # Click's own `main` would expand patterns such as '*+*' on Windows, and print after Ctrl-C.
             with (
                 guarded_output(),
-                Application().make_context("sepset", sys.argv[1:] or ["--help"]) as context,
+                Application().make_context("sepset", sys.argv[1:]) as context,
             ):
                 context.command.invoke(context)
             sys.exit(0)
         except Exit as ending:
             sys.exit(ending.exit_code)
+        except NoArgsIsHelpError as error:
+            error.show()
+            sys.exit(_FAILED)
         except UsageError as error:
             tell(f"error: {error.format_message()}")
             sys.exit(_FAILED)

@@ -26,8 +26,10 @@ class Option:
     def for_click(self, name: str, kind: Any, default: Any) -> click.Parameter:
         """The option of a parameter."""
         kind = get_args(kind)[0] if NoneType in get_args(kind) else kind
-        keywords: dict[str, Any] = {"type": kind, "is_flag": kind is bool}
-        if get_origin(kind) is list:
+        keywords: dict[str, Any] = {"type": kind}
+        if kind is bool:
+            keywords = {"is_flag": True}  # False would not be the default: it makes a value optional.
+        elif get_origin(kind) is list:
             keywords = {"type": get_args(kind)[0], "multiple": True}
         elif get_origin(kind) is Literal:
             keywords = {"type": click.Choice(get_args(kind))}

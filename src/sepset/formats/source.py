@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 import zlib
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE, BOM_UTF32_LE
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -90,7 +90,9 @@ def not_text(name: object, encoding: object) -> FormatError:
 
 
 def _detected(data: bytes, name: str) -> str:
-    """UTF-16 if it has that mark, else UTF-8 if it is valid, else what XML declares, else Windows-1252."""
+    """What a byte-order mark says, else UTF-8 if it is valid, else what XML declares, else Windows-1252."""
+    if data.startswith((BOM_UTF32_LE, BOM_UTF32_BE)):  # The first begins as UTF-16's does.
+        return "utf_32"
     if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         return "utf_16"
     with suppress(UnicodeError):

@@ -31,7 +31,12 @@ def serve(
     ] = "127.0.0.1",
     token: Annotated[
         str | None,
-        _network(metavar="SECRET", envvar="SEPSET_TOKEN", help="By default, a new one where one is needed."),
+        _network(
+            metavar="SECRET",
+            envvar="SEPSET_TOKEN",
+            show_envvar=True,
+            help="By default, a new one where one is needed.",
+        ),
     ] = None,
     allow_host: Annotated[
         list[str] | None,
