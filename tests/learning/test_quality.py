@@ -13,7 +13,6 @@ from sklearn.model_selection import cross_val_score
 
 import sepset
 from sepset import DynamicModel, Factor, Lag, Model
-from sepset.learning import structures
 from sepset.sklearn import NetworkClassifier
 
 pytestmark = COMPILED_ONLY
@@ -198,18 +197,3 @@ def test_tied_markov_factors_share_their_interaction():
     frame = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (50, 3)))
     assert sepset.fit(chain, frame).fit_report.parameters == 5
     assert sepset.fit(chain, frame, tied=[[(0, 1), (1, 2)]]).fit_report.parameters == 4
-
-
-@pytest.mark.parametrize("empty", [0, 0.1])
-def test_a_search_that_starts_in_a_sample_ends_as_well_and_keeps_its_rules(empty, monkeypatch):
-    frame = sepset.infer(ASIA).sample(30_000, seed=0).to_frame()
-    frame = frame.mask(np.random.default_rng(0).random(frame.shape) < empty)
-    rules = {"required": [("asia", "smoker")], "forbidden": [("smoker", "bronchitis")]}
-    whole = sepset.learn(frame, **rules)
-    # The samples are too small to show the weak edges.
-    for name, size in {"_MANY_CASES": 30, "_SAMPLED_CASES": 30, "_COMPLETED_CASES": 400}.items():
-        monkeypatch.setattr(structures, name, size)
-    sampled = sepset.learn(frame, **rules)
-    assert sampled.fit_report.bic < whole.fit_report.bic * 1.001
-    assert "asia" in sampled.parents("smoker")
-    assert "smoker" not in sampled.parents("bronchitis")

@@ -18,8 +18,6 @@ from sepset.runtime.kernels import helper, inlined, kernel_with
 
 # Each round starts from the best order so far, and cools from a temperature of this many nats for each case.
 _HEATS = (0.3, 0.05, 0.01, 0.05)
-# A network that was found in similar cases is first improved with no heat, and needs little after that.
-_HEATS_FROM_A_START = (0.0, 0.01)
 _COLDEST = 1.0
 _SWEEPS = 5
 # The temperatures in a round: more for each variable, but fewer again once each stage is slow.
@@ -29,15 +27,12 @@ _STAGES_TIMES_VARIABLES = 6000
 
 
 def search(
-    gains: Gains, rules: Rules, limit: WidthLimit, random: np.random.Generator, start: Parents | None
+    gains: Gains, rules: Rules, limit: WidthLimit, random: np.random.Generator
 ) -> tuple[Parents, bool]:
-    """The parents, and whether the `limit` kept out any edge. Required edges must be within it.
-
-    A `start` is the result of an earlier search under the same rules.
-    """
+    """The parents, and whether the `limit` kept out any edge. Required edges must be within it."""
     sets, count = ParentSets(gains, rules), len(rules.required)
     required = parents_in(rules.required)
-    best_order = np.array([*TopologicalSorter(dict(enumerate(start or required))).static_order()])
+    best_order = np.array([*TopologicalSorter(dict(enumerate(required))).static_order()])
     stages = max(_FEWEST_STAGES, min(count, _MOST_STAGES, _STAGES_TIMES_VARIABLES // count))
     chosen = np.empty(count, np.int64)
 
@@ -52,12 +47,9 @@ def search(
 
     best_score, best = -math.inf, required
     explore(required)
-    for child, own in enumerate(start or ()):
-        sets.include(child, own)
-        sets.explore(child, own)
-    for heat in _HEATS_FROM_A_START if start else _HEATS:
-        order, hottest = best_order.copy(), max(heat * gains.total, 2 * _COLDEST)
-        for temperature in np.geomspace(hottest, _COLDEST, stages if heat else 0).tolist():
+    for heat in _HEATS:
+        order = best_order.copy()
+        for temperature in np.geomspace(max(heat * gains.total, 2 * _COLDEST), _COLDEST, stages).tolist():
             explore(anneal(order, temperature)[1])
         while explore((found := anneal(order, sets.unit))[1]):
             pass

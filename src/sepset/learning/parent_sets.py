@@ -69,14 +69,6 @@ class ParentSets:
             return np.full(len(cardinalities), -np.inf)
         return np.where(is_allowed, self._gains(child, parents), -np.inf)
 
-    def include(self, child: int, parents: tuple[int, ...]) -> None:
-        """Score a set that has the required parents, by adding its others one at a time."""
-        own, score = tuple(np.flatnonzero(self._rules.required[child]).tolist()), 0.0
-        for parent in sorted({*parents} - {*own}):
-            score += self._gains(child, own).item(parent)
-            own = tuple(sorted((*own, parent)))
-        self._scores[child][own], self._is_candidate[list(own), child] = score, True
-
     def explore(self, child: int, parents: tuple[int, ...]) -> bool:
         """Score a known set with a parent added, removed or swapped. False if that was done before."""
         if (child, *parents) in self._explored:

@@ -26,12 +26,8 @@ from sepset.temporal.template import Lag, unlagged
 
 Edges: TypeAlias = Iterable[tuple[Name, Name]]
 
-# Cases with gaps are completed and searched three times. The first two searches only improve the filling, so
-# they take a sample of this many cases, if that is under half of them.
-_COMPLETED_CASES = 100_000
-# With more distinct cases than this, the search starts from the network that it finds in a sample of them.
-_MANY_CASES = 50_000
-_SAMPLED_CASES = 10_000
+# Cases with gaps are completed and searched this many times.
+_COMPLETIONS = 3
 
 
 class SearchOptions(NamedTuple):
@@ -145,21 +141,13 @@ class Structure:
         def gains_in(cases: Observations) -> Gains:
             return Gains(cardinalities, cases, float(not self._sample_size), self._sample_size)
 
-        def search_in(complete: Observations, start: Parents | None = None) -> tuple[Parents, bool]:
-            if not start and len(complete.weights) > _MANY_CASES:
-                start, _ = search_in(complete.resampled(_SAMPLED_CASES, random))
-            return search(gains_in(complete), rules, limit, random, start)
-
         if cases.states.min() >= 0:
-            parents, was_limited = search_in(cases)
+            parents, was_limited = search(gains_in(cases), rules, limit, random)
         else:
-            is_sampled = len(cases.weights) > 2 * _COMPLETED_CASES
-            early = cases.resampled(_COMPLETED_CASES, random) if is_sampled else cases
-            completion = Completion(cardinalities, early, random)
-            parents, _ = search_in(completion.under(_fixed_form("tree", variables, early, 0)))
-            parents, _ = search_in(completion.under(parents), parents)
-            completion = Completion(cardinalities, cases, random) if is_sampled else completion
-            parents, was_limited = search_in(completion.under(parents), parents)
+            completion = Completion(cardinalities, cases, random)
+            parents = _fixed_form("tree", variables, cases, 0)
+            for _ in range(_COMPLETIONS):
+                parents, was_limited = search(gains_in(completion.under(parents)), rules, limit, random)
             parents = _supported(parents, gains_in(cases), rules)
         if was_limited and not self._has_warned:
             self._has_warned = True
