@@ -127,3 +127,9 @@ def test_no_change_of_meaning_goes_unreported():
     chain = sepset.load("examples/umbrella.json")
     memoryless = sepset.DynamicModel(chain.variables, [chain.table("rain", step=0), chain.table("umbrella")])
     assert len(sepset.compare(chain, memoryless).rows) == 2
+
+
+def test_of_two_labels_that_move_equally_far_the_first_is_named():
+    old = sepset.Model.bayesian({"a": ["yes", "no"]}, [sepset.Factor(["a"], [0.3, 0.7])])
+    for percent in range(31, 100):
+        assert sepset.compare(old, old.set("a", {}, {"yes": percent / 100})).rows[0].label == "yes"

@@ -20,7 +20,7 @@ from sepset.temporal.dynamic_model import DynamicModel
 from sepset.temporal.template import Lag, unlagged
 
 AnyModel = Model | DecisionNetwork | DynamicModel
-_ROUNDING = 1e-12
+_ROUNDING, _TIE = 1e-12, 1e-9
 
 
 class RowChange(NamedTuple):
@@ -126,7 +126,9 @@ def _changes(old: _Table, new: _Table) -> list[RowChange] | None:
     columns = labels.get(old.name, [None])
     before, after = (_spread(table, labels).reshape(-1, len(columns)) for table in (old, new))
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        distances, moved = _distances(old, before, after), abs(after - before).argmax(axis=1)
+        distances, moves = _distances(old, before, after), abs(after - before)
+        # Two labels move equally far, and rounding must not choose between them.
+        moved = (moves >= moves.max(axis=1, keepdims=True) * (1 - _TIE)).argmax(axis=1)
         before, after = np.exp([before, after]) if old.name is None else (before, after)
     is_changed = distances > _ROUNDING
     changed = zip(
