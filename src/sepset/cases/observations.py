@@ -34,12 +34,6 @@ class Observations(NamedTuple):
         weights = np.bincount(which, self.weights, len(first)).astype(np.float64)
         return Observations(self.states[first], weights, self.rows[first])
 
-    def resampled(self, most: int, random: np.random.Generator) -> "Observations":
-        """As many cases as these weigh, but at `most` so many, drawn with replacement."""
-        total = float(self.weights.sum())
-        counts = random.multinomial(min(max(1, round(total)), most), self.weights / total)
-        return self._replace(weights=counts.astype(float)).take(counts > 0)
-
 
 def observations_in(reading: Reading) -> tuple[Observations, int, dict[int, Floats]]:
     """The cases that observe something and have weight, how many rows they came from, and their measurements.

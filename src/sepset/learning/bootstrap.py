@@ -103,9 +103,11 @@ def strengths_in(
         panel = Panel(reading, structure.given_parents)
         variables, cases, rules = panel.variables, panel.transitions, panel.rules(structure)
     require_counts_of_cases(cases)
+    total = float(cases.weights.sum())
 
     def resampled(random: np.random.Generator, _: Progress | None) -> Parents:
-        drawn = cases.resampled(_MOST_CASES, random)
+        counts = random.multinomial(min(max(1, round(total)), _MOST_CASES), cases.weights / total)
+        drawn = cases._replace(weights=counts.astype(float)).take(counts > 0)
         return structure.parents(variables, drawn, random, rules)[: len(reading.schema.variables)]
 
     threads, met = thread_count(threads), Counter[tuple[int, int]]()
