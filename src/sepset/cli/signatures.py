@@ -28,7 +28,8 @@ class Option:
         kind = get_args(kind)[0] if NoneType in get_args(kind) else kind
         keywords: dict[str, Any] = {"type": kind}
         if kind is bool:
-            keywords = {"is_flag": True}  # False would not be the default: it makes a value optional.
+            # Other options must leave `is_flag` out, since False makes their value optional.
+            keywords = {"is_flag": True}
         elif get_origin(kind) is list:
             keywords = {"type": get_args(kind)[0], "multiple": True}
         elif get_origin(kind) is Literal:

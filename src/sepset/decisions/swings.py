@@ -31,11 +31,8 @@ class DecisionTornado(Tornado):
     """
 
     def __init__(self, variations: Variations, by: float) -> None:
-        self._variations, self._base, self._thresholds = (
-            variations,
-            variations.unchanged(),
-            dict[int, float](),
-        )
+        self._variations, self._base = variations, variations.unchanged()
+        self._thresholds: dict[int, float] = {}
         problem, entries, tables = variations.problem, variations.entries, variations.tables
         self._payoffs = [
             (utility, labels) for utility in problem.named for labels in product(*utility.labels)

@@ -402,8 +402,8 @@ class Posterior(Pickled, Displayed):
         """
         from sepset.inference.diagnosis import impacts
 
-        state = None if label is None else self._event(target, label)[1]
-        return impacts(self._given, self._target(target), state)
+        variable, state = (self._target(target), None) if label is None else self._event(target, label)
+        return impacts(self._given, variable, state)
 
     def sensitivity(self, target: Name, label: Label) -> Sensitivity:
         """The exact derivative of P(target = label) with respect to every table entry, zeros included.

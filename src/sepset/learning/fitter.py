@@ -60,11 +60,8 @@ class Fitter:
                     "a dynamic model keeps no counts to update; weigh its tables with confidence="
                 )
             template = programs_of(model).template
-            model, fixed, tied = (
-                template.network,
-                numbered_factors(template, fixed),
-                tied_by_lag(template, tied),
-            )
+            model = template.network
+            fixed, tied = numbered_factors(template, fixed), tied_by_lag(template, tied)
         elif isinstance(model, Compound):
             raise ModelError(
                 "a decision network cannot be fitted; fit its chance variables as a Bayesian network"

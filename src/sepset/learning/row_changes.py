@@ -20,7 +20,9 @@ from sepset.temporal.dynamic_model import DynamicModel
 from sepset.temporal.template import Lag, unlagged
 
 AnyModel = Model | DecisionNetwork | DynamicModel
-_ROUNDING, _TIE = 1e-12, 1e-9
+_ROUNDING = 1e-12
+# Moves that differ by less than this share are equal.
+_TIE = 1e-9
 
 
 class RowChange(NamedTuple):

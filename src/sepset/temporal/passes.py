@@ -89,13 +89,8 @@ class _Pass:
     def __init__(
         self, layout: ProgramLayout, entries: StepEntries, rows: StepRows, settings: Settings, in_logs: bool
     ) -> None:
-        self._layout, self._entries, self._rows, task, width = (
-            layout,
-            entries,
-            rows,
-            layout.task,
-            layout.width,
-        )
+        self._layout, self._entries, self._rows = layout, entries, rows
+        task, width = layout.task, layout.width
         self._semiring, self._floors = Semiring(task is Goal.DECODE, in_logs), entries.floors(layout)
         self._goes_back, self._progress = task not in (Goal.TOTAL, Goal.FILTER), settings.progress
         program, count, sequences = layout.program, int(rows.starts[-1]), len(rows.starts) - 1

@@ -126,11 +126,8 @@ def _read_factor_by_factor(source: Source, normalize: bool) -> tuple[Model | Dyn
     """The slow reader: the model and the parsed file. It takes any file, and gives an error's line."""
     document, variables = _document(source)
     places = [found.start() for found in _SCOPE_KEY.finditer(source.text)]
-    factors, is_dynamic, is_bayesian = (
-        [],
-        _kind_of(document) == json_time.KIND,
-        _kind_of(document) == "bayesian",
-    )
+    factors, kind = [], _kind_of(document)
+    is_dynamic, is_bayesian = kind == json_time.KIND, kind == "bayesian"
     for number, entry in enumerate(document["factors"]):
         place = places[number] if number < len(places) else 0
         try:
